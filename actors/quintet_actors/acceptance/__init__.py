@@ -1,0 +1,1 @@
+"""The AcceptanceActor: verifiers, then the gate's report."""

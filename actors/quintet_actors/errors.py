@@ -1,0 +1,36 @@
+"""The exceptions that cross a port or reach a caller. Each message says how to mend the cause."""
+
+
+class QuintetError(Exception):
+    """The base of every error that Quintet raises on purpose."""
+
+
+class ConfigError(QuintetError):
+    """An argument, option or config file is wrong. Raised before any model call."""
+
+
+class SessionBusy(QuintetError):
+    """The session has a run already, in this process or another."""
+
+
+class SessionNotFound(QuintetError):
+    """The store has no session with this id."""
+
+
+class StoreError(QuintetError):
+    """The store could not be opened, read or written. What it had committed is intact."""
+
+
+class WorkspaceError(QuintetError):
+    """The workspace could not be locked, snapshotted or restored."""
+
+
+class ToolError(QuintetError):
+    """Raised by a tool to fail its call. The model reads the message as the result."""
+
+
+def describe(error: BaseException) -> str:
+    """Name the cause of an error in one line, looking inside exception groups."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) if isinstance(error, QuintetError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,282 @@
+"""What a run tells its subscribers: one envelope, and a typed payload for each type of event."""
+
+from datetime import datetime
+from typing import Any
+
+from attrs import frozen
+
+from .state.checkpoint import Phase, Terms
+from .state.checks import CheckResult, Status
+from .state.evidence import Evidence
+from .state.ledger import Entry, Estimate, Usage
+from .state.plan import Plan
+from .state.result import Result, StopReason
+from .state.todos import Todo
+from .state.transcript import ToolCall
+
+PAYLOAD_VERSION = 1
+
+
+@frozen(kw_only=True)
+class RunStarted:
+    prompt: str
+    model: str
+    workspace: str | None
+    sandbox: str  # "bubblewrap" or "none"
+    terms: Terms
+    resumed_from: str | None = None  # after a crash this is the run's own id
+
+
+@frozen(kw_only=True)
+class PhaseChanged:
+    previous: Phase
+    phase: Phase
+
+
+@frozen(kw_only=True)
+class BudgetChecked:
+    usage: Usage
+    seconds: float
+    max_turns: int
+    estimate: Estimate
+    prompt_tokens: int  # the estimate, corrected by what the provider has reported
+    context_window: int
+
+
+@frozen(kw_only=True)
+class TextDelta:
+    text: str
+
+
+@frozen(kw_only=True)
+class ReasoningDelta:
+    text: str
+
+
+@frozen(kw_only=True)
+class ReplyRestarted:
+    """The request is being retried, which voids the deltas so far."""
+
+    reason: str
+    attempt: int
+    delay: float
+
+
+@frozen(kw_only=True)
+class AssistantMessage:
+    text: str
+    reasoning: str
+    calls: tuple[ToolCall, ...]
+
+
+@frozen(kw_only=True)
+class UserMessage:
+    """The user steered the run."""
+
+    text: str
+
+
+@frozen(kw_only=True)
+class ToolStarted:
+    call_id: str
+    tool: str
+    arguments: str  # JSON as the model wrote it
+    target: str  # the path, command or address, for display
+
+
+@frozen(kw_only=True)
+class ToolFinished:
+    """Every call gets one. A call that was refused or never ran has no `tool_started` before it."""
+
+    call_id: str
+    tool: str
+    output: str
+    error: bool
+    diff: str = ""  # unified, from the file tools
+
+
+@frozen(kw_only=True)
+class PermissionRequested:
+    request_id: str
+    call_id: str | None
+    tool: str
+    target: str
+    reason: str
+    diff: str = ""
+
+
+@frozen(kw_only=True)
+class ApprovalRequested:
+    request_id: str
+    plan: Plan
+
+
+@frozen(kw_only=True)
+class QuestionAsked:
+    request_id: str
+    question: str
+    options: tuple[str, ...] = ()
+
+
+@frozen(kw_only=True)
+class PermissionResolved:
+    """An ask of any of the three kinds is over: answered, expired or cut short."""
+
+    request_id: str
+    allowed: bool
+    text: str  # the reason for a denial, or the reply to a question
+
+
+@frozen(kw_only=True)
+class PlanUpdated:
+    plan: Plan
+
+
+@frozen(kw_only=True)
+class TodosUpdated:
+    todos: tuple[Todo, ...]
+
+
+@frozen(kw_only=True)
+class ProgressEvaluated:
+    evidence: tuple[Evidence, ...]
+    signature: str  # of the turn's calls and results; empty when it had none
+    score: str  # "business", "exploration" or "none"
+    streak: int
+    explored: int
+    repeats: int
+
+
+@frozen(kw_only=True)
+class ProgressWarning:
+    reason: StopReason
+    message: str
+
+
+@frozen(kw_only=True)
+class LedgerReconciled:
+    entry: Entry
+    usage: Usage
+
+
+@frozen(kw_only=True)
+class EstimationDegraded:
+    model: str
+    mean_error: float
+    factor: float
+
+
+@frozen(kw_only=True)
+class CompactApplied:
+    trigger: str  # "auto", "reactive" or "manual"
+    methods: tuple[str, ...]  # of "trim", "summary", "drop" and "cut", in the order used
+    tokens_before: int
+    tokens_after: int
+
+
+@frozen(kw_only=True)
+class SkillActivated:
+    name: str
+
+
+@frozen(kw_only=True)
+class SubagentFinished:
+    result: Result
+
+
+@frozen(kw_only=True)
+class CheckStarted:
+    """A command of the caller's is about to run."""
+
+    target: str
+
+
+@frozen(kw_only=True)
+class AcceptanceDecided:
+    status: Status
+    answer: str
+    checks: tuple[CheckResult, ...]
+    repairing: bool  # the claim goes back to the model
+    repairs_left: int
+
+
+@frozen(kw_only=True)
+class Notice:
+    """Something that a person should know and that stops nothing, such as a broken skill or a wait for a lock."""
+
+    message: str
+
+
+Delta = TextDelta | ReasoningDelta | ReplyRestarted
+Ask = PermissionRequested | ApprovalRequested | QuestionAsked
+
+PAYLOADS: dict[str, type] = {
+    "run_started": RunStarted,
+    "phase_changed": PhaseChanged,
+    "budget_checked": BudgetChecked,
+    "text_delta": TextDelta,
+    "reasoning_delta": ReasoningDelta,
+    "reply_restarted": ReplyRestarted,
+    "assistant_message": AssistantMessage,
+    "user_message": UserMessage,
+    "tool_started": ToolStarted,
+    "tool_finished": ToolFinished,
+    "permission_requested": PermissionRequested,
+    "permission_resolved": PermissionResolved,
+    "approval_requested": ApprovalRequested,
+    "question_asked": QuestionAsked,
+    "plan_updated": PlanUpdated,
+    "todos_updated": TodosUpdated,
+    "progress_evaluated": ProgressEvaluated,
+    "progress_warning": ProgressWarning,
+    "ledger_reconciled": LedgerReconciled,
+    "estimation_degraded": EstimationDegraded,
+    "compact_applied": CompactApplied,
+    "skill_activated": SkillActivated,
+    "subagent_finished": SubagentFinished,
+    "check_started": CheckStarted,
+    "acceptance_decided": AcceptanceDecided,
+    "notice": Notice,
+    "stop_reason_decided": Result,
+}
+TYPE_OF = {payload: name for name, payload in PAYLOADS.items()}
+
+
+@frozen(kw_only=True)
+class Event:
+    """`payload` is an instance of `PAYLOADS[type]`. `seq` is None for what was not stored, such as live deltas."""
+
+    type: str
+    seq: int | None
+    session_id: str
+    run_id: str
+    parent_run_id: str | None = None
+    turn: int
+    phase: Phase
+    timestamp: datetime
+    payload_version: int = PAYLOAD_VERSION
+    payload: Any
+
+
+@frozen
+class Allow:
+    """Yes to a permission or a plan. `remember` allows the same access for the rest of the session."""
+
+    remember: bool = False
+
+
+@frozen
+class Deny:
+    """No. The model reads the reason."""
+
+    reason: str = ""
+
+
+@frozen
+class Reply:
+    """The answer to a question. To a plan or a permission it is a no, with feedback."""
+
+    text: str
+
+
+Answer = Allow | Deny | Reply

@@ -1,0 +1,1 @@
+"""The ProgressActor: streaks, cycles and warnings."""

@@ -1,0 +1,1 @@
+"""The ProviderActor: model calls and compaction summaries."""

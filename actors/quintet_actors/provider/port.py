@@ -1,0 +1,81 @@
+"""The model port: what a provider must offer, and the values that cross it."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from enum import StrEnum
+from typing import Any, Protocol
+
+from attrs import frozen
+
+from ..events import Delta
+from ..state.ledger import Tokens
+from ..state.transcript import Assistant, Message
+
+OnDelta = Callable[[Delta], Awaitable[None]]
+
+
+@frozen(kw_only=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]  # JSON Schema
+
+
+@frozen(kw_only=True)
+class Prompt:
+    """One request.
+
+    On one connection, prompts of the same `epoch` have the same system prompt and tools, and each one's messages
+    extend the last one's. So a provider need only encode what is new.
+    """
+
+    system: str
+    tools: tuple[ToolSpec, ...]
+    messages: tuple[Message, ...]
+    max_output: int
+    epoch: int
+
+
+class Ending(StrEnum):
+    COMPLETE = "complete"
+    CUT = "cut"  # by the output limit
+    FILTERED = "filtered"
+
+
+@frozen(kw_only=True)
+class Completion:
+    """A whole reply. Call ids may be empty or repeated: the ProviderActor makes them unique."""
+
+    message: Assistant
+    reasoning: str = ""
+    ending: Ending = Ending.COMPLETE
+    tokens: Tokens | None = None
+
+
+@frozen(kw_only=True)
+class Overflow:
+    """The provider refused the prompt as too long, perhaps naming its window and the prompt's size."""
+
+    message: str
+    window: int | None = None
+    size: int | None = None
+
+
+@frozen(kw_only=True)
+class Failure:
+    """The provider refused for good, or the retries ran out. `message` is one line for a person, with no secret."""
+
+    message: str
+
+
+class Connection(Protocol):
+    async def complete(self, prompt: Prompt, on_delta: OnDelta) -> Completion | Overflow | Failure:
+        """Make one model call, retries included. Cancellation abandons it and leaves the connection usable."""
+
+
+class ModelPort(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def connect(self) -> AbstractAsyncContextManager[Connection]:
+        """One connection serves one run, one call at a time. Entering does no I/O."""

@@ -1,0 +1,1 @@
+"""The SessionActor: run state, phase, budgets, the stop decision and commits."""

@@ -1,0 +1,1 @@
+"""The frozen values that a run is made of."""

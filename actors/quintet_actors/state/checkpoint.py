@@ -1,0 +1,96 @@
+"""Everything but the transcript that a run needs in order to go on. It is saved with every commit."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from attrs import field, frozen
+
+from ..policy import Budget, Policy
+from .checks import Check, CheckResult
+from .facts import Fact, Leaving
+from .ledger import Usage
+from .plan import Plan
+from .todos import Todo
+from .transcript import User
+
+VERSION = 1
+
+
+class Phase(StrEnum):
+    PLAN = "plan"
+    EXECUTE = "execute"
+    VERIFY = "verify"
+
+
+@frozen(kw_only=True)
+class Verifier:
+    check: Check
+    if_changed: bool = False  # binds only a run that changed the workspace
+    untrusted: bool = False  # the workspace named it, so without a sandbox it asks first
+
+
+@frozen(kw_only=True)
+class Contract:
+    """The caller's part of the contract, which is beyond the model's reach."""
+
+    verifiers: tuple[Verifier, ...] = ()
+    artifacts: tuple[str, ...] = ()
+    protect: tuple[str, ...] = ()
+    require_change: bool = False
+    require_artifact: bool = False
+
+
+@frozen(kw_only=True)
+class Terms:
+    """What the caller fixed when the run started or resumed."""
+
+    contract: Contract = Contract()
+    policy: Policy = Policy()
+    budget: Budget = Budget()
+    approve_plan: bool = False
+
+
+@frozen(kw_only=True)
+class Work:
+    """What calls and verifiers have made of the run. It travels with each request, and comes back changed."""
+
+    plan: Plan | None = None
+    todos: tuple[Todo, ...] = ()
+    rejected: bool = False  # a claim was rejected, so no check may be dropped any more
+    dropped: tuple[str, ...] = ()
+    baseline: str | None = None
+    snapshot: str | None = None  # the latest
+    blind: str = ""  # why the baseline could not be taken
+    writes: int = 0  # calls that may write, counted as they start
+    facts: tuple[Fact, ...] = ()
+    leavings: Mapping[str, Leaving] = field(factory=dict)
+    degraded: tuple[str, ...] = ()  # tools refused for the rest of the run
+    grants: tuple[str, ...] = ()  # answers remembered for the session, in the guard's own terms
+
+
+@frozen(kw_only=True)
+class Window:
+    """What the run has learnt of its model's context window, and spent on staying inside it."""
+
+    shown: int | None = None  # the size that an overflow revealed
+    summaries: int = 0
+    overflows: int = 0
+
+
+@frozen(kw_only=True)
+class Checkpoint:
+    version: int = VERSION
+    run_id: str
+    terms: Terms
+    work: Work = Work()
+    usage: Usage = Usage()
+    window: Window = Window()
+    phase: Phase = Phase.PLAN
+    seconds: float = 0
+    repairs: int = 0
+    reminded: bool = False  # the last reply had no call
+    answer: str = ""
+    report: tuple[CheckResult, ...] = ()
+    intent: str | None = None  # the id of a call that may write, from just before its start to its result
+    notes: tuple[User, ...] = ()  # for the model, as soon as no call is open
+    scored_from: int = 0  # progress is replayed from the events after this seq

@@ -1,0 +1,55 @@
+"""How a run ended."""
+
+from enum import StrEnum
+
+from attrs import frozen
+
+from .checks import CheckResult
+from .ledger import Usage
+
+
+class StopReason(StrEnum):
+    """In order of priority."""
+
+    FATAL_ERROR = "fatal_error"
+    BUDGET_HARD_TURN = "budget_hard_turn"
+    BUDGET_WALL_TIME = "budget_wall_time"
+    BUDGET_TOOL_CALLS = "budget_tool_calls"
+    BUDGET_ESTIMATED_PROMPT = "budget_estimated_prompt"
+    BUDGET_OBSERVED_TOKENS = "budget_observed_tokens"
+    BUDGET_COST = "budget_cost"
+    NO_PROGRESS = "no_progress"
+    REPEAT_CYCLE = "repeat_cycle"
+    PERMISSION_DENIED = "permission_denied"
+    ACCEPTANCE_FAILED = "acceptance_failed"
+    ACCEPTANCE_BLOCKED = "acceptance_blocked"
+    COMPLETED = "completed"
+    USER_INTERRUPT = "user_interrupt"
+
+
+class Outcome(StrEnum):
+    ACCEPTED = "accepted"
+    INCOMPLETE = "incomplete"
+    FAILED = "failed"
+
+
+class VerifiedBy(StrEnum):
+    CALLER = "caller"
+    PLAN = "plan"
+    NOTHING = "nothing"
+
+
+@frozen(kw_only=True)
+class Result:
+    reason: StopReason
+    outcome: Outcome
+    verified_by: VerifiedBy
+    message: str
+    session_id: str
+    run_id: str
+    answer: str
+    changed_files: tuple[str, ...]
+    dropped_checks: tuple[str, ...]
+    error: str | None
+    usage: Usage
+    checks: tuple[CheckResult, ...]

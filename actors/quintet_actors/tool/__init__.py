@@ -1,0 +1,1 @@
+"""The ToolActor: validation, permission, order, timeouts and evidence for a batch of calls."""

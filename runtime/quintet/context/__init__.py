@@ -1,0 +1,1 @@
+"""What the model is shown: prompts, instructions, the repository, skills and compaction."""

@@ -1,0 +1,1 @@
+"""Sessions, runs and subscribers: what `open_host` opens."""

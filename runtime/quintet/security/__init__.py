@@ -1,0 +1,1 @@
+"""What a call may do: permission rules and the sandbox."""

@@ -1,0 +1,1 @@
+"""Where sessions live between and during runs."""

@@ -1,0 +1,149 @@
+"""`@tool`: a typed function becomes a tool, with its schema and its argument checks."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, get_type_hints, overload
+
+import msgspec
+import trio
+
+from quintet_actors.errors import ConfigError, ToolError
+from quintet_actors.provider.port import ToolSpec
+from quintet_actors.tool.context import ToolContext
+from quintet_actors.tool.port import Access, Effect, Tool, ToolOutput
+
+Function = Callable[..., Any]
+
+# The names that every provider accepts.
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+# Sync tools get threads of their own, so that slow ones cannot starve file access and DNS.
+MAX_TOOL_THREADS = 64
+_threads = trio.lowlevel.RunVar[trio.CapacityLimiter]("tool threads")
+
+
+@overload
+def tool(function: Function, /) -> Tool: ...
+@overload
+def tool(
+    *, name: str | None = None, read_only: bool = False, timeout: float | None = 600
+) -> Callable[[Function], Tool]: ...
+def tool(
+    function: Function | None = None, /, *, name: str | None = None, read_only: bool = False, timeout: float | None = 600
+) -> Tool | Callable[[Function], Tool]:
+    """Make a tool of a function. The docstring and the annotations are what the model sees.
+
+    A `read_only` tool runs beside others and is redone after a crash; any other runs alone and never twice.
+    A sync function runs in a thread, which a timeout or an interrupt abandons but cannot stop.
+    """
+    decorate = define(Effect.READ if read_only else Effect.OUTSIDE, name=name, timeout=timeout)
+    return decorate(function) if function else decorate
+
+
+def define(
+    effect: Effect | Callable[[Any], Effect],
+    access: Callable[[Any], Access] | None = None,
+    *,
+    name: str | None = None,
+    preview: Callable[[Any, ToolContext], Awaitable[str]] | None = None,
+    timeout: float | None = None,
+) -> Callable[[Function], Tool]:
+    """`@tool` with every choice open. `effect`, `access` and `preview` get the arguments as attributes of one object."""
+
+    def decorate(function: Function) -> Tool:
+        tool_name = name or function.__name__
+        if not _NAME.fullmatch(tool_name):
+            raise ConfigError(f"A tool's name is 1 to 64 letters, digits, '_' or '-', not {tool_name!r}.")
+        arguments, context_name = _arguments_of(function)
+        own_access = Access("tool", tool_name)
+        description = inspect.getdoc(function) or ""
+        return Tool(
+            spec=ToolSpec(name=tool_name, description=description, parameters=_schema(arguments)),
+            parse=partial(_parse, tool_name, msgspec.json.Decoder(arguments, strict=False)),
+            run=FunctionRunner(function, context_name),
+            effect=effect,
+            access=access or (lambda _: own_access),
+            preview=preview,
+            timeout=timeout,
+        )
+
+    return decorate
+
+
+class FunctionRunner:
+    """Calls a tool's function with parsed arguments, and turns whatever it returns into output."""
+
+    def __init__(self, function: Function, context_name: str | None) -> None:
+        self.function, self.context_name = function, context_name
+        self._is_async = inspect.iscoroutinefunction(function)
+
+    async def __call__(self, arguments: msgspec.Struct, context: ToolContext) -> ToolOutput:
+        keywords = msgspec.structs.asdict(arguments)
+        if self.context_name:
+            keywords[self.context_name] = context
+        value = await (self.function(**keywords) if self._is_async else _in_thread(partial(self.function, **keywords)))
+        if isinstance(value, ToolOutput):
+            return value
+        return ToolOutput(text=value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode())
+
+
+async def _in_thread(call: Callable[[], Any]) -> Any:
+    if (limiter := _threads.get(None)) is None:
+        _threads.set(limiter := trio.CapacityLimiter(MAX_TOOL_THREADS))
+    return await trio.to_thread.run_sync(call, limiter=limiter, abandon_on_cancel=True)
+
+
+def _arguments_of(function: Function) -> tuple[type[msgspec.Struct], str | None]:
+    hints = get_type_hints(function, include_extras=True)
+    fields: list[Any] = []
+    context_name = None
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise ConfigError(f"The tool {function.__name__} takes {parameter}; a tool's parameters must be named.")
+        if hints.get(name) is ToolContext:
+            context_name = name
+        else:
+            default = msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default
+            fields.append((name, hints.get(name, Any), default))
+    return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True), context_name
+
+
+def _schema(arguments: type[msgspec.Struct]) -> dict[str, Any]:
+    try:
+        (root,), definitions = msgspec.json.schema_components([arguments], ref_template="{name}")
+        schema: dict[str, Any] = _plain(root, definitions)
+    except (TypeError, RecursionError) as error:
+        raise ConfigError(f"A tool's parameter types must have a finite JSON schema: {error}") from None
+    return schema
+
+
+def _plain(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """Write a schema without references, titles or null branches, which cost tokens and which some servers refuse."""
+    node = dict(node)
+    if len(branches := [branch for branch in node.get("anyOf", ()) if branch != {"type": "null"}]) == 1:
+        del node["anyOf"]
+        node = branches[0] | node
+    if "$ref" in node:
+        node = definitions[node.pop("$ref")] | node
+    if all(isinstance(choice, str) for choice in node.get("enum", [None])):
+        node["type"] = "string"
+    for key in ("items", "additionalProperties"):
+        if isinstance(node.get(key), dict):
+            node[key] = _plain(node[key], definitions)
+    for key in node.keys() & {"anyOf", "prefixItems"}:
+        node[key] = [_plain(branch, definitions) for branch in node[key]]
+    if "properties" in node:
+        node["properties"] = {name: _plain(value, definitions) for name, value in node["properties"].items()}
+    implied = {"title": node.get("title"), "default": None, "required": [], "additionalProperties": False}
+    return {key: value for key, value in node.items() if (key, value) not in implied.items()}
+
+
+def _parse(name: str, decoder: "msgspec.json.Decoder[Any]", text: str) -> Any:
+    try:
+        return decoder.decode(text)
+    except msgspec.ValidationError as error:
+        known = ", ".join(decoder.type.__struct_fields__) or "no arguments"
+        raise ToolError(f"Bad arguments for {name}: {error}. It takes: {known}.") from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise ToolError(f"The arguments for {name} are not valid JSON ({error}). Send one whole JSON object.") from None
