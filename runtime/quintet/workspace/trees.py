@@ -1,0 +1,81 @@
+"""Ending a process tree. Run as a script, this is the watchdog that does so when Quintet itself is killed.
+
+It blocks, and it imports only the standard library so that the watchdog starts fast.
+"""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterable, Iterator, Set
+from contextlib import suppress
+
+GRACE_SECONDS = 1.0  # between TERM and KILL: enough to remove a lock file
+KILL_SECONDS = 3.0  # a process stuck in the kernel must not hold up its run for ever
+_POLL_SECONDS = 0.005
+_HAS_PROC = sys.platform == "linux"
+
+
+def listed() -> frozenset[str]:
+    """The ids of the processes that exist now."""
+    return frozenset(filter(str.isdigit, os.listdir("/proc"))) if _HAS_PROC else frozenset()
+
+
+def end(leaders: Iterable[int], mark: str, older: Set[str]) -> None:
+    """End the sessions of `leaders`, and what left them: descendants, and processes with `mark` in their environment.
+
+    `older` are processes that existed before, and so need no look.
+    """
+    sessions = set(leaders)
+    for number, seconds in (signal.SIGTERM, GRACE_SECONDS), (signal.SIGKILL, KILL_SECONDS):
+        deadline = time.monotonic() + seconds
+        signalled: set[int] = set()
+        while time.monotonic() < deadline:
+            if not (alive := set(_members(sessions, mark, older) if _HAS_PROC else _groups(sessions))):
+                return
+            for pid in alive - signalled:
+                with suppress(OSError):
+                    os.kill(pid, number)
+            signalled |= alive
+            time.sleep(_POLL_SECONDS)
+        for session in sessions:  # one signal to the whole group, which forking cannot outrun
+            with suppress(OSError):
+                os.killpg(session, signal.SIGKILL)
+
+
+def _members(sessions: set[int], mark: str, older: Set[str]) -> Iterator[int]:
+    """The live members. Their sessions join `sessions`, so that they are still known once their parents are gone."""
+    found = set()
+    for pid in sorted(map(int, listed() - older)):
+        with suppress(OSError, ValueError):
+            state, parent, _, session = _read(pid, "stat").rpartition(b")")[2].split()[:4]
+            if int(session) in sessions or int(parent) in found or mark.encode() in _read(pid, "environ"):
+                found.add(pid)
+                sessions.add(int(session))
+                if state != b"Z":
+                    yield pid
+
+
+def _groups(sessions: set[int]) -> Iterator[int]:
+    for session in sessions:
+        with suppress(OSError):
+            os.killpg(session, 0)
+            yield -session
+
+
+def _read(pid: int, name: str) -> bytes:
+    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+        return file.read()
+
+
+def _watch(mark: str) -> None:
+    """Follow the `+PID` and `-PID` lines after a first line of older processes. The input ends when Quintet does."""
+    older = frozenset(sys.stdin.readline().split())
+    leaders: set[int] = set()
+    for pid in map(int, sys.stdin):
+        (leaders.add if pid > 0 else leaders.discard)(abs(pid))
+    end(leaders, mark, older)
+
+
+if __name__ == "__main__":
+    _watch(sys.argv[1])
