@@ -1,0 +1,63 @@
+"""What a child process gets of Quintet's environment, and where Quintet's own helper programs come from."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+# Variables whose values are places that tools need, so the sandbox shows them.
+PLACES = (
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYTHONPATH", "NVM_DIR", "NODE_PATH", "VOLTA_HOME", "RUSTUP_HOME"),
+    *("CARGO_HOME", "GOROOT", "GOMODCACHE", "JAVA_HOME", "DOTNET_ROOT", "GEM_HOME", "LD_LIBRARY_PATH"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+)
+_INHERITED = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE"),
+    *("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "GOPATH", *PLACES),
+)
+# Nobody is at a child's keyboard, and a background job's output is read while it runs.
+_UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "PYTHONUNBUFFERED": "1"}
+# With these, bash would run something other than the line that was judged.
+_BENDS_BASH = re.compile(r"BASH_ENV|BASHOPTS|SHELLOPTS|CDPATH|BASH_FUNC_.*")
+_SECRET_NAME = re.compile(
+    r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|PRIVATE_|WEBHOOK|CONNECTION_?STRING|AUTHORIZATION"
+    r"|(KEYS?|TOKENS?|PASS|PWD|AUTH|COOKIES?|JWT|BEARER|HEADERS|CREDS)(?![A-Z])|(?<![A-Z])(PAT|DSN|PW|SESSION)(?![A-Z])",
+    re.IGNORECASE,
+)
+_SECRET_VALUE = re.compile(r"://[^/\s:@]*:[^/\s@]+@|PRIVATE KEY-----")
+# A shorter key is a stand-in for a local server ("x", "test"), and is found inside innocent values such as PATH.
+_MIN_SECRET_LENGTH = 8
+
+
+def passable(environ: Mapping[str, str]) -> dict[str, str]:
+    """An environment less whatever is named like a secret, or holds a private key or a URL with a password."""
+    return {
+        name: value for name, value in environ.items() if not (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+    }
+
+
+def child_environment(extra: Mapping[str, str], secrets: Sequence[str]) -> dict[str, str]:
+    """The allow-listed variables of this process plus `extra`, less any that holds one of `secrets`."""
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return {
+        name: value
+        for name, value in {"PATH": os.defpath, **_UNATTENDED, **inherited, **extra}.items()
+        if not _BENDS_BASH.fullmatch(name) and not any(_holds(value, secret) for secret in secrets if secret)
+    }
+
+
+def _holds(value: str, secret: str) -> bool:
+    return secret in value if len(secret) >= _MIN_SECRET_LENGTH else secret == value
+
+
+def find_program(name: str, root: Path | None) -> str | None:
+    """Find a program that will run outside the sandbox. Folders of PATH that the model can write to do not count."""
+    folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+    return shutil.which(name, path=os.pathsep.join(f for f in folders if not (root and passes_through(Path(f), root))))
+
+
+def passes_through(path: Path, root: Path) -> bool:
+    """Whether the way to `path` leads through `root`, so that whoever writes there decides where it ends."""
+    real_root = os.path.realpath(root)
+    return any(Path(os.path.realpath(step)).is_relative_to(real_root) for step in (path, *path.parents))

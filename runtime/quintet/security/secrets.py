@@ -1,0 +1,31 @@
+"""Which files hold secrets, going by their names."""
+
+import re
+
+_NAME = re.compile(
+    r"\.env([.-].*)?|.*\.env|\.envrc|\.dev\.vars|[._]netrc|\.pgpass|\.pypirc|\.git-credentials"
+    r"|id_(rsa|dsa|ecdsa|ed25519).*|.*\.(pem|key|p8|p12|pfx|ppk|jks|keystore)",
+    re.IGNORECASE | re.DOTALL,
+)
+_HARMLESS = re.compile(
+    r"(.*[._-])?(example|sample|template|dist|defaults)(\.env)?|.*\.(pub|py|pyc|js|ts|md)"
+    r"|(?!.*key)(ca|.*(cert|chain|bundle|roots).*)\.pem|.*pub(lic|key)?([._-]key)?\.(pem|key)",
+    re.IGNORECASE,
+)
+SECRET_FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".kube", ".azure"})
+# The test suites of many projects read throwaway keys.
+_FIXTURES = re.compile(r"(^|/)_*(tests?|testing|test_?data|fixtures|spec)_*/", re.IGNORECASE)
+
+
+def is_secret(path: str) -> bool:
+    """Whether a path is an environment file, a private key or a store of passwords."""
+    parts = path.lower().split("/")
+    return not SECRET_FOLDERS.isdisjoint(parts) or is_secret_name(parts[-1])
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name) and not _HARMLESS.fullmatch(name))
+
+
+def is_fixture(path: str) -> bool:
+    return bool(_FIXTURES.search(path))
