@@ -33,7 +33,7 @@ class Step:
 
 class Journal(Protocol):
     async def commit(self, step: Step) -> None:
-        """Store all of the step durably, or none of it and raise StoreError. The caller shields it."""
+        """Store all of the step durably, or none of it and raise StoreError. Cancellation cannot tear it."""
 
     def publish(self, events: Sequence[Event]) -> None:
         """Hand events to the subscribers, without waiting for any."""

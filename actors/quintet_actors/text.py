@@ -12,3 +12,10 @@ def clip(text: str, limit: int) -> str:
 def well_formed(text: str) -> str:
     """Replace the lone surrogates that models and file names produce, since UTF-8 cannot hold them."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def redacted(text: str, secrets: tuple[str, ...]) -> str:
+    """Output as it may be stored and shown: well formed, and without the given keys."""
+    for secret in secrets:
+        text = text.replace(secret, "[redacted]")
+    return well_formed(text)

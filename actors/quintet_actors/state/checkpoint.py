@@ -48,6 +48,8 @@ class Terms:
     policy: Policy = Policy()
     budget: Budget = Budget()
     approve_plan: bool = False
+    ask: tuple[str, ...] = ()  # the workspace's own permission rules, as they stood at the start
+    deny: tuple[str, ...] = ()
 
 
 @frozen(kw_only=True)
@@ -73,6 +75,7 @@ class Window:
     """What the run has learnt of its model's context window, and spent on staying inside it."""
 
     shown: int | None = None  # the size that an overflow revealed
+    exact: bool = False  # the provider named that size
     summaries: int = 0
     overflows: int = 0
 
@@ -91,6 +94,5 @@ class Checkpoint:
     reminded: bool = False  # the last reply had no call
     answer: str = ""
     report: tuple[CheckResult, ...] = ()
-    intent: str | None = None  # the id of a call that may write, from just before its start to its result
     notes: tuple[User, ...] = ()  # for the model, as soon as no call is open
     scored_from: int = 0  # progress is replayed from the events after this seq

@@ -19,7 +19,7 @@ class Change:
 
     path: str
     kind: ChangeKind
-    digest: str  # names the new content and mode; empty for a deleted file
+    digest: str = ""
     ignored: bool = False  # in the snapshots only because it is protected
     protected_by: tuple[str, ...] = ()  # the contract's globs that match it
 
@@ -40,15 +40,16 @@ class Fact:
     command: Command
     exit: Exit
     snapshot: str | None  # at its end; None if existing files changed while it ran, so it is never fresh
-    writes: int | None  # the run's count of writing calls at its end; None if a background job ran beside it
+    writes: int  # the run's count of writing calls at its end
+    alone: bool  # no background job ran beside it
 
 
 @frozen(kw_only=True)
 class Leaving:
-    """A file that a contract command created. It stays a leaving only while it has this content."""
+    """A file that a contract command created. It stays a leaving until something else changes it."""
 
-    digest: str
     by_caller: bool
+    since: int  # the run's count of writing calls when it appeared
 
 
 @frozen(kw_only=True)

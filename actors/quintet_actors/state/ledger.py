@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 # Tokenizers differ by a small factor. A report this many times off the estimate is a fault, not a tokenizer.
 ABSURD_FACTOR = 50
@@ -89,6 +89,9 @@ class Usage:
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    def plus_calls(self, calls: int) -> "Usage":
+        return evolve(self, tool_calls=self.tool_calls + calls)
 
     def plus(self, entry: Entry, turns: int = 0) -> "Usage":
         return Usage(

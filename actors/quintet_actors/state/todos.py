@@ -43,6 +43,16 @@ class Todo:
     content_checks: tuple[ContentCheck, ...] = ()
     supersedes: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        extras = [
+            *(["optional"] if not self.required else []),
+            *(f"delivers {path}" for path in self.artifacts),
+            *(f"{rule.artifact} contains {list(rule.contains)}" for rule in self.content_checks),
+            *(f"supersedes {name}" for name in self.supersedes),
+            *filter(None, [self.blocked_reason, self.acceptance]),
+        ]
+        return f"[{self.status}] {self.id}: {self.content}" + (f" ({'; '.join(extras)})" if extras else "")
+
 
 def upsert(todos: Sequence[Todo], updates: Iterable[Mapping[str, Any]]) -> tuple[Todo, ...]:
     """Apply every update, each a todo's id and the fields that change, or raise ToolError and apply none."""

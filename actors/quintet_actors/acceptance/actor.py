@@ -1,0 +1,118 @@
+"""The AcceptanceActor runs the verifiers, then reports through the gate. It never asks a model or reads the prompt."""
+
+from contextlib import suppress
+
+import trio
+from attrs import evolve
+
+from ..courier import Courier
+from ..errors import WorkspaceError
+from ..events import CheckStarted
+from ..messages import Emit, Request, Settle, Settled, Start, Verified, Verify
+from ..ports import Commands, Files, Ports
+from ..state.checkpoint import Verifier
+from ..state.checks import CheckResult, Command, ErrorClass, Status
+from ..state.facts import Exit
+from ..text import redacted
+from ..tool.permission import remembering, seek_permission
+from ..tool.port import Access, Effect
+from .freshness import DETAIL_CHARS, begin, changes_of, look, record
+from .gate import judge, worst
+from .survey import Survey, take_survey
+
+# A formatter among the checks changes files the first time only.
+ATTEMPTS = 2
+UNSTABLE = Exit(status=None, error=ErrorClass.WORKSPACE_UNSTABLE, output="Files kept changing while the checks ran.")
+
+
+class AcceptanceActor:
+    name = "acceptance"
+
+    def __init__(self, start: Start, ports: Ports, courier: Courier) -> None:
+        self._contract, self._ports, self._courier = start.checkpoint.terms.contract, ports, courier
+        self._work = start.checkpoint.work
+        self._approved: set[Command] = set()
+
+    async def run(self, inbox: trio.MemoryReceiveChannel[Request[Verify | Settle]]) -> None:
+        await self._courier.serve(inbox, self._handle)
+
+    async def _handle(self, request: Verify | Settle, scope: trio.CancelScope) -> Verified | Settled:
+        self._work, report = request.work, None
+        changed: tuple[str, ...] = ()
+        with scope:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            if self._ports.commands:
+                await self._ports.commands.end_jobs()
+            if isinstance(request, Verify):
+                report = await self._verify(request)
+            elif self._ports.files:
+                changed = await self._changed_files(self._ports.files)
+        if isinstance(request, Verify):
+            return Verified(work=self._work, report=report)
+        return Settled(work=self._work, changed_files=changed)
+
+    async def _verify(self, claim: Verify) -> tuple[CheckResult, ...]:
+        found = await self._survey(claim)
+        files, commands = self._ports.files, self._ports.commands
+        if claim.blocked or files is None or commands is None:
+            return found.report({})
+        for _ in range(ATTEMPTS):
+            if worst(report := found.report({})) is not Status.SKIPPED:
+                return report  # a cheap check did not pass, or there is no command to run
+            try:
+                verified = await self._run_verifiers(files, commands, found)
+            except WorkspaceError as error:
+                return judge(found.checks, evolve(found.facts, blind=str(error)))
+            found = await self._survey(claim)
+            stale = [command for command in verified if command not in found.facts.fresh]
+            if not stale or any(ended.error for ended in verified.values()):
+                return found.report(verified)
+        return found.report(verified | dict.fromkeys(stale, UNSTABLE))
+
+    async def _survey(self, claim: Verify) -> Survey:
+        found = await take_survey(self._ports, self._contract, self._work, claim.answer)
+        self._work = found.work
+        return found
+
+    async def _run_verifiers(self, files: Files, commands: Commands, found: Survey) -> dict[Command, Exit]:
+        """In order, and no further than the first that does not pass."""
+        verified: dict[Command, Exit] = {}
+        for verifier in (check.verifier for check in found.checks if check.verifier):
+            command = verifier.check.command
+            verified[command] = ended = found.reusable.get(command) or await self._run(files, commands, verifier)
+            if ended.status != 0:
+                break
+        return verified
+
+    async def _run(self, files: Files, commands: Commands, verifier: Verifier) -> Exit:
+        command = verifier.check.command
+        if verifier.untrusted and not commands.sandboxed and (refusal := await self._refusal(command)):
+            return Exit(status=None, error=ErrorClass.REFUSED, output=refusal)
+        self._work = await begin(files, self._work, self._courier.notify)
+        await self._courier.post(Emit(CheckStarted(target=str(command))))
+        ended = await commands.verify(verifier.check)
+        ended = evolve(ended, output=redacted(ended.output, self._ports.secrets)[-DETAIL_CHARS:])
+        self._work = await record(files, self._contract, self._work, command, ended, alone=True)
+        return ended
+
+    async def _refusal(self, command: Command) -> str | None:
+        """Without a sandbox, a command that the workspace itself named is asked about, once in a run."""
+        if command in self._approved:
+            return None
+        access = Access("shell", str(command))
+        ruling = await self._ports.guard.judge("shell", access, Effect.FILES, self._work.grants)
+        consent = await seek_permission(self._courier, self._ports, ruling, "check", access)
+        if isinstance(consent, str):
+            return consent
+        self._work = remembering(self._work, ruling, consent)
+        self._approved.add(command)
+        return None
+
+    async def _changed_files(self, files: Files) -> tuple[str, ...]:
+        try:
+            self._work = await look(files, self._work)
+        except WorkspaceError as error:
+            await self._courier.notify(f"The last snapshot failed, so the list of changed files may be short: {error}")
+        with suppress(WorkspaceError):
+            return tuple(change.path for change in await changes_of(files, self._work))
+        return ()

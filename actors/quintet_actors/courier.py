@@ -1,0 +1,75 @@
+"""How the other four actors reach the SessionActor."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import trio
+
+from .errors import StoreError
+from .events import Allow, Answer, Ask, Deny, Notice, PermissionResolved, QuestionAsked, Reply
+from .messages import AskEnded, AskPerson, Done, Emit, Mail, Request
+from .ports import Ports
+
+T = TypeVar("T")
+
+
+class Courier:
+    __slots__ = ("_ask_seconds", "_inbox", "_ports")
+
+    def __init__(self, inbox: trio.MemorySendChannel[Mail], ports: Ports, ask_seconds: float) -> None:
+        self._inbox, self._ports, self._ask_seconds = inbox, ports, ask_seconds
+
+    async def serve(self, inbox: trio.MemoryReceiveChannel[Request[T]], handle: Callable[..., Awaitable[Any]]) -> None:
+        """An actor's life: answer each request once. `handle` works inside the request's scope."""
+        async for request in inbox:
+            await self.post(Done(await handle(request.body, request.scope)))
+
+    async def post(self, message: Mail) -> None:
+        """Deliver even when cancelled. The wait is short, because the SessionActor never stops serving its inbox."""
+        try:
+            self._inbox.send_nowait(message)
+        except trio.WouldBlock:
+            with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
+                await self._inbox.send(message)
+        except trio.BrokenResourceError:
+            pass  # the run is over
+
+    async def call(self, message: Callable[[trio.MemorySendChannel[T]], Mail]) -> T:
+        """Post a message that carries a one-slot reply channel, and wait for the reply."""
+        send, receive = trio.open_memory_channel[T](1)
+        await self.post(message(send))
+        return await receive.receive()
+
+    async def commit(self, message: Callable[[trio.MemorySendChannel[None]], Mail]) -> None:
+        """Post a message and wait until what it adds is durable."""
+        try:
+            await self.call(message)
+        except trio.EndOfChannel:
+            raise StoreError("The store failed.") from None
+
+    async def notify(self, message: str) -> None:
+        await self.post(Emit(Notice(message=message)))
+
+    async def ask(self, ask: Ask) -> Answer:
+        """Wait for a person's answer. An ask that expires is denied."""
+        if self._ports.ask:
+            return await self._ports.ask(ask)
+        answer: Answer = Deny("The run was stopped before anyone answered.")
+        try:
+            with trio.move_on_after(self._ask_seconds) as patience:
+                answer = await self.call(lambda channel: AskPerson(ask=ask, answered=channel))
+            if patience.cancelled_caught:
+                answer = Deny(f"Nobody answered within {self._ask_seconds:g} seconds.")
+            return answer
+        finally:
+            allowed = isinstance(answer, Reply if isinstance(ask, QuestionAsked) else Allow)
+            resolved = PermissionResolved(request_id=ask.request_id, allowed=allowed, text=words_of(answer))
+            await self.post(AskEnded(resolved))
+
+
+def words_of(answer: Answer) -> str:
+    match answer:
+        case Deny(words) | Reply(words):
+            return words
+    return ""

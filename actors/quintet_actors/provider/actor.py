@@ -1,0 +1,99 @@
+"""The ProviderActor makes model calls. It never decides to stop, and never picks context."""
+
+from itertools import count
+
+import trio
+from attrs import evolve
+
+from ..courier import Courier
+from ..events import Delta, ReplyRestarted, TextDelta
+from ..messages import CallModel, Charge, Compact, Compacted, Replied, Request, Start, Stream
+from ..ports import Ports
+from ..state.ledger import Entry, Tokens, reconcile
+from ..state.transcript import Assistant, User
+from .port import Completion, Connection, Ending, Failure, Overflow, Prompt
+
+# A summary may take this share of the room that compaction aims for.
+SUMMARY_SHARE = 8
+
+
+class ProviderActor:
+    name = "provider"
+    _connection: Connection
+
+    def __init__(self, start: Start, ports: Ports, courier: Courier) -> None:
+        self._ports, self._courier = ports, courier
+        self._call_ids = {call.id for m in start.messages if isinstance(m, Assistant) for call in m.calls}
+        self._streamed: list[str] = []
+        self._summary_epochs = count(-1, -1)  # no summary extends an earlier prompt
+
+    async def run(self, inbox: trio.MemoryReceiveChannel[Request[CallModel | Compact]]) -> None:
+        async with self._ports.model.connect() as self._connection:
+            await self._courier.serve(inbox, self._handle)
+
+    async def _handle(self, request: CallModel | Compact, scope: trio.CancelScope) -> object:
+        self._streamed.clear()
+        with scope:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            return await (self._call(request) if isinstance(request, CallModel) else self._compact(request))
+        if not (isinstance(request, CallModel) and self._streamed):
+            return None
+        partial = Completion(message=Assistant(text="".join(self._streamed)), ending=Ending.CUT)
+        return Replied(completion=partial, entry=self._entry("turn", request.estimate, partial), interrupted=True)
+
+    async def _call(self, request: CallModel) -> Replied | Overflow | Failure:
+        reply = await self._connection.complete(request.prompt, self._on_delta)
+        if not isinstance(reply, Completion):
+            return reply
+        return Replied(completion=self._with_unique_ids(reply), entry=self._entry("turn", request.estimate, reply))
+
+    async def _on_delta(self, delta: Delta) -> None:
+        if isinstance(delta, TextDelta):
+            self._streamed.append(delta.text)
+        elif isinstance(delta, ReplyRestarted):
+            self._streamed.clear()
+        await self._courier.post(Stream(delta))
+
+    def _with_unique_ids(self, reply: Completion) -> Completion:
+        calls, renamed = [], False
+        for call in reply.message.calls:
+            if not call.id or call.id in self._call_ids:
+                call, renamed = evolve(call, id=f"call_{self._ports.new_id()}"), True
+            self._call_ids.add(call.id)
+            calls.append(call)
+        return evolve(reply, message=evolve(reply.message, calls=tuple(calls))) if renamed else reply
+
+    def _entry(self, purpose: str, estimate: int, reply: Completion) -> Entry:
+        count = self._ports.context.count
+        estimated = Tokens(
+            input=estimate, output=count(reply.message) + (count(reply.reasoning) if reply.reasoning else 0)
+        )
+        return reconcile(purpose, estimated, reply.tokens, self._ports.capabilities.prices)
+
+    async def _compact(self, request: Compact) -> Compacted:
+        context, summaries = self._ports.context, 0
+
+        async def summarize(system: str, text: str) -> str | None:
+            nonlocal summaries
+            summaries += 1
+            limit = min(request.room // SUMMARY_SHARE, self._ports.capabilities.max_output)
+            epoch = next(self._summary_epochs)
+            prompt = Prompt(system=system, tools=(), messages=(User(text=text),), max_output=limit, epoch=epoch)
+            reply = await self._connection.complete(prompt, _ignore)
+            if not isinstance(reply, Completion):
+                return None
+            await self._courier.post(Charge(self._entry("summary", context.count(system + text), reply)))
+            return reply.message.text.strip() or None
+
+        compaction = await context.compact(
+            request.messages,
+            request.recap,
+            request.room,
+            summarize if request.may_summarize else None,
+            thorough=request.thorough,
+        )
+        return Compacted(compaction=compaction, summaries=summaries)
+
+
+async def _ignore(delta: Delta) -> None:
+    """A summary is not streamed to anyone."""

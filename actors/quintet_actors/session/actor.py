@@ -1,0 +1,261 @@
+"""The SessionActor drives the turns and decides when to stop.
+
+It never retries a request, judges a permission, parses tool text, or knows git or a tokenizer.
+"""
+
+from contextlib import suppress
+
+import trio
+from attrs import evolve
+
+from ..acceptance.gate import verified_by, worst
+from ..errors import describe
+from ..events import AcceptanceDecided, AssistantMessage, Notice, RunStarted
+from ..messages import (
+    CallModel,
+    CallsRan,
+    Mail,
+    Prepare,
+    Replied,
+    RunCalls,
+    Score,
+    Scored,
+    Settle,
+    Settled,
+    Start,
+    Verified,
+    Verify,
+)
+from ..ports import Ports, Setup
+from ..provider.port import Completion, Ending, Failure, Overflow
+from ..state.checkpoint import Phase
+from ..state.checks import Status
+from ..state.result import Result, StopReason, VerifiedBy
+from ..state.transcript import Assistant, ToolCall, open_calls
+from . import budget, notes, stop
+from .claim import Claim, claim_of
+from .desk import ActorGone, Addresses, Desk
+from .fitting import Fitting
+from .phase import Trigger
+from .record import Record
+
+# The last snapshot is taken even after an interrupt, but not waited for without end.
+SETTLE_SECONDS = 60
+
+
+class SessionActor:
+    def __init__(self, start: Start, ports: Ports, inbox: trio.MemoryReceiveChannel[Mail], others: Addresses) -> None:
+        self._start, self._ports = start, ports
+        self._record = Record(start, ports)
+        self._desk = Desk(self._record, inbox, others, attended=ports.attended)
+        self._fitting = Fitting(self._record, self._desk, ports)
+        self._held = ""  # a claim's answer, which enters the transcript only when the run ends
+        self._narration = ""  # stands in for the answer if the model never gave one
+        self._scored_epoch = 0
+
+    async def run(self) -> Result:
+        try:
+            if await self._open() and self._start.errand:
+                await self._do_errand()
+            while not self._start.errand and not self._decide():
+                await self._turn()
+        except ActorGone:
+            pass
+        except Exception as error:
+            self._desk.fail(error)
+        return await self._end()
+
+    async def _turn(self) -> None:
+        record, desk = self._record, self._desk
+        record.turn = record.state.usage.turns + 1
+        record.deliver_notes()
+        desk.steered = False
+        if not (call := await self._fitting.next_call()):
+            return
+        await desk.commit()
+        if not (reply := await self._call_model(call)):
+            return
+        if claim := claim_of(reply, record.state):
+            await self._judge(claim)
+            return
+        self._keep(reply)
+        await desk.commit()
+        ran = await self._run_calls(reply.message.calls) if reply.message.calls else CallsRan()
+        if not ran.waited:
+            await self._score(ran)
+
+    def _decide(self) -> StopReason | None:
+        """The decision point."""
+        state, desk = self._record.state, self._desk
+        desk.serve_waiting()
+        desk.signals |= budget.spent(state.terms, state.usage, out_of_time=desk.clock.expired)
+        return stop.pick(desk.signals)
+
+    async def _open(self) -> bool:
+        """Commit the start, then wait for the run's place and tools. False if it was stopped first."""
+        record, start, ports = self._record, self._start, self._ports
+        if not start.errand:
+            record.emit(
+                RunStarted(
+                    prompt=start.prompt.text if start.prompt else "",
+                    model=ports.model.name,
+                    workspace=ports.workspace,
+                    sandbox="bubblewrap" if ports.commands and ports.commands.sandboxed else "none",
+                    terms=record.state.terms,
+                    resumed_from=start.resumed_from,
+                )
+            )
+        for message in start.notices:
+            record.emit(Notice(message=message))
+        record.shift(Trigger.REPAIR)
+        record.tell(*filter(None, [start.prompt]))
+        if not start.resumed_from:
+            record.close_calls()
+            record.deliver_notes()
+        await self._desk.commit()
+        setup: Setup | None = await self._desk.request("tool", Prepare())
+        if setup is None:
+            return False
+        self._desk.clock.run(True)
+        record.tell(*setup.notes)
+        if calls := open_calls(record.messages):
+            await self._run_calls(calls, recovering=True)
+        return True
+
+    async def _do_errand(self) -> None:
+        if isinstance(call := self._start.errand, ToolCall):
+            self._record.add(notes.BY_THE_USER, Assistant(calls=(call,)))
+            await self._run_calls((call,))
+        else:
+            await self._fitting.compact("manual")
+
+    async def _call_model(self, call: CallModel) -> Completion | None:
+        record = self._record
+        reply: Replied | Overflow | Failure | None = await self._desk.request("provider", call)
+        match reply:
+            case Replied(completion=completion):
+                message = completion.message
+                record.emit(AssistantMessage(text=message.text, reasoning=completion.reasoning, calls=message.calls))
+                record.charge(reply.entry, turns=not reply.interrupted)
+                self._fitting.learn(reply.entry)
+                self._narration = message.text or self._narration
+                if not reply.interrupted:
+                    return completion
+                record.add(message)
+            case Overflow():
+                await self._fitting.overflowed(reply)
+            case Failure():
+                self._desk.signals.setdefault(StopReason.FATAL_ERROR, reply.message)
+        return None
+
+    def _keep(self, reply: Completion) -> None:
+        """Add a reply that is no claim to the transcript."""
+        record, message = self._record, reply.message
+        record.add(message)
+        if reminded := reply.ending is Ending.COMPLETE and not message.calls:
+            record.tell(notes.NO_CALL)
+            record.update(answer=message.text if message.text.strip() else record.state.answer)
+        elif reply.ending is not Ending.COMPLETE:
+            record.tell(notes.UNFINISHED[reply.ending])
+        if reminded != record.state.reminded:
+            record.update(reminded=reminded)
+
+    async def _run_calls(self, calls: tuple[ToolCall, ...], *, recovering: bool = False) -> CallsRan:
+        state = self._record.state
+        planning = state.phase is Phase.PLAN
+        request = RunCalls(calls=calls, work=state.work, usage=state.usage, planning=planning, recovering=recovering)
+        ran: CallsRan = await self._desk.request("tool", request)
+        if ran.stop:
+            self._desk.signals.setdefault(*ran.stop)
+        return ran
+
+    async def _score(self, ran: CallsRan) -> None:
+        record = self._record
+        if self._desk.cut_short:
+            return  # results of calls that were stopped say nothing of the model's progress
+        compacted, self._scored_epoch = record.epoch != self._scored_epoch, record.epoch
+        turn = Score(evidence=ran.evidence + record.evidence, signature=ran.signature, compacted=compacted)
+        record.evidence = ()
+        scored: Scored = await self._desk.request("progress", turn)
+        record.emit(scored.evaluation)
+        for warning in scored.warnings:
+            record.emit(warning)
+            record.tell(notes.note(warning.message))
+        self._desk.signals.update(scored.stops)
+
+    async def _judge(self, claim: Claim) -> None:
+        """Contract, claim, verifiers, gate, decision."""
+        record, desk = self._record, self._desk
+        self._held = claim.answer
+        record.update(answer=claim.answer if claim.answer.strip() else record.state.answer, reminded=False)
+        record.shift(Trigger.CLAIM)
+        await desk.commit()
+        request = Verify(answer=claim.answer, work=record.state.work, blocked=claim.blocked)
+        verified: Verified = await desk.request("acceptance", request)
+        record.update(work=verified.work, report=verified.report or record.state.report)
+        if not (report := verified.report):
+            return
+        status = Status.HARD_BLOCK if claim.blocked else worst(report)
+        left = max(record.state.terms.policy.repair_rounds - record.state.repairs, 0)
+        repairing = status is Status.SOFT_BLOCK and left > 0
+        record.emit(
+            AcceptanceDecided(
+                status=status, answer=claim.answer, checks=report, repairing=repairing, repairs_left=left - repairing
+            )
+        )
+        if status is not Status.PASS and not claim.blocked:
+            record.update(work=evolve(verified.work, rejected=True), repairs=record.state.repairs + repairing)
+            record.tell(notes.findings(report, left - 1 if repairing else None))
+        desk.serve_waiting()
+        if repairing or (desk.steered and status in (Status.PASS, Status.HARD_BLOCK)):
+            if not repairing and claim.answer:  # the user said more, so this answer is not the last word
+                record.add(Assistant(text=claim.answer))
+            self._held = ""
+            record.shift(Trigger.REPAIR)
+        else:
+            desk.signals[stop.VERDICTS[status]] = notes.BLOCKED if claim.blocked else notes.verdict(report, status)
+
+    async def _end(self) -> Result:
+        record, desk = self._record, self._desk
+        changed: tuple[str, ...] = ()
+        if record.state.work.baseline or record.state.work.blind:
+            with suppress(ActorGone):
+                scope = trio.move_on_after(SETTLE_SECONDS)
+                settled: Settled = await desk.request("acceptance", Settle(work=record.state.work), scope)
+                record.update(work=settled.work)
+                changed = settled.changed_files
+        desk.close()
+        reason = stop.pick(desk.signals) or StopReason.COMPLETED  # only an errand ends with no signal
+        record.close_calls()
+        if self._held:
+            record.add(Assistant(text=self._held))
+        record.deliver_notes()
+        record.update(seconds=desk.clock.seconds)
+        result = self._result(reason, desk.signals.get(reason, ""), changed)
+        if not self._start.errand:
+            record.emit(result)
+        try:
+            await record.commit(
+                "suspended" if desk.suspended and reason is StopReason.USER_INTERRUPT else reason, last=True
+            )
+        except Exception as error:
+            result = self._result(StopReason.FATAL_ERROR, describe(error), changed)
+            record.stream(result)
+        return result
+
+    def _result(self, reason: StopReason, message: str, changed: tuple[str, ...]) -> Result:
+        state = self._record.state
+        return Result(
+            reason=reason,
+            outcome=stop.outcome_of(reason),
+            verified_by=verified_by(state.report) if reason is StopReason.COMPLETED else VerifiedBy.NOTHING,
+            message=" ".join(message.split()),
+            session_id=self._start.session_id,
+            run_id=state.run_id,
+            answer=state.answer or self._narration,
+            changed_files=changed,
+            dropped_checks=state.work.dropped,
+            error=message if reason is StopReason.FATAL_ERROR else None,
+            usage=state.usage,
+            checks=state.report,
+        )

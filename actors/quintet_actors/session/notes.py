@@ -1,0 +1,68 @@
+"""What the SessionActor says to the model, and to the person at the end."""
+
+from collections.abc import Sequence
+
+from ..acceptance.gate import verified_by
+from ..provider.port import Ending
+from ..state.checkpoint import Work
+from ..state.checks import CheckResult, Status
+from ..state.result import VerifiedBy
+from ..state.transcript import KEEP_RUN, User
+
+ACCEPTED = {
+    VerifiedBy.CALLER: "Accepted: your checks passed on the files as they are now.",
+    VerifiedBy.PLAN: "Accepted on the model's own checks; none of yours ran.",
+    VerifiedBy.NOTHING: "Finished, but no command verified the work.",
+}
+BLOCKED = "The model says that it cannot go on; its answer says why."
+
+
+def note(text: str, keep: str = "") -> User:
+    return User(text=f"<quintet>\n{text}\n</quintet>", keep=keep)
+
+
+def steering(text: str) -> User:
+    return User(text=text, keep=KEEP_RUN)
+
+
+NO_CALL = note("That reply had no tool call. Go on with the task, or call finish with your answer if it is done.")
+RESUMED = note("The run was stopped and is now resumed. Go on with the task, or call finish if it is done.")
+BY_THE_USER = note("The user made the next call.")
+UNFINISHED = {
+    Ending.CUT: note("Your reply was cut off at the output limit. Go on in smaller steps, such as one part of a file."),
+    Ending.FILTERED: note("The provider's content filter cut your reply off. Go on another way."),
+}
+
+
+def _unmet(report: Sequence[CheckResult]) -> list[CheckResult]:
+    return [result for result in report if result.status not in (Status.PASS, Status.SKIPPED)]
+
+
+def findings(report: Sequence[CheckResult], repairs_left: int | None) -> User:
+    """The gate's findings. `repairs_left` is None when they end the run."""
+    lines = [f"- {result.kind} {result.target}: {result.detail or result.error_class}" for result in _unmet(report)]
+    if repairs_left is not None:
+        lines.append(f"Mend this, then call finish again. Repair rounds left after this one: {repairs_left}.")
+    return note("\n".join(["You reported the task done, but it was not accepted:", *lines]))
+
+
+def verdict(report: Sequence[CheckResult], status: Status) -> str:
+    """One line for a person."""
+    if status is Status.PASS:
+        return ACCEPTED[verified_by(report)]
+    first = next(result for result in report if result.status is status)
+    more = f", and {len(_unmet(report)) - 1} more" if len(_unmet(report)) > 1 else ""
+    return " ".join(f"Not accepted: {first.kind} {first.target} ({first.error_class}){more}.".split())
+
+
+def recap(work: Work) -> str:
+    """The plan and the todos, word for word, for a transcript that compaction has shortened."""
+    lines = []
+    if plan := work.plan:
+        lines += [f"Your plan{' (approved)' if plan.approved else ''}: {plan.goal}"]
+        lines += [f"{number}. {step}" for number, step in enumerate(plan.steps, 1)]
+        lines += [f"Constraint: {constraint}" for constraint in plan.constraints]
+        lines += [f"Check: {check}" for check in plan.verify]
+    if work.todos:
+        lines += ["Your todos:", *map(str, work.todos)]
+    return "\n".join(lines)
