@@ -1,0 +1,218 @@
+"""Anthropic Messages: thinking blocks and their signatures, and prompt-cache breakpoints."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import msgspec
+from attrs import Factory, define
+
+from quintet_actors.provider.port import Ending, Prompt
+from quintet_actors.state.ledger import Tokens
+from quintet_actors.state.transcript import Assistant, Message, ToolResult, User
+
+from .faults import from_error
+from .reply import ITEM_SIZE, Call, Reply, arguments_text, count
+from .request import Format, Json, Options, encode, is_object, weave, wire_arguments, wire_id, wire_name
+
+# For models that take a budget of thinking tokens rather than an effort. The API's least is 1,024.
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384}
+_CACHE = {"cache_control": {"type": "ephemeral"}}
+_MESSAGE_END = b"}]}"  # of the last block, the content and the message
+_MARKED_END = b"," + encode(_CACHE)[1:-1] + _MESSAGE_END
+_USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_ENDINGS = {
+    "max_tokens": Ending.CUT,
+    "model_context_window_exceeded": Ending.CUT,
+    "pause_turn": Ending.CUT,
+    "refusal": Ending.FILTERED,
+}
+
+
+def _fields(prompt: Prompt, options: Options) -> Json:
+    system = {"type": "text", "text": prompt.system} | (_CACHE if _caches(prompt, options) else {})
+    tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in prompt.tools]
+    return {
+        "model": options.model,
+        "stream": True,
+        "max_tokens": options.limit(prompt),
+        **_thinking(options, options.limit(prompt)),
+        "tools": tools or None,
+        "system": [system] if prompt.system.strip() else None,
+    }
+
+
+def _thinking(options: Options, limit: int) -> Json:
+    if options.effort is None:
+        return {}
+    if options.effort == "none":
+        return {"thinking": {"type": "disabled"}}
+    if options.dialect.adaptive_thinking:
+        effort = "low" if options.effort == "minimal" else options.effort
+        return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
+    budget = min(_BUDGETS.get(options.effort, limit), limit * 3 // 4)
+    return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= _BUDGETS["minimal"] else {}
+
+
+def _caches(prompt: Prompt, options: Options) -> bool:
+    """Writing to the cache costs extra, and a summary request, which has no tools, is never extended."""
+    return options.dialect.cache_marks and bool(prompt.tools)
+
+
+def _mark(history: list[bytes], prompt: Prompt, options: Options) -> list[bytes]:
+    """Put breakpoints where this request ends and where the last one did, since the API looks back only 20 blocks."""
+    if not _caches(prompt, options):
+        return history
+    return history[:-2] + [batch[: -len(_MESSAGE_END)] + _MARKED_END for batch in history[-2:]]
+
+
+def _messages(messages: Sequence[Message], options: Options) -> Iterator[Json]:
+    for from_model, group in groupby(messages, lambda message: isinstance(message, Assistant)):
+        content = [block for message in group for block in _blocks(message, options)]
+        yield {"role": "assistant" if from_model else "user", "content": content}
+
+
+def _blocks(message: Message, options: Options) -> Iterator[Json]:
+    if isinstance(message, User):
+        yield from _content(message)
+    elif isinstance(message, ToolResult):
+        id = wire_id(message.call_id, options)
+        yield {"type": "tool_result", "tool_use_id": id, "content": _content(message), "is_error": message.error}
+    else:
+        for part, item in weave(message):
+            if part is None:
+                yield item
+            elif isinstance(part, str):
+                yield {"type": "text", "text": part}
+            else:
+                arguments = msgspec.Raw(wire_arguments(part))
+                yield {"type": "tool_use", "id": wire_id(part.id, options), "name": wire_name(part), "input": arguments}
+
+
+def _content(message: User | ToolResult) -> list[Json]:
+    images: list[Json] = [
+        {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}}
+        for image in message.images
+    ]
+    return [{"type": "text", "text": message.text}, *images] if message.text.strip() else images
+
+
+class _Delta(msgspec.Struct, gc=False):
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    partial_json: str | None = None
+    stop_reason: str | None = None
+
+
+class _Message(msgspec.Struct, gc=False):
+    usage: Any = None
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: str = ""
+    index: int | None = None
+    delta: _Delta | None = None
+    content_block: dict[str, Any] | None = None
+    message: _Message | str | None = None
+    usage: Any = None
+    error: Any = None
+    content: list[dict[str, Any]] | None = None  # from a server that does not stream
+    stop_reason: str | None = None
+
+
+class _Start(_Delta, gc=False):
+    """The fields of a content block that are read here. The rest is carried as it is."""
+
+    type: str = ""
+    id: str | None = None
+    name: str | None = None
+
+
+@define
+class _Block:
+    start: Json
+    call: Call | None = None
+    words: list[str] = Factory(list)
+    signature: list[str] = Factory(list)
+    input: list[str] = Factory(list)
+
+
+class AnthropicReply(Reply):
+    decoder = msgspec.json.Decoder(_Event)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: list[_Block] = []
+        self._open: dict[int | None, _Block] = {}
+
+    def take(self, event: _Event) -> None:
+        if event.error or event.type == "error":
+            raise from_error(event.error or str(event.message))
+        if event.content_block is not None:
+            self._begin(event.index, event.content_block)
+        for block in event.content or ():
+            self._begin(None, block)
+        if event.delta and event.type == "content_block_delta":
+            self._extend(self._open.get(event.index) or self._begin(event.index, {"type": "text"}), event.delta)
+        if isinstance(usage := event.message.usage if isinstance(event.message, _Message) else event.usage, dict):
+            self.usage = {name: usage.get(name) or self.usage.get(name, usage.get(name)) for name in _USAGE}
+        if reason := event.delta.stop_reason if event.delta else event.stop_reason:
+            self._end(_ENDINGS.get(reason, Ending.COMPLETE))
+        if event.type == "message_stop":
+            self._end(self.ending or Ending.COMPLETE)
+            self.close()
+
+    def _begin(self, index: int | None, content: Json) -> _Block:
+        start, block = msgspec.convert(content, _Start), _Block(content)
+        if start.type == "tool_use":
+            block.call = self.new_call(start.id, start.name)
+            block.input = block.call.arguments
+        self._blocks.append(block)
+        self._open[index] = self._open[None] = block
+        self.size += ITEM_SIZE + len(str(content))
+        self._extend(block, start)
+        return block
+
+    def _extend(self, block: _Block, delta: _Delta) -> None:
+        self.write(self.text, delta.text)
+        self.write(self.reasoning, delta.thinking)
+        if words := delta.text or delta.thinking:
+            block.words.append(words)
+        self.write(block.signature, delta.signature)
+        self.write(block.input, delta.partial_json)
+
+    def _end(self, ending: Ending) -> None:
+        self.ending = ending
+        for block in self._blocks:
+            if block.call and not block.input and block.start.get("input"):
+                block.input.append(arguments_text(block.start["input"]))
+
+    def opaque(self) -> list[Json] | None:
+        layout = [item for block in self._blocks if (item := _item(block, self.ending is Ending.COMPLETE))]
+        return layout if any("slot" not in item for item in layout) else None
+
+    def tokens(self) -> Tokens | None:
+        fresh, output, read, written = (count(self.usage, name) for name in _USAGE)
+        if fresh is None or output is None:
+            return None
+        read, written = read or 0, written or 0
+        return Tokens(input=fresh + read + written, output=output, cache_read=read, cache_write=written)
+
+
+def _item(block: _Block, whole: bool) -> Json | None:
+    words, kind = "".join(block.words), block.start.get("type")
+    if block.call:
+        return {"slot": "call"}
+    if kind == "text":
+        return {"slot": "text", "size": len(words)}
+    if kind == "thinking":  # One that was cut before its signature would be refused.
+        thinking = {"type": kind, "thinking": words, "signature": "".join(block.signature)}
+        return thinking if block.signature or whole else None
+    if block.input:  # a call of one of the vendor's own tools
+        return block.start | {"input": json.loads(text)} if is_object(text := "".join(block.input)) else None
+    return {key: value for key, value in block.start.items() if key != "slot"}
+
+
+ANTHROPIC = Format(history_field="messages", fields=_fields, messages=_messages, mark=_mark, reply=AnthropicReply)

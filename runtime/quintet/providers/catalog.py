@@ -1,0 +1,114 @@
+"""Finds a model's capabilities, and is the only place that caches them."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+import msgspec
+import trio
+from attrs import evolve, frozen
+
+from quintet_actors.errors import ConfigError, StoreError
+from quintet_actors.state.ledger import Confidence
+
+from .endpoint import ANTHROPIC_VERSION, base_url_of, is_vendors_own
+from .facts import Description, Facts, combine, overrides
+from .model import Model, preset_of, public_url
+from .shared import KeyValues, Memo, in_thread
+
+if TYPE_CHECKING:
+    from .client import HttpModel
+
+# The table's prices change by date. What a server says, or fails to say, changes whenever it is restarted.
+TABLE_TTL, DISCOVERY_TTL = 24 * 3600, 300
+
+_CACHE = Facts(source="cache", confidence=Confidence.HIGH)  # a link in the chain, with no values of its own
+
+
+@frozen(kw_only=True)
+class _Record:
+    version: str
+    expires: float
+    sources: tuple[Facts, ...]
+
+
+class Catalog:
+    """Records are kept per model and endpoint, so a switch of either never meets the other's values."""
+
+    def __init__(self, kv: KeyValues, nursery: trio.Nursery, open: Callable[[Model], Awaitable["HttpModel"]]) -> None:
+        self._kv, self._nursery, self._open = kv, nursery, open
+        self._records = Memo[_Record]()
+        self._renewing: set[str] = set()
+
+    async def describe(self, model: Model, *, refresh: bool = False) -> Description:
+        """An expired record is used once more, while it is renewed in the background."""
+        sources = [overrides(model)]
+        if not (model.context_window and model.price):
+            key = f"catalog:{model.name} at {public_url(base_url_of(model))}"
+            if refresh:
+                self._records.put(key, await self._look_up(key, model))
+            record = await self._records.get(key, partial(self._load, key, model))
+            if record.expires < time.time() and key not in self._renewing:
+                self._renewing.add(key)
+                self._nursery.start_soon(self._renew, key, model, record)
+            sources += record.sources
+        if (window := preset_of(model).window) and is_vendors_own(model):
+            sources.append(Facts(source="preset", confidence=Confidence.LOW, window=window))
+        return combine(model.name, sources)
+
+    async def _load(self, key: str, model: Model) -> _Record:
+        with suppress(StoreError, ValueError):  # The cache can be rebuilt, so its faults stop nothing.
+            record = msgspec.json.decode(await self._kv.get(key) or b"", type=_Record)
+            if record.version == await in_thread(_version):
+                return evolve(record, sources=(_CACHE, *record.sources))
+        return await self._look_up(key, model)
+
+    async def _look_up(self, key: str, model: Model, old: _Record | None = None) -> _Record:
+        table = await in_thread(_from_table, model)
+        sources, ttl = [table], TABLE_TTL
+        if not (table.window and table.prices and table.confidence is Confidence.HIGH):
+            # A server that is down for a moment has not lost its window.
+            known = [facts for facts in old.sources if facts.source == "discovery"] if old else []
+            found = await self._discover(model) or next(
+                iter(known), Facts(source="discovery", confidence=Confidence.LOW)
+            )
+            # A name that was matched behind an unknown endpoint is only a guess, and yields to that endpoint's word.
+            sources, ttl = [table, found] if table.confidence is Confidence.HIGH else [found, table], DISCOVERY_TTL
+        record = _Record(version=await in_thread(_version), expires=time.time() + ttl, sources=tuple(sources))
+        with suppress(StoreError):
+            await self._kv.put(key, msgspec.json.encode(record))
+        return record
+
+    async def _discover(self, model: Model) -> Facts | None:
+        try:
+            port = await self._open(model)
+        except ConfigError:
+            return None
+        from .discovery import fetch_list, read_list  # Opening has imported all that is slow.
+
+        body = await fetch_list(port.route)
+        return await in_thread(read_list, body, model.id) if body else None
+
+    async def _renew(self, key: str, model: Model, old: _Record) -> None:
+        try:
+            self._records.put(key, await self._look_up(key, model, old))
+            self._renewing.discard(key)
+        except Exception:  # The nursery is the host's, and the old record still serves.
+            logging.getLogger("quintet").exception("The capabilities of %s could not be renewed.", model.name)
+
+
+def _from_table(model: Model) -> Facts:
+    from .table import look_up
+
+    return look_up(model.id, base_url_of(model))
+
+
+@cache
+def _version() -> str:
+    """A record made from another table, or through another version of a provider's API, is void."""
+    from importlib.metadata import version
+
+    return f"{version('genai-prices')} {ANTHROPIC_VERSION}"

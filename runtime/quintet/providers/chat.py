@@ -1,0 +1,270 @@
+"""OpenAI Chat Completions, as OpenAI and the servers that imitate it really speak it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from quintet_actors.provider.port import Ending, Prompt
+from quintet_actors.state.ledger import Tokens
+from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
+
+from .faults import Fault, Kind, from_error
+from .reply import ITEM_SIZE, Call, Reply, arguments_text, openai_tokens
+from .request import NO_REPLY, Format, Json, Options, data_url, is_object, wire_arguments, wire_id, wire_name
+
+# Google documents this value for calls that Gemini did not make.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_ENDINGS = {
+    "length": Ending.CUT,
+    "max_tokens": Ending.CUT,
+    "model_length": Ending.CUT,
+    "content_filter": Ending.FILTERED,
+    "safety": Ending.FILTERED,
+    "refusal": Ending.FILTERED,
+}
+_FAILURES = ("error", "abort", "network_error", "insufficient_system_resource")
+
+
+def _fields(prompt: Prompt, options: Options) -> Json:
+    tools = [{"type": "function", "function": tool} for tool in prompt.tools]
+    return {
+        "model": options.model,
+        "stream": True,
+        "stream_options": {"include_usage": True} if options.dialect.usage_option else None,
+        options.dialect.limit_field: options.limit(prompt),
+        "reasoning_effort": options.effort,
+        "tools": tools or None,
+    }
+
+
+def _opening(prompt: Prompt) -> list[Json]:
+    return [{"role": "system", "content": prompt.system}] if prompt.system else []
+
+
+def _messages(messages: Sequence[Message], options: Options) -> Iterator[Json]:
+    after_tool = False
+    for message in _with_images_moved(messages):
+        if isinstance(message, ToolResult):
+            yield {"role": "tool", "tool_call_id": wire_id(message.call_id, options), "content": message.text}
+        elif isinstance(message, Assistant):
+            yield _assistant(message, options)
+        else:
+            if after_tool and not options.dialect.user_after_tool:
+                yield {"role": "assistant", "content": NO_REPLY}
+            yield {"role": "user", "content": _content(message)}
+        after_tool = isinstance(message, ToolResult)
+
+
+def _with_images_moved(messages: Sequence[Message]) -> Iterator[Message]:
+    """A tool message holds only text, so its images follow the last result in a user message."""
+    for _, group in groupby(messages, type):
+        images: list[Image] = []
+        for message in group:
+            images += message.images if isinstance(message, ToolResult) else ()
+            yield message
+        if images:
+            yield User(text="The images from the tool results above:", images=tuple(images))
+
+
+def _content(message: User) -> str | list[Json]:
+    if not message.images:
+        return message.text
+    images: list[Json] = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
+    return [{"type": "text", "text": message.text}, *images] if message.text else images
+
+
+def _assistant(message: Assistant, options: Options) -> Json:
+    opaque = message.opaque.data if message.opaque else {}
+    wire = {"role": "assistant", "content": message.text, **opaque.get("fields", {})}
+    if not message.calls:
+        return wire if message.text.strip() else wire | {"content": NO_REPLY}
+    if options.dialect.needs_reasoning:
+        wire.setdefault("reasoning_content", "")
+    extras = iter(opaque.get("calls") or [_UNSIGNED if options.dialect.needs_signature else None])
+    calls = [_call(call, next(extras, None), options) for call in message.calls]
+    return wire | {"content": message.text or None, "tool_calls": calls}
+
+
+def _call(call: ToolCall, extra: Any, options: Options) -> Json:
+    function = {"name": wire_name(call), "arguments": wire_arguments(call)}
+    wire = {"id": wire_id(call.id, options), "type": "function", "function": function}
+    return wire | {"extra_content": extra} if extra else wire
+
+
+class _Function(msgspec.Struct, gc=False):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _Part(msgspec.Struct, gc=False):
+    index: int | str | None = None
+    id: str | int | None = None
+    function: _Function | None = None
+    extra_content: Any = None
+
+
+class _Block(msgspec.Struct, gc=False):
+    """Mistral's reasoning models send content as a list of these."""
+
+    text: str | None = None
+    thinking: "list[_Block] | str | None" = None
+
+
+class _Delta(msgspec.Struct, gc=False):
+    content: str | list[_Block] | None = None
+    refusal: str | None = None
+    reasoning_content: str | None = None
+    reasoning: Any = None
+    reasoning_details: list[dict[str, Any]] | None = None
+    tool_calls: list[_Part] | None = None
+    extra_content: Any = None
+
+
+class _Choice(msgspec.Struct, gc=False):
+    delta: _Delta | None = None
+    message: _Delta | None = None  # from a server that does not stream
+    finish_reason: str | None = None
+    usage: Any = None
+    error: Any = None
+
+
+class _Chunk(msgspec.Struct, gc=False):
+    choices: list[_Choice] | None = None
+    usage: Any = None
+    x_groq: dict[str, Any] | None = None
+    error: Any = None
+    object: str | None = None
+    message: Any = None
+
+
+class ChatReply(Reply):
+    decoder = msgspec.json.Decoder(_Chunk)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._open: dict[int | str | None, Call] = {}  # by index, and by id where there is no index
+        self._details: list[tuple[Json, list[str]]] = []
+        self._reasoning_field = ""
+        self._extra: Any = None
+        self._refused = self._began = False
+
+    def take(self, event: _Chunk) -> None:
+        if event.error or event.object == "error":
+            raise from_error(event.error or event.message)
+        if event.choices:
+            self._take_choice(event.choices[0])
+        if isinstance(usage := event.usage or (event.x_groq and event.x_groq.get("usage")), dict):
+            self.usage = usage
+
+    def close(self) -> None:
+        self.done = True
+        if self._began:  # Some servers send no finish reason.
+            self.ending = self.ending or Ending.COMPLETE
+
+    def _take_choice(self, choice: _Choice) -> None:
+        if choice.error:
+            raise from_error(choice.error)
+        if delta := choice.delta or (None if self._began else choice.message):
+            self._take_delta(delta)
+        self._began = True
+        if isinstance(choice.usage, dict):
+            self.usage = choice.usage
+        if choice.finish_reason:
+            reason = choice.finish_reason.partition(":")[0].lower()
+            if reason in _FAILURES:
+                raise Fault(Kind.PASSING, f"the server ended the reply with {reason!r}")
+            usual = Ending.FILTERED if self._refused else self.ending or Ending.COMPLETE
+            self.ending = _ENDINGS.get(reason, usual)
+
+    def _take_delta(self, delta: _Delta) -> None:
+        if delta.content:
+            self._take_content(delta.content, self.text)
+        if delta.refusal:
+            self._refused = True
+            self.write(self.text, delta.refusal)
+        if delta.reasoning_content is not None or delta.reasoning or delta.reasoning_details:
+            self._take_reasoning(delta)
+        for part in delta.tool_calls or ():
+            self._take_part(part)
+        self._extra = delta.extra_content or self._extra
+
+    def _take_content(self, content: str | list[_Block], to: list[str]) -> None:
+        if isinstance(content, str):
+            self.write(to, content)
+            return
+        for block in content:
+            self._take_content(block.thinking or "", self.reasoning)
+            self.write(to, block.text)
+
+    def _take_reasoning(self, delta: _Delta) -> None:
+        """Routers send the same words under several names."""
+        detailed = "".join([self._take_detail(detail) for detail in delta.reasoning_details or ()])
+        plain = delta.reasoning if isinstance(delta.reasoning, str) else None
+        if delta.reasoning_content or plain:
+            self._reasoning_field = "reasoning_content" if delta.reasoning_content else "reasoning"
+        self.write(self.reasoning, delta.reasoning_content or plain or detailed)
+
+    def _take_detail(self, detail: Json) -> str:
+        """Join the fragments of one detail, whose signature comes last. Returns the words in this fragment."""
+        words = detail.get(_words_field(detail))
+        words = words if isinstance(words, str) else ""
+        last = self._details[-1][0] if self._details else {}
+        same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        if not last or not same or last.get("signature") or "data" in detail:
+            self._details.append(({}, []))
+            self.size += ITEM_SIZE
+        fields, pieces = self._details[-1]
+        fields.update({key: value for key, value in detail.items() if value or key not in fields})
+        self.write(pieces, words)
+        return words
+
+    def _take_part(self, part: _Part) -> None:
+        id, function = str(part.id or ""), part.function or _Function()
+        name, arguments = function.name or "", arguments_text(function.arguments)
+        key = part.index if part.index is not None else id or None
+        call = self._open.get(key) or (None if name or part.index is not None else self._open.get(None))
+        if call is None or _begins_another(call, part.index is not None, id, name, arguments):
+            call = self.new_call()
+        self._open[key] = self._open[None] = call
+        call.id = call.id or id
+        if name != call.name and not (call.name and call.arguments):
+            call.name += name
+            self.size += len(name)
+        call.extra = part.extra_content or call.extra
+        self.write(call.arguments, arguments)
+
+    def opaque(self) -> Json | None:
+        fields: Json = {"extra_content": self._extra} if self._extra else {}
+        if self._details:
+            fields["reasoning_details"] = [
+                detail | {_words_field(detail): "".join(pieces)} if pieces else detail
+                for detail, pieces in self._details
+            ]
+        if self._reasoning_field == "reasoning_content" or (self._reasoning_field and not self._details):
+            fields[self._reasoning_field] = "".join(self.reasoning)
+        extras = [call.extra for call in self.calls]
+        return {"fields": fields, "calls": extras if any(extras) else []} if fields or any(extras) else None
+
+    def tokens(self) -> Tokens | None:
+        return openai_tokens(self.usage, "prompt_tokens", "completion_tokens")
+
+
+def _words_field(detail: Json) -> str:
+    return "summary" if "summary" in detail else "text"
+
+
+def _begins_another(call: Call, indexed: bool, id: str, name: str, arguments: str) -> bool:
+    """Servers leave out the index or give all calls the same one, and others repeat the name on every fragment."""
+    if not name or not call.name:
+        return False
+    if id and call.id and id != call.id:
+        return True
+    if not call.arguments:
+        return not indexed and name != call.name
+    opens = name != call.name or arguments.startswith("{")
+    return opens and call.arguments[-1].rstrip().endswith("}") and is_object("".join(call.arguments))
+
+
+CHAT = Format(history_field="messages", fields=_fields, opening=_opening, messages=_messages, reply=ChatReply)

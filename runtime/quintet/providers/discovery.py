@@ -1,0 +1,86 @@
+"""What an endpoint's own model list says of a model."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import trio
+
+from quintet_actors.state.ledger import Confidence, Price
+
+from .facts import Facts, price_of
+from .faults import Fault
+from .reply import count
+from .transport import BROKEN, Link, Route, read_body
+
+# A run waits for this before its first call, and can do without it.
+DISCOVERY_SECONDS = 2.0
+# OpenRouter's list, the longest, is about one megabyte.
+MAX_LIST_BYTES = 16 << 20
+
+_WINDOW = (
+    ("max_model_len",),  # vLLM
+    ("meta", "n_ctx"),  # llama.cpp
+    ("context_length",),  # OpenRouter, Together
+    ("context_window",),  # Groq
+    ("max_context_length",),  # Mistral
+    ("max_input_tokens",),  # Anthropic
+)
+_OUTPUT = (
+    ("top_provider", "max_completion_tokens"),
+    ("max_completion_tokens",),
+    ("max_output_tokens",),
+    ("max_tokens",),
+)
+
+
+async def fetch_list(route: Route) -> bytes:
+    """The body of the model list, or nothing if it cannot be had in time."""
+    link, query = Link(route), "limit=1000" if route.endpoint.format == "anthropic" else ""
+    try:
+        with trio.move_on_after(DISCOVERY_SECONDS), suppress(Fault, *BROKEN):
+            response = await link.send(route.url(route.endpoint.target("/models", query)))
+            if response.status == 200:
+                return await read_body(response, MAX_LIST_BYTES)
+    finally:
+        link.drop()
+    return b""
+
+
+def read_list(body: bytes, name: str) -> Facts:
+    entry = _find(body, name)
+    window, output = (
+        next((size for path in paths if (size := count(entry, *path) or 0) > 0), None) for paths in (_WINDOW, _OUTPUT)
+    )
+    return Facts(
+        source="discovery", confidence=Confidence.HIGH, window=window, max_output=output, prices=_prices(entry)
+    )
+
+
+def _find(body: bytes, name: str) -> dict[str, Any]:
+    try:
+        listed = msgspec.json.decode(body)
+        entries = msgspec.convert(listed.get("data") if isinstance(listed, dict) else listed, list[dict[str, Any]])
+    except (ValueError, RecursionError):
+        return {}
+    named = (entry for entry in entries if entry.get("id") in (name, f"models/{name}"))
+    # llama.cpp serves its one model under any name.
+    return next(named, entries[0] if len(entries) == 1 and entries[0].get("owned_by") == "llamacpp" else {})
+
+
+def _prices(entry: dict[str, Any]) -> tuple[Price, ...] | None:
+    """OpenRouter's form: dollars per token, as strings, and negative where the price varies."""
+    names = {
+        "prompt": "input",
+        "completion": "output",
+        "input_cache_read": "cache_read",
+        "input_cache_write": "cache_write",
+    }
+    with suppress(KeyError, TypeError, ValueError):
+        pricing = entry["pricing"]
+        rates: dict[str, Any] = {
+            ours: float(pricing[theirs]) * 1e6 for theirs, ours in names.items() if theirs in pricing
+        }
+        if all(0 <= rate < float("inf") for rate in rates.values()):
+            return (price_of(**rates),)
+    return None

@@ -1,0 +1,141 @@
+"""Where a model's requests go and what they carry, checked before any is sent."""
+
+import os
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
+
+from attrs import evolve, field, frozen
+
+from quintet_actors.errors import ConfigError
+
+from .model import SECRET_NAME, Model, preset_of, public_url
+from .presets import Dialect
+
+ANTHROPIC_VERSION = "2023-06-01"
+# A shorter key is a placeholder such as "none", and blotting it out would garble ordinary text.
+MIN_SECRET = 8
+
+_PATHS = {"chat": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_VALUE = re.compile(r"[\t -~]*")
+_FRAMING = ("content-length", "transfer-encoding")
+
+
+@frozen(kw_only=True)
+class Endpoint:
+    scheme: str
+    host: str
+    port: int | None
+    root: str  # the path under which the API's own paths lie
+    query: str = field(repr=False)
+    format: str
+    headers: tuple[tuple[bytes, bytes], ...] = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+    shown: str  # the base URL, fit for messages
+    key_advice: str
+
+    def target(self, path: str | None = None, query: str = "") -> str:
+        """The request target for a path of the API; by default, that of a model call."""
+        query = "&".join(filter(None, (self.query, query)))
+        return self.root + (path or _PATHS[self.format]) + (query and f"?{query}")
+
+    def blot(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "[secret]")
+        return text
+
+
+def base_url_of(model: Model) -> str:
+    return (model.base_url or preset_of(model).base_url).strip()
+
+
+def is_vendors_own(model: Model) -> bool:
+    """The model is at its preset's address, rather than at a custom one."""
+    return base_url_of(model).rstrip("/").removesuffix("/v1") == preset_of(model).base_url.removesuffix("/v1")
+
+
+def key_variable(model: Model) -> str | None:
+    return model.api_key_env or (preset_of(model).key_variable if is_vendors_own(model) else None)
+
+
+def key_of(model: Model) -> str:
+    return (model.api_key or os.environ.get(key_variable(model) or "", "")).strip()
+
+
+def dialect_of(model: Model) -> Dialect:
+    # Servers that call themselves compatible follow OpenAI's older, looser rules.
+    dialect = Dialect() if model.provider == "openai" and not is_vendors_own(model) else preset_of(model).dialect
+    return dialect if model.images is None else evolve(dialect, images=model.images)
+
+
+def endpoint_of(model: Model) -> Endpoint:
+    """Raises ConfigError for a bad URL, key or header, and for a missing key at a vendor's own address."""
+    preset, key, variable = preset_of(model), key_of(model), key_variable(model)
+    url, host = split_url(base_url_of(model), "base URL", ("http", "https"))
+    advice = f"the variable {variable}" if variable and not model.api_key else "the model's api_key"
+    if not key and not model.headers and preset.key_variable and is_vendors_own(model):
+        raise ConfigError(f"The model {model.name} needs an API key. Set {advice}.")
+    if not _HEADER_VALUE.fullmatch(key):
+        raise ConfigError(f"The API key holds a line break or a character outside ASCII. Check {advice}.")
+    root = quote(url.path, safe="/%:@=+,;").rstrip("/").removesuffix(_PATHS[preset.format])
+    headers = _own_headers(preset.format, key, url, host) | _checked(model.headers or {})
+    return Endpoint(
+        scheme=url.scheme,
+        host=host,
+        port=url.port,
+        root=root.removesuffix("/v1") + "/v1" if preset.format == "anthropic" else root,
+        query=quote(url.query, safe="/%:@=+,;&"),
+        format=preset.format,
+        headers=tuple((name.encode(), value.encode()) for name, value in headers.items()),
+        secrets=_secrets(key, url, headers),
+        shown=public_url(base_url_of(model)),
+        key_advice=advice,
+    )
+
+
+def split_url(text: str, what: str, schemes: tuple[str, ...]) -> tuple[SplitResult, str]:
+    """The parts of a URL and its host in ASCII. The error does not quote the URL, which may hold a secret."""
+    try:
+        url = urlsplit(text)
+        host = (url.hostname or "").encode("idna").decode()
+        if url.scheme in schemes and re.fullmatch(r"[\w.:%-]+", host) and url.port != 0:
+            return url, host
+    except ValueError:
+        pass
+    raise ConfigError(f"The {what} is malformed. Write it as {schemes[0]}://HOST:PORT/PATH, or with {schemes[1]}.")
+
+
+def _own_headers(format: str, key: str, url: SplitResult, host: str) -> dict[str, str]:
+    authority = (f"[{host}]" if ":" in host else host) + (f":{url.port}" if url.port else "")
+    headers = {
+        "host": authority,
+        "user-agent": "quintet",
+        "content-type": "application/json",
+        "accept-encoding": "identity",
+    }
+    if format == "anthropic":
+        headers["anthropic-version"] = ANTHROPIC_VERSION
+    if key:
+        headers |= {"x-api-key": key} if format == "anthropic" else {"authorization": f"Bearer {key}"}
+    if url.username:
+        login = unquote(f"{url.username}:{url.password or ''}")
+        headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"
+    return headers
+
+
+def _checked(headers: Mapping[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not isinstance(name, str) or not _HEADER_NAME.fullmatch(name) or name.lower() in _FRAMING:
+            raise ConfigError(f"The model cannot have a header named {str(name).partition(':')[0]!r}.")
+        if not isinstance(value, str) or not _HEADER_VALUE.fullmatch(value.strip()):
+            raise ConfigError(f"The value of the header {name} must be one line of ASCII text.")
+    return {name.lower(): value.strip() for name, value in headers.items()}
+
+
+def _secrets(key: str, url: SplitResult, headers: Mapping[str, str]) -> tuple[str, ...]:
+    found = {key, unquote(url.password or "")}
+    found |= {value for name, value in parse_qsl(url.query) if name != "api-version"}
+    found |= {value.rpartition(" ")[2] for name, value in headers.items() if SECRET_NAME.search(name)}
+    return tuple(sorted((secret for secret in found if len(secret) >= MIN_SECRET), key=len, reverse=True))

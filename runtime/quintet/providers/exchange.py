@@ -1,0 +1,115 @@
+"""One attempt at a model call: send the request, and read the reply within its limits."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import ClassVar
+
+import httpcore2
+import trio
+
+from quintet_actors.provider.port import OnDelta
+
+from .faults import Fault, Kind, from_response
+from .reply import Reply
+from .sse import Events
+from .transport import BROKEN, Link, cause_of, chunks_of, read_body
+
+# A model may think, or a local server read its prompt, for minutes without sending a byte.
+SILENCE_SECONDS = 300
+# This bounds a stream that trickles, or sends only keep-alives, for ever.
+MAX_REPLY_SECONDS = 3600
+# How long a whole reply waits for its usage, and then for the end of the body, which keeps the connection usable.
+USAGE_SECONDS, DRAIN_SECONDS = 5.0, 0.25
+MAX_ERROR_BYTES = 64 << 10
+
+# Waking for each token costs more than parsing it. So when many replies stream at once, the slow ones are read on one
+# shared beat. A reply is slow if it goes on for a while after its first output, in reads that are far from full.
+BEAT_SECONDS = 0.05
+CROWD = 8
+SLOW_SECONDS, SLOW_BYTES = 0.005, 8192
+
+
+class Exchange:
+    __slots__ = ("_first_output", "_limit", "_link", "_on_delta", "_reply", "_scope", "_silence")
+
+    _active: ClassVar[set["Exchange"]] = set()  # in the whole process, since that is what shares the CPU
+
+    def __init__(self, link: Link, reply: Reply, on_delta: OnDelta, silence: float) -> None:
+        self._link, self._reply, self._on_delta, self._silence = link, reply, on_delta, silence
+        now = trio.current_time()
+        self._limit = now + max(MAX_REPLY_SECONDS, silence)
+        self._scope = trio.CancelScope(deadline=now + silence)
+        self._first_output: float | None = None
+
+    async def run(self, url: httpcore2.URL, body: list[bytes], on_status: Callable[[int], None]) -> None:
+        """Fill the reply or raise Fault. Unless the body was read to its end, the connection is closed."""
+        drained = False
+        self._active.add(self)
+        try:
+            with self._scope:
+                response = await self._link.send(url, body)
+                on_status(response.status)
+                drained = await self._read(response)
+        except BROKEN as error:
+            if self._reply.ending is None:
+                raise Fault(Kind.PASSING, f"the connection broke: {cause_of(error)}") from None
+        finally:
+            self._active.discard(self)
+            self._link.before_read = None
+            if not drained:
+                self._link.drop()
+        if self._scope.cancelled_caught and self._reply.ending is None:
+            endless = self._scope.deadline == self._limit
+            raise Fault(Kind.SILENT, "the reply never ended" if endless else f"silence for {self._silence:g} seconds")
+        await self._send_deltas()
+
+    async def _read(self, response: httpcore2.Response) -> bool:
+        if response.status != 200:
+            headers = {name.lower(): value for name, value in response.headers}
+            raise from_response(response.status, headers, await _error_body(response))
+        self._link.before_read = self._before_read
+        reply, events = self._reply, Events()
+        async with chunks_of(response) as chunks:
+            async for chunk in chunks:
+                for data in events.feed(chunk):
+                    reply.feed(data)
+        await response.aclose()
+        for data in events.close():
+            reply.feed(data)
+        if events.stray:
+            _feed_whole(reply, events.stray)
+        return True
+
+    async def _before_read(self) -> None:
+        """All that the last read held has been parsed, and the next may wait."""
+        await self._send_deltas()
+        reply, now = self._reply, trio.current_time()
+        if reply.ending is not None or reply.done:
+            self._limit = min(self._limit, now + (DRAIN_SECONDS if reply.done else USAGE_SECONDS))
+        self._scope.deadline = min(self._limit, now + self._silence)
+        if not reply.size or reply.ending is not None:
+            return
+        if self._first_output is None:
+            self._first_output = now
+        slow = now - self._first_output > SLOW_SECONDS and self._link.last_read < SLOW_BYTES
+        if slow and len(self._active) >= CROWD:
+            await trio.sleep_until((now // BEAT_SECONDS + 1) * BEAT_SECONDS)
+
+    async def _send_deltas(self) -> None:
+        for delta in self._reply.deltas():
+            await self._on_delta(delta)
+
+
+async def _error_body(response: httpcore2.Response) -> bytes:
+    """The status says enough if the body never comes."""
+    with trio.move_on_after(USAGE_SECONDS), suppress(*BROKEN):
+        return await read_body(response, MAX_ERROR_BYTES)
+    return b""
+
+
+def _feed_whole(reply: Reply, body: bytes) -> None:
+    """Some servers and proxies answer with one JSON document, or with a web page, though asked to stream."""
+    if not body.lstrip().startswith(b"{"):
+        raise Fault(Kind.REFUSED, "the answer is not from a model API. Check the base URL")
+    reply.feed(body)
+    reply.close()

@@ -1,0 +1,90 @@
+"""What is known of a model, and how sure each value is."""
+
+from typing import Any, Generic, TypeVar
+
+from attrs import evolve, frozen
+
+from quintet_actors.state.ledger import Capabilities, Confidence, Price
+
+from .model import Model
+
+T = TypeVar("T")
+
+FALLBACK_WINDOW = 32_000
+# Room for a large file and the reasoning before it. A provider that allows less says so, and is then asked for less.
+USUAL_OUTPUT = 32_000
+
+
+@frozen(kw_only=True)
+class Facts:
+    """What one source says. Its name is one of override, cache, table, discovery, preset and fallback."""
+
+    source: str
+    confidence: Confidence
+    window: int | None = None
+    max_output: int | None = None
+    prices: tuple[Price, ...] | None = None
+
+
+@frozen(kw_only=True)
+class Sourced(Generic[T]):
+    """A value, with the sources that were asked for it in order. The last one gave it."""
+
+    value: T
+    chain: tuple[str, ...]
+    confidence: Confidence
+
+
+@frozen(kw_only=True)
+class Description:
+    name: str
+    window: Sourced[int]
+    max_output: Sourced[int]
+    prices: Sourced[tuple[Price, ...]]
+    estimation_error: float | None = None  # the mean of the stored window; None before any call
+    samples: int = 0
+
+    @property
+    def capabilities(self) -> Capabilities:
+        window, guessed = self.window.value, self.window.confidence is Confidence.LOW
+        return Capabilities(window=window, max_output=self.max_output.value, guessed=guessed, prices=self.prices.value)
+
+
+FALLBACK = Facts(
+    source="fallback", confidence=Confidence.LOW, window=FALLBACK_WINDOW, max_output=USUAL_OUTPUT, prices=()
+)
+
+
+def price_of(
+    input: float, output: float, cache_read: float | None = None, cache_write: float | None = None, above: int = 0
+) -> Price:
+    """Cached tokens cost as much as any input, where nothing says otherwise."""
+    read, write = (input if part is None else part for part in (cache_read, cache_write))
+    return Price(input=input, output=output, cache_read=read, cache_write=write, above=above)
+
+
+def overrides(model: Model) -> Facts:
+    price = model.price
+    prices = price and (price_of(price["input"], price["output"], price.get("cache_read"), price.get("cache_write")),)
+    return Facts(
+        source="override",
+        confidence=Confidence.HIGH,
+        window=model.context_window,
+        max_output=model.max_output,
+        prices=prices or None,
+    )
+
+
+def combine(name: str, sources: list[Facts]) -> Description:
+    """Take each value from the first source that has it, and from the fallback if none has."""
+    sources = [*sources, FALLBACK]
+    window, output = _first(sources, "window"), _first(sources, "max_output")
+    most = output.value if output.chain[-1] == "override" else min(output.value, USUAL_OUTPUT)
+    output = evolve(output, value=max(1, min(most, window.value // 4)))
+    return Description(name=name, window=window, max_output=output, prices=_first(sources, "prices"))
+
+
+def _first(sources: list[Facts], name: str) -> Sourced[Any]:
+    end = next(index for index, facts in enumerate(sources) if getattr(facts, name) is not None)
+    chain = tuple(facts.source for facts in sources[: end + 1])
+    return Sourced(value=getattr(sources[end], name), chain=chain, confidence=sources[end].confidence)

@@ -1,0 +1,90 @@
+"""A host's way to every model: ports, capabilities and estimation errors, each found once and shared."""
+
+from contextlib import suppress
+from functools import cache, partial
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+import msgspec
+import trio
+from attrs import evolve
+
+from quintet_actors.errors import StoreError
+from quintet_actors.state.ledger import Capabilities
+
+from .calibration import ErrorWindow
+from .catalog import Catalog
+from .endpoint import endpoint_of, key_of
+from .facts import Description, combine
+from .model import Model
+from .retry import Gate
+from .shared import KeyValues, Memo, in_thread
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from .client import HttpModel
+    from .endpoint import Endpoint
+
+_IN_PROCESS = combine("", []).capabilities
+
+
+class Providers:
+    """Models must have been through `resolve`. A fault of the store costs only what it would have cached."""
+
+    def __init__(self, kv: KeyValues, nursery: trio.Nursery) -> None:
+        self._kv = kv
+        self._catalog = Catalog(kv, nursery, self.open)
+        self._ports: Memo[HttpModel] = Memo()
+        self._windows = Memo[ErrorWindow]()
+        self._gates: WeakValueDictionary[object, Gate] = WeakValueDictionary()
+        self._certificates = cache(_load_certificates)
+
+    async def open(self, model: Model) -> "HttpModel":
+        """Raises ConfigError for a missing key, or a bad URL, header, proxy or certificate file. Sends nothing."""
+        return await self._ports.get((model, key_of(model)), partial(self._open, model))
+
+    async def capabilities(self, model: Model | None) -> Capabilities:
+        """None stands for an in-process port, of which nothing is known."""
+        return (await self._catalog.describe(model)).capabilities if model else _IN_PROCESS
+
+    async def describe(self, model: Model, refresh: bool = False) -> Description:
+        description, window = await self._catalog.describe(model, refresh=refresh), await self.calibration(model.name)
+        samples = len(window.errors)
+        return evolve(description, estimation_error=window.mean_error if samples else None, samples=samples)
+
+    async def calibration(self, name: str) -> ErrorWindow:
+        return await self._windows.get(name, partial(self._load_window, name))
+
+    async def save(self) -> None:
+        """Store the windows that changed. One that cannot be stored is tried again next time."""
+        for name, window in list(self._windows.values.items()):
+            if window.changed:
+                errors = list(window.errors)
+                with suppress(StoreError):
+                    await self._kv.put(f"calibration:{name}", msgspec.json.encode(errors))
+                    window.changed = errors != list(window.errors)
+
+    async def _load_window(self, name: str) -> ErrorWindow:
+        with suppress(StoreError, ValueError):
+            return ErrorWindow(
+                msgspec.json.decode(await self._kv.get(f"calibration:{name}") or b"[]", type=list[float])
+            )
+        return ErrorWindow()
+
+    async def _open(self, model: Model) -> "HttpModel":
+        endpoint = endpoint_of(model)
+        gate = self._gates.setdefault((endpoint.host, endpoint.port, key_of(model), endpoint.secrets), Gate())
+        return await in_thread(self._build, model, endpoint, gate)
+
+    def _build(self, model: Model, endpoint: "Endpoint", gate: Gate) -> "HttpModel":
+        from .client import HttpModel
+        from .transport import find_route
+
+        return HttpModel(model, find_route(endpoint, self._certificates), gate)
+
+
+def _load_certificates() -> "SSLContext":
+    from .transport import load_certificates
+
+    return load_certificates()

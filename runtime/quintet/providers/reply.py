@@ -1,0 +1,159 @@
+"""A reply as it streams in: the part of reading that is the same for every wire format."""
+
+import json
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import msgspec
+from attrs import Factory, define
+
+from quintet_actors.events import Delta, ReasoningDelta, TextDelta
+from quintet_actors.provider.port import Completion, Ending
+from quintet_actors.state.ledger import Tokens
+from quintet_actors.state.transcript import Assistant, Opaque, ToolCall
+from quintet_actors.text import clip
+
+from .faults import Fault, Kind
+
+# In characters. No model may write this much at once, so a reply that does is repeating itself without end.
+MAX_PROSE = 2_000_000
+MAX_REPLY = 16_000_000
+# What one more call or block counts for, so that an endless run of empty ones meets the limit too.
+ITEM_SIZE = 4000
+# What is kept of an endless reply.
+ENDLESS_KEPT = 4000
+# Larger integers do not survive the store's JSON.
+MAX_COUNT = 2**53
+
+
+@define
+class Call:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = Factory(list)
+    extra: Any = None
+
+
+class Reply(ABC):
+    """Takes events until `done`. Whatever they hold, it gives a Completion or raises Fault."""
+
+    decoder: ClassVar["msgspec.json.Decoder[Any]"]
+
+    def __init__(self) -> None:
+        self.text: list[str] = []
+        self.reasoning: list[str] = []
+        self.calls: list[Call] = []
+        self.usage: dict[str, Any] = {}
+        self.ending: Ending | None = None  # set once the reply is whole, though its usage may still come
+        self.done = False
+        self.size = 0
+        self._prose = self._text_sent = self._reasoning_sent = 0
+        self._ill_formed = False
+
+    @abstractmethod
+    def take(self, event: Any) -> None: ...
+
+    @abstractmethod
+    def opaque(self) -> Any:
+        """The JSON that must go back with this reply, if any."""
+
+    @abstractmethod
+    def tokens(self) -> Tokens | None: ...
+
+    def feed(self, data: bytes) -> None:
+        if self.done or not data:
+            return
+        if data.startswith(b"[DONE]"):
+            self.close()
+            return
+        try:
+            self.take(self._decode(data))
+        except (ValueError, RecursionError) as error:
+            raise Fault(Kind.PASSING, f"an event of the reply is malformed ({error})") from None
+        if self._endless:
+            self.done, self.ending = True, Ending.CUT
+
+    def close(self) -> None:
+        self.done = True
+
+    def _decode(self, data: bytes) -> Any:
+        try:
+            return self.decoder.decode(data)
+        except ValueError:  # Lone surrogates, broken UTF-8 and NaN do occur, and only the standard parser takes them.
+            self._ill_formed = True
+            return msgspec.convert(json.loads(data.decode(errors="replace"), strict=False), self.decoder.type)
+
+    def write(self, to: list[str], piece: str | None) -> None:
+        if piece:
+            to.append(piece)
+            self.size += len(piece)
+            if to is self.text or to is self.reasoning:
+                self._prose += len(piece)
+
+    def new_call(self, id: str | None = None, name: str | None = None) -> Call:
+        self.calls.append(Call(id or "", name or ""))
+        self.size += ITEM_SIZE
+        return self.calls[-1]
+
+    @property
+    def _endless(self) -> bool:
+        return self._prose > MAX_PROSE or self.size > MAX_REPLY
+
+    def deltas(self) -> list[Delta]:
+        """The reasoning and the text that have come since the last call, each as one delta."""
+        deltas: list[Delta] = []
+        if reasoning := self.reasoning[self._reasoning_sent :]:
+            deltas.append(ReasoningDelta(text=self._mend("".join(reasoning))))
+        if text := self.text[self._text_sent :]:
+            deltas.append(TextDelta(text=self._mend("".join(text))))
+        self._reasoning_sent, self._text_sent = len(self.reasoning), len(self.text)
+        return deltas
+
+    def completion(self, origin: str) -> Completion:
+        if self.ending is None:
+            raise Fault(Kind.PASSING, "the reply broke off before its end")
+        text, reasoning = self._mend("".join(self.text)), self._mend("".join(self.reasoning))
+        if self._endless:
+            message = Assistant(text=clip(text, ENDLESS_KEPT))
+            return Completion(message=message, reasoning=clip(reasoning, ENDLESS_KEPT), ending=Ending.CUT)
+        if (data := self.opaque()) and self._ill_formed:
+            data = json.loads(self._mend(json.dumps(data, ensure_ascii=False)))
+        calls = tuple(self._finished(call) for call in self.calls)
+        message = Assistant(text=text, calls=calls, opaque=Opaque(provider=origin, data=data) if data else None)
+        return Completion(message=message, reasoning=reasoning, ending=self.ending, tokens=self.tokens())
+
+    def _finished(self, call: Call) -> ToolCall:
+        arguments = "".join(call.arguments)
+        if self.ending is Ending.COMPLETE and not arguments.strip():
+            arguments = "{}"
+        return ToolCall(id=self._mend(call.id), name=self._mend(call.name), arguments=self._mend(arguments))
+
+    def _mend(self, text: str) -> str:
+        """Join the surrogate pairs that were split between events, and replace those that stay alone."""
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if self._ill_formed else text
+
+
+def arguments_text(arguments: Any) -> str:
+    """Some servers send a call's arguments as an object, not as its JSON."""
+    return arguments or "" if isinstance(arguments, str | None) else json.dumps(arguments, ensure_ascii=False)
+
+
+def count(usage: Any, *path: str) -> int | None:
+    """The number at a path in a usage report, which may hold anything."""
+    for key in path:
+        usage = usage.get(key) if isinstance(usage, dict) else None
+    return int(usage) if isinstance(usage, int | float) and abs(usage) < MAX_COUNT else None
+
+
+def openai_tokens(usage: dict[str, Any], prompt: str, completion: str) -> Tokens | None:
+    """Usage as both of OpenAI's formats give it, under their own names for input and output."""
+    sent, received, details = count(usage, prompt), count(usage, completion), f"{prompt}_details"
+    if sent is None or received is None:
+        return None
+    return Tokens(
+        input=sent,
+        # Gemini and xAI count reasoning in the total alone.
+        output=max(received, (count(usage, "total_tokens") or 0) - sent),
+        cache_read=count(usage, details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens") or 0,
+        cache_write=count(usage, details, "cache_write_tokens") or 0,
+    )

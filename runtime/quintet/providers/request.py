@@ -1,0 +1,187 @@
+"""A request's body: the part of writing that is the same for every wire format."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from attrs import evolve, frozen
+
+from quintet_actors.provider.port import Prompt
+from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall
+from quintet_actors.text import well_formed
+
+from .presets import Dialect
+from .reply import Reply
+
+Json = dict[str, Any]
+
+# Several providers refuse a message with no content.
+NO_REPLY, NO_TEXT = "(no reply)", "(empty)"
+IMAGE_LEFT_OUT = "\n[An image is left out here, since this model cannot be shown it.]"
+# The distinct system prompts and tool lists that runs can share at one time.
+MAX_SHARED = 256
+
+_encoder = msgspec.json.Encoder(enc_hook=dict)
+_object = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_TOOL_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+
+
+@frozen(kw_only=True)
+class Options:
+    """All that shapes a request besides the prompt."""
+
+    model: str
+    origin: str  # marks the opaque fields that this model made
+    dialect: Dialect
+    effort: str | None = None
+    extra_body: Mapping[str, Any] | None = None
+
+    def limit(self, prompt: Prompt) -> int:
+        return min(prompt.max_output, self.dialect.output_limit or prompt.max_output)
+
+
+@frozen(kw_only=True)
+class Format:
+    history_field: str
+    fields: Callable[[Prompt, Options], Json]  # all but the history
+    # The wire form of new messages. The results of one reply always come in one batch.
+    messages: Callable[[Sequence[Message], Options], Iterator[Json]]
+    opening: Callable[[Prompt], list[Json]] = lambda _: []  # what the history starts with
+    mark: Callable[[list[bytes], Prompt, Options], list[bytes]] = lambda history, _, __: history
+    reply: type[Reply]
+
+
+class Body:
+    """Builds one connection's requests, encoding each message once."""
+
+    __slots__ = ("_count", "_format", "_head", "_history", "_key", "_stripped")
+
+    def __init__(self, format: Format) -> None:
+        self._format = format
+        self._key: object = None
+        self._head: list[bytes] = []
+        self._history: list[bytes] = []
+        self._count = 0
+        self._stripped = (0, 0)  # an epoch, and how many of its messages go without images and opaque fields
+
+    def pieces(self, prompt: Prompt, options: Options) -> list[bytes]:
+        if (key := (prompt.epoch, prompt.max_output, options)) != self._key or len(prompt.messages) < self._count:
+            self._key, self._head, self._history, self._count = key, self._encode_head(prompt, options), [], 0
+        stripped = self._stripped[1] if self._stripped[0] == prompt.epoch else 0
+        news = enumerate(prompt.messages[self._count :], self._count)
+        fitted = [_fitted(message, options, strip=index < stripped) for index, message in news]
+        if batch := encode(list(self._format.messages(fitted, options)))[1:-1]:
+            self._history.append(b"," + batch if self._history or self._head[-1] else batch)
+        self._count = len(prompt.messages)
+        return [*self._head, *self._format.mark(self._history, prompt, options), b"]}"]
+
+    def strip(self, prompt: Prompt) -> bool:
+        """Send these messages without images and opaque fields from now on. False if that is so already."""
+        before, self._stripped, self._key = self._stripped, (prompt.epoch, len(prompt.messages)), None
+        return before != self._stripped
+
+    def _encode_head(self, prompt: Prompt, options: Options) -> list[bytes]:
+        format, extra = self._format, options.extra_body or {}
+        fields = _merged(format.fields(prompt, options), extra)
+        fields.pop(format.history_field, None)
+        head = b'%b,"%b":[' % (encode(fields)[:-1], format.history_field.encode())
+        return [_shared(head), _shared(encode(format.opening(prompt))[1:-1])]
+
+
+@lru_cache(MAX_SHARED)
+def _shared(encoded: bytes) -> bytes:
+    return encoded
+
+
+def _merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Json:
+    """The user's fields over ours, table by table. None removes a field, and their tools join ours."""
+    merged = dict(ours)
+    for key, value in theirs.items():
+        if isinstance(value, Mapping) and isinstance(ours.get(key), Mapping):
+            merged[key] = _merged(ours[key], value)
+        elif key == "tools" and isinstance(value, list):
+            merged[key] = [*ours[key], *value] if key in ours else None
+        else:
+            merged[key] = value
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return _encoder.encode(value)
+    except UnicodeEncodeError:
+        return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain)).encode()
+
+
+def _plain(value: Any) -> Any:
+    return json.loads(bytes(value)) if isinstance(value, msgspec.Raw) else dict(value)
+
+
+def _fitted(message: Message, options: Options, *, strip: bool) -> Message:
+    """The message without what this model must not be sent."""
+    if isinstance(message, Assistant):
+        foreign = message.opaque and (strip or message.opaque.provider != options.origin)
+        return evolve(message, opaque=None) if foreign else message
+    if message.images and (strip or not options.dialect.images):
+        return evolve(message, text=message.text + IMAGE_LEFT_OUT, images=())
+    return message if message.images or message.text.strip() else evolve(message, text=NO_TEXT)
+
+
+def wire_id(id: str, options: Options) -> str:
+    """The id itself, unless another provider made it and this one would refuse it."""
+    if re.fullmatch(options.dialect.call_id, id):
+        return id
+    return sha256(id.encode(errors="replace")).hexdigest()[:9]
+
+
+def wire_name(call: ToolCall) -> str:
+    """A model can call a name that no tool has, and that its own provider then refuses to read back."""
+    return _TOOL_NAME.sub("_", call.name)[:64] or "_"
+
+
+def wire_arguments(call: ToolCall) -> str:
+    """Broken arguments go back as none, since providers refuse them. The call's result says what was wrong."""
+    return call.arguments if is_object(call.arguments) else "{}"
+
+
+def is_object(text: str) -> bool:
+    try:
+        _object.decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def weave(message: Assistant) -> Iterator[tuple[str | ToolCall | None, Json]]:
+    """A reply's text, calls and opaque items, in the order in which they came.
+
+    The opaque data is a list. In it {"slot": "call"} stands for the next call, and {"slot": "text", "size": N} for
+    the next N characters; either may have "fields" of its own. Anything else is an item, and is paired with None.
+    """
+    layout: list[Json] = message.opaque.data if message.opaque else []
+    text, calls = message.text, iter(message.calls)
+    slots_left = sum(item.get("slot") == "text" for item in layout)
+    for item in layout:
+        if item.get("slot") == "text":
+            slots_left -= 1
+            size = item["size"] if slots_left else len(text)
+            piece, text = text[:size], text[size:]
+            if piece.strip():
+                yield piece, item.get("fields", {})
+        elif item.get("slot") != "call":
+            yield None, item
+        elif call := next(calls, None):
+            yield call, item.get("fields", {})
+    if text.strip():
+        yield text, {}
+    yield from ((call, {}) for call in calls)
+    if not message.calls and not message.text.strip():
+        yield NO_REPLY, {}

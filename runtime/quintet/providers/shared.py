@@ -1,0 +1,55 @@
+"""Work that thousands of runs ask for at once and that should be done once."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
+from typing import Generic, ParamSpec, Protocol, TypeVar
+from weakref import WeakValueDictionary
+
+import trio
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+# A host whose tenants each bring a key meets ever more models. Those not asked for longest are forgotten.
+MAX_REMEMBERED = 4096
+# Imports and certificates are bound by the CPU, so more threads would gain nothing.
+MAX_THREADS = 2
+
+
+class KeyValues(Protocol):
+    """The store's corner for small values. Both methods raise StoreError."""
+
+    async def get(self, key: str) -> bytes | None: ...
+
+    async def put(self, key: str, value: bytes) -> None: ...
+
+
+class Memo(Generic[T]):
+    """Values by key. Callers that miss together share one making; if its caller is cancelled, the next takes over."""
+
+    def __init__(self) -> None:
+        self.values: dict[Hashable, T] = {}
+        self._making: WeakValueDictionary[Hashable, trio.Lock] = WeakValueDictionary()
+
+    async def get(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
+        if key not in self.values:
+            async with self._making.setdefault(key, trio.Lock()):
+                if key not in self.values:
+                    self.put(key, await make())
+        self.values[key] = value = self.values.pop(key)
+        return value
+
+    def put(self, key: Hashable, value: T) -> None:
+        self.values[key] = value
+        if len(self.values) > MAX_REMEMBERED:
+            del self.values[next(iter(self.values))]
+
+
+_threads = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("provider threads")
+
+
+async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run work that has no effect but its result, so that cancelling need not wait for it."""
+    if (limiter := _threads.get(None)) is None:
+        _threads.set(limiter := trio.CapacityLimiter(MAX_THREADS))
+    return await trio.to_thread.run_sync(partial(function, *args, **kwargs), limiter=limiter, abandon_on_cancel=True)

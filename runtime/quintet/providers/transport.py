@@ -1,0 +1,229 @@
+"""One kept-alive HTTP connection, with the proxy and the certificates that the environment names."""
+
+import ssl
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from importlib.util import find_spec
+from ipaddress import ip_address
+from typing import Any, Self, cast
+from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
+
+import httpcore2
+import trio
+from attrs import frozen
+
+from quintet_actors.errors import ConfigError, describe
+
+from .endpoint import Endpoint, split_url
+from .faults import Fault, Kind
+
+# With the retries of a first contact, an address that drops packets is reported within ten seconds.
+CONNECT_SECONDS = 7.0
+# Routers forget an idle connection without a word, and a request sent on it would wait out the whole silence limit.
+KEEP_ALIVE_SECONDS = 55.0
+
+BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError, httpcore2.NetworkError, httpcore2.ProtocolError)
+
+
+@frozen
+class Route:
+    endpoint: Endpoint
+    tls: ssl.SSLContext | None
+    proxy: httpcore2.Proxy | None
+
+    def url(self, target: str) -> httpcore2.URL:
+        return httpcore2.URL(
+            scheme=self.endpoint.scheme, host=self.endpoint.host, port=self.endpoint.port, target=target
+        )
+
+
+def load_certificates() -> ssl.SSLContext:
+    """Blocks, and takes a megabyte: call it in a thread, and share the result."""
+    try:
+        return httpcore2.default_ssl_context()
+    except OSError as error:
+        raise ConfigError(f"The certificates named by SSL_CERT_FILE cannot be loaded: {error}.") from None
+
+
+def find_route(endpoint: Endpoint, certificates: Callable[[], ssl.SSLContext]) -> Route:
+    """Blocks, since some systems keep their proxy settings on disk."""
+    proxies = getproxies()
+    address = proxies.get(endpoint.scheme) or proxies.get("all")
+    tls = certificates() if endpoint.scheme == "https" else None
+    authority = f"{endpoint.host}:{endpoint.port}" if endpoint.port else endpoint.host
+    if not address or _is_loopback(endpoint.host) or proxy_bypass(authority):
+        return Route(endpoint, tls, None)
+    address = address if "://" in address else f"http://{address}"
+    url, host = split_url(address, "proxy URL in the environment", ("http", "https", "socks5", "socks5h"))
+    if url.scheme.startswith("socks") and not find_spec("socksio"):
+        raise ConfigError("The environment names a SOCKS proxy, which needs a package: pip install socksio")
+    proxy = httpcore2.Proxy(
+        httpcore2.URL(scheme=url.scheme, host=host, port=url.port, target="/"),
+        auth=(unquote(url.username).encode(), unquote(url.password or "").encode()) if url.username else None,
+        ssl_context=certificates() if url.scheme == "https" else None,
+    )
+    return Route(endpoint, tls, proxy)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Link(httpcore2.AsyncNetworkBackend):
+    """Makes one request at a time, and lends httpcore2 its socket so that a reader can act between socket reads."""
+
+    def __init__(self, route: Route) -> None:
+        self.before_read: Callable[[], Awaitable[None]] | None = None
+        self.last_read = 0  # in bytes
+        self._route = route
+        self._http: httpcore2.AsyncConnectionInterface | None = None
+        self._socket: trio.SocketStream | None = None
+
+    async def send(self, url: httpcore2.URL, body: list[bytes] | None = None) -> httpcore2.Response:
+        """POST the joined body, or GET without one. Then either read and close the response, or call `drop`."""
+        if self._http and self._http.is_available() and not self._http.has_expired():
+            try:
+                return await self._http.handle_async_request(self._request(url, body))
+            except (*BROKEN, httpcore2.ConnectionNotAvailable):
+                pass  # The server had closed the idle connection, which is no fault.
+        self.drop()
+        route = self._route
+        self._http = httpcore2.AsyncConnectionPool(
+            ssl_context=route.tls, proxy=route.proxy, keepalive_expiry=KEEP_ALIVE_SECONDS, network_backend=self
+        ).create_connection(url.origin)
+        try:
+            return await self._http.handle_async_request(self._request(url, body))
+        except httpcore2.ProxyError as error:
+            raise Fault(Kind.UNREACHABLE, f"the proxy said {error}") from None
+
+    def drop(self) -> None:
+        """Close the connection at once. The next request opens another."""
+        if self._socket:
+            self._socket.socket.close()
+        self._socket = self._http = None
+
+    def _request(self, url: httpcore2.URL, body: list[bytes] | None) -> httpcore2.Request:
+        headers = self._route.endpoint.headers
+        if body is None:
+            return httpcore2.Request(b"GET", url, headers=headers)
+        length = (b"content-length", b"%d" % sum(map(len, body)))
+        return httpcore2.Request(b"POST", url, headers=(*headers, length), content=_Body(body))
+
+    async def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore2.AsyncNetworkStream:
+        through = "its proxy cannot be reached: " if self._route.proxy else ""
+        try:
+            with trio.fail_after(CONNECT_SECONDS):
+                self._socket = await trio.open_tcp_stream(host, port)
+        except trio.TooSlowError:
+            raise Fault(Kind.UNREACHABLE, f"{through}no answer in {CONNECT_SECONDS:g} seconds") from None
+        except OSError as error:
+            raise Fault(Kind.UNREACHABLE, through + cause_of(error)) from None
+        return _Channel(_Watched(self._socket, self))
+
+
+def cause_of(error: BaseException) -> str:
+    while inner := error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__:
+        error = inner
+    words = getattr(error, "strerror", None) or str(error) or describe(error)
+    return words.rpartition(": ")[2] if isinstance(error, ConnectionError) else words
+
+
+class _Body:
+    """Joins the pieces only as they are sent, so that a run that waits holds no second copy of its history."""
+
+    def __init__(self, pieces: list[bytes]) -> None:
+        self._pieces = pieces
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if not self._pieces:
+            raise StopAsyncIteration
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
+
+
+class _Watched(trio.abc.Stream):
+    """The socket, beneath any TLS: one read from it may hold many records, and each record many events."""
+
+    def __init__(self, socket: trio.SocketStream, link: Link) -> None:
+        self._socket, self._link = socket, link
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        if self._link.before_read:
+            await self._link.before_read()
+        data = await self._socket.receive_some(max_bytes)
+        self._link.last_read = len(data)
+        return data
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        await self._socket.send_all(data)
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await self._socket.wait_send_all_might_not_block()
+
+    async def aclose(self) -> None:
+        self._socket.socket.close()
+
+
+class _Channel(httpcore2.AsyncNetworkStream):
+    """A Trio stream for httpcore2. Writes wait for the next read, so that headers and body leave in one send."""
+
+    def __init__(self, stream: trio.abc.Stream) -> None:
+        self._stream = stream
+        self._unsent: list[bytes] = []
+
+    async def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        self._unsent.append(buffer)
+
+    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        if self._unsent:
+            await self._flush()
+        return bytes(await self._stream.receive_some(max_bytes))
+
+    async def _flush(self) -> None:
+        data, self._unsent = b"".join(self._unsent), []
+        # A server may refuse a large request and close before it has all of it. Its answer is still worth reading.
+        with suppress(trio.BrokenResourceError):
+            await self._stream.send_all(data)
+
+    async def aclose(self) -> None:
+        stream = self._stream
+        while isinstance(stream, trio.SSLStream):
+            stream = stream.transport_stream
+        await stream.aclose()
+
+    async def start_tls(
+        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
+    ) -> httpcore2.AsyncNetworkStream:
+        stream = trio.SSLStream(self._stream, ssl_context, server_hostname=server_hostname, https_compatible=True)
+        try:
+            with trio.fail_after(CONNECT_SECONDS):
+                await stream.do_handshake()
+        except (trio.BrokenResourceError, trio.TooSlowError) as error:
+            if isinstance(error.__cause__, ssl.SSLCertVerificationError):
+                advice = "To trust a private CA, set SSL_CERT_FILE"
+                raise Fault(Kind.REFUSED, f"bad certificate: {error.__cause__.verify_message}. {advice}") from None
+            raise Fault(Kind.UNREACHABLE, f"the TLS handshake failed: {cause_of(error)}") from None
+        return _Channel(stream)
+
+
+async def read_body(response: httpcore2.Response, limit: int) -> bytes:
+    """The body, or its first `limit` bytes or so."""
+    body = bytearray()
+    async with chunks_of(response) as chunks:
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > limit:
+                break
+    await response.aclose()
+    return bytes(body)
+
+
+def chunks_of(response: httpcore2.Response) -> "aclosing[AsyncGenerator[bytes]]":
+    return aclosing(aiter(cast("Any", response.stream)))
