@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path, PurePath
 
 import platformdirs
@@ -10,13 +11,21 @@ from attrs import frozen
 from quintet_actors.state.transcript import User
 from quintet_actors.text import well_formed
 
-from .files import Readable, Unusable, encoding_warnings, in_thread, read_text, resolve_inside, spellings
+from ..workspace.git import repository_top
+from ..workspace.worker import in_thread
+from .files import (
+    FOREIGN_FOLDERS,
+    INSTRUCTION_NAMES,
+    Readable,
+    Unusable,
+    encoding_warnings,
+    read_text,
+    resolve_inside,
+    spellings,
+)
 
-NAMES = ("AGENTS.md", "CLAUDE.md")
 # About 8,000 tokens, a quarter of the smallest window that is assumed.
 MAX_FILE_BYTES = 32 * 1024
-# Instructions that ship inside a dependency are its authors', not the user's.
-FOREIGN_FOLDERS = frozenset({".git", "node_modules", "site-packages"})
 
 
 @frozen(kw_only=True)
@@ -29,29 +38,29 @@ class InstructionBundle:
 
 async def load_instructions(root: Path | None, readable: Readable) -> InstructionBundle:
     """The user's instructions, then those from the repository's root down to the workspace."""
-    return await in_thread(_load, root, readable)
+    return await in_thread(partial(_load, root, readable))
 
 
 async def nested_instructions(root: Path, path: str, kept: Collection[str], readable: Readable) -> list[User]:
     """Notes for the folders below the root on the way to `path`, except those whose key is in `kept`."""
-    return await in_thread(_nested, root, path, frozenset(kept), readable)
+    return await in_thread(partial(_nested, root, path, frozenset(kept), readable))
 
 
 def _load(root: Path | None, readable: Readable) -> InstructionBundle:
-    own = spellings(platformdirs.user_config_path("quintet"), NAMES[0])
+    own = spellings(platformdirs.user_config_path("quintet"), INSTRUCTION_NAMES[0])
     bundles = [_first(own, None, readable)]
     if root is not None:
         root = root.resolve()
         for folder in _from_repository_root(root):
-            bundles.append(_first([path for name in NAMES for path in spellings(folder, name)], root, readable))
+            paths = [path for name in INSTRUCTION_NAMES for path in spellings(folder, name)]
+            bundles.append(_first(paths, root, readable))
     text = "\n\n".join(bundle.text for bundle in bundles if bundle.text)
     return InstructionBundle(text=text, warnings=tuple(warning for bundle in bundles for warning in bundle.warnings))
 
 
 def _from_repository_root(root: Path) -> list[Path]:
-    chain = [root, *root.parents]
-    top = next((index for index, folder in enumerate(chain) if os.path.lexists(folder / ".git")), 0)
-    return chain[top::-1]
+    top = repository_top(root) or root
+    return [folder for folder in (*reversed(root.parents), root) if folder.is_relative_to(top)]
 
 
 def _nested(root: Path, path: str, kept: Collection[str], readable: Readable) -> list[User]:
@@ -59,7 +68,7 @@ def _nested(root: Path, path: str, kept: Collection[str], readable: Readable) ->
     for folder in _folders_to(root, path):
         if (key := well_formed(f"instructions:{folder}")) not in kept:
             # Only the exact names count here: docs/agents.md is a page of documentation.
-            paths = [root / folder / name for name in NAMES]
+            paths = [root / folder / name for name in INSTRUCTION_NAMES]
             bundle = _first(filter(os.path.lexists, paths), root, readable)
             if text := bundle.text or "\n".join(bundle.warnings):
                 notes.append(User(text=well_formed(f"For files under {folder}/:\n\n{text}"), keep=key))

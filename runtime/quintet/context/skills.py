@@ -10,7 +10,8 @@ from attrs import frozen
 
 from quintet_actors.text import well_formed
 
-from .files import Readable, Unusable, encoding_warnings, in_thread, read_text, resolve_inside, spellings
+from ..workspace.worker import in_thread
+from .files import Readable, Unusable, encoding_warnings, read_text, resolve_inside, spellings
 
 WORKSPACE_PLACES = (".agents/skills", ".claude/skills")
 HOME_PLACE = "~/.agents/skills"
@@ -61,7 +62,7 @@ class Skills:
 
 async def load_skills(root: Path | None, readable: Readable = bool) -> Skills:
     """The workspace's skills, then the user's. Of two with one name the first counts."""
-    return await in_thread(_load, root and root.resolve(), readable)
+    return await in_thread(lambda: _load(root and root.resolve(), readable))
 
 
 def _load(root: Path | None, readable: Readable) -> Skills:

@@ -15,7 +15,6 @@ from quintet_actors.errors import ConfigError
 from quintet_actors.ports import Notify
 from quintet_actors.tool.port import Tool
 
-from ..context.files import in_thread
 from ..workspace.processes import Processes
 
 # No dot, which ends the server's part of a rule, and no double underscore, which ends its part of a tool's name.
@@ -115,8 +114,8 @@ async def start_mcp(
     """
     if not servers:
         return []
-    client = await in_thread(importlib.import_module, f"{__package__}.mcp_client")
+    client = await processes.in_thread(lambda: importlib.import_module(".mcp_client", __package__), abandon=True)
     links = [client.Link(name, _expanded(server, str(root or "")), notify) for name, server in servers.items()]
     for link in links:
-        nursery.start_soon(link.serve, processes)
+        nursery.start_soon(link.serve, root, processes)
     return sorted([tool for link in links for tool in await link.tools()], key=lambda tool: tool.spec.name)

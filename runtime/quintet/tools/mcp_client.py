@@ -4,6 +4,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import httpcore2  # noqa: F401  (httpx2 would import it on the Trio thread)
@@ -19,8 +20,8 @@ from quintet_actors.ports import Notify
 from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Tool, ToolOutput
 
-from ..context.files import in_thread
 from ..workspace.processes import Output, Processes
+from ..workspace.worker import in_thread
 from .mcp import McpServer
 from .mcp_stdio import open_stdio
 from .mcp_values import as_output, as_tool
@@ -50,12 +51,13 @@ class Link:
         await self._settled.wait()
         return self._tools
 
-    async def serve(self, processes: Processes) -> None:
+    async def serve(self, root: Path | None, processes: Processes) -> None:
         """Keep the connection until it breaks or this is cancelled. Raises nothing else."""
         cause = f"it did not answer within {self._server.start_timeout:g} seconds"
         try:
             with trio.move_on_after(self._server.start_timeout) as starting:
-                async with Client(self._transport(processes), cache=None, validate_tool_results=False) as client:
+                transport = self._transport(root, processes)
+                async with Client(transport, cache=None, validate_tool_results=False) as client:
                     self._tools = [self._tool(listed) for listed in await _list_tools(client)]
                     self._client, starting.deadline, cause = client, float("inf"), "the connection closed"
                     self._settled.set()
@@ -74,9 +76,9 @@ class Link:
         message = f"The MCP server {self._name} {what} ({cause}), so the run goes on without its tools."
         await self._notify(f"{message} It said: {said}" if said else message)
 
-    def _transport(self, processes: Processes) -> Any:
+    def _transport(self, root: Path | None, processes: Processes) -> Any:
         url = self._server.url
-        return _open_http(url, self._server) if url else open_stdio(self._server, processes, self._errors)
+        return _open_http(url, self._server) if url else open_stdio(self._server, root, processes, self._errors)
 
     def _tool(self, listed: mcp_types.Tool) -> Tool:
         return as_tool(self._name, listed, partial(self._call, listed.name), self._server.timeout)

@@ -6,6 +6,7 @@ The SDK's version leaves a server's children running when the server itself exit
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from subprocess import Popen
 from typing import IO, Any
 
@@ -17,11 +18,23 @@ from mcp_types import jsonrpc_message_adapter
 
 from quintet_actors.errors import ToolError
 
+from ..security.environment import passes_through
 from ..workspace.processes import DRAIN_SECONDS, Output, Processes, _drain
 from .mcp import McpServer
 
 # What a program needs to start, and nothing that could hold a key.
-INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER")
+INHERITED = (
+    "HOME",
+    "LANG",
+    "LC_ALL",
+    "LOGNAME",
+    "SHELL",
+    "TMPDIR",
+    "TZ",
+    "USER",
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+)
 # Room for a few screenshots in one result.
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 # How long a server has to leave by itself once its input ends, before it is signalled.
@@ -29,10 +42,11 @@ EXIT_SECONDS = 0.3
 
 
 @asynccontextmanager
-async def open_stdio(server: McpServer, processes: Processes, errors: Output) -> AsyncIterator[tuple[Any, Any]]:
+async def open_stdio(
+    server: McpServer, root: Path | None, processes: Processes, errors: Output
+) -> AsyncIterator[tuple[Any, Any]]:
     """Run a server and give the SDK's two streams. However this is left, the server's whole tree has ended."""
-    env = {name: os.environ[name] for name in INHERITED if name in os.environ} | dict(server.env)
-    cwd = server.cwd or (env["HOME"] if os.path.isdir(env.get("HOME", "")) else "/")  # noqa: ASYNC240
+    cwd, env = await processes.in_thread(lambda: _surroundings(server, root))
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
     with to_client, incoming, outgoing, from_client:
@@ -50,6 +64,16 @@ async def open_stdio(server: McpServer, processes: Processes, errors: Output) ->
             finally:
                 with trio.move_on_after(EXIT_SECONDS, shield=True):
                     await processes.in_thread(child.wait, abandon=True)
+
+
+def _surroundings(server: McpServer, root: Path | None) -> tuple[str, dict[str, str]]:
+    """A server has no sandbox, so neither its folder nor its PATH is one that the model can write to, unless named."""
+    env = {name: os.environ[name] for name in INHERITED if name in os.environ}
+    folders = filter(os.path.isabs, os.get_exec_path())
+    env["PATH"] = os.pathsep.join(folder for folder in folders if not (root and passes_through(Path(folder), root)))
+    home = Path(env.get("HOME") or "/")
+    safe = home.is_dir() and not (root and passes_through(home, root))
+    return server.cwd or str(home if safe else "/"), env | dict(server.env)
 
 
 async def _close_on_exit(child: "Popen[bytes]", processes: Processes, messages: MemoryObjectSendStream[Any]) -> None:

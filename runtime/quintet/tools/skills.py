@@ -11,8 +11,9 @@ from quintet_actors.text import well_formed
 from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Effect
 
-from ..context.files import Readable, Unusable, in_thread, read_text, resolve_inside
+from ..context.files import Readable, Unusable, read_text, resolve_inside
 from ..context.skills import MAX_SKILL_BYTES, Skill, Skills
+from ..workspace.worker import in_thread
 from .define import define
 
 # Enough to show what a skill brings; its instructions name the files that matter.
@@ -27,10 +28,10 @@ async def load_skill(name: str, file: str | None = None, *, context: ToolContext
         known = ", ".join(skill.name for skill in skills.all if skill.listed) or "none"
         raise ToolError(f"There is no skill named {name!r}. The skills are: {known}.")
     if file:
-        return await in_thread(_read, skill, file)
+        return await in_thread(lambda: _read(skill, file))
     if (key := f"skill:{skill.name}") in context.kept:
         return f"The skill {skill.name} is loaded already; its instructions are above."
-    context.notes.append(User(text=await in_thread(_note, skill), keep=key))
+    context.notes.append(User(text=await in_thread(lambda: _note(skill)), keep=key))
     context.events.append(SkillActivated(name=skill.name))
     return f"Loaded the skill {skill.name}; its instructions follow."
 

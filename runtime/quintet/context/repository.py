@@ -1,0 +1,95 @@
+"""What the model is told about the repository before its first turn."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import trio
+from attrs import frozen
+
+from quintet_actors.errors import WorkspaceError
+
+from ..providers.estimate import count_text
+from ..workspace.git import find_git
+from ..workspace.processes import Processes
+from ..workspace.worker import in_thread
+from . import overview
+from .files import Readable
+from .retrieval import Hit, Survey, printable
+
+# For the search and for git. With the ranking after them, a large repository delays a run by under a second.
+SECONDS = 0.6
+# A small workspace takes milliseconds, so only a stall is cut short, and a busy machine changes nothing.
+STALL_SECONDS = 5
+HIT_FILES, HIT_LINES = 8, 2
+# In tokens.
+CAPS = {"summary": 400, "changed": 300, "entry_points": 200, "hits": 600}
+_MARK_TOKENS = 10  # kept free for the line that says what was left out
+
+
+@frozen(kw_only=True)
+class RepositoryBundle:
+    summary: Sequence[str] = ()
+    changed: Sequence[str] = ()
+    entry_points: Sequence[str] = ()
+    hits: Sequence[Hit] = ()
+    parts: Sequence[tuple[str, str]] = ()  # title and text, the most important first, each within its cap
+    warnings: tuple[str, ...] = ()
+
+
+async def load_repository(root: Path, query: str, processes: Processes, readable: Readable) -> RepositoryBundle:
+    """Survey the workspace for a task. What cannot be learned in time is left out."""
+    survey = await Survey.begin(root, query)
+    seconds = STALL_SECONDS if survey.small else SECONDS
+    changed, warnings = ["Not known: git status took too long."], []
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(survey.finish, processes, seconds)
+        try:
+            with trio.move_on_after(seconds):
+                changed = await _changed(root, processes)
+        except WorkspaceError as error:
+            changed = []
+            warnings.append(printable(f"The model was not told which files have changed: {error}"))
+    return await in_thread(lambda: _bundle(survey, changed, readable, tuple(warnings)))
+
+
+async def _changed(root: Path, processes: Processes) -> list[str]:
+    """Git's short status, with changes to tracked files first."""
+    if not (git := await find_git(processes, root)):
+        return []
+    entries = await git.fields("status", "--porcelain", "--no-renames", "--untracked-files=all", "--", ".")
+    return [entry[:3] + entry[3:].removeprefix(git.prefix) for entry in entries]
+
+
+def _bundle(survey: Survey, changed: list[str], readable: Readable, warnings: tuple[str, ...]) -> RepositoryBundle:
+    summary = overview.summary(survey.files, survey.listed, readable)
+    changed = [entry for entry in changed if readable(entry[3:])]
+    entry_points = overview.entry_points(survey.root, survey.files, readable)
+    hits = survey.hits(readable, HIT_FILES, HIT_LINES)
+    parts = (
+        ("Files", capped(summary, CAPS["summary"])),
+        ("Uncommitted changes (git status)", capped(changed, CAPS["changed"])),
+        ("Entry points", capped(entry_points, CAPS["entry_points"])),
+        ("Possibly relevant (path:line [file hash])", capped(list(map(str, hits)), CAPS["hits"])),
+    )
+    return RepositoryBundle(
+        summary=summary,
+        changed=changed,
+        entry_points=entry_points,
+        hits=hits,
+        parts=[part for part in parts if part[1]],
+        warnings=warnings,
+    )
+
+
+def capped(lines: Sequence[str], tokens: int) -> str:
+    """The first lines that fit, and a mark for the rest. No one line takes more than half."""
+    kept, left = [], tokens - _MARK_TOKENS
+    for index, line in enumerate(lines):
+        line = printable(line[: 8 * tokens])
+        while (cost := count_text(line) + 1) > tokens // 2:
+            line = line[: len(line) * 3 // 4] + "..."
+        if (left := left - cost) < 0:
+            kept.append(f"[... {len(lines) - index:,} more ...]")
+            break
+        kept.append(line)
+    return "\n".join(filter(None, kept))

@@ -1,0 +1,208 @@
+"""Finding the files and lines that a task is about, by a deadline. There is no index to build or to go stale."""
+
+import hashlib
+import heapq
+import os
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice, takewhile
+from pathlib import Path
+
+import trio
+from attrs import define, field, frozen
+
+from ..security.environment import find_program
+from ..workspace.disk import open_file
+from ..workspace.processes import Output, Processes
+from ..workspace.rules import MAX_IGNORE_BYTES, Rules, Scope
+from ..workspace.worker import in_thread
+from . import ranking
+from .files import FOREIGN_FOLDERS, INSTRUCTION_NAMES, Readable
+
+# Up to this many files are read sooner than ripgrep starts and ends.
+FEW_FILES = 200
+# Larger files are data, or generated.
+MAX_FILE_BYTES = 1 << 20
+# How much of ripgrep's output is taken for each second allowed, so that counting it takes a fraction of that time.
+MATCH_BYTES_A_SECOND = 1 << 20
+# The best files by their counts are read, and ranked again by what they define.
+CANDIDATES = 40
+# A file that scores less than this share of the best is noise.
+MIN_SHARE = 0.3
+MAX_LINE = 160
+
+_RIPGREP = (
+    *("--no-config", "--hidden", "--no-require-git", "--no-messages", f"--max-filesize={MAX_FILE_BYTES}"),
+    *("--heading", "--null", "--no-line-number", "--only-matching", "--ignore-case", "--fixed-strings"),
+    *(f"--glob=!{name}" for name in FOREIGN_FOLDERS),
+)
+
+Counts = dict[str, dict[str, int]]  # by path, then by term
+
+
+@frozen(kw_only=True)
+class Hit:
+    path: str
+    line: int
+    hash: str  # the start of the file's SHA-256, which says what version the line is from
+    text: str
+    score: float
+
+    def __str__(self) -> str:
+        return printable(f"{self.path}:{self.line} [{self.hash}] {self.text}")
+
+
+def printable(text: str) -> str:
+    """A file's name or line cannot start a line of its own in the prompt."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+@define
+class Survey:
+    """One look at a workspace. `begin` it, `finish` it, then ask for `hits`."""
+
+    root: Path
+    terms: Mapping[str, float]
+    files: list[str]  # shallow ones first
+    _walk: Iterator[str]
+    listed: bool = False  # `files` is whole
+    searched: bool = False  # and every file was searched
+    _counts: Counts = field(factory=dict)
+
+    @classmethod
+    async def begin(cls, root: Path, query: str) -> "Survey":
+        """List just enough files to tell whether the workspace is `small`."""
+        walk = _walk(str(root))
+        return await in_thread(lambda: cls(root, ranking.terms_of(query), list(islice(walk, FEW_FILES + 1)), walk))
+
+    @property
+    def small(self) -> bool:
+        return len(self.files) <= FEW_FILES
+
+    async def finish(self, processes: Processes, seconds: float) -> None:
+        """List and search as much as the time allows."""
+        deadline = time.monotonic() + seconds
+        ripgrep = None if self.small else await in_thread(lambda: find_program("rg", self.root))
+        async with trio.open_nursery() as nursery:
+            if ripgrep:
+                nursery.start_soon(self._ripgrep, ripgrep, processes, seconds)
+            await in_thread(lambda: self._list(deadline))
+        if not ripgrep:
+            await in_thread(lambda: self._scan(deadline))
+
+    def _list(self, deadline: float) -> None:
+        self.files += takewhile(lambda _: time.monotonic() < deadline, self._walk)
+        self.listed = time.monotonic() < deadline
+
+    def _scan(self, deadline: float) -> None:
+        for path in dict.fromkeys([*self._named(), *self.files]) if self.terms else ():
+            if time.monotonic() > deadline:
+                return
+            if counts := ranking.counts_in(content(self.root, path).decode(errors="replace"), self.terms):
+                self._counts[path] = counts
+        self.searched = self.listed
+
+    async def _ripgrep(self, program: str, processes: Processes, seconds: float) -> None:
+        """Names get a pass of their own, first, so that a flood of common words cannot hide them."""
+        names = [term for term, weight in self.terms.items() if weight > 1]
+        words = [term for term in self.terms if term not in names]
+        passes = [_Matches(terms, int(seconds * MATCH_BYTES_A_SECOND)) for terms in (names, words) if terms]
+        with trio.move_on_after(seconds), suppress(OSError):
+            for each in passes:
+                with each.until_full:
+                    await processes.run([program, *each.arguments], cwd=self.root, env={}, timeout=seconds, sink=each)
+            self.searched = not any(each.until_full.cancel_called for each in passes)
+        await in_thread(lambda: [each.count_into(self._counts) for each in passes])
+
+    def _named(self) -> list[str]:
+        """The files whose paths fit the terms best. They are always read, however far the search came."""
+        lowered = [path.lower() for path in self.files]
+        holders = {term: [at for at, path in enumerate(lowered) if term in path] for term in self.terms}
+        scores = Counter[int]()
+        for term, places in holders.items():
+            scores.update(dict.fromkeys(places, ranking.rarity(self.terms[term], len(places), len(lowered))))
+        return [self.files[at] for at, _ in scores.most_common(CANDIDATES // 2)]
+
+    def hits(self, readable: Readable, files: int, lines: int) -> list[Hit]:
+        """The best `lines` of each of the best `files`, best first. This blocks."""
+        weights = ranking.by_rarity(self.terms, self._counts.values(), len(self.files))
+        known = set(self.files)
+        found = (path for path in self._counts if path in known or not self.listed)
+        best = heapq.nlargest(4 * CANDIDATES, found, lambda path: ranking.file_score(weights, path, self._counts[path]))
+        candidates = [*islice(_shown(best, readable), CANDIDATES), *_shown(self._named(), readable)]
+        ranked = sorted((self._judge(weights, path) for path in set(candidates)), key=lambda each: (-each[0], each[1]))
+        good = [each for each in ranked[:files] if each[0] > MIN_SHARE * ranked[0][0]]
+        return [hit for score, path, data in good for hit in _lines(weights, path, data, score, lines)]
+
+    def _judge(self, weights: Mapping[str, float], path: str) -> tuple[float, str, bytes]:
+        text = (data := content(self.root, path)).decode(errors="replace")
+        return ranking.file_score(weights, path, ranking.counts_in(text, weights), text) if data else 0, path, data
+
+
+def content(root: Path, path: str) -> bytes:
+    """A text file's bytes. Nothing for a link, or for a file that is binary, huge or gone."""
+    with suppress(OSError), open_file(str(root), path) as file:
+        if (size := os.fstat(file.fileno()).st_size) <= MAX_FILE_BYTES and b"\0" not in (data := file.read(size)):
+            return data
+    return b""
+
+
+def _walk(root: str) -> Iterator[str]:
+    """The regular files that no .gitignore names, breadth first."""
+    rules = Rules(protect=[], skip=[])
+    waiting = deque([("", Scope.above(rules))])
+    while waiting:
+        folder, outer = waiting.popleft()
+        with suppress(OSError), os.scandir(os.path.join(root, folder)) as found:
+            entries = {entry.name: entry for entry in found}
+            if folder and ("pyvenv.cfg" in entries or os.path.basename(folder[:-1]) in FOREIGN_FOLDERS):
+                continue
+            if ".gitignore" in entries:
+                rules.ignores[folder] = os.fsdecode(content(Path(root), folder + ".gitignore")[:MAX_IGNORE_BYTES])
+            scope = outer.enter(folder, False)
+            for name, entry in sorted(entries.items()):
+                if entry.is_file(follow_symlinks=False):
+                    if scope.judge(name) is not None:
+                        yield folder + name
+                elif entry.is_dir(follow_symlinks=False) and scope.judge(name + "/") is not None:
+                    waiting.append((f"{folder}{name}/", scope))
+
+
+class _Matches(Output):
+    """One pass of ripgrep. It prints for each file its path, a NUL, a line for each match, and an empty line."""
+
+    def __init__(self, terms: Sequence[str], limit: int) -> None:
+        super().__init__()
+        self._terms, self._limit, self._printed = terms, limit, bytearray()
+        self.until_full = trio.CancelScope()
+        self.arguments = [*_RIPGREP, *(f"--regexp={term}" for term in sorted(terms, key=len, reverse=True)), "."]
+
+    def add(self, chunk: bytes) -> None:
+        self._printed += chunk
+        if len(self._printed) > self._limit:
+            self.until_full.cancel()
+
+    def count_into(self, counts: Counts) -> None:
+        for block in os.fsdecode(bytes(self._printed)).split("\n\n"):
+            path, _, matches = block.partition("\0")
+            counts.setdefault(path.removeprefix("./"), {}).update(ranking.counts_in(matches, self._terms))
+
+
+def _shown(paths: Iterable[str], readable: Readable) -> Iterator[str]:
+    """Instructions and skills reach the model by their own ways, and at their own time."""
+    for path in paths:
+        if os.path.basename(path) not in (*INSTRUCTION_NAMES, "SKILL.md") and readable(path):
+            yield path
+
+
+def _lines(weights: Mapping[str, float], path: str, data: bytes, score: float, limit: int) -> Sequence[Hit]:
+    digest = hashlib.sha256(data).hexdigest()[:8]
+    lines = [
+        " ".join(line[: 2 * MAX_LINE].split())[:MAX_LINE] for line in data.decode("utf-8-sig", "replace").split("\n")
+    ]
+    scores = [ranking.line_score(weights, line) for line in lines]
+    first, *rest = heapq.nlargest(limit, range(len(lines)), scores.__getitem__)
+    chosen = [first, *(at for at in rest if scores[at] > MIN_SHARE * scores[first])]
+    return [Hit(path=path, line=at + 1, hash=digest, text=lines[at], score=score) for at in chosen]
