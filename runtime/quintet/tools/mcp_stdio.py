@@ -19,7 +19,7 @@ from mcp_types import jsonrpc_message_adapter
 from quintet_actors.errors import ToolError
 
 from ..security.environment import passes_through
-from ..workspace.processes import DRAIN_SECONDS, Output, Processes, _drain
+from ..workspace.processes import DRAIN_SECONDS, Output, Processes, drain
 from .mcp import McpServer
 
 # What a program needs to start, and nothing that could hold a key.
@@ -50,14 +50,14 @@ async def open_stdio(
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
     with to_client, incoming, outgoing, from_client:
-        async with processes._child(server.argv, cwd, env, b"-", True, ()) as child:
+        async with processes.child(server.argv, cwd=cwd, env=env, stdin=True, split=True) as child:
             assert child.stdin
             assert child.stdout
             try:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(_write, from_client, child.stdin)
                     nursery.start_soon(_read, child.stdout, to_client)
-                    nursery.start_soon(_drain, child.stderr, errors)
+                    nursery.start_soon(drain, child.stderr, errors)
                     nursery.start_soon(_close_on_exit, child, processes, to_client)
                     yield incoming, outgoing
                     nursery.cancel_scope.cancel()
