@@ -17,6 +17,7 @@ _PIECE = rf"""[^ \t\n;&|<>()`$'"\\]+|\\[^\n]|'[^']*'|{_DOUBLE}|{_VARIABLE}|{_LON
 _PIECES = re.compile(_PIECE, re.DOTALL | re.ASCII)
 _TOKEN = re.compile(
     rf"""(?P<space>[ \t](?:[ \t]|\\\n)*+|\#[^\n]*)
+    |(?P<named_descriptor>\{{\w+\}}(?=[<>]))
     |(?P<document>\d*<<(?!<)-?[ \t]*\\?['"]?(?P<delimiter>[^\s'";&|<>()]+)['"]?)
     |(?P<redirect>&>>?|\d*(?:>>|>\||>&|<&|<>|>|<(?!<)))
     |(?P<operator>&&|\|\||\|&|[;&|\n)]|\((?!\())
@@ -27,6 +28,7 @@ _TOKEN = re.compile(
 _EXPANDS = re.compile(r"[*?]|\[[^[]*\]|\{[^{]*(?:,|\.\.)|(?:^|[=:])~")
 _ASSIGNS = re.compile(r"[A-Za-z_]\w*\+?=", re.ASCII)
 _KEYWORDS = frozenset({"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "!", "{", "}", "time"})
+_EVALUATES_SUBSCRIPTS = frozenset({"[", "[[", "test", "printf", "read", "let", "declare", "typeset", "unset", "wait"})
 _OPAQUE = frozenset({"case", "coproc", "function", "select", "alias", "hash", "enable"})
 
 
@@ -75,15 +77,24 @@ def read(line: str) -> Script:
         part = parts[-1]
         if kind == "word":
             _add(part, text, redirect)
-        elif redirect or kind in ("document", "unknown") or (text == "(" and part.words):
+        elif redirect or kind in ("named_descriptor", "document", "unknown") or (text == "(" and part.words):
             understood = False
         if kind in ("operator", "unknown"):
             part.end = text
             parts.append(Part())
         redirect = text if kind == "redirect" else ""
     parts = [part for part in parts if part.words or part.redirects or part.keyword or part.end not in ("", "\n")]
-    programs = [word for part in parts for word in part.argv[:1]]
-    return Script(parts, understood and not redirect and not any(w.expands or w.text in _OPAQUE for w in programs))
+    return Script(parts, understood and not redirect and not any(map(_is_opaque, parts)))
+
+
+def _is_opaque(part: Part) -> bool:
+    """Bash may run something other than the part's first word."""
+    if not (argv := part.argv):
+        return False
+    name, texts = argv[0].text, [word.text for word in argv]
+    if name in _EVALUATES_SUBSCRIPTS:
+        return any("[" in text and ("$(" in text or "`" in text) for text in texts)
+    return argv[0].expands or "[" in name or name in _OPAQUE or (name == "for" and texts[2:3] != ["in"])
 
 
 def _tokens(line: str) -> Iterator[tuple[str, str]]:

@@ -18,8 +18,8 @@ _INHERITED = (
 )
 # Nobody is at a child's keyboard, and a background job's output is read while it runs.
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "PYTHONUNBUFFERED": "1"}
-# With these, bash would run something other than the line that was judged.
-_BENDS_BASH = re.compile(r"BASH_ENV|BASHOPTS|SHELLOPTS|CDPATH|BASH_FUNC_.*")
+# With these, bash would run other than the line that was judged, or Python keep bytecode where it can go stale.
+_NEVER = re.compile(r"BASH_ENV|BASHOPTS|SHELLOPTS|CDPATH|BASH_FUNC_.*|PYTHONPYCACHEPREFIX")
 _SECRET_NAME = re.compile(
     r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|PRIVATE_|WEBHOOK|CONNECTION_?STRING|AUTHORIZATION"
     r"|(KEYS?|TOKENS?|PASS|PWD|AUTH|COOKIES?|JWT|BEARER|HEADERS|CREDS)(?![A-Z])|(?<![A-Z])(PAT|DSN|PW|SESSION)(?![A-Z])",
@@ -40,10 +40,14 @@ def passable(environ: Mapping[str, str]) -> dict[str, str]:
 def child_environment(extra: Mapping[str, str], secrets: Sequence[str]) -> dict[str, str]:
     """The allow-listed variables of this process plus `extra`, less any that holds one of `secrets`."""
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return screened({"PATH": os.defpath, **_UNATTENDED, **inherited, **extra}, secrets)
+
+
+def screened(env: Mapping[str, str], secrets: Sequence[str]) -> dict[str, str]:
     return {
         name: value
-        for name, value in {"PATH": os.defpath, **_UNATTENDED, **inherited, **extra}.items()
-        if not _BENDS_BASH.fullmatch(name) and not any(_holds(value, secret) for secret in secrets if secret)
+        for name, value in env.items()
+        if not _NEVER.fullmatch(name) and not any(_holds(value, secret) for secret in secrets if secret)
     }
 
 

@@ -18,14 +18,14 @@ from .wrappers import readings, unfold
 
 __all__ = ["Permissions", "Rules"]
 
-MAX_FOLDERS = 64  # that the `cd`s of one line may lead to; each can double them
+MAX_FOLDERS = 16  # that the `cd`s of one line may lead to; each can double them
 MAX_THREADS = 8  # for following links, which takes microseconds on a healthy disk
 
 _ALLOWED = Ruling(verdict=Verdict.ALLOW)
 _DEVICES = re.compile(r"/dev/(null|zero|u?random|stdin|stdout|stderr|fd/\d)")
 _STARTS_NO_EDIT = frozenset({"job", "spawn_agent"})  # what they run was judged, or will be
 _COMMIT = (Word("git"), Word("commit"), Word("", expands=True))
-_threads = trio.lowlevel.RunVar[trio.CapacityLimiter]("permission threads")
+_threads = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("permission threads")
 
 
 @frozen
@@ -47,6 +47,7 @@ class Permissions:
         for verdict, texts in (Verdict.DENY, rules.deny), (Verdict.ASK, rules.ask), (Verdict.ALLOW, rules.allow):
             for rule in map(parse_rule, texts):
                 self._rules.setdefault(rule.kind, []).append((verdict, rule))
+        self.has_path_rules = "read" in self._rules or "write" in self._rules
 
     async def judge(self, tool: str, access: Access, effect: Effect, grants: Sequence[str]) -> Ruling:
         """Rule on one call. A grant answers an ask about exactly the same access, and never lifts a denial."""
@@ -115,7 +116,7 @@ class Permissions:
     # Paths
 
     def _locate(self, path: str) -> list[tuple[str | None, str]]:
-        """A path as it is written and then as its links resolve: relative to the workspace (None outside), and whole."""
+        """A path as it is written and then as its links resolve: from the workspace (None outside), and whole."""
         root = os.path.realpath(self._root or "/")
         whole = os.path.join(root, os.fsdecode(path.replace("\0", "?").encode(errors="replace")))
         forms = map(Path, (os.path.normpath(whole), os.path.realpath(whole)))

@@ -38,7 +38,7 @@ def _variables(env: Mapping[str, str]) -> Mapping[str, str]:
 class Sandbox:
     """`auto` uses bubblewrap where it can run, `required` refuses to start without it, and `off` never uses it.
 
-    `readable` and `writable` grant further paths; `~` is the user's home. `env` is added to every command's environment.
+    `readable` and `writable` grant further paths; `~` is the user's home. `env` is given to every command.
     """
 
     mode: str = field(default="auto", converter=_mode)

@@ -2,9 +2,9 @@
 
 import re
 
+_KEY = r"id_(rsa|dsa|ecdsa|ed25519)[^/]*|[^/]*\.(pem|key|p8|p12|pfx|ppk|jks|keystore)"
 _NAME = re.compile(
-    r"\.env([.-].*)?|.*\.env|\.envrc|\.dev\.vars|[._]netrc|\.pgpass|\.pypirc|\.git-credentials"
-    r"|id_(rsa|dsa|ecdsa|ed25519).*|.*\.(pem|key|p8|p12|pfx|ppk|jks|keystore)",
+    rf"\.env([.-].*)?|.*\.env|\.envrc|\.dev\.vars|[._]netrc|\.pgpass|\.pypirc|\.git-credentials|{_KEY}",
     re.IGNORECASE | re.DOTALL,
 )
 _HARMLESS = re.compile(
@@ -14,7 +14,7 @@ _HARMLESS = re.compile(
 )
 SECRET_FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".kube", ".azure"})
 # The test suites of many projects read throwaway keys.
-_FIXTURES = re.compile(r"(^|/)_*(tests?|testing|test_?data|fixtures|spec)_*/", re.IGNORECASE)
+_TEST_KEY = re.compile(rf"(^|/)_*(tests?|testing|test_?data|fixtures|spec)_*/(.*/)?({_KEY})$", re.IGNORECASE)
 
 
 def is_secret(path: str) -> bool:
@@ -27,5 +27,5 @@ def is_secret_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name) and not _HARMLESS.fullmatch(name))
 
 
-def is_fixture(path: str) -> bool:
-    return bool(_FIXTURES.search(path))
+def is_test_key(path: str) -> bool:
+    return bool(_TEST_KEY.search(path))

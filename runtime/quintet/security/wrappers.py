@@ -1,6 +1,5 @@
 """The commands that may hide inside another: `env rm`, `xargs rm`, `sh -c 'rm x'`, `git -C . push`."""
 
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
@@ -8,14 +7,15 @@ from . import bash
 from .bash import Part, Script, Word
 
 MAX_NESTING = 4  # of `sh -c` within `sh -c`; honest lines have one or two
-MAX_WRAPPER_WORDS = 32  # how far behind a wrapper its command is looked for
+MAX_LEADING = 32  # words between a wrapper and its command
 
-_WRAPPERS = frozenset(
-    {"sudo", "doas", "env", "command", "builtin", "exec", "nohup", "setsid", "nice", "ionice", "timeout", "time", "-p"}
-    | {"stdbuf", "xargs", "flock", "busybox", "chroot", "strace", "taskset", "parallel", "watch", "npx", "uvx"}
+_TAKES_OPERAND = frozenset({"flock", "chroot", "timeout", "taskset"})
+_WRAPPERS = _TAKES_OPERAND | frozenset(
+    {"sudo", "doas", "env", "command", "builtin", "exec", "nohup", "setsid", "nice", "ionice", "time", "-p", "stdbuf"}
+    | {"xargs", "busybox", "strace", "parallel", "npx", "uvx", "uv", "poetry", "pipenv", "pdm", "hatch", "bundle"}
 )
+_LEADS = _WRAPPERS | {"run"}
 _RUNS_NEXT = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
-_RUNNERS = frozenset({"uv", "poetry", "pipenv", "pdm", "hatch", "conda", "bundle", "npm", "pnpm", "yarn"})
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh"})
 _ANY = Word("", expands=True)
 
@@ -40,30 +40,43 @@ def readings(part: Part) -> Iterator[Sequence[Word]]:
     yield part.words
     for program, *arguments in _commands(part):
         yield [program, *arguments]
-        name = Word(posixpath.basename(program.text))
+        name = Word(_name(program))
         yield [name, *arguments]
-        for index, word in enumerate(arguments[:MAX_WRAPPER_WORDS]):  # options, and their values, before a subcommand
-            if not word.text.startswith("-") and not (index and arguments[index - 1].text.startswith("-")):
-                break
-            yield [name, *arguments[index + 1 :]]
+        yield from ([name, *arguments[start:]] for start in range(1, _leading(arguments) + 1))
+
+
+def _leading(words: Sequence[Word]) -> int:
+    """How many words may come before a subcommand or a wrapped program: options, their values, and the like."""
+    after_option = False
+    for index, word in enumerate(words[:MAX_LEADING]):
+        is_option = word.text.startswith("-")
+        if not (is_option or after_option or word.assigns or word.text[:1].isdigit() or _name(word) in _LEADS):
+            return index
+        after_option = is_option or _name(word) in _TAKES_OPERAND
+    return min(len(words), MAX_LEADING)
 
 
 def _commands(part: Part) -> Iterator[Sequence[Word]]:
     if not (argv := part.argv):
         return
     yield argv
-    name, texts = posixpath.basename(argv[0].text), [word.text for word in argv]
-    if name in _WRAPPERS or (name in _RUNNERS and not {"run", "exec"}.isdisjoint(texts[1:2])):
-        tail = [_ANY] if name == "xargs" else []
-        yield from (argv[start:] + tail for start in range(1, min(len(argv), MAX_WRAPPER_WORDS)))
-    elif name == "find":
-        starts = [index for index, text in enumerate(texts[:-1], 1) if text in _RUNS_NEXT]
-        yield from (argv[start:] for start in starts[:MAX_WRAPPER_WORDS])
+    starts: Sequence[int] = ()
+    if _name(argv[0]) in _WRAPPERS:
+        starts = range(1, _leading(argv) + 1)
+    elif _name(argv[0]) == "find":
+        starts = [index for index, word in enumerate(argv, 1) if word.text in _RUNS_NEXT][:MAX_LEADING]
+    for start in starts:
+        if start < len(argv) and not (argv[start].expands and "$" not in argv[start].text):
+            yield argv[start:] + [_ANY] * any(_name(word) == "xargs" for word in argv[:start][:MAX_LEADING])
+
+
+def _name(word: Word) -> str:
+    return word.text.rpartition("/")[2]
 
 
 def _lines(argv: Sequence[Word]) -> Iterator[Word]:
     """The shell code in a command's arguments. A shell that reads its standard input could run anything."""
-    name, arguments = posixpath.basename(argv[0].text), argv[1:]
+    name, arguments = _name(argv[0]), argv[1:]
     operands = [word for word in arguments if not word.text.startswith("-")]
     if name in ("eval", "watch"):
         yield Word(" ".join(word.text for word in operands), any(word.expands for word in operands))

@@ -69,7 +69,7 @@ class Git:
 
 
 async def find_git(processes: Processes, root: Path, env: Mapping[str, str] = os.environ) -> Git | None:
-    """The repository that holds `root`; None if there is none, or no git. Of `env`, only the user's identity is used."""
+    """The repository that holds `root`; None if there is none, or no git. `env` gives only the user's identity."""
     if not (git := await processes.in_thread(lambda: _locate(processes, root, env))):
         return None
     settings = dict(_SETTINGS)

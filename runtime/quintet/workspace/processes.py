@@ -6,9 +6,10 @@ import os
 import secrets
 import subprocess
 import sys
+import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, TypeVar
@@ -19,6 +20,7 @@ from attrs import frozen
 from . import trees
 
 T = TypeVar("T")
+Child = subprocess.Popen[bytes]
 
 DEFAULT_CAP = 1 << 20  # bytes kept of one stream: far more than a model is shown
 DRAIN_SECONDS = 0.2  # how long a child that outlives its parent may go on holding the pipe
@@ -31,7 +33,7 @@ class Output:
         self._half, self._data = cap // 2, bytearray()
         self.cut = 0
 
-    def add(self, chunk: bytes) -> None:
+    def add(self, chunk: bytes | bytearray) -> None:
         self._data += chunk
         if (excess := len(self._data) - 2 * self._half) > 0:
             del self._data[self._half : self._half + excess]
@@ -57,14 +59,16 @@ class Processes:
     """Runs programs. Background jobs are counted apart from the rest, so they can never take the last slot."""
 
     def __init__(self, limit: int) -> None:
-        self._slots = trio.Semaphore(limit)
+        self.slots = trio.Semaphore(limit)
         self.job_slots = trio.Semaphore(limit)
         self._threads = trio.CapacityLimiter(math.inf)  # the slots bound them
         # Bubblewrap dies with the thread that started it, so that thread lives as long as the host.
         self._spawner = ThreadPoolExecutor(1, "quintet-spawner")
-        self._mark = f"QUINTET_TREE_{secrets.token_hex(4)}"
+        token = secrets.token_hex(4)
+        self._mark = f"QUINTET_TREE_{token}"
+        self.scratch_prefix = f"quintet-scratch-{token}-"  # the watchdog removes temporary folders so named
         self._numbers = itertools.count()
-        self._watchdog: subprocess.Popen[bytes] | None = None
+        self._watchdog: Child | None = None
 
     async def run(
         self,
@@ -83,16 +87,17 @@ class Processes:
         """Run a program to its end or its timeout, which starts once it has a slot. OSError: it could not start.
 
         However this is left, the whole tree has ended. `split` keeps standard error apart. Output also readable on the
-        way goes to `sink`. `fds` are inherited. `queue=False` is for one who holds a job slot.
+        way goes to `sink`. `fds` are inherited. `queue=False` is for one who holds a slot already.
         """
         output, errors = sink or Output(cap), Output(cap)
         status = None
-        async with self._slots if queue else trio.Semaphore(1), self._child(argv, cwd, env, stdin, split, fds) as child:
+        slot = self.slots if queue else nullcontext()
+        async with slot, self.child(argv, cwd=cwd, env=env, stdin=bool(stdin), split=split, fds=fds) as child:
             with trio.move_on_after(timeout):
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(_feed, child.stdin, stdin)
-                    nursery.start_soon(_drain, child.stdout, output)
-                    nursery.start_soon(_drain, child.stderr, errors)
+                    nursery.start_soon(drain, child.stdout, output)
+                    nursery.start_soon(drain, child.stderr, errors)
                     code = await self.in_thread(child.wait, abandon=True)
                     status = code if code >= 0 else 128 - code
                     nursery.cancel_scope.relative_deadline = DRAIN_SECONDS
@@ -103,17 +108,19 @@ class Processes:
         return await trio.to_thread.run_sync(call, limiter=self._threads, abandon_on_cancel=abandon)
 
     @asynccontextmanager
-    async def _child(
+    async def child(
         self,
         argv: Sequence[str],
+        *,
         cwd: Path | str,
         env: Mapping[str, str],
-        stdin: bytes,
+        stdin: bool,
         split: bool,
-        fds: Sequence[int],
-    ) -> AsyncIterator["subprocess.Popen[bytes]"]:
+        fds: Sequence[int] = (),
+    ) -> AsyncIterator[Child]:
+        """A process with open pipes, which takes no slot. Leaving ends its tree."""
         number = f"{next(self._numbers)}."
-        popen = partial(
+        popen = partial[Child](
             subprocess.Popen,
             argv,
             cwd=cwd,
@@ -132,23 +139,10 @@ class Processes:
             with trio.CancelScope(shield=True):
                 await self.in_thread(partial(self._end, child, f"{self._mark}={number}", older))
 
-    def _spawn(
-        self, popen: Callable[[], "subprocess.Popen[bytes]"]
-    ) -> tuple["subprocess.Popen[bytes]", frozenset[str]]:
+    def _spawn(self, popen: Callable[[], Child]) -> tuple[Child, frozenset[str]]:
         older = trees.listed()
         if self._watchdog is None:
-            command = [sys.executable, "-I", "-S", trees.__file__, self._mark + "="]
-            quiet = subprocess.DEVNULL
-            self._watchdog = subprocess.Popen(
-                command,
-                cwd="/",
-                env={},
-                stdin=subprocess.PIPE,
-                stdout=quiet,
-                stderr=quiet,
-                bufsize=0,
-                start_new_session=True,
-            )
+            self._watchdog = self._start_watchdog()
             self._tell(" ".join(older))
         try:
             child = popen()
@@ -157,7 +151,20 @@ class Processes:
         self._tell(f"+{child.pid}")
         return child, older
 
-    def _end(self, child: "subprocess.Popen[bytes]", mark: str, older: frozenset[str]) -> None:
+    def _start_watchdog(self) -> Child:
+        scratch = os.path.join(tempfile.gettempdir(), self.scratch_prefix)
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", trees.__file__, f"{self._mark}=", scratch],
+            cwd="/",
+            env={},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def _end(self, child: Child, mark: str, older: frozenset[str]) -> None:
         trees.end([child.pid], mark, older)
         self._tell(f"-{child.pid}")
         for pipe in filter(None, (child.stdin, child.stdout, child.stderr)):
@@ -170,7 +177,7 @@ class Processes:
             with suppress(BrokenPipeError):
                 self._watchdog.stdin.write(f"{line}\n".encode())
 
-    def _close(self, watchdog: "subprocess.Popen[bytes]") -> None:
+    def _close(self, watchdog: Child) -> None:
         with watchdog:
             watchdog.kill()
         self._spawner.shutdown()
@@ -195,7 +202,8 @@ async def _feed(pipe: IO[bytes] | None, data: bytes) -> None:
                 await stream.send_all(data)
 
 
-async def _drain(pipe: IO[bytes] | None, output: Output) -> None:
+async def drain(pipe: IO[bytes] | None, output: Output) -> None:
+    """Read a child's pipe to its end."""
     if pipe:
         async with trio.lowlevel.FdStream(os.dup(pipe.fileno())) as stream:
             async for chunk in stream:

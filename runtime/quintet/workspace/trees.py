@@ -68,14 +68,21 @@ def _read(pid: int, name: str) -> bytes:
         return file.read()
 
 
-def _watch(mark: str) -> None:
+def remove(prefix: str) -> None:
+    """Delete the folders whose paths start so, however deep or read-only, and follow no link out of them."""
+    script = 'for each in "$0"*; do [ -O "$each" ] && [ ! -L "$each" ] && chmod -R u+rwx "$each"; rm -rf "$each"; done'
+    os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", f"exec 2>/dev/null; {script}", prefix], {"PATH": os.defpath}), 0)
+
+
+def _watch(mark: str, scratch: str) -> None:
     """Follow the `+PID` and `-PID` lines after a first line of older processes. The input ends when Quintet does."""
     older = frozenset(sys.stdin.readline().split())
     leaders: set[int] = set()
     for pid in map(int, sys.stdin):
         (leaders.add if pid > 0 else leaders.discard)(abs(pid))
-    end(leaders, mark, older)
+    end(leaders, mark, older - set(map(str, leaders)))
+    remove(scratch)
 
 
 if __name__ == "__main__":
-    _watch(sys.argv[1])
+    _watch(*sys.argv[1:])

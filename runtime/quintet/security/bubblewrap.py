@@ -1,0 +1,137 @@
+"""From a table of mounts to bubblewrap's arguments, and from a failure inside to what the user could grant."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum, auto
+from pathlib import Path
+
+from attrs import Factory, define
+
+ISOLATE = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
+# A hidden file reads as this. It is a valid, empty `.env`, so that programs which load one still start.
+HIDDEN_TEXT = "# The sandbox hides this file. The user can show a file of the workspace with --allow 'read(PATH)'.\n"
+MAX_PATHS_TRIED = 20  # of those that a failed command printed
+
+_NO_NETWORK = re.compile(
+    r"Network is unreachable|name resolution|not resolve (host|proxy)|Name or service not known|getaddrinfo"
+    r"|ENETUNREACH|EAI_AGAIN|ENOTFOUND|dns error|dial tcp|UnknownHost"
+    r"|Connection refused|ECONNREFUSED|Failed to connect",
+    re.IGNORECASE,
+)
+_READ_ONLY = re.compile(r"Read-only file system|EROFS|Device or resource busy|EBUSY", re.IGNORECASE)
+_PATH = re.compile(r"(?<![\w./-])(?:\.\.)?(?:/[\w.@+-]+)+")
+
+
+class Mode(Enum):
+    READ = auto()
+    WRITE = auto()
+    HIDE = auto()
+    EMPTY = auto()  # writable, and gone when the command ends
+    SCRATCH = auto()  # writable, and kept in the run's scratch folder
+    LINK = auto()
+    KERNEL = auto()  # the sandbox's own /proc and /dev
+
+
+@define
+class Layout:
+    """The file system inside the sandbox. The deepest mount above a path decides what it is."""
+
+    scratch: Path
+    mounts: dict[Path, Mode] = Factory(lambda: {Path("/proc"): Mode.KERNEL, Path("/dev"): Mode.KERNEL})
+
+    def mode_at(self, path: Path) -> Mode | None:
+        return next((self.mounts[step] for step in (path, *path.parents) if step in self.mounts), None)
+
+    def shows(self, path: Path) -> bool:
+        return self.mode_at(path) in (Mode.READ, Mode.WRITE)
+
+    def add(self, paths: Iterable[Path], mode: Mode) -> None:
+        """Mount each path where it really is, with a link from its other name, so that one mask covers both."""
+        for path in sorted(paths):
+            real = Path(os.path.realpath(path))
+            if mode is not Mode.READ or not self.shows(real):
+                self.mounts[real] = mode
+            if real != path:
+                self.mounts.setdefault(path, Mode.LINK)
+
+    def protect(self, paths: Iterable[Path], mode: Mode) -> None:
+        """Hide what is shown of these paths, or make them read-only."""
+        for real in (Path(os.path.realpath(path)) for path in paths):
+            if self.shows(real) and os.path.exists(real):
+                self.mounts[real] = mode
+
+    def pin(self, paths: Iterable[Path]) -> None:
+        """Make mounts of the folders above these paths, so that none can be renamed to where no rule covers it."""
+        for folder in {folder for path in paths for folder in path.parents}:
+            if self.mode_at(folder) is Mode.WRITE:
+                self.mounts[folder] = Mode.WRITE
+
+    def arguments(self) -> Iterator[str]:
+        self._fence()
+        for path, mode in sorted(self.mounts.items()):
+            above = self.mode_at(path.parent)
+            if mode is not Mode.LINK or above not in (Mode.READ, Mode.WRITE, Mode.LINK):
+                yield from (*self._mount(path, mode), str(path))
+        closed = [path for path, mode in self.mounts.items() if mode is Mode.HIDE and path.is_dir()]
+        for path in closed + [Path("/")] * (Path("/") not in self.mounts):
+            yield from ("--remount-ro", str(path))
+
+    def _mount(self, path: Path, mode: Mode) -> tuple[str, ...]:
+        match mode:
+            case Mode.READ:
+                return "--ro-bind-try", str(path)
+            case Mode.WRITE:
+                return "--dev-bind" if path.is_relative_to("/dev") else "--bind", str(path)
+            case Mode.KERNEL:
+                return (f"--{path.name}",)
+            case Mode.SCRATCH:
+                self._backing(path).mkdir(exist_ok=True)
+                return "--bind", str(self._backing(path))
+            case Mode.LINK:
+                return "--symlink", os.path.realpath(path)
+            case Mode.HIDE if not path.is_dir():
+                return "--ro-bind", str(self.scratch / "hidden")
+        return ("--tmpfs",)
+
+    def _backing(self, path: Path) -> Path:
+        return self.scratch / "-".join(path.parts[1:])
+
+    def _fence(self) -> None:
+        """Let no mount hang from folders that an earlier command could have filled, or swapped for links."""
+        for path, mode in list(self.mounts.items()):
+            holder = next((step for step in path.parents if step in self.mounts), None)
+            if holder and self.mounts[holder] is Mode.SCRATCH:
+                first = holder / path.relative_to(holder).parts[0]
+                if (planted := self._backing(holder) / first.name).is_symlink():
+                    planted.unlink()
+                if first != path or mode is Mode.LINK:
+                    self.mounts.setdefault(first, Mode.EMPTY)
+
+    def advice(self, output: str, cwd: Path, *, network: bool) -> str:
+        """What could be granted to a command that failed with this output."""
+        notes = []
+        if not network and _NO_NETWORK.search(output):
+            notes.append("It has no network. The user can grant it with --network.")
+        if _READ_ONLY.search(output):
+            notes.append(
+                "`.git`, quintet.toml and all outside the workspace and /tmp are read-only. Commit with the git tool. "
+                "The user can grant a path as `writable` under [sandbox] in their config."
+            )
+        named = list(dict.fromkeys(_PATH.findall(output)))[-MAX_PATHS_TRIED:]
+        if missing := [str(path) for name in named if self._lacks(path := Path(os.path.realpath(cwd / name)))]:
+            notes.append(
+                f"It hides {missing[-1]}. The user can grant it as `readable` under [sandbox] in their config."
+            )
+        return f"[The command ran in a sandbox. {' '.join(notes)}]" if notes else ""
+
+    def _lacks(self, path: Path) -> bool:
+        if self.mode_at(path) is Mode.KERNEL or any(mount.is_relative_to(path) for mount in self.mounts):
+            return False
+        return not self.shows(path) and os.path.exists(path)
+
+
+def variables(env: Mapping[str, str]) -> Iterator[str]:
+    """The command's environment. Bubblewrap itself gets none, since it starts outside and would obey LD_PRELOAD."""
+    for name, value in env.items():
+        yield from ("--setenv", name, value)

@@ -1,0 +1,205 @@
+"""The `git` tool: status, diff, log, show and commit, within the workspace and without the files it may not read."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import msgspec
+import trio
+from attrs import evolve
+
+from quintet_actors.errors import ToolError, WorkspaceError
+from quintet_actors.text import clip, well_formed
+from quintet_actors.tool.context import ToolContext
+from quintet_actors.tool.port import Effect, ToolOutput
+
+from ..workspace.git import Git, find_git
+from ..workspace.shell import Shell
+from .define import define
+
+MAX_FILES = 200  # listed in one answer
+MAX_PATCH = 30_000  # characters: about 8,000 tokens
+
+_STATES = {"M": "modified", "T": "modified", "A": "added", "D": "deleted", "U": "conflict", "?": "untracked"}
+_COMMIT_FIELDS = ("commit", "author", "date", "message")
+_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+
+
+async def _preview(call: Any, context: ToolContext) -> str:
+    if call.action != "commit":
+        return ""
+    try:
+        repository = await _open(context)
+        files = await repository.committable(call.paths or ())
+        patch = await repository.patch("diff", [await repository.base()], files)
+    except WorkspaceError as error:
+        raise ToolError(str(error)) from None
+    return well_formed(f"{call.message}\n\n" + "".join(f"  {path}\n" for path in files) + patch.partition("\n")[2])
+
+
+@define(lambda call: Effect.OUTSIDE if call.action == "commit" else Effect.READ, preview=_preview)
+async def git(
+    context: ToolContext,
+    action: Literal["status", "diff", "log", "show", "commit"],
+    ref: str | None = None,
+    paths: list[str] | None = None,
+    message: str | None = None,
+    limit: Annotated[int, msgspec.Meta(ge=1)] | None = None,
+) -> ToolOutput:
+    """Read git, or commit `paths` with `message` (only if asked to). `diff` compares the files with `ref`
+    (default HEAD), or takes a range A..B."""
+    try:
+        repository, paths = await _open(context), paths or []
+        match action:
+            case "status":
+                text = await repository.status(paths)
+            case "diff":
+                text = await repository.patch("diff", [_commits(ref) if ref else await repository.base()], paths)
+            case "log":
+                text = _json(await repository.log(ref, paths, min(limit or 20, MAX_FILES), "%s"))
+            case "show":
+                text = await repository.show(ref, paths)
+            case "commit":
+                text = await repository.commit(message or "", paths)
+    except WorkspaceError as error:
+        raise ToolError(str(error)) from None
+    return ToolOutput(text=text)
+
+
+class Repository:
+    def __init__(self, git: Git, shell: Shell) -> None:
+        self._git, self._shell = git, shell
+
+    async def status(self, paths: Sequence[str]) -> str:
+        files = [
+            {"path": path}
+            | {side: _STATES[code] for side, code in zip(("staged", "unstaged"), codes, strict=True) if code != " "}
+            for codes, path in await self._changes(paths)
+        ]
+        branch = await self._text("symbolic-ref", "--short", "-q", "HEAD", may_fail=True)
+        return _json({"branch": branch or None, **_listed(files)})
+
+    async def log(self, ref: str | None, paths: Sequence[str], limit: int, message: str) -> list[dict[str, str]]:
+        if not ref and not await self._head():
+            return []
+        within = self._specs(paths) if paths or self._git.prefix else []
+        form = f"--format=%h%x00%an%x00%aI%x00{message}"
+        fields = await self._git.fields("log", f"-{limit}", form, _commits(ref or "HEAD"), "--", *within)
+        return [dict(zip(_COMMIT_FIELDS, fields[at : at + 4], strict=False)) for at in range(0, len(fields), 4)]
+
+    async def show(self, ref: str | None, paths: Sequence[str]) -> str:
+        commit = await self._text("rev-parse", "--verify", _commits(ref or "HEAD"))
+        fields = await self._git.fields("log", "-1", "--format=%h%x00%an%x00%aI%x00%B", commit, "--")
+        about = dict(zip(_COMMIT_FIELDS, fields, strict=False))
+        return await self.patch("show", ["--format=", "--diff-merges=first-parent", commit], paths, **about)
+
+    async def patch(self, command: str, revisions: Sequence[str], paths: Sequence[str], /, **about: str) -> str:
+        """A line of JSON with the changed files, then the patch of the first of those that may be read."""
+        arguments = ["--relative", "--no-renames", *revisions]
+        rows = await self._git.fields(command, "--numstat", *arguments, "--", *self._specs(paths))
+        files = [self._counted(*row.split("\t", 2)) for row in rows]
+        shown = [file["path"] for file in files[:MAX_FILES] if "withheld" not in file]
+        # A path also matches what is below it, which matters where a folder became a file.
+        below = tuple(f"{path}/" for path in shown)
+        barred = [f":(exclude,literal){f['path']}" for f in files if "withheld" in f and f["path"].startswith(below)]
+        patch = await self._text(command, *arguments, "--", *self._specs(shown), *barred) if shown else ""
+        return f"{_json(about | _listed(files))}\n{clip(patch, MAX_PATCH)}"
+
+    async def commit(self, message: str, paths: Sequence[str]) -> str:
+        """Commit these paths as they are on disk. Whatever else the user has staged stays staged."""
+        if not message.strip():
+            raise ToolError("A commit needs a message.")
+        files, head = await self.committable(paths), await self._head()
+        stage = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        text = f"{message.strip()}\n".encode()
+        commit = await self._text(
+            "commit-tree", await self._tree(head, stage, files), *["-p", head] * bool(head), stdin=text
+        )
+        with trio.CancelScope(shield=True):  # the branch and the index move together
+            await self._git.run(*stage, stdin=_names(files))
+            await self._git.run("update-ref", "-m", f"commit: {message.strip().splitlines()[0]}", "HEAD", commit, head)
+        return _json({"commit": commit, **_listed(files)})
+
+    async def committable(self, paths: Sequence[str]) -> list[str]:
+        if not paths:
+            raise ToolError('A commit needs `paths`. ["."] takes every change, the user\'s own too.')
+        for name in _UNFINISHED:
+            if await self._text("rev-parse", "-q", "--verify", name, may_fail=True):
+                raise ToolError(f"The repository has a {name}: the user must finish or abort that first.")
+        changes = await self._changes(paths)
+        files = sorted({path for _, path in changes if self._shell.permissions.readable(path) and path[-1] != "/"})
+        if not files:
+            raise ToolError("Nothing to commit in these paths. Ignored files and secrets files are left out.")
+        attributes = await self._git.fields("check-attr", "--stdin", "filter", stdin=_names(files))
+        for path, value in zip(attributes[::3], attributes[2::3], strict=True):
+            if value not in ("unspecified", "unset"):  # without its filter, a file meant to be encrypted would not be
+                raise ToolError(
+                    f"{path} needs the filter {value}, which this tool never runs. The user must commit it."
+                )
+        return files
+
+    async def base(self) -> str:
+        """HEAD, or the empty tree before the first commit."""
+        return await self._head() or await self._text("hash-object", "-t", "tree", os.devnull)
+
+    async def _tree(self, head: str, stage: Sequence[str], files: Sequence[str]) -> str:
+        folder = await self._shell.processes.in_thread(lambda: tempfile.TemporaryDirectory(prefix="quintet-index-"))
+        with folder:
+            apart = evolve(self._git, env={**self._git.env, "GIT_INDEX_FILE": f"{folder.name}/index"})
+            await apart.run("read-tree", head or "--empty")
+            await apart.run(*stage, stdin=_names(files))
+            return (await apart.run("write-tree")).decode().strip()
+
+    async def _changes(self, paths: Sequence[str]) -> list[tuple[str, str]]:
+        rows = await self._git.fields("status", "--porcelain", "--no-renames", "-uall", "--", *self._specs(paths))
+        return [(row[:2].replace("??", " ?"), row[3:].removeprefix(self._git.prefix)) for row in rows]
+
+    async def _head(self) -> str:
+        return await self._text("rev-parse", "-q", "--verify", "HEAD", may_fail=True)
+
+    async def _text(self, command: str, *arguments: str, stdin: bytes = b"", may_fail: bool = False) -> str:
+        output = await self._git.run(command, *arguments, stdin=stdin, may_fail=may_fail)
+        return output.decode(errors="replace").strip("\n")
+
+    def _counted(self, added: str, removed: str, path: str) -> dict[str, Any]:
+        if not self._shell.permissions.readable(path):
+            return {"path": path, "withheld": True}
+        return {"path": path} | ({"binary": True} if added == "-" else {"added": int(added), "removed": int(removed)})
+
+    def _specs(self, paths: Sequence[str]) -> list[str]:
+        names = [os.path.relpath(self._git.root / path, self._git.root) for path in paths or ["."]]
+        if outside := [name for name in names if name.split("/")[0] == ".."]:
+            raise ToolError(f"{outside[0]} is outside the workspace.")
+        return [f":(literal){name}" for name in names]
+
+
+async def _open(context: ToolContext) -> Repository:
+    shell = context.use(Shell)
+    if shell.jobs_can_write_git:  # one could name a filter just after the config was read
+        raise ToolError("The workspace has no `.git` of its own. End the background jobs first, or use the shell.")
+    if not (found := await find_git(shell.processes, shell.root, shell.env)):
+        raise ToolError("The workspace is not in a git repository, or git is not installed.")
+    return Repository(found, shell)
+
+
+def _commits(ref: str) -> str:
+    """A commit or a range, in a form that cannot be an option, or name a file's content."""
+    parts = re.split(r"(\.\.\.?)", ref.strip())
+    if len(parts) > 3 or ":" in ref or any(part.startswith("-") for part in parts):
+        raise ToolError(f"`ref` is a commit or a range A..B, not {ref!r}. Name files in `paths`.")
+    return "".join(part if part.startswith("..") else f"{part or 'HEAD'}^{{commit}}" for part in parts)
+
+
+def _names(paths: Sequence[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
+def _listed(files: Sequence[object]) -> dict[str, Any]:
+    return {"files": files[:MAX_FILES]} | ({"more_files": len(files) - MAX_FILES} if len(files) > MAX_FILES else {})
+
+
+def _json(value: object) -> str:
+    return well_formed(json.dumps(value, ensure_ascii=False))

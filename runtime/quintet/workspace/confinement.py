@@ -1,0 +1,157 @@
+"""One run's sandbox: its scratch space, and the mounts that each command gets. Everything here blocks."""
+
+import itertools
+import os
+import tempfile
+import time
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from quintet_actors.errors import WorkspaceError
+from quintet_actors.state.checks import Check
+from quintet_actors.tool.port import Verdict
+
+from ..security import places
+from ..security.bubblewrap import HIDDEN_TEXT, Layout, Mode
+from ..security.environment import passes_through
+from ..security.permissions import Permissions
+from ..security.sandbox import Sandbox
+from ..security.secrets import SECRET_FOLDERS, is_secret_name, is_test_key
+from .survey import Find, Survey, drop_stale_bytecode
+
+MAX_MOUNTS = 1500  # bubblewrap takes 9,000 arguments, and its start slows with the square of the mounts
+RESERVED = (".git", "quintet.toml")
+_CACHES = (".cache", ".npm")
+_ELSEWHERE = ("XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "XDG_DATA_HOME", "XDG_STATE_HOME", "TMP", "TEMP")
+
+
+class Confinement:
+    def __init__(
+        self,
+        root: Path,
+        sandbox: Sandbox,
+        env: Mapping[str, str],
+        permissions: Permissions,
+        checks: Sequence[Check],
+        scratch_prefix: str,
+    ) -> None:
+        self._root, self._home = root, Path(env.get("HOME") or "/home/user")
+        self.env = {name: env[name] for name in env if name not in _ELSEWHERE} | {"TMPDIR": "/tmp"}
+        self.env["HOME"] = str(self._home)
+        self._readable, self._writable = (_granted(root, paths) for paths in (sandbox.readable, sandbox.writable))
+        self._tools = places.tools(root, env, checks)
+        self._projects = places.projects(root, env, self._tools)
+        self._tools |= places.own_python(root)
+        self._secrets = places.secrets(env) - self._readable - self._writable
+        self._surveys = {top: Survey(top, partial(_classify, None)) for top in self._projects}
+        self._surveys[root] = Survey(root, partial(_classify, permissions))
+        self._made_here: dict[Path, bool] = {}  # of each secrets file and nested `.git`
+        self._started = 0
+        self._last_command = range(0)  # in nanoseconds
+        self.scratch = Path(tempfile.gettempdir(), scratch_prefix + uuid.uuid4().hex)
+
+    def layout(self, hidden: Sequence[Path], *, fresh: bool) -> Layout:
+        """The mounts for a command that starts now. A `fresh` one sees nothing that others left in scratch space."""
+        if not (self.scratch / "hidden").exists():
+            self.scratch.mkdir(0o700, exist_ok=True)
+            (self.scratch / "hidden").write_text(HIDDEN_TEXT)
+        layout = Layout(self.scratch)
+        self._show(layout, Mode.EMPTY if fresh else Mode.SCRATCH)
+        started, finds = time.time_ns(), self._survey()
+        hidden = [path for path in map(Path.resolve, hidden) if path != self._root]
+        hidden += [*self._secrets, *filter(self._is_the_users, finds[Find.SECRET]), *finds[Find.HIDDEN], layout.scratch]
+        layout.protect(hidden, Mode.HIDE)
+        reserved = {
+            *(self._root / name for name in RESERVED),
+            *filter(self._is_the_users, finds[Find.REPOSITORY]),
+        } - self._writable
+        for path in sorted([*reserved, *finds[Find.READ_ONLY]]):
+            if layout.mode_at(Path(os.path.realpath(path))) is Mode.WRITE:
+                layout.protect([path], Mode.READ)
+        layout.pin([*(path for path, mode in layout.mounts.items() if mode is Mode.HIDE), *finds[Find.READ_ONLY]])
+        if len(layout.mounts) > MAX_MOUNTS:
+            raise WorkspaceError(
+                f"The sandbox would have to guard {len(layout.mounts):,} paths, and can guard {MAX_MOUNTS:,}. "
+                "Let the read and write rules name whole folders, or allow the secrets files that are harmless."
+            )
+        self._started = started
+        return layout
+
+    def command_ended(self) -> None:
+        self._last_command = range(self._started, time.time_ns())
+
+    def _is_the_users(self, path: Path) -> bool:
+        """What first appeared while a command ran is that command's own, and needs no guarding from the next."""
+        with suppress(OSError):
+            return not self._made_here.setdefault(path, path.stat().st_ctime_ns in self._last_command)
+        return True
+
+    def _show(self, layout: Layout, scratch: Mode) -> None:
+        layout.mounts |= {Path("/tmp"): scratch, Path("/var/tmp"): Mode.EMPTY}
+        layout.add([self._root, *self._writable], Mode.WRITE)
+        home = self._home.resolve()
+        if not layout.shows(home) and home not in (Path("/"), *layout.mounts):
+            layout.add([self._home], Mode.EMPTY)
+        layout.add([*self._tools, *self._projects, *places.linked(self._root), *self._readable], Mode.READ)
+        for cache in (home / name for name in _CACHES):
+            if layout.mode_at(cache) is Mode.EMPTY:
+                layout.mounts[cache] = Mode.SCRATCH
+
+    def _survey(self) -> dict[Find, list[Path]]:
+        finds: dict[Find, list[Path]] = {find: [] for find in Find}
+        for top, survey in self._surveys.items():
+            for find, path in survey.finds():
+                if top != self._root and path.startswith(f"{self._root}/"):
+                    continue
+                if find is not Find.BYTECODE:
+                    finds[find].append(Path(path))
+                elif top == self._root:
+                    drop_stale_bytecode(path)
+        return finds
+
+
+def _classify(permissions: Permissions | None, folder: str, name: str, is_dir: bool) -> Find | None:
+    secret = name in SECRET_FOLDERS if is_dir else is_secret_name(name) and not is_test_key(folder + name)
+    if not permissions or not permissions.has_path_rules:
+        return Find.SECRET if secret else None
+    paths = [f"{folder}{name}/", f"{folder}{name}/\0"] if is_dir else [folder + name]  # "\0" stands for any name
+    verdicts = {permissions.ruled("read", path) for path in paths}
+    if verdicts & {Verdict.DENY, Verdict.ASK}:
+        return Find.HIDDEN
+    if secret and Verdict.ALLOW not in verdicts:
+        return Find.SECRET
+    return Find.READ_ONLY if any(permissions.ruled("write", path) is Verdict.DENY for path in paths) else None
+
+
+def _granted(root: Path, paths: Iterable[str]) -> set[Path]:
+    wanted = {Path(os.path.normpath(root / os.path.expanduser(path))) for path in paths}
+    # A link in the workspace leads wherever the model likes.
+    steady = (path for path in wanted if not passes_through(path, root) or path.resolve().is_relative_to(root))
+    return set(filter(os.path.exists, steady))
+
+
+def unguarded(root: Path) -> dict[str, str | None]:
+    """The reserved names that no mount can hold: those that are missing (None), and links with their targets."""
+    return {name: _link(root / name) for name in RESERVED if (root / name).is_symlink() or not (root / name).exists()}
+
+
+def set_aside(root: Path, before: Mapping[str, str | None]) -> str:
+    """Put the `unguarded` names back as they were, and say so. Nothing is deleted, since the user may have made it."""
+    notes = []
+    for name, target in before.items():
+        path = root / name
+        with suppress(OSError):
+            if os.path.lexists(path) and (target is None or _link(path) != target):
+                names = (root / f"{name}.refused{number or ''}" for number in itertools.count())
+                moved = path.rename(next(free for free in names if not os.path.lexists(free)))
+                notes.append(f"[Only the user may create {name}. It was renamed to {moved.name}.]")
+            if target and not os.path.lexists(path):
+                path.symlink_to(target)
+    return "\n".join(notes)
+
+
+def _link(path: Path) -> str | None:
+    return os.readlink(path) if path.is_symlink() else None

@@ -1,0 +1,178 @@
+"""The two ways to start a run's command: bare, or inside bubblewrap. The caller holds a slot."""
+
+import math
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import IO, Protocol
+
+import trio
+from attrs import evolve, frozen
+
+from quintet_actors.errors import WorkspaceError
+from quintet_actors.state.checks import ErrorClass
+from quintet_actors.state.facts import Exit
+
+from ..security.bubblewrap import ISOLATE, Layout, variables
+from ..security.environment import find_program
+from . import trees
+from .confinement import Confinement, set_aside, unguarded
+from .processes import Finished, Output, Processes
+from .survey import Find, Survey, drop_stale_bytecode
+
+PROBE_SECONDS = 20  # bubblewrap starts in milliseconds, but the machine may be very busy
+ADVICE_WINDOW = 8_000  # characters at the end of a failed command's output that are searched for its cause
+PROBE = (*ISOLATE, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":")
+
+
+@frozen(kw_only=True)
+class Launch:
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]  # beyond the run's own
+    timeout: float
+    fresh: bool = False  # it gets an empty /tmp, where no earlier command can have left config for it
+    sink: Output | None = None
+
+
+class Launcher(Protocol):
+    async def run(self, launch: Launch) -> Exit: ...
+
+    async def share_loopback(self, nursery: trio.Nursery) -> bool:
+        """From now on, let commands reach each other's servers, if that can be done."""
+
+    def close(self) -> None:
+        """Remove scratch space. It blocks."""
+
+
+class Bare:
+    def __init__(self, processes: Processes, root: Path, env: Mapping[str, str]) -> None:
+        self._processes, self._env, self._survey = processes, env, Survey(root, None)
+
+    async def run(self, launch: Launch) -> Exit:
+        await self._processes.in_thread(self._prepare)
+        env = {**self._env, "PWD": str(launch.cwd), **launch.env}
+        try:
+            done = await self._processes.run(
+                launch.argv, cwd=launch.cwd, env=env, timeout=launch.timeout, sink=launch.sink, queue=False
+            )
+        except OSError as error:
+            cause = ErrorClass.NOT_FOUND if isinstance(error, FileNotFoundError) else ErrorClass.NOT_EXECUTABLE
+            return Exit(status=None, output=f"{launch.argv[0]}: {error.strerror or error}", error=cause)
+        return _exit(done)
+
+    async def share_loopback(self, nursery: trio.Nursery) -> bool:
+        return True
+
+    def close(self) -> None:
+        """There is no scratch space."""
+
+    def _prepare(self) -> None:
+        for find, path in self._survey.finds():
+            if find is Find.BYTECODE:
+                drop_stale_bytecode(path)
+
+
+class Confined:
+    def __init__(
+        self,
+        processes: Processes,
+        root: Path,
+        confinement: Confinement,
+        hidden: Callable[[], Sequence[Path]],
+        *,
+        network: bool,
+    ) -> None:
+        self._processes, self._root, self._confinement, self._hidden = processes, root, confinement, hidden
+        self._network = network
+        self._bwrap, self._nsenter = find_program("bwrap", root) or "/usr/bin/bwrap", find_program("nsenter", root)
+        self._enter: Sequence[str] = ()  # the words that join the run's own loopback network, once it has one
+
+    async def run(self, launch: Launch) -> Exit:
+        before = await self._processes.in_thread(partial(unguarded, self._root))
+        try:
+            exit = await self._run(launch)
+        except (OSError, ValueError, WorkspaceError) as error:
+            exit = Exit(status=None, output=f"The sandbox could not start: {error}", error=ErrorClass.SANDBOX_ERROR)
+        finally:
+            with trio.CancelScope(shield=True):
+                note = await self._processes.in_thread(partial(set_aside, self._root, before))
+        if not launch.sink:
+            self._confinement.command_ended()
+        return _noted(exit, note)
+
+    async def _run(self, launch: Launch) -> Exit:
+        enter = self._enter
+        prepare = partial(self._prepare, launch, self._hidden(), shares_network=self._network or bool(enter))
+        layout, options, report = await self._processes.in_thread(prepare)
+        with options, report:
+            fds = options.fileno(), report.fileno()
+            argv = [*enter, self._bwrap, "--args", str(fds[0]), "--json-status-fd", str(fds[1]), "--", *launch.argv]
+            done = await self._processes.run(
+                argv, cwd="/", env={}, timeout=launch.timeout, sink=launch.sink, fds=fds, queue=False
+            )
+            if done.status == 0:
+                return _exit(done)
+            return await self._processes.in_thread(partial(self._explain, _exit(done), launch, layout, report))
+
+    def _prepare(
+        self, launch: Launch, hidden: Sequence[Path], *, shares_network: bool
+    ) -> tuple[Layout, IO[bytes], IO[bytes]]:
+        layout = self._confinement.layout(hidden, fresh=launch.fresh)
+        words = [*ISOLATE, *["--share-net"] * shares_network, *layout.arguments(), "--chdir", str(launch.cwd)]
+        words += variables({**self._confinement.env, **launch.env})
+        if any("\0" in word for word in words):  # it would end the word, and start an option of the workspace's choice
+            raise ValueError("an environment variable holds a NUL character")
+        # In a file, the environment is not shown to everyone who lists processes.
+        options, report = (tempfile.TemporaryFile(dir=layout.scratch, buffering=0) for _ in range(2))  # noqa: SIM115
+        options.write(os.fsencode("".join(f"{word}\0" for word in words)))
+        options.seek(0)
+        return layout, options, report
+
+    def _explain(self, exit: Exit, launch: Launch, layout: Layout, report: IO[bytes]) -> Exit:
+        """Bubblewrap reports an exit code only for a command that it managed to start."""
+        report.seek(0)
+        if exit.status == 1 and b'"exit-code"' not in report.read():
+            cause = ErrorClass.NOT_FOUND if "No such file" in exit.output else ErrorClass.NOT_EXECUTABLE
+            output = exit.output.removeprefix("bwrap: execvp ")
+            exit = Exit(status=None, output=output, error=ErrorClass.SANDBOX_ERROR if output == exit.output else cause)
+        return _noted(exit, layout.advice(exit.output[-ADVICE_WINDOW:], launch.cwd, network=self._network))
+
+    async def share_loopback(self, nursery: trio.Nursery) -> bool:
+        if not self._network and not self._enter and self._nsenter:
+            await nursery.start(self._hold_network, self._nsenter)
+        return self._network or bool(self._enter)
+
+    async def _hold_network(self, nsenter: str, task_status: trio.TaskStatus[None]) -> None:
+        """Keep an idle process in a network that has only loopback, for commands to join."""
+        idle = ("/bin/sh", "-c", "echo $$; read _")
+        argv = [self._bwrap, "--unshare-user", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/", *idle]
+        async with self._processes.child(argv, cwd="/", env={}, stdin=True, split=True) as holder:
+            assert holder.stdout
+            with trio.move_on_after(PROBE_SECONDS):
+                await trio.lowlevel.wait_readable(holder.stdout.fileno())
+                pid = holder.stdout.read(32).decode().strip()
+                enter = (nsenter, f"--target={pid}", "--user", "--net", "--preserve-credentials")
+                probe = [*enter, self._bwrap, *PROBE]
+                if (await self._processes.run(probe, cwd="/", env={}, timeout=math.inf, queue=False)).status == 0:
+                    self._enter = enter
+            task_status.started()
+            if self._enter:
+                try:
+                    await trio.lowlevel.wait_readable(holder.stdout.fileno())  # until it is gone
+                finally:
+                    self._enter = ()
+
+    def close(self) -> None:
+        trees.remove(str(self._confinement.scratch))
+
+
+def _exit(done: Finished) -> Exit:
+    error = ErrorClass.TIMED_OUT if done.status is None else None
+    return Exit(status=done.status, output=done.output.decode(errors="replace"), error=error)
+
+
+def _noted(exit: Exit, note: str) -> Exit:
+    return evolve(exit, output=f"{exit.output.rstrip()}\n{note}".lstrip("\n")) if note else exit

@@ -1,0 +1,94 @@
+"""What must be seen to in a tree before each command. It blocks, and lists again only the folders that changed."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import Enum, auto
+from pathlib import Path
+
+from attrs import frozen
+
+# A folder's time of change moves in ticks, so a listing this close to it may have missed a change within the tick.
+_TICK_NS = 20_000_000
+# What others wrote, in great numbers of files that are neither the user's secrets nor the model's to edit.
+_DEPENDENCIES = frozenset({"node_modules", "site-packages", "dist-packages"})
+
+
+class Find(Enum):
+    SECRET = auto()  # by its name alone
+    HIDDEN = auto()
+    READ_ONLY = auto()
+    REPOSITORY = auto()
+    BYTECODE = auto()
+
+
+Classify = Callable[[str, str, bool], Find | None]  # from a folder's path ("" or ending in "/"), a name, and is_dir
+
+
+@frozen
+class _Listing:
+    stamp: tuple[int, int] | None
+    folders: list[str]
+    finds: list[tuple[Find, str]]
+
+
+class Survey:
+    def __init__(self, top: Path, classify: Classify | None) -> None:
+        self._top, self._classify = f"{top}/", classify
+        self._listings: dict[str, _Listing] = {}
+
+    def finds(self) -> Iterator[tuple[Find, str]]:
+        """Each find with its whole path. Links are passed over."""
+        pending = [""]
+        while pending:
+            folder = pending.pop()
+            try:
+                listing = self._listing(folder)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:  # a command could open it again with chmod, and read what was never looked at
+                yield Find.HIDDEN, self._top + folder
+                continue
+            pending += listing.folders
+            yield from listing.finds
+
+    def _listing(self, folder: str) -> _Listing:
+        status = os.stat(f"{self._top}{folder}.")
+        stamp = status.st_ino, status.st_ctime_ns
+        if (known := self._listings.get(folder)) and known.stamp == stamp:
+            return known
+        whole_seconds = status.st_ctime_ns % 10**9 == 0
+        settled = time.time_ns() - status.st_ctime_ns > (2 * 10**9 if whole_seconds else _TICK_NS)
+        listing = _Listing(stamp if settled else None, [], [])
+        with os.scandir(self._top + folder) as entries:
+            for entry in entries:
+                if entry.is_symlink():  # to mask its target would let the model blank any file for the verifiers
+                    continue
+                is_dir = entry.is_dir(follow_symlinks=False)
+                if find := self._find(folder, entry.name, is_dir):
+                    listing.finds.append((find, entry.path))
+                if is_dir and find in (None, Find.READ_ONLY) and entry.name not in _DEPENDENCIES:
+                    listing.folders.append(f"{folder}{entry.name}/")
+        self._listings[folder] = listing
+        return listing
+
+    def _find(self, folder: str, name: str, is_dir: bool) -> Find | None:
+        if name == ".git":
+            return Find.REPOSITORY
+        if name == "__pycache__" and is_dir:
+            return Find.BYTECODE
+        return self._classify(folder, name, is_dir) if self._classify else None
+
+
+def drop_stale_bytecode(cache: str) -> None:
+    """Delete what was compiled before its source last changed.
+
+    Python goes by size and whole seconds, and so runs the old code after a quick edit that keeps the size.
+    """
+    with suppress(OSError), os.scandir(cache) as entries:
+        for entry in entries:
+            source = f"{cache.removesuffix('__pycache__')}{entry.name.partition('.')[0]}.py"
+            with suppress(OSError):
+                if entry.name.endswith(".pyc") and os.stat(source).st_ctime_ns >= entry.stat().st_mtime_ns:
+                    os.unlink(entry.path)
