@@ -26,7 +26,7 @@ _ENTRY_POINT = re.compile(
     re.IGNORECASE,
 )
 _SCRIPT_INDEX = re.compile(r"(src/|lib/)?index\.[cm]?[jt]sx?")
-_BYSTANDER = re.compile(r"(^|/)(\.|(tests?|examples?|fixtures?|docs?|vendor)/)|/readme", re.IGNORECASE)
+_BYSTANDER = re.compile(r"(^|/)(\.|_?(tests?|examples?|fixtures?|docs?|vendor)/)|/readme", re.IGNORECASE)
 _MAKE_TARGET = re.compile(r"^([A-Za-z][\w-]*) *:(?![:=])", re.MULTILINE)
 
 

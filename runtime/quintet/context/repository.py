@@ -17,7 +17,7 @@ from .files import Readable
 from .retrieval import Hit, Survey, printable
 
 # For the search and for git. With the ranking after them, a large repository delays a run by under a second.
-SECONDS = 0.6
+SECONDS = 0.7
 # A small workspace takes milliseconds, so only a stall is cut short, and a busy machine changes nothing.
 STALL_SECONDS = 5
 HIT_FILES, HIT_LINES = 8, 2
@@ -65,11 +65,12 @@ def _bundle(survey: Survey, changed: list[str], readable: Readable, warnings: tu
     changed = [entry for entry in changed if readable(entry[3:])]
     entry_points = overview.entry_points(survey.root, survey.files, readable)
     hits = survey.hits(readable, HIT_FILES, HIT_LINES)
+    scope = "" if survey.searched else ", from a search that was cut short"
     parts = (
         ("Files", capped(summary, CAPS["summary"])),
         ("Uncommitted changes (git status)", capped(changed, CAPS["changed"])),
         ("Entry points", capped(entry_points, CAPS["entry_points"])),
-        ("Possibly relevant (path:line [file hash])", capped(list(map(str, hits)), CAPS["hits"])),
+        (f"Possibly relevant{scope} (path:line [file hash])", capped(list(map(str, hits)), CAPS["hits"])),
     )
     return RepositoryBundle(
         summary=summary,

@@ -7,6 +7,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -30,7 +31,7 @@ MATCH_BYTES_A_SECOND = 1 << 20
 # The best files by their counts are read, and ranked again by what they define.
 CANDIDATES = 40
 # A file that scores less than this share of the best is noise.
-MIN_SHARE = 0.3
+MIN_SHARE = 0.2
 MAX_LINE = 160
 
 _RIPGREP = (
@@ -114,7 +115,8 @@ class Survey:
                 with each.until_full:
                     await processes.run([program, *each.arguments], cwd=self.root, env={}, timeout=seconds, sink=each)
             self.searched = not any(each.until_full.cancel_called for each in passes)
-        await in_thread(lambda: [each.count_into(self._counts) for each in passes])
+        for each in passes:
+            await in_thread(partial(each.count_into, self._counts))
 
     def _named(self) -> list[str]:
         """The files whose paths fit the terms best. They are always read, however far the search came."""
@@ -179,7 +181,7 @@ class _Matches(Output):
         self.until_full = trio.CancelScope()
         self.arguments = [*_RIPGREP, *(f"--regexp={term}" for term in sorted(terms, key=len, reverse=True)), "."]
 
-    def add(self, chunk: bytes) -> None:
+    def add(self, chunk: bytes | bytearray) -> None:
         self._printed += chunk
         if len(self._printed) > self._limit:
             self.until_full.cancel()

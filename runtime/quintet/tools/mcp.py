@@ -25,6 +25,13 @@ _WORKSPACE = "${workspace}"
 MIN_SECRET = 8
 
 
+def _words(value: str | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(value) if isinstance(value, str) else [os.fspath(word) for word in value])
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"An MCP server's command and args are a line or a list of strings: {error}.") from None
+
+
 @frozen(kw_only=True, repr=False)
 class McpServer:
     """An MCP server: a `command` that speaks on standard input and output, or a streamable HTTP `url`.
@@ -33,8 +40,8 @@ class McpServer:
     of Quintet's own environment. Nothing here is stored.
     """
 
-    command: str | Sequence[str] = ()  # a string is split like a shell line
-    args: Sequence[str] = ()
+    command: str | Sequence[str] = field(default=(), converter=_words)  # a string is split like a shell line
+    args: str | Sequence[str] = field(default=(), converter=_words)
     cwd: str | None = None  # default: the home folder, since the workspace's files could stand in for the server's
     env: Mapping[str, str] = field(factory=dict)
     url: str | None = None
@@ -47,7 +54,7 @@ class McpServer:
 
     @property
     def argv(self) -> list[str]:
-        return [*(shlex.split(self.command) if isinstance(self.command, str) else self.command), *self.args]
+        return [*self.command, *self.args]
 
     def redact(self, text: str) -> str:
         """Take this server's settings out of a message that will be stored."""
@@ -75,8 +82,6 @@ def _check(name: str, server: McpServer) -> None:
         raise ValueError("its name must be letters and digits, with single '-' or '_' between them")
     if bool(server.command) == bool(server.url):
         raise ValueError("give either a command or a url")
-    if isinstance(server.args, str):
-        raise TypeError("args must be a list")
     if (server.args or server.env or server.cwd) if server.url else server.headers:
         raise ValueError("args, env and cwd go with a command, and headers with a url")
     if not (server.timeout > 0 and server.start_timeout > 0):

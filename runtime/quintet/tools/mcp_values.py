@@ -68,8 +68,9 @@ def _parse(name: str, schema: dict[str, Any], text: str) -> dict[str, Any]:
 def _complaint(schema: dict[str, Any], arguments: dict[str, Any]) -> str:
     try:
         dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        lenient = jsonschema.validators.extend(dialect, _PATTERNS)  # type: ignore[no-untyped-call]
         # An empty registry, or a reference in the schema would be fetched from the network.
-        validator = jsonschema.validators.extend(dialect, _PATTERNS)(schema, registry=referencing.Registry())
+        validator = lenient(schema, registry=referencing.Registry())
         error = jsonschema.exceptions.best_match(validator.iter_errors(arguments))
     except Exception:  # the schema is broken, in any of many ways: the server is then the only judge
         return ""

@@ -1,0 +1,99 @@
+# ruff: noqa: F811
+import os
+from pathlib import Path
+
+import platformdirs
+import pytest
+
+from quintet.context.instructions import MAX_FILE_BYTES, load_instructions, nested_instructions
+from tests.context.world import home, put, readable, root  # noqa: F401
+
+RULES = "# Rules\n\nUse tabs in café.py.\n"
+
+
+async def load(root, *deny):
+    return await load_instructions(root, readable(root, *deny))
+
+
+async def nested(root, path, kept=()):
+    return await nested_instructions(root, path, kept, readable(root))
+
+
+async def test_the_users_file_comes_first_then_the_repository_down_to_the_workspace(root):
+    put(platformdirs.user_config_path("quintet"), {"AGENTS.md": "MINE"})
+    put(root.parent, {"AGENTS.md": "ABOVE THE REPOSITORY"})
+    put(root, {".git/HEAD": "", "AGENTS.md": "TOP", "apps/CLAUDE.md": "APPS", "apps/web/AGENTS.md": "WEB"})
+    bundle = await load(root / "apps/web")
+    assert bundle.text.split("\n\n")[1::2] == ["MINE", "TOP", "APPS", "WEB"]
+    assert "## Instructions from ../../AGENTS.md" in bundle.text
+    assert not bundle.warnings
+
+
+async def test_outside_a_repository_no_parent_is_read(root):
+    put(root.parent, {"AGENTS.md": "ABOVE"})
+    assert (await load(root)).text == ""
+
+
+@pytest.mark.parametrize(("agents", "expected"), [("A", "A"), (" \n", "C"), (Path("CLAUDE.md"), "C")])
+async def test_claude_md_counts_only_where_agents_md_says_nothing(root, agents, expected):
+    put(root, {"AGENTS.md": agents, "CLAUDE.md": "C"})
+    assert (await load(root)).text.split("\n\n")[1:] == [expected]
+
+
+@pytest.mark.parametrize("name", ["AGENTS.md", "agents.md", "Claude.MD"])
+@pytest.mark.parametrize("text", ["\ufeff" + RULES, RULES.replace("\n", "\r\n"), RULES.replace("\n", "\r")])
+async def test_files_as_people_save_them_read_the_same(root, name, text):
+    put(root, {name: text})
+    bundle = await load(root)
+    assert (bundle.text, bundle.warnings) == (f"## Instructions from {name}\n\n{RULES.strip()}", ())
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+async def test_another_encoding_is_never_misread_in_silence(root, encoding):
+    put(root, {"AGENTS.md": RULES.encode(encoding)})
+    (warning,) = (await load(root)).warnings
+    assert "save it as UTF-8" in warning
+
+
+async def test_a_long_file_is_cut_visibly_and_not_inside_a_character(root):
+    put(root, {"AGENTS.md": "x" + "é" * MAX_FILE_BYTES})
+    bundle = await load(root)
+    assert bundle.text.endswith("é\n[... truncated at 32,768 bytes; the rest is in AGENTS.md ...]")
+    assert len(bundle.warnings) == 1
+
+
+@pytest.mark.parametrize("target", ["../notes.md", ".env", "private/notes.md", "AGENTS.md"])
+async def test_a_link_reaches_nothing_that_the_model_could_not_read(root, target):
+    put(root, {"../notes.md": "SECRET", ".env": "SECRET", "private/notes.md": "SECRET", "AGENTS.md": Path(target)})
+    bundle = await load(root, "read(private/**)")
+    assert bundle.text == ""
+    assert "AGENTS.md was skipped" in bundle.warnings[0]
+
+
+async def test_a_link_above_the_workspace_reaches_no_secret(root):
+    put(root, {".git/config": "SECRET", "AGENTS.md": Path(".git/config"), "app/main.py": ""})
+    assert (await load(root / "app")).text == ""
+
+
+async def test_a_pipe_is_not_waited_for(root):
+    os.mkfifo(root / "AGENTS.md")
+    put(root, {"CLAUDE.md": "FALLBACK"})
+    bundle = await load(root)
+    assert "FALLBACK" in bundle.text
+    assert "not a plain file" in bundle.warnings[0]
+
+
+async def test_each_folder_on_the_way_gives_its_note_once(root):
+    put(root, {"AGENTS.md": "ROOT", "a/AGENTS.md": "A", "a/b/c/CLAUDE.md": "C", "z/AGENTS.md": "Z"})
+    for path in ("a/b/c/new.py", "a/b/c", "z/../a/b/c/d/new.py", str(root / "a/b/c/new.py")):
+        assert [note.keep for note in await nested(root, path)] == ["instructions:a", "instructions:a/b/c"]
+    (note,) = await nested(root, "a/b/c/new.py", {"instructions:a"})
+    assert note.text == "For files under a/b/c/:\n\n## Instructions from a/b/c/CLAUDE.md\n\nC"
+
+
+@pytest.mark.parametrize(
+    "path", ["../out/x", "link/x", "node_modules/p/x", "a\0b/x", "\ud800/x", "x" * 5000 + "/x", "."]
+)
+async def test_no_note_comes_from_outside_or_from_a_dependency(root, path):
+    put(root, {"../out/AGENTS.md": "NO", "link": Path("../out"), "node_modules/p/AGENTS.md": "NO"})
+    assert await nested(root, path) == []

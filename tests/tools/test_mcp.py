@@ -1,0 +1,173 @@
+# ruff: noqa: F811
+import importlib.util
+import json
+import re
+import socket
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+import trio
+
+from quintet.config import load_config
+from quintet.tools.mcp import McpServer, check_mcp, start_mcp
+from quintet.workspace.processes import open_processes
+from quintet_actors.errors import ConfigError, ToolError
+from quintet_actors.tool.port import Access, Effect
+from tests.context.world import home, put, root  # noqa: F401
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("mcp"), reason="the mcp extra is not installed")
+SAMPLE = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
+
+
+class Started:
+    def __init__(self):
+        self.tools, self.notices = {}, trio.open_memory_channel(10)
+
+    async def call(self, name, **arguments):
+        tool = self.tools[f"mcp__s__{name}"]
+        return await tool.run(tool.parse(json.dumps(arguments)), None)
+
+    async def notice(self):
+        return await self.notices[1].receive()
+
+
+@asynccontextmanager
+async def started(root, **servers):
+    check_mcp(servers)
+    running = Started()
+    async with open_processes(1) as processes, trio.open_nursery() as nursery:
+        tools = await start_mcp(nursery, servers, root, running.notices[0].send, processes)
+        running.tools = {tool.spec.name: tool for tool in tools}
+        yield running
+        nursery.cancel_scope.cancel()
+
+
+def alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
+    return bool(state.strip()) and not state.strip().startswith("Z")
+
+
+async def cancelling_reaches_the_server(running, witness):
+    with trio.move_on_after(0.3):
+        await running.call("hang", witness=str(witness))
+    with trio.fail_after(20):
+        while not witness.exists():  # noqa: ASYNC110
+            await trio.sleep(0.01)
+    assert (await running.call("add", a=1, b=2)).text == "3"
+
+
+async def test_a_stdio_servers_tools_work_in_quintets_terms(root):
+    async with started(root, s=McpServer(command=SAMPLE)) as running:
+        assert len(running.tools) == 10
+        assert list(running.tools) == sorted(running.tools)
+        assert all(re.fullmatch(r"[\w-]{1,64}", name) for name in running.tools)
+        assert [name for name, tool in running.tools.items() if tool.effect is Effect.READ] == ["mcp__s__add"]
+        for tool in running.tools.values():
+            if tool.access({}) == Access("mcp", "s.files/read.all"):
+                assert (await tool.run({}, None)).text == "files/read.all"
+                break
+        else:
+            pytest.fail("the tool with an unsafe name is missing")
+        assert (await running.call("fail")).error
+        media = await running.call("media")
+        assert [image.media_type for image in media.images] == ["image/png"]
+        assert "image/svg+xml, left out" in media.text
+        with pytest.raises(ToolError, match=r"'x' is not of type 'integer' \(at \$.b\)"):
+            await running.call("add", a=1, b="x")
+        with pytest.raises(ToolError, match="one whole JSON object"):
+            running.tools["mcp__s__add"].parse("[1]")
+        await cancelling_reaches_the_server(running, root / "witness")
+
+
+async def test_a_server_gets_no_key_and_nothing_of_the_workspace_and_leaves_no_child(root, home, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-provider")
+    monkeypatch.setenv("MINE", "given")
+    monkeypatch.setenv("PATH", f"{root}/bin:.:/usr/bin:/bin")
+    async with started(root, s=McpServer(command=SAMPLE, env={"A": "${MINE} ${workspace}"})) as running:
+        seen = json.loads((await running.call("whoami")).text)
+        pids = (await running.call("spawn")).text.split()
+        assert all(map(alive, pids))
+    assert "sk-provider" not in str(seen)
+    assert (seen["cwd"], seen["env"]["PATH"], seen["env"]["A"]) == (str(home), "/usr/bin:/bin", f"given {root}")
+    assert not any(map(alive, pids))
+
+
+async def test_a_server_that_dies_fails_its_calls_and_is_reported_without_its_secrets(root, capfd):
+    async with started(root, s=McpServer(command=SAMPLE, env={"TOKEN": "very-secret"})) as running:
+        pids = (await running.call("spawn")).text.split()
+        with pytest.raises(ToolError, match="whether this call took effect is unknown"):
+            await running.call("die")
+        with pytest.raises(ToolError, match="has stopped"):
+            await running.call("add", a=1, b=2)
+        assert (await running.notice()).endswith("It said: [2Jout of luck with [hidden]")
+        assert not any(map(alive, pids))
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("server", "cause"),
+    [
+        (McpServer(command="no-such-program"), "no-such-program"),
+        (McpServer(command="sh -c 'echo bad flag >&2; exit 2'"), "It said: bad flag"),
+        (McpServer(command="sleep 300", start_timeout=0.2), "within 0.2 seconds"),
+        (McpServer(command="cat /dev/zero"), "a message of more than"),
+    ],
+)
+async def test_a_server_that_cannot_start_is_reported_with_the_cause(root, server, cause):
+    async with started(root, s=server) as running:
+        assert not running.tools
+        assert cause in await running.notice()
+
+
+async def test_an_http_server_gets_its_headers_and_may_go_away(root, monkeypatch):
+    monkeypatch.setenv("TOKEN", "abc")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        child = subprocess.Popen([*SAMPLE, str(listener.fileno())], pass_fds=[listener.fileno()])
+    try:
+        servers = {"s": McpServer(url=url, headers={"Authorization": "Bearer ${TOKEN}"}), "t": McpServer(url=url + "x")}
+        async with started(root, **servers) as running:
+            assert "server t did not start" in await running.notice()
+            assert json.loads((await running.call("whoami")).text)["headers"]["authorization"] == "Bearer abc"
+            await cancelling_reaches_the_server(running, root / "witness")
+            for name in ("die", "whoami"):
+                with pytest.raises(ToolError, match="MCP server s"):
+                    await running.call(name)
+    finally:
+        child.kill()
+        child.wait()
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "advice"),
+    [
+        ("a.b", {"command": "x"}, "its name"),
+        ("a", {}, "either a command or a url"),
+        ("a", {"url": "ftp://x"}, "must start with http"),
+        ("a", {"command": "x", "headers": {"A": "b"}}, "headers with a url"),
+        ("a", {"command": "x", "timeout": 0}, "above 0"),
+        ("a", {"command": "x", "env": {"A": "${NOT_SET_ANYWHERE}"}}, "NOT_SET_ANYWHERE is not set"),
+    ],
+)
+def test_wrong_settings_are_refused_with_advice(name, settings, advice):
+    with pytest.raises(ConfigError, match=advice):
+        check_mcp({name: McpServer(**settings)})
+
+
+def test_a_missing_extra_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    with pytest.raises(ConfigError, match=r"quintet-runtime\[mcp\]"):
+        check_mcp({"a": McpServer(command="x")})
+
+
+@pytest.mark.parametrize(
+    "lines", ['command = "npx -y p"', 'command = ["npx", "-y", "p"]', 'command = "npx"\nargs = ["-y", "p"]']
+)
+def test_the_config_takes_a_command_in_the_usual_spellings_and_never_shows_secrets(home, lines):
+    put(home, {"config.toml": f'[mcp.a]\n{lines}\nenv = {{ TOKEN = "hush" }}'})
+    config = load_config(home / "config.toml")
+    assert config.mcp["a"].argv == ["npx", "-y", "p"]
+    assert "hush" not in repr(config)
