@@ -19,7 +19,6 @@ class Change:
 
     path: str
     kind: ChangeKind
-    digest: str = ""
     ignored: bool = False  # in the snapshots only because it is protected
     protected_by: tuple[str, ...] = ()  # the contract's globs that match it
 

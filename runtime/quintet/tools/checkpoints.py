@@ -1,0 +1,112 @@
+"""The tools that look back over a run's changes and take them back."""
+
+import re
+from functools import partial
+from typing import Literal
+
+from quintet_actors.acceptance.freshness import changes_of, look
+from quintet_actors.acceptance.survey import survey
+from quintet_actors.errors import ToolError
+from quintet_actors.state.checkpoint import Work
+from quintet_actors.state.checks import CheckResult, Status
+from quintet_actors.text import clip
+from quintet_actors.tool.context import ToolContext
+from quintet_actors.tool.port import Access, Effect
+
+from ..security.permissions import Permissions
+from ..workspace.bounds import is_reserved
+from ..workspace.folder import Folder
+from ..workspace.history import BEFORE_UNDO, History
+from ..workspace.patterns import Glob
+from ..workspace.worker import in_thread
+from .define import define
+
+START, BEFORE_RESTORE = "start", "before-restore"
+_NAME = re.compile(r"[\w .-]{1,64}")
+# Together these stay under the size at which a tool's output is clipped.
+MAX_LISTED, MAX_DETAIL_CHARACTERS, MAX_DIFF_CHARACTERS = 100, 300, 20_000
+
+
+@define(lambda call: Effect.READ if call.action == "list" else Effect.FILES)
+async def checkpoint(action: Literal["save", "restore", "list"], context: ToolContext, name: str = "") -> str:
+    """Save the workspace's files under a name before a risky change, or restore them. "start" is this run's start."""
+    if action == "list":
+        return "\n".join(await _known(context)) or "There are no checkpoints yet."
+    if context.work.baseline is None:
+        raise ToolError(f"The workspace could not be recorded, so there are no checkpoints: {context.work.blind}")
+    if action == "restore":
+        return await _restore(context, name)
+    if not _NAME.fullmatch(name) or name in (START, BEFORE_UNDO):
+        raise ToolError(f"Give a `name` of 1 to 64 letters, digits, spaces or ._-, but not {START} or {BEFORE_UNDO}.")
+    await _save(context, name, await context.use(Folder).snapshot(context.work.baseline))
+    return f"Saved {name}. Ignored files are not in it."
+
+
+async def _save(context: ToolContext, name: str, snapshot: str) -> None:
+    await context.use(Folder).do(History.save_checkpoint, f"{context.session_id}/{name}", snapshot)
+
+
+async def _known(context: ToolContext) -> dict[str, str]:
+    """The session's own checkpoints, and the one that the workspace's last undo took."""
+    stored = await context.use(Folder).do(History.checkpoints)
+    known = {START: context.work.baseline} if context.work.baseline else {}
+    for key, snapshot in stored.items():
+        session, _, name = key.rpartition("/")
+        if session in (context.session_id, ""):
+            known[name] = snapshot
+    return known
+
+
+async def _restore(context: ToolContext, name: str) -> str:
+    folder, known = context.use(Folder), await _known(context)
+    if name not in known:
+        raise ToolError(f"There is no checkpoint named {name!r}. There are: {', '.join(known)}.")
+    now = await folder.snapshot(known[name])  # under the rules that the checkpoint was taken with
+    changed = [change.path for change in await folder.changes(known[name], now)]
+    paths = [path for path in changed if not is_reserved(path)]
+    permissions = context.use(Permissions)
+    for path in paths:
+        if permissions.ruled("write", path) or not permissions.readable(path):
+            await context.permit(Access("write", path), Effect.FILES)
+    await _save(context, BEFORE_RESTORE, now)
+    restored = (await folder.revert(known[name], now, paths)).restored
+    return "\n".join([
+        f"Restored {name}. The files as they were just now are saved as {BEFORE_RESTORE}.",
+        *_section("Restored", list(restored)),
+        *_section("Could not be restored", sorted({*changed} - {*restored})),
+    ])  # fmt: skip
+
+
+@define(Effect.READ)
+async def review(context: ToolContext, path: str | None = None) -> str:
+    """Show the state of each check, and this run's diff (only under `path`, if given). Runs nothing."""
+    folder = context.use(Folder)
+    work = await look(folder, context.work)
+    checks = _section("Checks", [_state(result) for result in await survey(context.ports, context.terms, work)])
+    return "\n".join([*(checks or ["There are no checks."]), *await _changes(context, work, path or ".")])
+
+
+async def _changes(context: ToolContext, work: Work, under: str) -> list[str]:
+    if work.baseline is None or work.snapshot is None:
+        return [f"The changes are unknown: {work.blind}" if work.blind else "No files have changed."]
+    folder, readable = context.use(Folder), context.use(Permissions).readable
+    changes = await changes_of(folder, work)
+    glob = await in_thread(partial(Glob, under, str(folder.root)))
+    paths = await in_thread(lambda: {c.path for c in changes if glob.covers(c.path) and readable(c.path)})
+    diff = await folder.diff(work.baseline, work.snapshot, paths)
+    advice = ["[The diff is cut. Give `path` to see one part.]"] * (len(diff) > MAX_DIFF_CHARACTERS)
+    rows = [f"{change.kind} {change.path}{' (protected)' * bool(change.protected_by)}" for change in changes]
+    return (
+        [*_section("Changed", rows), clip(diff, MAX_DIFF_CHARACTERS), *advice] if rows else ["No files have changed."]
+    )
+
+
+def _state(result: CheckResult) -> str:
+    status = "not run yet" if result.status is Status.SKIPPED else result.status
+    detail = clip(result.detail, MAX_DETAIL_CHARACTERS) if result.status is not Status.SKIPPED else ""
+    return f"{status}: {result.kind} {result.target}".rstrip() + (f" ({detail})" if detail else "")
+
+
+def _section(title: str, rows: list[str]) -> list[str]:
+    more = [f"  and {len(rows) - MAX_LISTED:,} more"] * (len(rows) > MAX_LISTED)
+    return [f"{title}:", *(f"  {row}" for row in rows[:MAX_LISTED]), *more] if rows else []

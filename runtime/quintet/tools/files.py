@@ -1,0 +1,171 @@
+"""The tools that read and change one file."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Annotated, Any, BinaryIO
+
+import trio
+from attrs import frozen
+from msgspec import Meta
+
+from quintet_actors.errors import ToolError
+from quintet_actors.tool.context import ToolContext
+from quintet_actors.tool.port import Access, Effect, ToolOutput
+
+from ..security.permissions import Permissions
+from ..workspace import disk, edits
+from ..workspace.diffs import ABSENT, Side, unified
+from ..workspace.finder import SNIFF_BYTES
+from ..workspace.folder import Folder
+from ..workspace.images import read_image
+from ..workspace.scan import MAX_KEPT_BYTES
+from ..workspace.worker import in_thread
+from .define import define
+
+# A page stays under the size at which a tool's output is clipped.
+PAGE_CHARACTERS, PAGE_LINES = 28_000, 2000
+
+Transform = Callable[[bytes | None], tuple[bytes, str]]  # from a file's bytes, if any, to new ones and a report
+
+
+@define(Effect.READ, lambda call: Access("read", call.path))
+async def read_file(
+    path: str, context: ToolContext, offset: int | None = None, limit: Annotated[int, Meta(ge=1)] | None = None
+) -> ToolOutput:
+    """Read a text file with line numbers, or an image. Long files come in pages: `limit` lines from line `offset`."""
+    bounds = await context.use(Folder).bounds()
+
+    def read() -> ToolOutput:
+        with disk.reported("read", path), disk.open_file(bounds.root, bounds.locate(path)) as file:
+            if found := read_image(file):
+                return ToolOutput(text=f"{path}: {found[1]}", images=(found[0],))
+            _require_text(path, file.read(SNIFF_BYTES))
+            file.seek(0)
+            return ToolOutput(text=_page(file, max(offset or 1, 1), limit or PAGE_LINES))
+
+    if offset is not None and offset < 0:
+        raise ToolError("`offset` is a line number, counted from 1.")
+    return await in_thread(read)
+
+
+def _require_text(path: str, data: bytes) -> None:
+    if b"\0" in data[:SNIFF_BYTES]:
+        raise ToolError(f"{path} is binary, or text in UTF-16 or UTF-32. Use the shell (file, xxd, iconv) on it.")
+
+
+def _page(file: BinaryIO, first: int, limit: int) -> str:
+    rows: list[str] = []
+    room, number = PAGE_CHARACTERS, 0
+    for number, line in enumerate(_lines(file), 1):
+        if number < first:
+            continue
+        text = line.decode("utf-8-sig" if number == 1 else "utf-8", "replace").removesuffix("\n").removesuffix("\r")
+        if len(text) > PAGE_CHARACTERS:
+            text = f"{text[:PAGE_CHARACTERS]} [The line is cut here. Use grep or the shell for the rest of it.]"
+        room -= len(row := f"{number}\t{text}") + 1
+        if rows and (room < 0 or len(rows) == limit):
+            size = os.fstat(file.fileno()).st_size
+            return "\n".join([*rows, f"[More follows, of {size:,} bytes in all. Go on with offset={number}.]"])
+        rows.append(row)
+    return "\n".join(rows) or (f"[The file ends at line {number}.]" if number else "[The file is empty.]")
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    """Each line, or as much of it as could fill a page."""
+    read = partial(file.readline, 4 * PAGE_CHARACTERS + 8)
+    for line in iter(read, b""):
+        yield line
+        rest = line
+        while rest and not rest.endswith(b"\n"):
+            rest = read()
+            trio.from_thread.check_cancelled()
+        if file.tell() >> 20 != (file.tell() - len(line)) >> 20:
+            trio.from_thread.check_cancelled()
+
+
+@frozen
+class _Draft:
+    path: str
+    data: bytes | None  # None if the file holds it already
+    output: ToolOutput
+
+
+async def _draft(context: ToolContext, path: str, transform: Transform) -> _Draft:
+    bounds = await context.use(Folder).bounds()
+
+    def make() -> _Draft:
+        relative = bounds.locate_for_writing(path)
+        with disk.reported("write", path):
+            old = _current(bounds.root, relative)
+        data, report = transform(old.data if old.mode else None)
+        if old.mode and data == old.data:
+            return _Draft(relative, None, ToolOutput(text=f"{path} already has this content."))
+        # A diff is stored and published, so it must not carry the lines of a secrets file that was never read.
+        shown = old if context.use(Permissions).readable(relative) or not old.mode else old._replace(data=None)
+        diff = unified(relative, shown, Side(old.mode or 0o100644, data))
+        return _Draft(relative, data, ToolOutput(text=report, diff=diff))
+
+    if path.endswith("/"):
+        raise ToolError(f"{path} names a folder. Give a file's path; its folders are made for it.")
+    return await in_thread(make)
+
+
+def _current(root: str, path: str) -> Side:
+    try:
+        file = disk.open_file(root, path)
+    except FileNotFoundError:
+        return ABSENT
+    with file:
+        status = os.fstat(file.fileno())
+        if status.st_size > MAX_KEPT_BYTES:
+            raise ToolError(f"{path} is over {MAX_KEPT_BYTES >> 20} MiB, too large to undo. Use the shell on it.")
+        if not os.access(os.path.join(root, path), os.W_OK):
+            raise ToolError(f"{path} is read-only.")
+        return Side(status.st_mode, file.read())
+
+
+async def _apply(context: ToolContext, path: str, transform: Transform) -> ToolOutput:
+    draft = await _draft(context, path, transform)
+    if draft.data is not None:
+        await context.use(Folder).write(context.work.baseline, draft.path, draft.data)
+    return draft.output
+
+
+def _writing(path: str, content: str, old: bytes | None) -> tuple[bytes, str]:
+    data = edits.rewrite(old or b"", content)
+    kept = " It keeps its line ends and byte order mark; the shell can change those." * (data != content.encode())
+    return data, f"{'Created' if old is None else 'Replaced'} {path} ({len(data):,} bytes).{kept}"
+
+
+def _editing(path: str, old: str, new: str, everywhere: bool, data: bytes | None) -> tuple[bytes, str]:
+    if data is None:
+        raise ToolError(f"{path} does not exist. Use glob to find it, or write_file to create it.")
+    _require_text(path, data)
+    data, count = edits.replace(data, old, new, everywhere)
+    return data, f"Edited {path}" + (f" in {count} places." if count > 1 else ".")
+
+
+async def _preview_write(call: Any, context: ToolContext) -> str:
+    return (await _draft(context, call.path, partial(_writing, call.path, call.content))).output.diff
+
+
+async def _preview_edit(call: Any, context: ToolContext) -> str:
+    transform = partial(_editing, call.path, call.old, call.new, call.replace_all)
+    return (await _draft(context, call.path, transform)).output.diff
+
+
+def _write_access(call: Any) -> Access:
+    return Access("write", call.path)
+
+
+@define(Effect.FILES, _write_access, preview=_preview_write)
+async def write_file(path: str, content: str, context: ToolContext) -> ToolOutput:
+    """Create a file, with its folders, or replace all of it."""
+    return await _apply(context, path, partial(_writing, path, content))
+
+
+@define(Effect.FILES, _write_access, preview=_preview_edit)
+async def edit_file(path: str, old: str, new: str, context: ToolContext, replace_all: bool = False) -> ToolOutput:
+    """Replace the exact text `old` with `new`. It must match in one place only, unless `replace_all`."""
+    return await _apply(context, path, partial(_editing, path, old, new, replace_all))

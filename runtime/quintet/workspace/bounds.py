@@ -1,0 +1,95 @@
+"""Which paths of a workspace the model may name."""
+
+import fcntl
+import os
+import stat
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import frozen
+
+from quintet_actors.errors import ToolError
+
+CONFIG_NAME = "quintet.toml"
+
+
+@frozen
+class Bounds:
+    """The workspace's real path, and the real paths of Quintet's own files."""
+
+    root: str
+    own: tuple[str, ...]
+
+    @classmethod
+    def of(cls, root: Path, own: Iterable[Path]) -> "Bounds":
+        return cls(os.path.realpath(root), tuple(map(os.path.realpath, (*own, *_redirections()))))
+
+    @property
+    def skip(self) -> Sequence[str]:
+        """Quintet's own files inside the workspace."""
+        return sorted({path for own in self.own if (path := self._relative(own))})
+
+    def locate(self, path: str) -> str:
+        """The path relative to the root with all links resolved, or "." for the root. ToolError if out of bounds."""
+        try:
+            real = os.path.realpath(os.path.join(self.root, path))
+            os.fsencode(real)
+        except ValueError:
+            raise ToolError(f"{path!a} is not a valid path.") from None
+        if (relative := self._relative(real)) is None:
+            raise ToolError(f"{path} is outside the workspace. Give a path under {self.root}.")
+        if self.is_own(relative):
+            raise ToolError(f"{path} is one of Quintet's own files, which tools do not touch.")
+        return relative or "."
+
+    def locate_for_writing(self, path: str) -> str:
+        relative = self.locate(path)
+        config = self._relative(os.path.realpath(os.path.join(self.root, CONFIG_NAME)))
+        git = self._relative(os.path.realpath(os.path.join(self.root, ".git")))
+        if is_reserved(relative) or is_reserved(os.path.normpath(path)) or any(
+            _under(relative, target) for target in (config, git) if target
+        ):  # fmt: skip
+            raise ToolError(f"{path} may not be written: .git and {CONFIG_NAME} are the user's. Leave it as it is.")
+        return relative
+
+    def is_own(self, relative: str) -> bool:
+        return any(_under(relative, own) for own in self.skip)
+
+    def _relative(self, real: str) -> str | None:
+        prefix = self.root.rstrip("/") + "/"
+        return real[len(prefix) :] if (real + "/").startswith(prefix) else None
+
+
+def is_reserved(path: str) -> bool:
+    names = _folded(path).split("/")
+    return ".git" in names or names[-1] == CONFIG_NAME
+
+
+def _under(path: str, top: str) -> bool:
+    return _folded(path + "/").startswith(_folded(top + "/"))
+
+
+def _folded(path: str) -> str:
+    """As a file system that disregards case and invisible characters would compare it."""
+    if path.isascii():
+        return path.lower()
+    return "".join(c for c in unicodedata.normalize("NFD", path).casefold() if unicodedata.category(c) != "Cf")
+
+
+def _redirections() -> list[Path]:
+    """The files that this process's output goes to."""
+    found = []
+    for fd in (1, 2):
+        with suppress(OSError):
+            if stat.S_ISREG(os.fstat(fd).st_mode):
+                found.append(Path(_path_of(fd)))
+    return found
+
+
+def _path_of(fd: int) -> str:
+    if sys.platform == "darwin":
+        return os.fsdecode(fcntl.fcntl(fd, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{fd}")

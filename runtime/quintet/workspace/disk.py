@@ -1,0 +1,96 @@
+"""Reading and writing under a root. No link is followed, even one that a running command swaps in meanwhile."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import BufferedReader
+
+from quintet_actors.errors import ToolError
+
+FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+@contextmanager
+def reported(action: str, path: str) -> Iterator[None]:
+    """Turn a failure on a path that the model named into a result that it can read."""
+    try:
+        yield
+    except OSError as error:
+        advice = " Use glob to find files." if error.errno in (errno.ENOENT, errno.EISDIR) else ""
+        raise ToolError(f"Cannot {action} {display(path)}: {error.strerror}.{advice}") from None
+
+
+def display(path: str) -> str:
+    """A path as well-formed text. Bytes that are not UTF-8 are written as escapes."""
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+
+@contextmanager
+def parent_of(root: str, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+    """The open folder that holds a normalised relative path, and the path's last name."""
+    *folders, name = path.split("/")
+    fd = os.open(root, FOLDER_FLAGS)
+    try:
+        for folder in folders:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(folder, dir_fd=fd)
+            fd, outer = os.open(folder, FOLDER_FLAGS, dir_fd=fd), fd
+            os.close(outer)
+        yield fd, name
+    finally:
+        os.close(fd)
+
+
+def open_in(folder: int | None, name: str) -> BufferedReader:
+    """Open a regular file for reading. Anything else is an OSError, and a pipe does not block."""
+    fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    if not stat.S_ISREG(mode := os.fstat(fd).st_mode):
+        os.close(fd)
+        raise OSError(errno.EISDIR, "Is a folder") if stat.S_ISDIR(mode) else OSError(errno.EINVAL, "Not a plain file")
+    return open(fd, "rb")
+
+
+def open_file(root: str, path: str) -> BufferedReader:
+    with parent_of(root, path) as (folder, name):
+        return open_in(folder, name)
+
+
+def put(root: str, path: str, data: bytes, mode: int | None = None) -> None:
+    """Replace a file all at once, or not at all. It keeps its owner, and its mode unless one is given."""
+    with parent_of(root, path, create=True) as (folder, name):
+        draft = f".quintet-{os.urandom(6).hex()}"
+        try:
+            if mode is not None and stat.S_ISLNK(mode):
+                os.symlink(data, draft, dir_fd=folder)
+            else:
+                _write(folder, draft, data, mode, _status(folder, name))
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError:
+            with suppress(OSError):
+                os.unlink(draft, dir_fd=folder)
+            raise
+
+
+def _status(folder: int, name: str) -> os.stat_result | None:
+    try:
+        return os.lstat(name, dir_fd=folder)
+    except FileNotFoundError:
+        return None
+
+
+def _write(folder: int, name: str, data: bytes, mode: int | None, old: os.stat_result | None) -> None:
+    if mode is None and old and stat.S_ISREG(old.st_mode):
+        mode = old.st_mode
+    fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600, dir_fd=folder)
+    with open(fd, "wb") as file:
+        file.write(data)
+        file.flush()
+        if old:
+            with suppress(OSError):  # only root may give a file away
+                os.fchown(fd, old.st_uid, old.st_gid)
+        if mode is not None:
+            os.fchmod(fd, stat.S_IMODE(mode))
+        os.fsync(fd)

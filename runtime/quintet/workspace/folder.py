@@ -1,0 +1,162 @@
+"""A workspace's files as one run sees them: the lock, snapshots, diffs and undo."""
+
+import os
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+import trio
+from attrs import frozen
+
+from quintet_actors.errors import ToolError, WorkspaceError
+from quintet_actors.ports import Notify
+from quintet_actors.state.facts import Change, FileFact
+
+from . import disk, vault
+from .bounds import Bounds
+from .history import History
+from .lock import Lock
+from .restore import Undone
+from .worker import Worker, in_thread
+
+__all__ = ["Folder", "Undone", "Workspaces"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# A run may wait out another of ordinary length. A person who asks for an undo wants to hear at once.
+LOCK_SECONDS, UNDO_LOCK_SECONDS = 600, 5
+SEARCH_BYTES = 1 << 20
+
+
+@frozen
+class Workspaces:
+    """`data_dir` holds the snapshots. Neither it nor the paths in `skip` are seen by snapshots or file tools."""
+
+    data_dir: Path
+    skip: Sequence[Path] = ()
+
+    @asynccontextmanager
+    async def open(self, root: Path, protect: Sequence[str] = ()) -> AsyncIterator["Folder"]:
+        """Entering does no I/O. Leaving releases the lock."""
+        folder = Folder(self, root, protect)
+        try:
+            yield folder
+        finally:
+            await folder.aclose()
+
+    async def prune(self, keep: Iterable[str]) -> int:
+        """Drop what these snapshots do not need, and return the bytes freed. Workspaces in use are left alone."""
+        began, needed = time.time_ns(), set(keep)
+        try:
+            return await in_thread(lambda: vault.prune(self.data_dir, needed, began))
+        except (OSError, sqlite3.Error) as error:
+            raise WorkspaceError(f"Cannot prune the snapshots in {self.data_dir}: {error}") from None
+
+
+@frozen
+class _Parts:
+    bounds: Bounds
+    lock: Lock
+    worker: Worker
+
+
+class Folder:
+    """The core's `Files` port, and what the file tools need besides."""
+
+    def __init__(self, workspaces: Workspaces, root: Path, protect: Sequence[str]) -> None:
+        self.root, self._workspaces, self._protect = root, workspaces, tuple(protect)
+        self._parts: _Parts | None = None
+
+    async def aclose(self) -> None:
+        if self._parts:
+            try:
+                await self._parts.worker.aclose()
+            finally:
+                self._parts.lock.release()
+
+    async def bounds(self) -> Bounds:
+        return (await self._open()).bounds
+
+    async def do(self, job: Callable[Concatenate[History, P], T], *arguments: P.args, **_: P.kwargs) -> T:
+        """Call a module-level function with the workspace's History, off the event loop."""
+        return await (await self._open()).worker.do(job, *arguments, **_)
+
+    async def lock(self, notify: Notify) -> None:
+        await (await self._open()).lock.acquire(notify, LOCK_SECONDS)
+
+    async def snapshot(self, baseline: str | None) -> str:
+        if baseline is None:
+            return await self.do(History.baseline)
+        return await self.do(History.snapshot, baseline, (await self._open()).lock.held)
+
+    async def changes(self, before: str, after: str) -> Sequence[Change]:
+        return () if before == after else await self.do(History.changes, before, after)
+
+    async def diff(self, before: str, after: str, only: Collection[str] | None = None) -> str:
+        """A unified diff in git's style, of all paths or `only` these. Binary and huge files are only named."""
+        return await self.do(History.diff, before, after, only)
+
+    async def undo(self, baseline: str, final: str) -> Undone:
+        """Take back a run, in the files that are still as it left them. Once it has the lock it runs to its end."""
+        await (await self._open()).lock.acquire(None, UNDO_LOCK_SECONDS)
+        with trio.CancelScope(shield=True):
+            undone = await self.do(History.undo, baseline, final)
+        return undone
+
+    async def revert(self, wanted: str, now: str, paths: Collection[str]) -> Undone:
+        """Take these paths back from the snapshot `now` to `wanted`. Cancellation waits for it."""
+        with trio.CancelScope(shield=True):
+            undone = await self.do(History.revert, wanted, now, frozenset(paths))
+        return undone
+
+    async def write(self, baseline: str | None, path: str, data: bytes) -> None:
+        """Replace the file at a path from `Bounds.locate_for_writing`. Cancellation waits for it."""
+        with trio.CancelScope(shield=True):
+            await self.do(History.write, baseline, path, data)
+
+    async def inspect(self, path: str, tokens: Sequence[str] = ()) -> FileFact:
+        bounds = await self.bounds()
+        return await in_thread(lambda: _inspect(bounds, path, tokens))
+
+    async def _open(self) -> _Parts:
+        if self._parts is None:
+            parts = await in_thread(self._make_parts)
+            self._parts = self._parts or parts
+        return self._parts
+
+    def _make_parts(self) -> _Parts:
+        data_dir = self._workspaces.data_dir.absolute()
+        bounds = Bounds.of(self.root, (data_dir, *self._workspaces.skip))
+        place = data_dir / vault.digest_of(os.fsencode(bounds.root))[:24]
+        return _Parts(bounds, Lock(Path(bounds.root)), Worker(History(bounds.root, place, bounds.skip, self._protect)))
+
+
+def _inspect(bounds: Bounds, path: str, tokens: Sequence[str]) -> FileFact:
+    try:
+        relative = bounds.locate(path)
+    except ToolError as error:
+        return FileFact(problem=str(error))
+    if relative == ".":
+        return FileFact(problem=f"{path!r} names the workspace itself, not something in it.")
+    exists = os.path.exists(os.path.join(bounds.root, relative))
+    return FileFact(exists=exists, missing=_missing(bounds.root, relative, tokens) if tokens else ())
+
+
+def _missing(root: str, path: str, tokens: Sequence[str]) -> tuple[str, ...]:
+    """Line ends make no difference. The file is read in pieces, since an artifact may be of any size."""
+    wanted = {token: token.encode(errors="replace").replace(b"\r\n", b"\n") for token in tokens}
+    overlap, window = 2 * max(map(len, wanted.values())) + 1, b""
+    try:
+        with disk.open_file(root, path) as file:
+            while wanted and (piece := file.read(SEARCH_BYTES)):
+                trio.from_thread.check_cancelled()
+                window = window[-overlap:] + piece
+                text = window.replace(b"\r\n", b"\n")
+                wanted = {token: data for token, data in wanted.items() if data not in text}
+    except OSError:
+        return tuple(tokens)
+    return tuple(wanted)
