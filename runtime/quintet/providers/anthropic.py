@@ -1,7 +1,7 @@
 """Anthropic Messages: thinking blocks and their signatures, and prompt-cache breakpoints."""
 
-import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -14,7 +14,7 @@ from quintet_actors.state.transcript import Assistant, Message, ToolResult, User
 
 from .faults import from_error
 from .reply import ITEM_SIZE, Call, Reply, arguments_text, count
-from .request import Format, Json, Options, encode, is_object, weave, wire_arguments, wire_id, wire_name
+from .request import Format, Json, Options, encode, weave, wire_arguments, wire_id, wire_name
 
 # For models that take a budget of thinking tokens rather than an effort. The API's least is 1,024.
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384}
@@ -26,6 +26,7 @@ _ENDINGS = {
     "max_tokens": Ending.CUT,
     "model_context_window_exceeded": Ending.CUT,
     "pause_turn": Ending.CUT,
+    "schema_enforcement_failed": Ending.FILTERED,
     "refusal": Ending.FILTERED,
 }
 
@@ -50,7 +51,7 @@ def _thinking(options: Options, limit: int) -> Json:
         return {"thinking": {"type": "disabled"}}
     if options.dialect.adaptive_thinking:
         effort = "low" if options.effort == "minimal" else options.effort
-        return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
+        return {"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": {"effort": effort}}
     budget = min(_BUDGETS.get(options.effort, limit), limit * 3 // 4)
     return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= _BUDGETS["minimal"] else {}
 
@@ -211,7 +212,9 @@ def _item(block: _Block, whole: bool) -> Json | None:
         thinking = {"type": kind, "thinking": words, "signature": "".join(block.signature)}
         return thinking if block.signature or whole else None
     if block.input:  # a call of one of the vendor's own tools
-        return block.start | {"input": json.loads(text)} if is_object(text := "".join(block.input)) else None
+        with suppress(ValueError, RecursionError):
+            return block.start | {"input": msgspec.json.decode("".join(block.input))}
+        return None
     return {key: value for key, value in block.start.items() if key != "slot"}
 
 

@@ -26,13 +26,25 @@ if TYPE_CHECKING:
 TABLE_TTL, DISCOVERY_TTL = 24 * 3600, 300
 
 _CACHE = Facts(source="cache", confidence=Confidence.HIGH)  # a link in the chain, with no values of its own
+_UNDISCOVERED = Facts(source="discovery", confidence=Confidence.LOW)
 
 
 @frozen(kw_only=True)
 class _Record:
     version: str
+    table: Facts
+    table_expires: float
+    discovered: Facts | None  # None where the table says all
     expires: float
-    sources: tuple[Facts, ...]
+    stored: bool = False  # it was read from the store
+
+    def sources(self, *, stale: bool) -> list[Facts]:
+        table, found = self.table, self.discovered
+        if found and stale:  # The server may have been restarted with another window.
+            found = evolve(found, confidence=Confidence.LOW)
+        # A name that was matched behind an unknown endpoint is only a guess, and yields to that endpoint's word.
+        order = (table, found) if table.confidence is Confidence.HIGH else (found, table)
+        return [facts for facts in (_CACHE if self.stored else None, *order) if facts]
 
 
 class Catalog:
@@ -51,10 +63,10 @@ class Catalog:
             if refresh:
                 self._records.put(key, await self._look_up(key, model))
             record = await self._records.get(key, partial(self._load, key, model))
-            if record.expires < time.time() and key not in self._renewing:
+            if (stale := record.expires < time.time()) and key not in self._renewing:
                 self._renewing.add(key)
                 self._nursery.start_soon(self._renew, key, model, record)
-            sources += record.sources
+            sources += record.sources(stale=stale)
         if (window := preset_of(model).window) and is_vendors_own(model):
             sources.append(Facts(source="preset", confidence=Confidence.LOW, window=window))
         return combine(model.name, sources)
@@ -63,21 +75,22 @@ class Catalog:
         with suppress(StoreError, ValueError):  # The cache can be rebuilt, so its faults stop nothing.
             record = msgspec.json.decode(await self._kv.get(key) or b"", type=_Record)
             if record.version == await in_thread(_version):
-                return evolve(record, sources=(_CACHE, *record.sources))
+                return evolve(record, stored=True)
         return await self._look_up(key, model)
 
     async def _look_up(self, key: str, model: Model, old: _Record | None = None) -> _Record:
-        table = await in_thread(_from_table, model)
-        sources, ttl = [table], TABLE_TTL
+        now = time.time()
+        if old and old.table_expires > now:
+            table, table_expires = old.table, old.table_expires
+        else:
+            table, table_expires = await in_thread(_from_table, model), now + TABLE_TTL
+        found, expires = None, table_expires
         if not (table.window and table.prices and table.confidence is Confidence.HIGH):
             # A server that is down for a moment has not lost its window.
-            known = [facts for facts in old.sources if facts.source == "discovery"] if old else []
-            found = await self._discover(model) or next(
-                iter(known), Facts(source="discovery", confidence=Confidence.LOW)
-            )
-            # A name that was matched behind an unknown endpoint is only a guess, and yields to that endpoint's word.
-            sources, ttl = [table, found] if table.confidence is Confidence.HIGH else [found, table], DISCOVERY_TTL
-        record = _Record(version=await in_thread(_version), expires=time.time() + ttl, sources=tuple(sources))
+            found = await self._discover(model) or (old.discovered if old else None) or _UNDISCOVERED
+            expires = now + DISCOVERY_TTL
+        version = await in_thread(_version)
+        record = _Record(version=version, table=table, table_expires=table_expires, discovered=found, expires=expires)
         with suppress(StoreError):
             await self._kv.put(key, msgspec.json.encode(record))
         return record

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 import msgspec
+from attrs import asdict
 
 from quintet_actors.provider.port import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
@@ -28,7 +29,7 @@ _FAILURES = ("error", "abort", "network_error", "insufficient_system_resource")
 
 
 def _fields(prompt: Prompt, options: Options) -> Json:
-    tools = [{"type": "function", "function": tool} for tool in prompt.tools]
+    tools = [{"type": "function", "function": asdict(tool, recurse=False)} for tool in prompt.tools]
     return {
         "model": options.model,
         "stream": True,
@@ -44,26 +45,24 @@ def _opening(prompt: Prompt) -> list[Json]:
 
 
 def _messages(messages: Sequence[Message], options: Options) -> Iterator[Json]:
-    after_tool = False
-    for message in _with_images_moved(messages):
+    for message in _with_images_moved(messages, options):
         if isinstance(message, ToolResult):
             yield {"role": "tool", "tool_call_id": wire_id(message.call_id, options), "content": message.text}
         elif isinstance(message, Assistant):
             yield _assistant(message, options)
         else:
-            if after_tool and not options.dialect.user_after_tool:
-                yield {"role": "assistant", "content": NO_REPLY}
             yield {"role": "user", "content": _content(message)}
-        after_tool = isinstance(message, ToolResult)
 
 
-def _with_images_moved(messages: Sequence[Message]) -> Iterator[Message]:
+def _with_images_moved(messages: Sequence[Message], options: Options) -> Iterator[Message]:
     """A tool message holds only text, so its images follow the last result in a user message."""
     for _, group in groupby(messages, type):
         images: list[Image] = []
         for message in group:
             images += message.images if isinstance(message, ToolResult) else ()
             yield message
+        if images and not options.dialect.user_after_tool:
+            yield Assistant()
         if images:
             yield User(text="The images from the tool results above:", images=tuple(images))
 

@@ -34,6 +34,7 @@ _LEADS = {
     Kind.OVERFLOW: "The prompt is too long for {model}",
     Kind.QUOTA: "The quota or credit at {url} is used up",
     Kind.KEY: "{url} did not accept the API key; check {key}",
+    Kind.MISSING: "{url} does not serve {model}; check the base URL and the model's name",
     Kind.REFUSED: "The request for {model} at {url} was refused",
 }
 

@@ -135,7 +135,7 @@ def _checked(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def _secrets(key: str, url: SplitResult, headers: Mapping[str, str]) -> tuple[str, ...]:
-    found = {key, unquote(url.password or "")}
+    found = {key, unquote(url.password or url.username or "")}
     found |= {value for name, value in parse_qsl(url.query) if name != "api-version"}
     found |= {value.rpartition(" ")[2] for name, value in headers.items() if SECRET_NAME.search(name)}
     return tuple(sorted((secret for secret in found if len(secret) >= MIN_SECRET), key=len, reverse=True))

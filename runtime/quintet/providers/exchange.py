@@ -30,7 +30,7 @@ SLOW_SECONDS, SLOW_BYTES = 0.005, 8192
 
 
 class Exchange:
-    __slots__ = ("_first_output", "_limit", "_link", "_on_delta", "_reply", "_scope", "_silence")
+    __slots__ = ("_ended_at", "_first_output", "_limit", "_link", "_on_delta", "_reply", "_scope", "_silence")
 
     _active: ClassVar[set["Exchange"]] = set()  # in the whole process, since that is what shares the CPU
 
@@ -40,6 +40,7 @@ class Exchange:
         self._limit = now + max(MAX_REPLY_SECONDS, silence)
         self._scope = trio.CancelScope(deadline=now + silence)
         self._first_output: float | None = None
+        self._ended_at: int | None = None  # the reply's size when it seemed whole
 
     async def run(self, url: httpcore2.URL, body: list[bytes], on_status: Callable[[int], None]) -> None:
         """Fill the reply or raise Fault. Unless the body was read to its end, the connection is closed."""
@@ -84,10 +85,16 @@ class Exchange:
         """All that the last read held has been parsed, and the next may wait."""
         await self._send_deltas()
         reply, now = self._reply, trio.current_time()
-        if reply.ending is not None or reply.done:
-            self._limit = min(self._limit, now + (DRAIN_SECONDS if reply.done else USAGE_SECONDS))
-        self._scope.deadline = min(self._limit, now + self._silence)
-        if not reply.size or reply.ending is not None:
+        if reply.done:
+            self._scope.deadline = min(self._scope.deadline, now + DRAIN_SECONDS)
+        elif reply.ending is None:
+            self._scope.deadline = min(self._limit, now + self._silence)
+            await self._pace(now)
+        elif reply.size != self._ended_at:  # Some servers go on after they have given a finish reason.
+            self._scope.deadline, self._ended_at = min(self._limit, now + USAGE_SECONDS), reply.size
+
+    async def _pace(self, now: float) -> None:
+        if not self._reply.size:
             return
         if self._first_output is None:
             self._first_output = now
@@ -109,7 +116,8 @@ async def _error_body(response: httpcore2.Response) -> bytes:
 
 def _feed_whole(reply: Reply, body: bytes) -> None:
     """Some servers and proxies answer with one JSON document, or with a web page, though asked to stream."""
-    if not body.lstrip().startswith(b"{"):
-        raise Fault(Kind.REFUSED, "the answer is not from a model API. Check the base URL")
-    reply.feed(body)
-    reply.close()
+    if body.lstrip().startswith(b"{"):
+        reply.feed(body)
+        reply.close()
+    if reply.ending is None:
+        raise Fault(Kind.MISSING, "the answer is not from a model API")

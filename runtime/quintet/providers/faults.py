@@ -26,6 +26,7 @@ class Kind(Enum):
     OVERFLOW = auto()
     QUOTA = auto()
     KEY = auto()
+    MISSING = auto()  # no such model, or no model API at this address
     REFUSED = auto()
 
 
@@ -46,15 +47,18 @@ _QUOTA = _any(
     "credit balance is too low|billing.(error|hard.limit|not.active)|arrearage",
     "exceeded your current quota|spend(ing)?.limit|specified (workspace )?API usage limits",
 )
+# Gemini and Qwen word a limit per minute as OpenAI words an empty account.
+_PER_MINUTE = _any("PerMinute|retryDelay|please retry in|#token-limit")
 _RATE_LIMIT = _any("rate.?limit|too.many.requests|resource.exhausted|throttl")
 _OVERFLOW = _any(
     "context.(length|window|size).exceeded|exceed.context.size|request_too_large|request too large",
     "(prompt|input) (is )?too (long|large)|maximum (context|prompt) length|token limit exceeded",
+    "context window exceeds|(input tokens|prompt token count of \\d+) exceed|prompt exceeds max",
     r"exceed\w* .{0,40}(context|token limit|maximum number of tokens)",
     "reduce the length of the messages|range of input length|greater than the context length",
 )
 _KEY = _any("api.key.(not.valid|invalid)|(invalid|incorrect).(x-)?api.key|authentication.error")
-_BAD_REQUEST = _any("invalid.(request|prompt|argument)|permission.error|not.found|content.(filter|policy)")
+_BAD_REQUEST = _any("invalid.(request|prompt|argument)|permission.error|not.found|filter|policy|residency|image")
 # The model wrote a call that the server could not parse. Another sample will differ.
 _BAD_SAMPLE = _any("tool_use_failed|output_parse_failed")
 _STALE_OPAQUE = _any(
@@ -67,7 +71,7 @@ _WINDOW = _any(
     r"maximum (?:context|prompt) length (?:is|of) (?:only )?(\d+)",
     r"> (\d+) maximum|\+ \d+ > (\d+)|(\d+) maximum context length",
     r"(?:tokens allowed|context size|context length) \((\d+)",
-    r"input length should be \[1, (\d+)|limit:? (?:of )?(\d+)",
+    r"input length should be \[1, (\d+)|limit:? (?:of )?(\d+)\b(?! \+)",
 )
 _SIZE = _any(
     r"n_prompt_tokens\W+(\d+)",
@@ -88,7 +92,10 @@ _LESSONS: tuple[tuple[re.Pattern[str], dict[str, Any]], ...] = (
     (_any("tool call id was .* length of 9"), {"call_id": "[a-zA-Z0-9]{9}"}),
     (_any("reasoning_content.{0,60}(missing|must be passed)|missing .?reasoning_content"), {"needs_reasoning": True}),
     (_any("missing a .?thought_signature"), {"needs_signature": True}),
-    (_any("adaptive|output_config|effort parameter"), {"adaptive_thinking": False}),
+    (
+        _any("adaptive.{0,40}not (supported|match)|not support the effort|output_config: extra"),
+        {"adaptive_thinking": False},
+    ),
     (_any("cache_control"), {"cache_marks": False}),
     (_any("encrypted content is not supported"), {"encrypted_reasoning": False}),
     (_any(r"reasoning\.summary|reasoning summaries"), {"reasoning_summary": False}),
@@ -107,10 +114,9 @@ _BAD_IMAGE = _any(
 def from_response(status: int, headers: Mapping[bytes, bytes], body: bytes) -> Fault:
     text = body.decode(errors="replace")
     try:
-        said = json.loads(text)
+        fault = from_error(json.loads(text), status)
     except (ValueError, RecursionError):
-        said = re.sub(r"<[^<>]*>", " ", text[:MAX_READ])
-    fault = from_error(said, status)
+        fault = from_error(re.sub(r"<[^<>]*>", " ", text[:MAX_READ]), status)
     if (wait := _retry_after(headers)) is not None:
         fault.retry_after = wait
     return fault
@@ -120,15 +126,15 @@ def from_error(error: Any, status: int | None = None) -> Fault:
     """Judge an error as JSON. Inside a stream it has no status, though its code may stand for one."""
     detail = (error if isinstance(error, str) else json.dumps(error, ensure_ascii=False))[:MAX_READ]
     code = status or _number(re.search(r'"(?:code|status|status_code)": "?([45]\d\d)\b', detail))
-    wait, words = _said_wait(detail), _words(error) or detail
+    words = _words(error) or detail
     message = f"HTTP {status}: {words}".rstrip(": ") if status else words
-    return Fault(_kind(code, detail, wait), message, detail=detail, retry_after=wait)
+    return Fault(_kind(code, detail), message, detail=detail, retry_after=_said_wait(detail))
 
 
-def _kind(status: int | None, detail: str, wait: float | None) -> Kind:
-    # Gemini and Qwen word a limit per minute as OpenAI words an empty account.
-    passes = "PerDay" not in detail and (wait is not None or "Allocated quota" in detail)
-    if status == 402 or (_QUOTA.search(detail) and not passes):
+def _kind(status: int | None, detail: str) -> Kind:
+    if _BAD_SAMPLE.search(detail):  # First, because it quotes the model, which may have written anything.
+        return Kind.PASSING
+    if status == 402 or (_QUOTA.search(detail) and ("PerDay" in detail or not _PER_MINUTE.search(detail))):
         return Kind.QUOTA
     if status == 401 or _KEY.search(detail):
         return Kind.KEY
@@ -137,8 +143,10 @@ def _kind(status: int | None, detail: str, wait: float | None) -> Kind:
         return Kind.OVERFLOW
     if status == 429 or (status is None and _RATE_LIMIT.search(detail)):
         return Kind.RATE_LIMIT
-    if _BAD_SAMPLE.search(detail) or status in (408, 409, 498, 499) or (status or 0) >= 500:
+    if status in (408, 409, 498, 499) or (status or 0) >= 500:
         return Kind.PASSING
+    if status in (301, 302, 307, 308, 404, 405) and not _NO_IMAGES.search(detail):
+        return Kind.MISSING
     return Kind.REFUSED if status or _BAD_REQUEST.search(detail) else Kind.PASSING
 
 

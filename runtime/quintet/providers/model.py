@@ -40,6 +40,11 @@ def _price(_: object, __: object, price: Mapping[str, float] | None) -> None:
         )
 
 
+def _name(_: object, __: object, name: object) -> None:
+    if not isinstance(name, str):
+        raise ConfigError(f"A model's name must be a string of the form PROVIDER:NAME, not {type(name).__name__}.")
+
+
 _TEXT, _TABLE = _is(str, "a string"), _is(Mapping, "a table")
 
 
@@ -66,7 +71,7 @@ class Model(_Settings):
     `base_url` never gets the usual variable's key. `price` is in US dollars per million tokens.
     """
 
-    name: str = field(validator=_TEXT)
+    name: str = field(validator=_name)
     entry: str | None = field(default=None, kw_only=True)  # its [models] table, from which a resume refills secrets
 
     @property

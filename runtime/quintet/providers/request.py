@@ -11,7 +11,7 @@ import msgspec
 from attrs import evolve, frozen
 
 from quintet_actors.provider.port import Prompt
-from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall
+from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 from quintet_actors.text import well_formed
 
 from .presets import Dialect
@@ -71,10 +71,7 @@ class Body:
     def pieces(self, prompt: Prompt, options: Options) -> list[bytes]:
         if (key := (prompt.epoch, prompt.max_output, options)) != self._key or len(prompt.messages) < self._count:
             self._key, self._head, self._history, self._count = key, self._encode_head(prompt, options), [], 0
-        stripped = self._stripped[1] if self._stripped[0] == prompt.epoch else 0
-        news = enumerate(prompt.messages[self._count :], self._count)
-        fitted = [_fitted(message, options, strip=index < stripped) for index, message in news]
-        if batch := encode(list(self._format.messages(fitted, options)))[1:-1]:
+        if batch := encode(list(self._format.messages(self._news(prompt, options), options)))[1:-1]:
             self._history.append(b"," + batch if self._history or self._head[-1] else batch)
         self._count = len(prompt.messages)
         return [*self._head, *self._format.mark(self._history, prompt, options), b"]}"]
@@ -83,6 +80,16 @@ class Body:
         """Send these messages without images and opaque fields from now on. False if that is so already."""
         before, self._stripped, self._key = self._stripped, (prompt.epoch, len(prompt.messages)), None
         return before != self._stripped
+
+    def _news(self, prompt: Prompt, options: Options) -> list[Message]:
+        messages, news = prompt.messages, list[Message]()
+        stripped = self._stripped[1] if self._stripped[0] == prompt.epoch else 0
+        for index, message in enumerate(messages[self._count :], self._count):
+            after_tool = index and isinstance(messages[index - 1], ToolResult)
+            if after_tool and isinstance(message, User) and not options.dialect.user_after_tool:
+                news.append(Assistant())
+            news.append(_fitted(message, options, strip=index < stripped))
+        return news
 
     def _encode_head(self, prompt: Prompt, options: Options) -> list[bytes]:
         format, extra = self._format, options.extra_body or {}

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Generic, ParamSpec, Protocol, TypeVar
-from weakref import WeakValueDictionary
 
 import trio
 
@@ -29,15 +28,20 @@ class Memo(Generic[T]):
 
     def __init__(self) -> None:
         self.values: dict[Hashable, T] = {}
-        self._making: WeakValueDictionary[Hashable, trio.Lock] = WeakValueDictionary()
+        self._making: dict[Hashable, trio.Event] = {}
 
     async def get(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
-        if key not in self.values:
-            async with self._making.setdefault(key, trio.Lock()):
-                if key not in self.values:
-                    self.put(key, await make())
+        while key not in self.values:
+            await (self._making[key].wait() if key in self._making else self._make(key, make))
         self.values[key] = value = self.values.pop(key)
         return value
+
+    async def _make(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> None:
+        self._making[key] = trio.Event()
+        try:
+            self.put(key, await make())
+        finally:
+            self._making.pop(key).set()
 
     def put(self, key: Hashable, value: T) -> None:
         self.values[key] = value
