@@ -70,6 +70,13 @@ async def test_changes_are_named_from_the_workspace_with_tracked_files_first(roo
     assert (await load(root / "app")).changed == [" D gone.py", " M z.py", "?? new dir/é.py"]
 
 
+async def test_what_git_ignores_from_above_the_workspace_is_not_quoted(root):
+    put(root, {".gitignore": "local.ini\n", "app/shown.py": "needle"})
+    commit(root)
+    put(root, {".git/info/exclude": "mine.txt\n", "app/local.ini": "needle", "app/mine.txt": "needle"})
+    assert [hit.path for hit in (await load(root / "app", "needle")).hits] == ["shown.py"]
+
+
 async def test_a_broken_repository_gives_a_warning_and_the_other_parts(root):
     put(root, {".git": "not a repository", "money.py": BILLING})
     bundle = await load(root, "refund")

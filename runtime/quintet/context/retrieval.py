@@ -15,9 +15,9 @@ import trio
 from attrs import define, field, frozen
 
 from ..security.environment import find_program
-from ..workspace.disk import open_file
+from ..workspace.disk import FOLDER_FLAGS, open_file
 from ..workspace.processes import Output, Processes
-from ..workspace.rules import MAX_IGNORE_BYTES, Rules, Scope
+from ..workspace.rules import Rules, Scope
 from ..workspace.worker import in_thread
 from . import ranking
 from .files import FOREIGN_FOLDERS, INSTRUCTION_NAMES, Readable
@@ -152,24 +152,27 @@ def content(root: Path, path: str) -> bytes:
 
 
 def _walk(root: str) -> Iterator[str]:
-    """The regular files that no .gitignore names, breadth first."""
-    rules = Rules(protect=[], skip=[])
-    waiting = deque([("", Scope.above(rules))])
+    """The regular files that git would not ignore, breadth first."""
+    waiting = deque([("", Scope.above(root, Rules(protect=[], skip=[])))])
     while waiting:
-        folder, outer = waiting.popleft()
-        with suppress(OSError), os.scandir(os.path.join(root, folder)) as found:
-            entries = {entry.name: entry for entry in found}
-            if folder and ("pyvenv.cfg" in entries or os.path.basename(folder[:-1]) in FOREIGN_FOLDERS):
-                continue
-            if ".gitignore" in entries:
-                rules.ignores[folder] = os.fsdecode(content(Path(root), folder + ".gitignore")[:MAX_IGNORE_BYTES])
-            scope = outer.enter(folder, False)
-            for name, entry in sorted(entries.items()):
-                if entry.is_file(follow_symlinks=False):
-                    if scope.judge(name) is not None:
-                        yield folder + name
-                elif entry.is_dir(follow_symlinks=False) and scope.judge(name + "/") is not None:
-                    waiting.append((f"{folder}{name}/", scope))
+        with suppress(OSError):
+            scope, files, folders = _look(root, *waiting.popleft())
+            yield from (scope.folder + name for name in files if scope.judge(name) is not None)
+            waiting += ((scope.folder + name, scope) for name in folders if scope.judge(name) is not None)
+
+
+def _look(root: str, folder: str, outer: Scope) -> tuple[Scope, list[str], list[str]]:
+    """A folder's rules, files and subfolders. Nothing is seen in a virtual environment."""
+    fd = os.open(os.path.join(root, folder), FOLDER_FLAGS)
+    try:
+        outer.rules.gather(root, folder, fd)
+        with os.scandir(fd) as found:
+            entries = [entry for entry in found if entry.name not in FOREIGN_FOLDERS]
+        files = sorted(entry.name for entry in entries if entry.is_file(follow_symlinks=False))
+        folders = sorted(entry.name + "/" for entry in entries if entry.is_dir(follow_symlinks=False))
+    finally:
+        os.close(fd)
+    return (outer, [], []) if folder and "pyvenv.cfg" in files else (outer.enter(folder, False), files, folders)
 
 
 class _Matches(Output):

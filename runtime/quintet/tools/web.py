@@ -23,7 +23,7 @@ from .web_text import is_text, page_text
 if TYPE_CHECKING:
     import httpx2
 
-# After decompression. Nearly every page is far smaller, and this much HTML takes about a second to parse.
+# After decompression. Nearly every page is far smaller, and this much HTML takes a second or two to parse.
 MAX_BYTES = 3 * 1024 * 1024
 # For all requests of one call together; time spent waiting for a person is not counted.
 MAX_SECONDS = 30

@@ -8,6 +8,9 @@ from urllib.parse import urljoin
 from quintet_actors.errors import ToolError
 from quintet_actors.text import well_formed
 
+# A relative link grows by the page's URL, so without these a small page could make a huge text.
+MAX_LINKS, MAX_LINK = 5000, 400
+
 _HIDDEN = frozenset({"script", "style", "noscript", "template", "svg", "nav", "select", "iframe"})
 _PARAGRAPHS = ("p", "title", "table", "ul", "ol", "dl", "blockquote", "section", "article", "main", "hr")
 _HEADINGS = {f"h{level}": f"{'#' * level} " for level in range(1, 7)}
@@ -34,8 +37,11 @@ def page_text(body: bytes, media_type: str, encoding: str, url: str) -> str:
     if "html" not in media_type:
         return text
     reader = _Reader(url)
-    # `close` is not called: before Python 3.13.4 it takes quadratic time on unfinished tags. The last tag flushes text.
-    reader.feed(text.replace("<![", "<!-[") + "<p>")  # and an unknown `<![` section would raise
+    # `close` is not called: older Pythons take quadratic time there on unfinished tags. The last tag flushes the text.
+    try:
+        reader.feed(text.replace("<![", "<!-[") + "<p>")  # an unknown `<![` section would raise
+    except ValueError as error:
+        raise ToolError(f"{url} is HTML that cannot be read: {error}") from None
     return "".join(reader.parts).strip()
 
 
@@ -47,7 +53,7 @@ class _Reader(HTMLParser):
         self._hiding: list[str] = []  # the hidden element that is open, once for each level of it
         self._breaks, self._prefix = 0, ""  # owed before the next text, so that empty elements leave nothing
         self._link, self._link_start = "", 0
-        self._in_pre = False
+        self._links_left, self._in_pre = MAX_LINKS, False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if self._hiding or tag in _HIDDEN:
@@ -89,8 +95,10 @@ class _Reader(HTMLParser):
     def _close_link(self) -> None:
         link, self._link = self._link, ""
         if link and not link.startswith(("#", "javascript:", "data:")) and len(self.parts) > self._link_start:
+            self._links_left -= 1
             with suppress(ValueError):
-                self.parts.append(f" ({urljoin(self._url, link)})")
+                if self._links_left >= 0 and len(url := urljoin(self._url, link)) <= MAX_LINK:
+                    self.parts.append(f" ({url})")
 
     def handle_data(self, data: str) -> None:
         if self._hiding:
