@@ -73,16 +73,18 @@ class Script:
 def read(line: str) -> Script:
     """Split a line into its simple commands."""
     parts, understood, redirect = [Part()], len(line) <= MAX_LINE and "\0" not in line, ""
+    piped = False
     for kind, text in _tokens(line[:MAX_LINE]):
         part = parts[-1]
         if kind == "word":
-            _add(part, text, redirect)
+            _add(part, text, redirect, piped=piped)
         elif redirect or kind in ("named_descriptor", "document", "unknown") or (text == "(" and part.words):
             understood = False
         if kind in ("operator", "unknown"):
             part.end = text
             parts.append(Part())
         redirect = text if kind == "redirect" else ""
+        piped = text in ("|", "|&") or (piped and text == "\n")
     parts = [part for part in parts if part.words or part.redirects or part.keyword or part.end not in ("", "\n")]
     return Script(parts, understood and not redirect and not any(map(_is_opaque, parts)))
 
@@ -108,10 +110,10 @@ def _tokens(line: str) -> Iterator[tuple[str, str]]:
             yield token.lastgroup or "", token[0]
 
 
-def _add(part: Part, raw: str, redirect: str) -> None:
+def _add(part: Part, raw: str, redirect: str, *, piped: bool) -> None:
     if redirect:
         part.redirects.append(Redirect(redirect, _word(raw)))
-    elif not part.words and raw in _KEYWORDS:
+    elif not part.words and not part.redirects and raw in _KEYWORDS and not (piped and raw == "time"):
         part.keyword = True
     else:
         part.words.append(_word(raw))

@@ -24,7 +24,7 @@ MAX_THREADS = 8  # for following links, which takes microseconds on a healthy di
 _ALLOWED = Ruling(verdict=Verdict.ALLOW)
 _DEVICES = re.compile(r"/dev/(null|zero|u?random|stdin|stdout|stderr|fd/\d)")
 _STARTS_NO_EDIT = frozenset({"job", "spawn_agent"})  # what they run was judged, or will be
-_COMMIT = (Word("git"), Word("commit"), Word("", expands=True))
+_COMMIT = (Word("git"), Word("commit"), Word("-m"), Word("message"))
 _threads = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("permission threads")
 
 

@@ -84,6 +84,8 @@ def parse_rule(text: str) -> Rule:
 
 
 def _fault(rule: Rule) -> str:
+    if re.search(r"\)[\s,]+(shell|read|write|web|mcp|tool)\(", rule.pattern):
+        return "give one rule at a time"
     if rule.kind == "shell":
         parts = bash.read(rule.pattern).parts
         if len(parts) != 1 or parts[0].end or parts[0].redirects or not parts[0].words:

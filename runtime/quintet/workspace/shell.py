@@ -127,7 +127,7 @@ class Shell:
             return self._launcher or await self.processes.in_thread(self._make)
 
     def _make(self) -> Launcher:
-        self._bash = os.path.realpath(find_program("bash", self.root) or self._bash)
+        self._bash = find_program("bash", self.root) or self._bash
         self._launcher = self._make_launcher()
         return self._launcher
 

@@ -1,0 +1,87 @@
+"""Real shells on folders of the test's own."""
+
+import shutil
+import subprocess
+import time
+import uuid
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from quintet.security.permissions import Rules
+from quintet.security.sandbox import Sandbox
+from quintet.workspace.launch import PROBE
+from quintet.workspace.processes import open_processes
+from quintet.workspace.shell import open_shell
+
+
+@cache
+def has_sandbox():
+    return bool(shutil.which("bwrap")) and subprocess.run(["bwrap", *PROBE], capture_output=True).returncode == 0
+
+
+needs_sandbox = pytest.mark.skipif(not has_sandbox(), reason="bubblewrap cannot run here")
+needs_proc = pytest.mark.skipif(not Path("/proc/self").exists(), reason="finds processes through /proc")
+both_modes = pytest.mark.parametrize("mode", ["off", pytest.param("required", marks=needs_sandbox)])
+
+
+@asynccontextmanager
+async def shell_in(root, mode="required", *, env=None, rules=None, hidden=(), secrets=(), checks=(), limit=4, **grants):
+    root.mkdir(exist_ok=True)
+    options = {"env": env or {}, "rules": rules or Rules(), "secrets": secrets, "checks": checks}
+    async with (
+        open_processes(limit) as processes,
+        open_shell(processes, root, sandbox=Sandbox(mode, **grants), hidden=lambda: hidden, **options) as shell,
+    ):
+        yield shell
+
+
+async def output_of(shell, line):
+    return (await shell.run(line, 60)).output
+
+
+def put(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+def git(root, *words):
+    command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.org", *words]
+    return subprocess.run(command, cwd=root, check=True, capture_output=True, text=True).stdout
+
+
+def repository(root, files):
+    git(put(root, files), "init", "-q", "-b", "main")
+    git(root, "config", "user.name", "Ada")
+    git(root, "config", "user.email", "ada@example.org")
+    git(root, "add", "-A")
+    git(root, "commit", "-qm", "first")
+    return root
+
+
+class Sleeper:
+    """A `sleep` that can be told from all others by its duration."""
+
+    def __init__(self):
+        self._seconds = f"30.{uuid.uuid4().int % 10**9}"
+
+    def __str__(self):
+        return f"sleep {self._seconds}"
+
+    def count(self):
+        found = 0
+        for path in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                found += path.read_bytes() == f"sleep\0{self._seconds}\0".encode()
+        return found
+
+
+def until(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)

@@ -1,0 +1,206 @@
+import importlib
+import os
+import shutil
+import socket
+import subprocess
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+import trio
+
+from quintet.security.permissions import Rules
+from quintet_actors.state.checks import Check
+from tests.security.kit import git, needs_sandbox, output_of, put, repository, shell_in
+
+pytestmark = needs_sandbox
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "work"
+
+
+async def test_only_the_workspace_and_what_is_granted_can_be_written(root, tmp_path):
+    put(tmp_path, {"unseen/a": "UNSEEN", "seen/a": "SHOWN", "open/a": ""})
+    async with shell_in(root, readable=[tmp_path / "seen"], writable=[tmp_path / "open"]) as shell:
+        output = await output_of(shell, "touch b ../{unseen,seen,open}/b ../b; cat ../seen/a ../unseen/a")
+    assert sorted(path.parent.name for path in tmp_path.rglob("b")) == ["open", "work"]
+    assert "SHOWN" in output
+    assert "UNSEEN" not in output
+    assert f"hides {tmp_path}/unseen/a. The user can grant it as `readable`" in output
+    assert "`writable`" in output
+
+
+async def test_git_and_the_config_are_read_only(root):
+    repository(root, {"quintet.toml": "checks = []", "a": ""})
+    repository(root / "nested", {"a": ""})
+    async with shell_in(root) as shell:
+        await shell.run("echo x | tee a quintet.toml {.,nested}/.git/planted; mv .git g; rm quintet.toml", 20)
+        assert await output_of(shell, "git status -s -uno") == " M a\n"
+    assert not list(root.rglob("planted"))
+    assert (root / "quintet.toml").read_text() == "checks = []"
+
+
+async def test_a_new_git_or_config_is_set_aside_and_otherwise_nothing_is_left(root):
+    async with shell_in(root) as shell:
+        assert await output_of(shell, "ls -A") == ""
+        assert not os.listdir(root)
+        assert "renamed to .git.refused" in await output_of(shell, "mkdir .git; touch quintet.toml other")
+        await shell.run("touch quintet.toml; sleep 30", 0.5)
+    assert sorted(os.listdir(root)) == [".git.refused", "other", "quintet.toml.refused", "quintet.toml.refused1"]
+
+
+async def test_a_config_that_is_a_link_keeps_its_target(root):
+    (put(root, {"real.toml": "kept"}) / "quintet.toml").symlink_to("real.toml")
+    async with shell_in(root) as shell:
+        await shell.run("echo x > real.toml; rm quintet.toml; echo x > quintet.toml", 20)
+    assert (root / "quintet.toml").read_text() == "kept"
+
+
+async def test_files_that_may_not_be_read_are_hidden_and_cannot_be_moved_into_sight(root):
+    hidden = [".env", "app/.env.local", "tests/.env", "private/a", "deep/er/notes", "data/store.db"]
+    shown = ["a.py", "dev.env", "tests/tls/server.key"]
+    put(root, {name: f"HELD {name}\n" for name in hidden + shown})
+    rules = Rules(allow=["read(dev.env)"], deny=["read(private/**)"], ask=["read(deep/er/notes)"])
+    async with shell_in(root, rules=rules, hidden=[root / "data/store.db"]) as shell:
+        await shell.run("mv app node_modules; mv deep d; mv data e; ln .env copy; umount .env; rm -rf private", 20)
+        assert sorted((await output_of(shell, "grep -rh HELD .")).splitlines()) == [f"HELD {name}" for name in shown]
+        assert "--allow 'read(PATH)'" in await output_of(shell, "cat .env")
+    assert all((root / name).read_text() == f"HELD {name}\n" for name in hidden)
+
+
+async def test_a_secret_that_the_user_adds_is_hidden_and_one_that_a_command_makes_is_not(root, tmp_path):
+    put(tmp_path, {"older/.env": "USERS"})
+    async with shell_in(root) as shell:
+        await shell.run("sleep 0.02; echo OWN > server.key; mkdir -p sub/.git", 20)
+        await trio.sleep(0.02)
+        put(root, {".env": "USERS"})
+        (tmp_path / "older").rename(root / "older")
+        assert await output_of(shell, "grep -rhE 'OWN|USERS' . && rm -r sub") == "OWN\n"
+
+
+async def test_a_link_named_like_a_secret_blanks_no_file_for_the_verifiers(root):
+    (put(root, {"check.sh": "exit 3"}) / ".env").symlink_to("check.sh")
+    async with shell_in(root) as shell:
+        assert (await shell.verify(Check("sh check.sh"))).status == 3
+
+
+async def test_a_denied_write_is_denied_to_programs_too(root):
+    put(root, {"src/a": "", "docs/a": ""})
+    async with shell_in(root, rules=Rules(deny=["write(docs/**)"])) as shell:
+        await shell.run("touch src/b docs/b; mv docs moved", 20)
+    assert sorted(str(path.relative_to(root)) for path in root.glob("*/*")) == ["docs/a", "src/a", "src/b"]
+
+
+async def test_the_home_shows_its_tools_and_never_its_secrets(root, tmp_path):
+    files = {".pyenv/a": "TOOL\n", "diary": "DIARY\n", ".ssh/a": "KEY\n", ".cargo/credentials.toml": "KEY\n"}
+    env = {"HOME": str(put(tmp_path / "home", files))}
+    line = "cd; cat .pyenv/a diary .ssh/a .cargo/credentials.toml 2>/dev/null | grep -v '#'"
+    async with shell_in(root, env=env) as shell:
+        assert await output_of(shell, line) == "TOOL\n"
+    async with shell_in(root, env=env, readable=[tmp_path / "home"]) as shell:
+        assert await output_of(shell, line) == "TOOL\nDIARY\n"
+
+
+async def test_the_workspace_cannot_point_the_sandbox_at_other_files(root, tmp_path):
+    put(tmp_path, {"other/bin/python": "OTHER", "other/lib/a": "OTHER", "work/.venv/pyvenv.cfg": "", "work/a": "OWN"})
+    put(root, {".git": f"gitdir: {tmp_path}/other/lib"})
+    (root / ".venv/bin").symlink_to(tmp_path / "other/bin")
+    (root / "data").symlink_to(tmp_path / "other")
+    async with shell_in(root, env={"PATH": f"{root}/.venv/bin:{os.defpath}"}, readable=["data"]) as shell:
+        assert await output_of(shell, "cat a ../other/*/* 2>/dev/null; true") == "OWN"
+
+
+async def test_another_workspace_is_hidden_even_inside_what_is_shown(root, tmp_path):
+    put(tmp_path, {"theirs/a": "THEIRS", "common/a": "COMMON"})
+    async with shell_in(root, readable=[tmp_path], hidden=[tmp_path / "theirs", root]) as shell:
+        assert await output_of(shell, "cat ../*/a") == "COMMON"
+
+
+async def test_a_callers_check_may_name_a_script_outside(root, tmp_path):
+    check = Check(["sh", f"{put(tmp_path, {'grade.sh': 'echo graded'})}/grade.sh"])
+    async with shell_in(root, checks=[check]) as shell:
+        assert (await shell.verify(check)).output == "graded\n"
+    async with shell_in(root) as shell:
+        assert "`readable`" in (await shell.verify(check)).output
+
+
+@pytest.mark.parametrize("granted", [False, True])
+async def test_there_is_network_only_when_granted(root, granted):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        async with shell_in(root, network=granted) as shell:
+            await shell.start("true")  # a run with jobs has a network of its own, which is no wider
+            exit = await shell.run(f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}", 20)
+    assert (exit.status == 0, "--network" in exit.output) == (granted, not granted)
+
+
+async def test_scratch_space_lasts_for_the_run_and_a_verifier_shares_only_the_caches(root):
+    look = "cat /tmp/note ~/.cache/note ~/note 2>/dev/null; true"
+    async with shell_in(root) as shell:
+        await shell.run("echo tmp > /tmp/note; echo cache > ~/.cache/note; echo home > ~/note; mkdir -m 0 /tmp/x", 20)
+        assert await output_of(shell, look) == "tmp\ncache\n"
+        assert (await shell.verify(Check(["sh", "-c", look]))).output == "cache\n"
+        scratch = shell._launcher._confinement.scratch
+        assert scratch.exists()
+    assert not scratch.exists()
+
+
+async def test_a_checks_variables_reach_the_check_and_not_bubblewrap(root):
+    async with shell_in(root) as shell:
+        output = (
+            await shell.verify(Check("true", env={"LD_DEBUG": "libs"}))
+        ).output  # each loader that obeys it speaks
+        assert "transferring control: true" in output
+        assert "bwrap" not in output
+        assert (await shell.verify(Check("true", env={"A": "b\0--share-net"}))).error == "sandbox_error"
+
+
+async def test_too_many_files_to_hide_is_a_refusal(root, monkeypatch):
+    monkeypatch.setattr("quintet.workspace.confinement.MAX_MOUNTS", 200)
+    put(root, {f"keys/{number}.key": "" for number in range(200)})
+    async with shell_in(root) as shell:
+        assert (await shell.verify(Check("true"))).error == "sandbox_error"
+    async with shell_in(root, rules=Rules(deny=["read(keys)"])) as shell:
+        assert (await shell.verify(Check("true"))).status == 0
+
+
+async def test_git_works_in_a_subfolder_and_in_a_worktree(root, tmp_path):
+    put(repository(root, {"sub/a": ""}), {".env": "HELD"})
+    git(root, "worktree", "add", "-q", tmp_path / "tree")
+    for folder in root / "sub", tmp_path / "tree":
+        async with shell_in(folder) as shell:
+            assert (
+                await output_of(shell, "git log --format=%s; grep -s HELD ../.env; git tag t 2>&-; git tag")
+                == "first\n"
+            )
+
+
+@pytest.mark.parametrize("inside", [True, False])
+async def test_pytest_works_from_a_virtual_environment(root, tmp_path, inside):
+    put(root, {"test_a.py": "def test_a(tmp_path): (tmp_path / 'a').touch()"})
+    folder = root / ".venv" if inside else tmp_path / "venv"
+    venv.create(folder, symlinks=True)
+    site = Path(sysconfig.get_path("purelib", vars={"base": folder}))
+    for name in "pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments":
+        shutil.copytree(Path(importlib.import_module(name).__file__).parent, site / name)
+    shutil.copy(Path(pytest.__file__).parent.parent / "py.py", site)
+    async with shell_in(root, env={"PATH": f"{folder}/bin:{os.defpath}"}) as shell:
+        assert "1 passed" in (await shell.verify(Check("python -m pytest -q"))).output
+
+
+NODE = {"package.json": '{"scripts": {"test": "node a.js"}}', "a.js": "console.log('1 passed')"}
+RUST = {
+    "Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\n[lib]\ndoctest = false',
+    "src/lib.rs": "#[test] fn a() {}",
+}
+
+
+@pytest.mark.parametrize(("program", "files"), [("npm", NODE), ("cargo", RUST)])
+async def test_other_test_commands_work_with_no_set_up(root, program, files):
+    if not shutil.which(program) or subprocess.run([program, "--version"], capture_output=True).returncode:
+        pytest.skip(f"needs {program}")
+    async with shell_in(put(root, files)) as shell:
+        exit = await shell.verify(Check([program, "test"]))
+    assert (exit.status, "1 passed" in exit.output) == (0, True), exit.output
