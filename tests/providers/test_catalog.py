@@ -14,7 +14,7 @@ from quintet.providers.hub import Providers
 from quintet.providers.model import Model
 from quintet_actors.errors import StoreError
 from quintet_actors.state.ledger import Capabilities, Confidence, Price
-from quintet_actors.state.transcript import Assistant, Image, ToolCall, User
+from quintet_actors.state.transcript import Assistant, Image, Opaque, ToolCall, User
 from tests.providers.kit import READ, Answer, Memory, refusal, serve
 
 FALLBACK = Capabilities(window=32_000, max_output=8000, guessed=True)
@@ -178,11 +178,12 @@ def test_estimates_add_up_at_any_size():
     assert count_text("😀7" * 16_000) == 1000 * count_text("😀7" * 16)
 
 
-def test_calls_images_and_schemas_are_counted():
+def test_calls_reasoning_images_and_schemas_are_counted():
     call, image = (
         ToolCall(id="1", name="write", arguments="x" * 4000),
         Image(media_type="image/png", data="A" * 999_999),
     )
     assert 1000 < count_message(Assistant(calls=(call,))) < 1100
+    assert 700 < count_message(Assistant(opaque=Opaque(provider="p", data=["word " * 800]))) < 1000
     assert 500 < count_message(User(text="", images=(image,))) < 2000
     assert count_tools([READ, READ]) == 2 * count_tools([READ]) > 0

@@ -81,6 +81,7 @@ def test_a_base_url_is_taken_as_people_write_it(name, url, target):
         ("openai:m", {"base_url": LOCAL, "headers": {"x": f"{KEY}\r\ny: z"}}, "header x"),
         ("openai:m", {"base_url": LOCAL, "headers": {f"x: {KEY}": ""}}, "header named 'x'"),
         ("openai:m", {"base_url": LOCAL, "context_window": "8k"}, "context_window"),
+        ("openai:m", {"api_key_env": KEY}, "name of an environment variable"),
         ("openai:m", {"price": {"input": 1}}, "input and output"),
         ("openai:m", {"extra_body": []}, "must be a table"),
     ],

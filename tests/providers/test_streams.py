@@ -103,6 +103,11 @@ def test_content_may_be_a_list_of_blocks():
     assert (done.reasoning, done.message.text) == ("Hm.", "Yes.")
 
 
+def test_the_whole_items_of_a_response_outweigh_its_deltas():
+    body = kit.responses({"type": "message", "content": [{"text": "One two."}]}, deltas=[("output_text", " two.")])
+    assert parse("openai-responses", body).message.text == "One two."
+
+
 def test_reasoning_details_are_joined_with_their_signature():
     details = [{"text": "H"}, {"text": "m."}, {"signature": "S"}]
     chunks = [chunk(reasoning=d.get("text"), reasoning_details=[{"type": "reasoning.text", **d}]) for d in details]

@@ -13,6 +13,8 @@ from quintet_actors.state.transcript import Assistant, Message
 MESSAGE_TOKENS, CALL_TOKENS, TOOL_TOKENS = 4, 12, 8
 # Providers scale a large image down until it costs about this much.
 IMAGE_TOKENS = 1600
+# Reasoning that goes back to the model takes about this many bytes a token, whether plain or encrypted.
+OPAQUE_BYTES = 5
 
 # In sixteenths of a token, fitted to real tokenizers and rounded up: too low an estimate overflows the window.
 # A character outside ASCII is weighed at its first byte.
@@ -45,6 +47,7 @@ def count_text(text: str) -> int:
 def count_message(message: Message) -> int:
     tokens = MESSAGE_TOKENS + count_text(message.text)
     if isinstance(message, Assistant):
+        tokens += len(msgspec.json.encode(message.opaque.data)) // OPAQUE_BYTES if message.opaque else 0
         return tokens + sum(CALL_TOKENS + count_text(call.arguments) for call in message.calls)
     return tokens + IMAGE_TOKENS * len(message.images)
 

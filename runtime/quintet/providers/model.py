@@ -45,6 +45,11 @@ def _name(_: object, __: object, name: object) -> None:
         raise ConfigError(f"A model's name must be a string of the form PROVIDER:NAME, not {type(name).__name__}.")
 
 
+def _variable(_: object, __: object, name: str | None) -> None:
+    if name and not name.isidentifier():  # It is not quoted, since it may be the key itself.
+        raise ConfigError("A model's api_key_env must be the name of an environment variable, such as MY_API_KEY.")
+
+
 _TEXT, _TABLE = _is(str, "a string"), _is(Mapping, "a table")
 
 
@@ -52,7 +57,7 @@ _TEXT, _TABLE = _is(str, "a string"), _is(Mapping, "a table")
 class _Settings:
     base_url: str | None = field(default=None, validator=_TEXT, repr=lambda url: repr(url and public_url(url)))
     api_key: str | None = field(default=None, validator=_TEXT, repr=False)
-    api_key_env: str | None = field(default=None, validator=_TEXT)
+    api_key_env: str | None = field(default=None, validator=[_TEXT, _variable])
     headers: Mapping[str, str] | None = field(default=None, validator=_TABLE, repr=False, hash=False)
     context_window: int | None = field(default=None, validator=_size)
     max_output: int | None = field(default=None, validator=_size)

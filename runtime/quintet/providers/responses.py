@@ -162,6 +162,8 @@ class ResponsesReply(Reply):
         for pieces, whole in (self.text, "".join(text)), (self.reasoning, "\n\n".join(reasoning)):
             if whole.startswith(shown := "".join(pieces)):
                 self.write(pieces, whole[len(shown) :])
+            elif whole:
+                pieces[:] = [whole]
 
     def _message(self, item: _Item) -> str:
         words = "".join(part.text or part.refusal or "" for part in item.content or ())
