@@ -40,7 +40,7 @@ def _price(_: object, __: object, price: Mapping[str, float] | None) -> None:
         )
 
 
-def _name(_: object, __: object, name: object) -> None:
+def _name(_: object, __: object, name: Any) -> None:
     if not isinstance(name, str):
         raise ConfigError(f"A model's name must be a string of the form PROVIDER:NAME, not {type(name).__name__}.")
 
