@@ -100,11 +100,11 @@ def test_bash_runs_nothing_but_the_parts_of_an_understood_line(tmp_path):
     lines = ("a" + "".join(generator.choices(pieces, k=generator.randint(1, 9))) for _ in range(2500))
     scripts = {line: script for line in lines if (script := read(line)).understood}
     scripts = {line: s for line, s in scripts.items() if not any(w.expands for p in s.parts for w in p.words)}
-    record = r"""command_not_found_handle() { local IFS=$'\1'; printf '%s\2' "${*//$'\n'/N}" >&3; }; PATH=/nowhere"""
-    loop = r"""for line; do (eval "$line") 3>&1 >&2; printf '\0'; done"""
+    record = r"""command_not_found_handle() { local IFS=$'\37'; printf '%s\36' "${*//$'\n'/N}" >&3; }; PATH=/nowhere"""
+    loop = r"""for line; do (eval "$line"; wait) 3>&1 >&2; printf '\0'; done"""
     argv = [shutil.which("bash"), "-c", f"{record}; {loop}", "bash", *scripts]
     outputs = subprocess.run(argv, cwd=tmp_path, capture_output=True).stdout.decode().split("\0")[:-1]
     assert sum(map(bool, outputs)) > 200
     for (line, script), output in zip(scripts.items(), outputs, strict=True):
-        expected = {"\1".join(word.text.replace("\n", "N") for word in part.argv) for part in script.parts}
-        assert set(output.split("\2")[:-1]) <= expected, line
+        expected = {"\37".join(word.text.replace("\n", "N") for word in part.argv) for part in script.parts}
+        assert set(output.split("\36")[:-1]) <= expected, line

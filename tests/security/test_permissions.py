@@ -83,6 +83,10 @@ async def test_the_denial_matrix(root, call, rule, policy, override):
     assert rule in denied.reason
 
 
+async def test_a_line_of_too_many_commands_is_refused(root):
+    assert [await verdict(root, "shell " + "a;" * count, sandboxed=True) for count in (2000, 2001)] == ["allow", "deny"]
+
+
 async def test_a_grant_covers_nothing_else(root):
     grants = (await ruling(root, "shell ls *")).grants
     assert await verdict(root, "shell ls *", grants=grants) == "allow"

@@ -79,6 +79,18 @@ async def test_a_secret_that_the_user_adds_is_hidden_and_one_that_a_command_make
         put(root, {".env": "USERS"})
         (tmp_path / "older").rename(root / "older")
         assert await output_of(shell, "grep -rhE 'OWN|USERS' . && rm -r sub") == "OWN\n"
+        await trio.sleep(0.02)
+        put(root, {"server.key": "USERS"})
+        assert "USERS" not in await output_of(shell, "cat server.key")
+
+
+async def test_git_does_not_take_a_hidden_file_for_an_edit(root):
+    repository(root, {".env": "HELD", "private/a": "HELD", "app/.env": "HELD", "private.txt": "old", "a": "old"})
+    async with shell_in(put(root, {"private.txt": "new"}), rules=Rules(deny=["read(private/)"])) as shell:
+        assert await output_of(shell, "git diff --name-only") == "private.txt\n"
+        git(root, "add", "private.txt")
+        assert await output_of(shell, "git status -s; git fsck") == "M  private.txt\n"
+    assert git(root, "ls-files", "-v", ".env") == "H .env\n"
 
 
 async def test_a_link_named_like_a_secret_blanks_no_file_for_the_verifiers(root):
@@ -120,7 +132,7 @@ async def test_another_workspace_is_hidden_even_inside_what_is_shown(root, tmp_p
 
 
 async def test_a_callers_check_may_name_a_script_outside(root, tmp_path):
-    check = Check(["sh", f"{put(tmp_path, {'grade.sh': 'echo graded'})}/grade.sh"])
+    check = Check(["sh", "-c", f"sh {put(tmp_path, {'grade.sh': 'echo graded'})}/grade.sh"])
     async with shell_in(root, checks=[check]) as shell:
         assert (await shell.verify(check)).output == "graded\n"
     async with shell_in(root) as shell:

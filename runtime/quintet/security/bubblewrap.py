@@ -39,6 +39,7 @@ class Layout:
 
     scratch: Path
     mounts: dict[Path, Mode] = Factory(lambda: {Path("/proc"): Mode.KERNEL, Path("/dev"): Mode.KERNEL})
+    _covers: dict[Path, Path] = Factory(dict)
 
     def mode_at(self, path: Path) -> Mode | None:
         return next((self.mounts[step] for step in (path, *path.parents) if step in self.mounts), None)
@@ -61,6 +62,11 @@ class Layout:
             if self.shows(real) and os.path.exists(real):
                 self.mounts[real] = mode
 
+    def cover(self, covers: Mapping[Path, Path]) -> None:
+        """Show other files in place of read-only ones."""
+        self._covers = {path: other for path, other in covers.items() if self.mode_at(path) is Mode.READ}
+        self.mounts |= dict.fromkeys(self._covers, Mode.READ)
+
     def pin(self, paths: Iterable[Path]) -> None:
         """Make mounts of the folders above these paths, so that none can be renamed to where no rule covers it."""
         for folder in {folder for path in paths for folder in path.parents}:
@@ -80,7 +86,7 @@ class Layout:
     def _mount(self, path: Path, mode: Mode) -> tuple[str, ...]:
         match mode:
             case Mode.READ:
-                return "--ro-bind-try", str(path)
+                return "--ro-bind-try", str(self._covers.get(path, path))
             case Mode.WRITE:
                 return "--dev-bind" if path.is_relative_to("/dev") else "--bind", str(path)
             case Mode.KERNEL:

@@ -19,6 +19,7 @@ from .wrappers import readings, unfold
 __all__ = ["Permissions", "Rules"]
 
 MAX_FOLDERS = 16  # that the `cd`s of one line may lead to; each can double them
+MAX_PARTS = 2000  # commands and redirections in one line; each costs a look at the disk
 MAX_THREADS = 8  # for following links, which takes microseconds on a healthy disk
 
 _ALLOWED = Ruling(verdict=Verdict.ALLOW)
@@ -144,6 +145,9 @@ class Permissions:
 
     def _line(self, line: str) -> Objections:
         script = unfold(line)
+        if sum(1 + len(part.redirects) for part in script.parts) > MAX_PARTS:
+            yield Objection(Verdict.DENY, f"the line has over {MAX_PARTS:,} commands. Put them in a script")
+            return
         if not script.understood:
             if found := self._match("shell", lambda _, widely: widely):
                 advice = "Write it without substitutions, here-documents or a variable as the program"

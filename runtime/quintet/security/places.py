@@ -1,6 +1,7 @@
 """What the sandbox shows of the machine: the system and the tools, and nothing else of the user's. These block."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -38,7 +39,7 @@ def tools(root: Path, env: Mapping[str, str], checks: Sequence[Check]) -> set[Pa
     homes = _homes(env)
     environments = [env, *(check.env for check in checks)]
     named = {Path(path) for each in environments for name in PLACES for path in each.get(name, "").split(os.pathsep)}
-    named |= {Path(os.path.normpath(root / word.rpartition("=")[2])) for check in checks for word in _paths_in(check)}
+    named |= {Path(os.path.normpath(root / check.cwd / word)) for check in checks for word in _paths_in(check)}
     folders = {Path(folder) for each in environments for folder in each.get("PATH", "").split(os.pathsep)}
     named, folders = _outside(named, root), _outside(folders, root)
     programs = {*named, *(link for folder in folders for link in _links(folder))}
@@ -92,7 +93,8 @@ def _homes(env: Mapping[str, str]) -> set[Path]:
 
 
 def _paths_in(check: Check) -> list[str]:
-    return [word.partition("::")[0] for word in check.argv if "/" in word]
+    """Its arguments, and the words inside them, as in `sh -c "/some/tool"` or `--config=/some/file`."""
+    return [path for word in check.argv for path in (word, *re.split(r"""[\s'";&|<>()=:,]+""", word)) if "/" in path]
 
 
 def _outside(paths: set[Path], root: Path) -> set[Path]:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -16,6 +16,8 @@ from quintet_actors.text import clip, well_formed
 from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Effect, ToolOutput
 
+from ..security.permissions import Permissions
+from ..workspace.folder import Folder
 from ..workspace.git import Git, find_git
 from ..workspace.shell import Shell
 from .define import define
@@ -70,8 +72,8 @@ async def git(
 
 
 class Repository:
-    def __init__(self, git: Git, shell: Shell) -> None:
-        self._git, self._shell = git, shell
+    def __init__(self, git: Git, readable: Callable[[str], bool]) -> None:
+        self._git, self._readable = git, readable
 
     async def status(self, paths: Sequence[str]) -> str:
         files = [
@@ -130,7 +132,7 @@ class Repository:
             if await self._text("rev-parse", "-q", "--verify", name, may_fail=True):
                 raise ToolError(f"The repository has a {name}: the user must finish or abort that first.")
         changes = await self._changes(paths)
-        files = sorted({path for _, path in changes if self._shell.permissions.readable(path) and path[-1] != "/"})
+        files = sorted({path for _, path in changes if self._readable(path) and path[-1] != "/"})
         if not files:
             raise ToolError("Nothing to commit in these paths. Ignored files and secrets files are left out.")
         attributes = await self._git.fields("check-attr", "--stdin", "filter", stdin=_names(files))
@@ -146,7 +148,7 @@ class Repository:
         return await self._head() or await self._text("hash-object", "-t", "tree", os.devnull)
 
     async def _tree(self, head: str, stage: Sequence[str], files: Sequence[str]) -> str:
-        folder = await self._shell.processes.in_thread(lambda: tempfile.TemporaryDirectory(prefix="quintet-index-"))
+        folder = await self._git.processes.in_thread(lambda: tempfile.TemporaryDirectory(prefix="quintet-index-"))
         with folder:
             apart = evolve(self._git, env={**self._git.env, "GIT_INDEX_FILE": f"{folder.name}/index"})
             await apart.run("read-tree", head or "--empty")
@@ -165,7 +167,7 @@ class Repository:
         return output.decode(errors="replace").strip("\n")
 
     def _counted(self, added: str, removed: str, path: str) -> dict[str, Any]:
-        if not self._shell.permissions.readable(path):
+        if not self._readable(path):
             return {"path": path, "withheld": True}
         return {"path": path} | ({"binary": True} if added == "-" else {"added": int(added), "removed": int(removed)})
 
@@ -182,7 +184,8 @@ async def _open(context: ToolContext) -> Repository:
         raise ToolError("The workspace has no `.git` of its own. End the background jobs first, or use the shell.")
     if not (found := await find_git(shell.processes, shell.root, shell.env)):
         raise ToolError("The workspace is not in a git repository, or git is not installed.")
-    return Repository(found, shell)
+    bounds, permissions = await context.use(Folder).bounds(), context.use(Permissions)
+    return Repository(found, lambda path: permissions.readable(path) and not bounds.is_own(path))
 
 
 def _commits(ref: str) -> str:

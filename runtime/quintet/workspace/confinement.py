@@ -20,6 +20,7 @@ from ..security.environment import passes_through
 from ..security.permissions import Permissions
 from ..security.sandbox import Sandbox
 from ..security.secrets import SECRET_FOLDERS, is_secret_name, is_test_key
+from .git_index import MaskedIndex
 from .survey import Find, Survey, drop_stale_bytecode
 
 MAX_MOUNTS = 1500  # bubblewrap takes 9,000 arguments, and its start slows with the square of the mounts
@@ -48,10 +49,11 @@ class Confinement:
         self._secrets = places.secrets(env) - self._readable - self._writable
         self._surveys = {top: Survey(top, partial(_classify, None)) for top in self._projects}
         self._surveys[root] = Survey(root, partial(_classify, permissions))
-        self._made_here: dict[Path, bool] = {}  # of each secrets file and nested `.git`
+        self._made_here: dict[Path, int | None] = {}  # of each secrets file and nested `.git`: when, if a command did
         self._started = 0
         self._last_command = range(0)  # in nanoseconds
         self.scratch = Path(tempfile.gettempdir(), scratch_prefix + uuid.uuid4().hex)
+        self._index = MaskedIndex(root, self.scratch / "index")
 
     def layout(self, hidden: Sequence[Path], *, fresh: bool) -> Layout:
         """The mounts for a command that starts now. A `fresh` one sees nothing that others left in scratch space."""
@@ -71,7 +73,9 @@ class Confinement:
         for path in sorted([*reserved, *finds[Find.READ_ONLY]]):
             if layout.mode_at(Path(os.path.realpath(path))) is Mode.WRITE:
                 layout.protect([path], Mode.READ)
-        layout.pin([*(path for path, mode in layout.mounts.items() if mode is Mode.HIDE), *finds[Find.READ_ONLY]])
+        masked = [path for path, mode in layout.mounts.items() if mode is Mode.HIDE]
+        layout.pin([*masked, *finds[Find.READ_ONLY]])
+        layout.cover(self._index.covers(masked))
         if len(layout.mounts) > MAX_MOUNTS:
             raise WorkspaceError(
                 f"The sandbox would have to guard {len(layout.mounts):,} paths, and can guard {MAX_MOUNTS:,}. "
@@ -84,10 +88,13 @@ class Confinement:
         self._last_command = range(self._started, time.time_ns())
 
     def _is_the_users(self, path: Path) -> bool:
-        """What first appeared while a command ran is that command's own, and needs no guarding from the next."""
+        """What only the run's commands have made and changed is their own, and needs no guarding from them."""
         with suppress(OSError):
-            return not self._made_here.setdefault(path, path.stat().st_ctime_ns in self._last_command)
-        return True
+            changed = path.stat().st_ctime_ns
+            made = self._made_here.get(path, 0)
+            own = made is not None and (changed == made or changed in self._last_command)
+            self._made_here[path] = changed if own else None
+        return self._made_here.get(path) is None
 
     def _show(self, layout: Layout, scratch: Mode) -> None:
         layout.mounts |= {Path("/tmp"): scratch, Path("/var/tmp"): Mode.EMPTY}

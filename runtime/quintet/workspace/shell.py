@@ -63,7 +63,6 @@ class Shell:
     processes: Processes
     root: Path
     env: Mapping[str, str]
-    permissions: Permissions
     sandboxed: bool
     jobs: Jobs
     _secrets: Sequence[str] = field(repr=False)
@@ -157,11 +156,11 @@ async def open_shell(
     """
     confined = await sandboxed(processes, sandbox, root)
     child_env = child_environment({**env, **sandbox.env}, secrets)
-    permissions = Permissions(rules, root, confined, ask_first=False)
 
     def make_launcher() -> Launcher:
         if not confined:
             return Bare(processes, root, child_env)
+        permissions = Permissions(rules, root, sandboxed=True, ask_first=False)
         confinement = Confinement(root, sandbox, child_env, permissions, checks, processes.scratch_prefix)
         return Confined(processes, root, confinement, hidden, network=sandbox.network)
 
@@ -171,7 +170,6 @@ async def open_shell(
                 processes=processes,
                 root=root,
                 env=child_env,
-                permissions=permissions,
                 sandboxed=confined,
                 jobs=Jobs(nursery, processes.job_slots),
                 secrets=secrets,
