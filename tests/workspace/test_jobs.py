@@ -10,7 +10,7 @@ from tests.security.kit import Sleeper, both_modes, needs_proc, output_of, shell
 
 async def next_output(job):
     with trio.fail_after(20):
-        while not (text := job.read()):  # noqa: ASYNC110
+        while not (text := job.read()):
             await trio.sleep(0.01)
     return text
 

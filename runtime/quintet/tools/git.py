@@ -108,7 +108,7 @@ class Repository:
         below = tuple(f"{path}/" for path in shown)
         barred = [f":(exclude,literal){f['path']}" for f in files if "withheld" in f and f["path"].startswith(below)]
         patch = await self._text(command, *arguments, "--", *self._specs(shown), *barred) if shown else ""
-        return f"{_json(about | _listed(files))}\n{clip(patch, MAX_PATCH)}"
+        return f"{_json(about | _listed(files))}\n{clip(patch, MAX_PATCH)}".rstrip("\n")
 
     async def commit(self, message: str, paths: Sequence[str]) -> str:
         """Commit these paths as they are on disk. Whatever else the user has staged stays staged."""
