@@ -35,6 +35,11 @@ class Courier:
         except trio.BrokenResourceError:
             pass  # the run is over
 
+    def offer(self, message: Mail) -> None:
+        """Deliver a live delta if there is room, and otherwise drop it."""
+        with suppress(trio.WouldBlock, trio.BrokenResourceError):
+            self._inbox.send_nowait(message)
+
     async def call(self, message: Callable[[trio.MemorySendChannel[T]], Mail]) -> T:
         """Post a message that carries a one-slot reply channel, and wait for the reply."""
         send, receive = trio.open_memory_channel[T](1)

@@ -1,1 +1,113 @@
-"""Quintet."""
+"""Quintet runs coding agents, and decides by evidence when they are done."""
+
+from quintet_actors import events
+from quintet_actors.errors import (
+    ConfigError,
+    QuintetError,
+    SessionBusy,
+    SessionNotFound,
+    StoreError,
+    ToolError,
+    WorkspaceError,
+)
+from quintet_actors.events import Allow, Answer, Ask, Deny, Event, Reply
+from quintet_actors.policy import PROFILES, Budget, Policy
+from quintet_actors.provider.port import Completion, Connection, Ending, Failure, ModelPort, Overflow, Prompt
+from quintet_actors.state.checkpoint import Phase
+from quintet_actors.state.checks import Check, CheckResult, ErrorClass, Kind, Source, Status
+from quintet_actors.state.ledger import Capabilities, Price, Tokens, Usage
+from quintet_actors.state.plan import Plan
+from quintet_actors.state.result import Outcome, Result, StopReason, VerifiedBy
+from quintet_actors.state.todos import Todo, TodoStatus
+from quintet_actors.state.transcript import Assistant, Image, ToolCall, ToolResult, User
+from quintet_actors.tool.context import ToolContext
+from quintet_actors.tool.port import OnDeny, Tool
+
+from .config import Config, load_config
+from .host.host import Host, Pruned, open_host
+from .host.run import Run
+from .host.session import Session
+from .host.settings import SessionOptions
+from .host.terms import VERIFICATIONS, RunOptions
+from .providers.model import Model, usual_key_variable
+from .security.environment import passable
+from .security.permissions import Rules
+from .security.sandbox import Sandbox
+from .store.codec import to_json
+from .store.records import SessionInfo
+from .tools.define import tool
+from .tools.mcp import McpServer
+from .workspace.folder import Undone
+
+__all__ = [
+    "PROFILES",
+    "VERIFICATIONS",
+    "Allow",
+    "Answer",
+    "Ask",
+    "Assistant",
+    "Budget",
+    "Capabilities",
+    "Check",
+    "CheckResult",
+    "Completion",
+    "Config",
+    "ConfigError",
+    "Connection",
+    "Deny",
+    "Ending",
+    "ErrorClass",
+    "Event",
+    "Failure",
+    "Host",
+    "Image",
+    "Kind",
+    "McpServer",
+    "Model",
+    "ModelPort",
+    "OnDeny",
+    "Outcome",
+    "Overflow",
+    "Phase",
+    "Plan",
+    "Policy",
+    "Price",
+    "Prompt",
+    "Pruned",
+    "QuintetError",
+    "Reply",
+    "Result",
+    "Rules",
+    "Run",
+    "RunOptions",
+    "Sandbox",
+    "Session",
+    "SessionBusy",
+    "SessionInfo",
+    "SessionNotFound",
+    "SessionOptions",
+    "Source",
+    "Status",
+    "StopReason",
+    "StoreError",
+    "Todo",
+    "TodoStatus",
+    "Tokens",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "ToolResult",
+    "Undone",
+    "Usage",
+    "User",
+    "VerifiedBy",
+    "WorkspaceError",
+    "events",
+    "load_config",
+    "open_host",
+    "passable",
+    "to_json",
+    "tool",
+    "usual_key_variable",
+]

@@ -140,8 +140,12 @@ class Batch:
         if ruling.on_deny is OnDeny.DEGRADE:
             self.work = evolve(self.work, degraded=(*self.work.degraded, context.tool))
         elif ruling.on_deny is OnDeny.STOP:
-            self._stop, self._halted = self._stop or (StopReason.PERMISSION_DENIED, consent), True
+            self.halt(consent)
         raise ToolError(consent)
+
+    def halt(self, denial: str) -> None:
+        """Run no further call, and have the run stop."""
+        self._stop, self._halted = self._stop or (StopReason.PERMISSION_DENIED, denial), True
 
     async def _write(self, job: Job, access: Access, started: ToolStarted) -> None:
         """Run a call that may write: under the lock, after its intent is committed, and between snapshots."""

@@ -25,7 +25,7 @@ async def seek_permission(
     request_id = ports.new_id()
     if ruling.verdict is Verdict.DENY:
         await courier.post(Emit(PermissionResolved(request_id=request_id, allowed=False, text=ruling.reason)))
-        return f"Permission denied. {ruling.reason}"
+        return f"Permission denied for {access}: {ruling.reason}."
     answer = await courier.ask(
         PermissionRequested(
             request_id=request_id, call_id=call_id, tool=tool, target=access.target, reason=ruling.reason, diff=diff
@@ -33,7 +33,7 @@ async def seek_permission(
     )
     if isinstance(answer, Allow):
         return answer
-    return f"Permission denied. {ruling.reason} {words_of(answer) or 'The user said no.'}"
+    return f"Permission denied for {access}: {ruling.reason}. {words_of(answer) or 'The user said no.'}"
 
 
 def remembering(work: Work, ruling: Ruling, consent: Allow) -> Work:

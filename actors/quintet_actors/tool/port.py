@@ -10,6 +10,7 @@ from ..provider.port import ToolSpec
 from ..state.checks import Command
 from ..state.facts import Exit
 from ..state.transcript import Image
+from ..text import clip
 
 if TYPE_CHECKING:
     from .context import ToolContext
@@ -31,6 +32,9 @@ class Access:
 
     kind: str  # "read", "write", "shell", "web", "mcp" or "tool"
     target: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}({clip(self.target, 200)})"
 
 
 @frozen(kw_only=True)

@@ -7,20 +7,19 @@ from functools import partial
 from typing import Any, get_type_hints, overload
 
 import msgspec
-import trio
 
 from quintet_actors.errors import ConfigError, ToolError
 from quintet_actors.provider.port import ToolSpec
 from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Access, Effect, Tool, ToolOutput
 
+from ..threads import Threads
+
 Function = Callable[..., Any]
 
 # The names that every provider accepts.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-# Sync tools get threads of their own, so that slow ones cannot starve file access and DNS.
-MAX_TOOL_THREADS = 64
-_threads = trio.lowlevel.RunVar[trio.CapacityLimiter]("tool threads")
+_threads = Threads(64)  # for sync tools and callbacks
 
 
 @overload
@@ -30,7 +29,12 @@ def tool(
     *, name: str | None = None, read_only: bool = False, timeout: float | None = 600
 ) -> Callable[[Function], Tool]: ...
 def tool(
-    function: Function | None = None, /, *, name: str | None = None, read_only: bool = False, timeout: float | None = 600
+    function: Function | None = None,
+    /,
+    *,
+    name: str | None = None,
+    read_only: bool = False,
+    timeout: float | None = 600,
 ) -> Tool | Callable[[Function], Tool]:
     """Make a tool of a function. The docstring and the annotations are what the model sees.
 
@@ -49,7 +53,7 @@ def define(
     preview: Callable[[Any, ToolContext], Awaitable[str]] | None = None,
     timeout: float | None = None,
 ) -> Callable[[Function], Tool]:
-    """`@tool` with every choice open. `effect`, `access` and `preview` get the arguments as attributes of one object."""
+    """`@tool` with every choice open. `effect`, `access` and `preview` get the arguments as one object."""
 
     def decorate(function: Function) -> Tool:
         tool_name = name or function.__name__
@@ -76,22 +80,24 @@ class FunctionRunner:
 
     def __init__(self, function: Function, context_name: str | None) -> None:
         self.function, self.context_name = function, context_name
-        self._is_async = inspect.iscoroutinefunction(function)
 
     async def __call__(self, arguments: msgspec.Struct, context: ToolContext) -> ToolOutput:
         keywords = msgspec.structs.asdict(arguments)
         if self.context_name:
             keywords[self.context_name] = context
-        value = await (self.function(**keywords) if self._is_async else _in_thread(partial(self.function, **keywords)))
+        value = await call_callback(self.function, **keywords)
         if isinstance(value, ToolOutput):
             return value
         return ToolOutput(text=value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode())
 
 
-async def _in_thread(call: Callable[[], Any]) -> Any:
-    if (limiter := _threads.get(None)) is None:
-        _threads.set(limiter := trio.CapacityLimiter(MAX_TOOL_THREADS))
-    return await trio.to_thread.run_sync(call, limiter=limiter, abandon_on_cancel=True)
+async def call_callback(function: Function, /, *arguments: Any, **keywords: Any) -> Any:
+    """Call a function of the user's: an async one here, any other in a thread, awaiting what it returns if need be."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*arguments, **keywords)
+    # Boxed, because Trio refuses a coroutine as a thread's result.
+    (value,) = await _threads.run(lambda: (function(*arguments, **keywords),), abandon=True)
+    return await value if inspect.isawaitable(value) else value
 
 
 def _arguments_of(function: Function) -> tuple[type[msgspec.Struct], str | None]:
@@ -135,7 +141,12 @@ def _plain(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
         node[key] = [_plain(branch, definitions) for branch in node[key]]
     if "properties" in node:
         node["properties"] = {name: _plain(value, definitions) for name, value in node["properties"].items()}
-    implied = {"title": node.get("title"), "default": None, "required": [], "additionalProperties": False}
+    implied: dict[str, Any] = {
+        "title": node.get("title"),
+        "default": None,
+        "required": [],
+        "additionalProperties": False,
+    }
     return {key: value for key, value in node.items() if (key, value) not in implied.items()}
 
 

@@ -1,0 +1,30 @@
+# Every target sets up what it needs, given only Python 3.11+, git and make.
+PYTHON ?= python3
+BIN := .venv/bin
+EXTRAS := acp,mcp,postgres,server,temporal
+
+.PHONY: demo test lint bench
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/base: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python .venv --editable .
+	@touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python .venv --editable '.[$(EXTRAS)]' --group test --group lint
+	@touch $@
+
+demo: .venv/base
+	@$(BIN)/quintet demo
+
+test: .venv/dev
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports

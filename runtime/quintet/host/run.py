@@ -1,0 +1,129 @@
+"""A caller's handle on one run."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+import trio
+
+from quintet_actors.ensemble import open_inbox
+from quintet_actors.errors import describe
+from quintet_actors.events import Allow, Answer, Ask, Deny, Event, Reply
+from quintet_actors.messages import Command, Interrupt, Respond, Start, Steer
+from quintet_actors.ports import Step
+from quintet_actors.state.result import Result
+
+from ..store.records import Lease
+from ..tools.define import call_callback
+from .starting import prompt_of
+from .subscription import Feeds, Subscription
+from .terms import OnAsk
+
+_ASKS = frozenset({"permission_requested", "approval_requested", "question_asked"})
+log = logging.getLogger("quintet")
+
+
+class Run:
+    """A run goes on whether or not anyone holds this, reads its events or waits for its result."""
+
+    def __init__(self, start: Start, feeds: Feeds) -> None:
+        self.id, self.session_id = start.checkpoint.run_id, start.session_id
+        self.seq = self._first_seq = start.seq  # of its last stored event
+        self.asks: dict[str, Ask] = {}  # those that wait for an answer, by request id
+        self.latest: Sequence[Event] = ()  # from its last commit
+        self.unstored: Event | None = None  # its last event, if the store could not take it
+        self.inbox, self._feeds = open_inbox(), feeds
+        self._finished = trio.Event()
+        self._outcome: Result | Exception | None = None
+
+    @property
+    def done(self) -> bool:
+        return self._outcome is not None
+
+    def events(self, after: int | None = None) -> Subscription:
+        """Its events from its start, or from after that seq, to its `stop_reason_decided`. Use `async with`."""
+        return Subscription(self._feeds, self.session_id, max(after or 0, self._first_seq), self)
+
+    async def result(self) -> Result:
+        """Wait for the end. Cancelling this does not disturb the run."""
+        await self._finished.wait()
+        if not isinstance(self._outcome, Result):
+            raise self._outcome or AssertionError
+        return self._outcome
+
+    async def interrupt(self) -> None:
+        """Stop as soon as can be. The result says how it ended, which may be by another reason that came first."""
+        await self.send(Interrupt())
+
+    async def steer(self, text: str) -> bool:
+        """Give the model more words before its next turn. False if the run is already over."""
+        return await self.send(Steer(text=prompt_of(text).text))
+
+    async def answer(self, request_id: str, answer: Answer) -> bool:
+        """Answer an ask. False if it is not open: unknown, answered or expired."""
+        if not isinstance(answer, Allow | Deny | Reply):
+            raise TypeError(f"An answer is Allow(), Deny() or Reply(text), not {answer!r}.")
+        return bool(self.asks.pop(request_id, None)) and await self.send(Respond(request_id=request_id, answer=answer))
+
+    async def send(self, command: Command) -> bool:
+        with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
+            await self.inbox[0].send(command)
+            return True
+        return False
+
+    def finish(self, outcome: Result | Exception) -> None:
+        self._outcome, self.latest = outcome, ()
+        self.inbox[1].close()
+        self._finished.set()
+        self._feeds.publish(self.session_id, ())
+
+
+class RunJournal:
+    """The core's Journal port: commits go to the store, and events to the subscribers and to `on_ask`."""
+
+    def __init__(self, run: Run, lease: Lease, feeds: Feeds, on_ask: OnAsk | None) -> None:
+        self.run, self.lease, self._feeds, self._on_ask = run, lease, feeds, on_ask
+        self.begun = trio.Event()  # its start is durable, or it is over
+        self.closing = self.released = False
+        self.nursery: trio.Nursery  # the run's own
+        self._askings: dict[str, trio.CancelScope] = {}
+        self._one_ask = trio.Lock()
+
+    async def commit(self, step: Step) -> None:
+        self.closing = step.last
+        for event in step.events:  # before the store has it, since a subscriber may read it there first
+            if event.type in _ASKS:
+                self.run.asks[event.payload.request_id] = event.payload
+            elif event.type == "permission_resolved":
+                self._resolve(event.payload.request_id)
+        await self._feeds.store.commit(self.lease, step)
+        self.released = step.last
+
+    def publish(self, events: Sequence[Event]) -> None:
+        run = self.run
+        if events and events[-1].seq is not None:
+            run.seq, run.latest = events[-1].seq, events
+            self.begun.set()
+            if self._on_ask:
+                for ask in run.asks.values():
+                    if ask.request_id not in self._askings:
+                        self._askings[ask.request_id] = scope = trio.CancelScope()
+                        self.nursery.start_soon(self._ask, self._on_ask, ask, scope)
+        elif events and events[-1].type == "stop_reason_decided":
+            run.unstored = events[-1]
+        self._feeds.publish(run.session_id, events)
+
+    def _resolve(self, request_id: str) -> None:
+        self.run.asks.pop(request_id, None)
+        if scope := self._askings.pop(request_id, None):
+            scope.cancel()
+
+    async def _ask(self, on_ask: OnAsk, ask: Ask, scope: trio.CancelScope) -> None:
+        """One ask at a time, since a person answers them. A sync callback runs in a thread."""
+        with scope:
+            try:
+                async with self._one_ask:
+                    await self.run.answer(ask.request_id, await call_callback(on_ask, ask))
+            except Exception as error:
+                log.exception("on_ask failed")
+                await self.run.answer(ask.request_id, Deny(f"The caller's on_ask failed: {describe(error)}"))

@@ -1,0 +1,183 @@
+"""A caller's handle on one session. It holds no run state: an idle session is rows in the store."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Unpack, cast
+
+import trio
+from attrs import evolve
+
+from quintet_actors.errors import ConfigError, StoreError
+from quintet_actors.events import CompactApplied, ToolFinished
+from quintet_actors.messages import CompactNow
+from quintet_actors.ports import Step
+from quintet_actors.session.notes import note
+from quintet_actors.state.checkpoint import Contract, Terms
+from quintet_actors.state.result import Result
+from quintet_actors.state.transcript import ToolCall, User, open_calls
+
+from ..config import ProjectConfig, load_project
+from ..store.codec import to_json
+from ..store.records import RUNNING, SUSPENDED, SessionInfo
+from ..workspace.folder import Undone
+from . import starting
+from .driver import Driver
+from .run import Run
+from .settings import Kit, Settings, find_workspace, refuse_unknown
+from .subscription import Subscription
+from .terms import AskOptions, RunOptions, new_terms, revised
+from .wiring import open_model
+
+if TYPE_CHECKING:
+    from .host import Host
+
+TITLE_CHARS = 120
+
+
+class Session:
+    """Whatever starts or changes something raises SessionBusy while the session has a run, in any process."""
+
+    def __init__(self, host: "Host", session_id: str, kit: Kit) -> None:
+        self.id, self._host, self._kit = session_id, host, kit
+
+    @property
+    def settings(self) -> Settings:
+        return self._kit.settings
+
+    @property
+    def workspace(self) -> str | None:
+        return self._kit.settings.workspace
+
+    @property
+    def active_run(self) -> Run | None:
+        """Its run in this host, if it has one."""
+        driver = self._host.drivers.get(self.id)
+        return driver.journal.run if driver and driver.journal else None
+
+    async def info(self) -> SessionInfo:
+        return await self._host.store.info(self.id)
+
+    async def run(self, prompt: str, **options: Unpack[RunOptions]) -> Result:
+        """Start a run and wait for its result. Cancelling this interrupts the run."""
+        return await _see_through(await self.start(prompt, **options))
+
+    async def start(self, prompt: str, **options: Unpack[RunOptions]) -> Run:
+        """Start a run, and return as soon as that is durable. ConfigError comes before any model call."""
+        refuse_unknown(options, RunOptions)
+        task = starting.prompt_of(prompt, options.get("images", ()))
+        async with Driver.holding(self._host, self.id) as driver:
+            terms = new_terms(options, self._host.config, await self._project())
+            model = await open_model(self._host, self._kit)
+            lease, saved = await driver.acquire(self._kit, _title(task.text))
+            return await driver.launch(self._kit, model, starting.new_run(lease, saved, terms, task), options)
+
+    async def resume(self, prompt: str | None = None, **options: Unpack[RunOptions]) -> Result:
+        """Go on with the last run and wait for its result. Options override its terms; limits are totals."""
+        return await _see_through(await self.start_resume(prompt, **options))
+
+    async def start_resume(self, prompt: str | None = None, **options: Unpack[RunOptions]) -> Run:
+        """`resume`, without waiting for the result."""
+        refuse_unknown(options, RunOptions)
+        words = None if prompt is None else starting.prompt_of(prompt, options.get("images", ()))
+        async with Driver.holding(self._host, self.id) as driver:
+            return await self._resume(driver, words, options)
+
+    async def recover(self, **options: Unpack[AskOptions]) -> Run | None:
+        """Go on with the last run only if a crash or a closing host cut it off."""
+        async with Driver.holding(self._host, self.id) as driver:
+            lease, _ = await driver.acquire()
+            return (
+                await self._resume(driver, None, cast(RunOptions, options))
+                if lease.status in (RUNNING, SUSPENDED)
+                else None
+            )
+
+    async def _resume(self, driver: Driver, words: User | None, options: RunOptions) -> Run:
+        host, kit = self._host, self._kit
+        lease, saved = await driver.acquire(kit)
+        model = await open_model(host, kit)
+        if last := saved.checkpoint:
+            # The workspace's config was read at the start. Only a new verification profile needs it again.
+            terms = revised(last.terms, options, host.config, await self._project(read=bool(options.get("verify"))))
+            start = await starting.resumed_run(host.store, lease, saved, last, terms, words)
+        else:
+            terms = new_terms(options, host.config, await self._project())
+            start = starting.run_on_old_transcript(lease, saved, terms, words)
+        return await driver.launch(kit, model, start, options)
+
+    def events(self, after: int = 0, *, follow: bool = False) -> Subscription:
+        """Its stored events after that seq, then those of its run in this host. Use `async with`.
+
+        With `follow` it goes on through later runs, in any process, until the host closes or the session is deleted.
+        """
+        return Subscription(self._host.feeds, self.id, after, self.active_run, follow=follow)
+
+    async def diff(self) -> str:
+        """What its last run changed, so far, as a unified diff."""
+        checkpoint = await self._host.store.checkpoint(self.id)
+        if not (checkpoint and checkpoint.work.baseline and checkpoint.work.snapshot and self._kit.root):
+            return ""
+        async with self._host.workspaces.open(self._kit.root, checkpoint.terms.contract.protect) as folder:
+            return await folder.diff(checkpoint.work.baseline, checkpoint.work.snapshot)
+
+    async def undo(self) -> Undone:
+        """Take back its last run, in the files that are still as the run left them. The rest are listed as skipped."""
+        async with Driver.holding(self._host, self.id) as driver:
+            lease, saved = await driver.acquire()
+            last = saved.checkpoint
+            if not (last and last.work.baseline and last.work.snapshot and self._kit.root):
+                return Undone(restored=(), skipped=())
+            async with self._host.workspaces.open(self._kit.root, last.terms.contract.protect) as folder:
+                undone = await folder.undo(last.work.baseline, last.work.snapshot)
+            if undone.restored and not open_calls(saved.messages):
+                told = (note(f"The user undid your last run's changes to {len(undone.restored)} file(s)."),)
+                step = Step(events=(), messages=told, restart=False, checkpoint=None, status=None, last=True)
+                await self._host.store.commit(lease, step)
+            return undone
+
+    async def compact(self) -> CompactApplied | None:
+        """Summarise the transcript now. None if there was nothing to gain."""
+        return next((each for each in await self._errand(CompactNow(), {}) if isinstance(each, CompactApplied)), None)
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any], **options: Unpack[AskOptions]) -> ToolFinished:
+        """Make one call yourself, under the session's permissions and sandbox. The model sees it and its result."""
+        call = ToolCall(id=f"call_{starting.new_id()}", name=name, arguments=to_json(arguments).decode())
+        results = [each for each in await self._errand(call, options) if isinstance(each, ToolFinished)]
+        interrupted = ToolFinished(call_id=call.id, tool=name, output="Interrupted before it started.", error=True)
+        return next((result for result in results if result.call_id == call.id), interrupted)
+
+    async def _errand(self, task: ToolCall | CompactNow, options: AskOptions) -> list[Any]:
+        async with Driver.holding(self._host, self.id) as driver:
+            usual = new_terms({}, self._host.config, await self._project())
+            terms: Terms = evolve(usual, contract=Contract(), policy=evolve(usual.policy, plan_first=False))
+            model = await open_model(self._host, self._kit)
+            lease, saved = await driver.acquire(self._kit)
+            run = await driver.launch(self._kit, model, starting.errand(lease, saved, terms, task), options)
+        if error := (await _see_through(run)).error:
+            raise StoreError(error)
+        async with run.events() as events:
+            return [event.payload async for event in events]
+
+    async def _project(self, *, read: bool = True) -> ProjectConfig | None:
+        if (root := self._kit.root) is None:
+            return None
+
+        def load() -> ProjectConfig:
+            if find_workspace(root) != str(root):
+                raise ConfigError(f"The workspace {root} now leads somewhere else. Start a new session there.")
+            return load_project(root) if read else ProjectConfig()
+
+        return await trio.to_thread.run_sync(load)
+
+
+async def _see_through(run: Run) -> Result:
+    try:
+        return await run.result()
+    except BaseException:
+        with trio.CancelScope(shield=True):
+            await run.interrupt()
+            await run.result()
+        raise
+
+
+def _title(prompt: str) -> str:
+    return " ".join(prompt[: 10 * TITLE_CHARS].replace("\0", "").split())[:TITLE_CHARS]

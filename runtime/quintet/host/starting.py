@@ -1,0 +1,90 @@
+"""From what the store holds to the Start of a new run, a resumed one, or an errand."""
+
+import secrets
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from quintet_actors.errors import ConfigError
+from quintet_actors.messages import CompactNow, Start
+from quintet_actors.session import notes
+from quintet_actors.state.checkpoint import Checkpoint, Terms, Window, Work
+from quintet_actors.state.transcript import KEEP_RUN, KEEP_TASK, Image, ToolCall, User
+from quintet_actors.text import well_formed
+
+from ..store.records import RUNNING, SUSPENDED, Lease, Saved
+from ..store.sql import Store
+
+# Ten times the largest context window.
+MAX_PROMPT_CHARS = 40_000_000
+UNREADABLE = "The session's checkpoint is of an unknown version, so a new run starts on the same transcript."
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+def prompt_of(text: str, images: Sequence[Image] = (), keep: str = KEEP_TASK) -> User:
+    if not isinstance(text, str) or not text.strip():
+        raise ConfigError("The prompt is empty. Say what the agent should do.")
+    if len(text) > MAX_PROMPT_CHARS:
+        raise ConfigError(f"The prompt is over {MAX_PROMPT_CHARS:,} characters. Put the bulk in a file, and name that.")
+    if not all(isinstance(image, Image) for image in images):
+        raise ConfigError("Each image must be a quintet.Image.")
+    return User(text=well_formed(text), images=tuple(images), keep=keep)
+
+
+def new_run(lease: Lease, saved: Saved, terms: Terms, prompt: User | None) -> Start:
+    """Of the last run, only the transcript and what was granted for the session carry over."""
+    last = saved.checkpoint
+    checkpoint = Checkpoint(
+        run_id=new_id(),
+        terms=terms,
+        work=Work(grants=last.work.grants if last else ()),
+        notes=last.notes if last else (),
+        scored_from=lease.seq,
+    )
+    return Start(
+        session_id=lease.session_id, checkpoint=checkpoint, messages=saved.messages, seq=lease.seq, prompt=prompt
+    )
+
+
+def run_on_old_transcript(lease: Lease, saved: Saved, terms: Terms, prompt: User | None) -> Start:
+    if not saved.unreadable:
+        raise ConfigError(f"The session {lease.session_id!r} has no run to resume. Start one.")
+    return evolve(new_run(lease, saved, terms, prompt or notes.RESUMED), notices=(UNREADABLE,))
+
+
+async def resumed_run(
+    store: Store, lease: Lease, saved: Saved, last: Checkpoint, terms: Terms, prompt: User | None
+) -> Start:
+    """A run that was cut off goes on as it was. One that stopped gets its streaks and repair rounds back.
+
+    Only after a crash does it keep its id, so that no id ever has two stop reasons.
+    """
+    checkpoint, history = evolve(last, terms=terms, run_id=last.run_id if lease.status == RUNNING else new_id()), []
+    if lease.status in (RUNNING, SUSPENDED):
+        events = await store.events(lease.session_id, last.scored_from, ("progress_evaluated", "compact_applied"))
+        history = [event.payload for event in events if event.parent_run_id is None]
+    else:
+        work, told = evolve(last.work, degraded=()), () if prompt else (notes.RESUMED,)
+        checkpoint = evolve(checkpoint, work=work, repairs=0, reminded=False, window=Window(), scored_from=lease.seq)
+        checkpoint = evolve(checkpoint, notes=last.notes + told)
+    return Start(
+        session_id=lease.session_id,
+        checkpoint=checkpoint,
+        messages=saved.messages,
+        seq=lease.seq,
+        prompt=prompt and evolve(prompt, keep=KEEP_RUN),
+        resumed_from=last.run_id,
+        history=tuple(history),
+    )
+
+
+def errand(lease: Lease, saved: Saved, terms: Terms, task: ToolCall | CompactNow) -> Start:
+    """It leaves the stored checkpoint alone, so the last run can still be resumed or undone."""
+    start = new_run(lease, saved, terms, None)
+    work = start.checkpoint.work
+    if isinstance(task, CompactNow) and (last := saved.checkpoint):
+        work = evolve(work, plan=last.work.plan, todos=last.work.todos)
+    return evolve(start, checkpoint=evolve(start.checkpoint, work=work, notes=()), errand=task)

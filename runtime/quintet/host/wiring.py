@@ -1,0 +1,175 @@
+"""Plugging the world into the core's ports, for one run."""
+
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import trio
+from attrs import frozen
+
+from quintet_actors.errors import ConfigError
+from quintet_actors.messages import Start
+from quintet_actors.ports import Calibration, Journal, Notify, Ports
+from quintet_actors.provider.port import ModelPort
+from quintet_actors.session.notes import note
+from quintet_actors.state.ledger import Capabilities
+from quintet_actors.state.transcript import KEEP_RUN, KEEP_TASK, User
+from quintet_actors.tool.port import Tool
+
+from ..context import prompts
+from ..context.briefing import Briefing, Opening
+from ..context.composer import repository_text, system_prompt
+from ..context.instructions import load_instructions, nested_instructions
+from ..context.repository import load_repository
+from ..context.skills import Skills, load_skills
+from ..providers.model import Model, resolve
+from ..security.permissions import Permissions, Rules
+from ..tools.agents import ShellOpener
+from ..tools.builtin import builtin_tools
+from ..tools.mcp import start_mcp
+from ..workspace.folder import Folder
+from ..workspace.processes import Processes
+from ..workspace.shell import Shell, open_shell
+from .settings import Kit
+from .starting import new_id
+
+if TYPE_CHECKING:
+    from .host import Host
+
+_now = partial(datetime.now, UTC)
+
+
+@frozen
+class OpenModel:
+    port: ModelPort
+    capabilities: Capabilities
+    calibration: Calibration
+
+
+async def open_model(host: "Host", kit: Kit) -> OpenModel:
+    """A port of the caller's own may have `capabilities` and `secrets`. Without the first, its window is guessed."""
+    if kit.model is None:
+        raise ConfigError("This session's model was an object of the caller's. Open it with model= again.")
+    if isinstance(kit.model, Model):
+        model = resolve(kit.model, host.config.models)
+        port: ModelPort = await host.providers.open(model)
+        capabilities = await host.providers.capabilities(model)
+    else:
+        port = kit.model
+        capabilities = getattr(port, "capabilities", None) or await host.providers.capabilities(None)
+    return OpenModel(port, capabilities, await host.providers.calibration(port.name))
+
+
+class Wiring:
+    """What it opens is closed with `stack`, and what it starts runs in `nursery`."""
+
+    def __init__(
+        self, host: "Host", kit: Kit, model: OpenModel, start: Start, stack: AsyncExitStack, nursery: trio.Nursery
+    ) -> None:
+        self._host, self._kit, self._model, self._start = host, kit, model, start
+        self._stack, self._nursery = stack, nursery
+        self._terms = terms = start.checkpoint.terms
+        self._rules = kit.settings.rules + host.config.rules + Rules(ask=terms.ask, deny=terms.deny)
+        self._secrets: tuple[str, ...] = getattr(model.port, "secrets", ())
+        self._services: dict[type, Any] = {Processes: host.processes}
+
+    async def ports(self, journal: Journal, *, attended: bool) -> Ports:
+        """Raises ConfigError for what should keep the run from starting."""
+        kit, services, folder, shell, nested = self._kit, self._services, None, None, None
+        if self._terms.budget.max_cost and not self._model.capabilities.prices:
+            raise ConfigError(
+                f"No price is known for {self._model.port.name}, so a cost limit cannot be kept. Set its price."
+            )
+        self._builtins = await self._load_builtins()
+        if root := kit.root:
+            folder = await self._stack.enter_async_context(
+                self._host.workspaces.open(root, self._terms.contract.protect)
+            )
+            shell = await self._stack.enter_async_context(self._open_shell(root))
+            await self._check_artifacts(folder)
+            services |= {Folder: folder, Shell: shell, ShellOpener: ShellOpener(partial(self._open_shell, root))}
+        guard = Permissions(self._rules, root, shell is not None and shell.sandboxed, self._terms.policy.ask_first)
+        services[Permissions] = guard
+        if root:
+            nested = partial(nested_instructions, root, readable=guard.readable)
+        return Ports(
+            model=self._model.port,
+            capabilities=self._model.capabilities,
+            calibration=self._model.calibration,
+            context=Briefing(self._gather, nested),
+            journal=journal,
+            guard=guard,
+            files=folder,
+            commands=shell,
+            now=_now,
+            new_id=new_id,
+            attended=attended,
+            secrets=self._secrets,
+            services=services,
+            workspace=kit.settings.workspace,
+            user_context=kit.context,
+        )
+
+    async def _load_builtins(self) -> list[Tool]:
+        names, terms = self._kit.settings.builtin_tools, self._terms
+        if names is not None and (terms.approve_plan or terms.policy.plan_first):
+            names = (*names, "plan")
+        load = partial(builtin_tools, names, workspace=self._kit.root is not None)
+        return load() if names == () else await trio.to_thread.run_sync(load)
+
+    async def _check_artifacts(self, folder: Folder) -> None:
+        for path in self._terms.contract.artifacts:
+            if problem := (await folder.inspect(path)).problem:
+                raise ConfigError(f"The artifact {path!r} cannot be checked: {problem}")
+
+    def _open_shell(self, root: Path) -> AbstractAsyncContextManager[Shell]:
+        return open_shell(
+            self._host.processes,
+            root,
+            sandbox=self._kit.sandbox,
+            env=self._kit.env,
+            rules=self._rules,
+            hidden=partial(self._host.private_paths, root),
+            secrets=self._secrets,
+            checks=[verifier.check for verifier in self._terms.contract.verifiers if not verifier.untrusted],
+        )
+
+    async def _gather(self, notify: Notify) -> Opening:
+        """Wait for a place in the host, then find the run's tools, its system prompt and its opening notes."""
+        host, kit, root = self._host, self._kit, self._kit.root
+        await host.admit(self._stack, notify)
+        window = self._terms.budget.context_window or self._model.capabilities.window
+        tools, found = [*self._builtins, *kit.tools], []
+        if root:
+            readable = self._services[Permissions].readable
+            instructions = await load_instructions(root, readable)
+            skills = self._services[Skills] = await load_skills(root, readable)
+            for warning in (*instructions.warnings, *skills.warnings):
+                await notify(warning)
+            tools = [tool for tool in tools if skills or tool.spec.name != "load_skill"]
+            found = [instructions.text, skills.text if any(tool.spec.name == "load_skill" for tool in tools) else ""]
+        if kit.mcp:
+            tools = [*await start_mcp(self._nursery, kit.mcp, root, notify, host.processes), *tools]
+        coding = prompts.CODING if root and kit.settings.builtin_tools != () else ""
+        system = system_prompt([prompts.GENERAL, coding, kit.settings.instructions], found, window)
+        return Opening(system=system, tools=tools, notes=() if self._start.errand else await self._notes(window))
+
+    async def _notes(self, window: int) -> tuple[User, ...]:
+        start, root, notes = self._start, self._kit.root, []
+        if root and start.prompt and not start.resumed_from and self._kit.settings.builtin_tools != ():
+            readable = self._services[Permissions].readable
+            bundle = await load_repository(root, start.prompt.text, self._host.processes, readable)
+            notes += [note(text) for text in [repository_text(bundle.parts, window)] if text]
+        if (text := prompts.briefing(self._terms)) and not _told(start, briefing := note(text, KEEP_RUN)):
+            notes.append(briefing)
+        return tuple(notes)
+
+
+def _told(start: Start, briefing: User) -> bool:
+    """Whether a resumed run's model has these terms already."""
+    for message in reversed((*start.messages, *start.checkpoint.notes) if start.resumed_from else ()):
+        if message == briefing or (isinstance(message, User) and message.keep == KEEP_TASK):
+            return message == briefing
+    return False

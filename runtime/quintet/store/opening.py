@@ -1,0 +1,59 @@
+"""From a path or a URL to an open store."""
+
+import os
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+
+import trio
+
+from quintet_actors.errors import ConfigError, StoreError
+
+from .database import Database
+from .schema import migrate
+from .sql import Store
+from .sqlite import Sqlite
+
+Location = str | os.PathLike[str] | None
+
+
+@asynccontextmanager
+async def open_store(location: Location) -> AsyncIterator[Store]:
+    """None is the file in the user's data folder, and ":memory:" one that is deleted on leaving."""
+    opened = ExitStack()
+    try:
+        store = Store(await trio.to_thread.run_sync(_open, location, opened))
+        try:
+            yield store
+        finally:
+            with trio.CancelScope(shield=True):
+                await store.writer.close()
+    finally:
+        with trio.CancelScope(shield=True):
+            await trio.to_thread.run_sync(opened.close)
+
+
+def _open(location: Location, opened: ExitStack) -> Database:
+    database = _database(location, opened)
+    opened.callback(database.close)
+    try:
+        database.open()
+        with database.writing() as connection:
+            migrate(connection, database.name)
+    except database.errors as error:
+        raise StoreError(f"Cannot open the store {database.name}: {error}") from None
+    return database
+
+
+def _database(location: Location, opened: ExitStack) -> Database:
+    if location is None:
+        import platformdirs
+
+        return Sqlite(platformdirs.user_data_path("quintet") / "sessions.db")
+    if location == ":memory:":
+        return Sqlite(Path(opened.enter_context(tempfile.TemporaryDirectory(prefix="quintet-"))) / "sessions.db")
+    scheme, is_url, _ = os.fspath(location).partition("://")
+    if is_url or not scheme:
+        raise ConfigError(f"A store is a file's path or a postgresql:// URL, not {scheme + is_url!r}.")
+    return Sqlite(Path(location))

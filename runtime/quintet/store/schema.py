@@ -1,0 +1,39 @@
+"""The store's tables, and the migrations that lead to them."""
+
+from collections.abc import Sequence
+
+from quintet_actors.errors import StoreError
+
+from .database import Connection
+
+# Migration N takes a store from format N - 1 to N. Once released, one is never edited: add another.
+MIGRATIONS: Sequence[Sequence[str]] = [
+    [
+        # `owner` is the host that drives the session now. `seq` and `step` are its last event and commit, and
+        # `start_seq` is where the transcript last began anew, after a compaction.
+        """CREATE TABLE sessions (
+            id TEXT PRIMARY KEY, created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL,
+            workspace TEXT, title TEXT NOT NULL, status TEXT NOT NULL, owner TEXT,
+            seq BIGINT NOT NULL, step BIGINT NOT NULL, start_seq BIGINT NOT NULL,
+            settings BYTEA NOT NULL, checkpoint BYTEA)""",
+        "CREATE INDEX sessions_by_time ON sessions (updated, id)",
+        "CREATE INDEX sessions_by_workspace ON sessions (workspace, updated, id)",
+        # One row for each commit. `seq` is that of its last event.
+        """CREATE TABLE steps (
+            session TEXT NOT NULL, seq BIGINT NOT NULL, step BIGINT NOT NULL, restart INTEGER NOT NULL,
+            events BYTEA NOT NULL, messages BYTEA NOT NULL, PRIMARY KEY (session, seq, step))""",
+        "CREATE TABLE cache (key TEXT PRIMARY KEY, value BYTEA NOT NULL)",
+    ],
+]
+
+
+def migrate(connection: Connection, name: str, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> None:
+    """Bring a store to the current format. The caller holds a transaction, so it happens whole or not at all."""
+    connection.execute("CREATE TABLE IF NOT EXISTS quintet_format (version INTEGER NOT NULL)")
+    version = connection.execute("SELECT max(version) FROM quintet_format").fetchone()[0] or 0
+    if version > len(migrations):
+        raise StoreError(f"The store {name} has format {version}, from a newer Quintet. Upgrade Quintet to open it.")
+    for number, statements in enumerate(migrations[version:], version + 1):
+        for statement in statements:
+            connection.execute(statement)
+        connection.execute("INSERT INTO quintet_format VALUES (?)", (number,))

@@ -1,0 +1,106 @@
+"""The one thread that writes. Whatever has queued up goes into one transaction, so many runs share each fsync."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import outcome
+import trio
+
+from quintet_actors.errors import QuintetError, StoreError
+
+from .database import Connection, Database
+
+T = TypeVar("T")
+Write = Callable[[Connection, Sequence[Any]], Sequence[Any]]
+
+# Bounds one statement's parameters, and how long the first in a group waits for the last.
+MAX_GROUP = 256
+
+
+class _Job:
+    __slots__ = ("item", "result", "task", "write")
+    result: outcome.Outcome[Any]
+
+    def __init__(self, write: Write, item: Any) -> None:
+        self.write, self.item, self.task = write, item, trio.lowlevel.current_task()
+
+
+class Writer:
+    def __init__(self, database: Database) -> None:
+        self._database, self._token = database, trio.lowlevel.current_trio_token()
+        self._queue: SimpleQueue[_Job | None] = SimpleQueue()  # bounded by the tasks that wait on it
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, name="quintet-store", daemon=True)
+        self._thread.start()
+
+    async def submit(self, write: Write, item: Any) -> Any:
+        """Have `write` store an item, with the others queued for it, and give its result. This cannot be cancelled."""
+        if self._closed:
+            raise StoreError("The host is closed. Use it only inside `async with open_host()`.")
+        self._queue.put(_Job(write, item))
+        return await trio.lowlevel.wait_task_rescheduled(_refuse)
+
+    async def call(self, change: Callable[[Connection], T]) -> T:
+        result: T = await self.submit(_call_each, change)
+        return result
+
+    async def close(self) -> None:
+        self._closed = True
+        self._queue.put(None)
+        await trio.to_thread.run_sync(self._thread.join)
+
+    def _serve(self) -> None:
+        while job := self._queue.get():
+            jobs = [job]
+            while len(jobs) < MAX_GROUP and not self._queue.empty() and (job := self._queue.get()):
+                jobs.append(job)
+            self._transact(jobs)
+            with suppress(trio.RunFinishedError):
+                self._token.run_sync_soon(_wake, jobs)
+            if job is None:
+                return
+
+    def _transact(self, jobs: list[_Job]) -> None:
+        groups: dict[Write, list[_Job]] = {}
+        for job in jobs:
+            groups.setdefault(job.write, []).append(job)
+        try:
+            with self._database.writing() as connection:
+                for write, group in groups.items():
+                    for job, result in zip(group, write(connection, [job.item for job in group]), strict=True):
+                        job.result = (
+                            outcome.Error(result) if isinstance(result, QuintetError) else outcome.Value(result)
+                        )
+        except Exception as error:
+            if len(jobs) == 1:
+                jobs[0].result = outcome.Error(explain(self._database, error))
+            else:  # one session's fault must not fail the others
+                for job in jobs:
+                    self._transact([job])
+
+
+def explain(database: Database, error: Exception) -> Exception:
+    return StoreError(f"The store {database.name} failed: {error}") if isinstance(error, database.errors) else error
+
+
+def _call_each(connection: Connection, changes: Sequence[Callable[[Connection], Any]]) -> list[Any]:
+    """A change that refuses, with a QuintetError, does so before it writes anything."""
+    results = []
+    for change in changes:
+        try:
+            results.append(change(connection))
+        except QuintetError as error:
+            results.append(error)
+    return results
+
+
+def _refuse(_: object) -> trio.lowlevel.Abort:
+    return trio.lowlevel.Abort.FAILED
+
+
+def _wake(jobs: list[_Job]) -> None:
+    for job in jobs:
+        trio.lowlevel.reschedule(job.task, job.result)

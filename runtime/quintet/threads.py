@@ -1,0 +1,21 @@
+"""Threads for blocking work. Each kind has a bound of its own, so that none can starve another, or DNS."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import trio
+
+T = TypeVar("T")
+
+
+class Threads:
+    """Up to `limit` threads at once in each `trio.run`. Make one at module level."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._limiter = limit, trio.lowlevel.RunVar[trio.CapacityLimiter | None]("threads", None)
+
+    async def run(self, call: Callable[[], T], *, abandon: bool = False) -> T:
+        """Cancellation waits for the call, unless it is to `abandon` it."""
+        if (limiter := self._limiter.get()) is None:
+            self._limiter.set(limiter := trio.CapacityLimiter(self._limit))
+        return await trio.to_thread.run_sync(call, limiter=limiter, abandon_on_cancel=abandon)

@@ -1,0 +1,157 @@
+"""The tools with which the model steers its own run: plan, todo_write, ask_user and finish."""
+
+from typing import Annotated
+
+import msgspec
+from attrs import evolve
+from msgspec import Meta, Struct
+
+from quintet_actors.acceptance.contract import revise
+from quintet_actors.courier import words_of
+from quintet_actors.errors import ToolError
+from quintet_actors.events import Allow, ApprovalRequested, PlanUpdated, QuestionAsked, Reply, TodosUpdated
+from quintet_actors.state.checks import Kind
+from quintet_actors.state.plan import Plan, PlanCheck
+from quintet_actors.state.todos import OUTSIDE_WAITS, TodoStatus, upsert
+from quintet_actors.state.todos import ContentCheck as ContentRule
+from quintet_actors.tool.context import ToolContext
+from quintet_actors.tool.port import Access, Effect
+
+from .define import define
+
+# Plans and todos are saved with every commit and kept through every compaction.
+MAX_CHECKS, MAX_BOOKKEEPING_CHARS = 100, 100_000
+
+
+class Verify(Struct, forbid_unknown_fields=True):
+    kind: Kind
+    target: Annotated[str | None, Meta(description="A command line or a path")] = None
+    contains: tuple[str, ...] | None = None
+
+
+class ContentCheck(Struct, forbid_unknown_fields=True):
+    artifact: str
+    contains: tuple[str, ...]
+
+
+class TodoUpdate(Struct, forbid_unknown_fields=True):
+    id: str | int
+    content: str | None = None
+    status: TodoStatus | None = None
+    required: bool | None = None
+    blocked_reason: Annotated[str | None, Meta(description=f"{', '.join(OUTSIDE_WAITS)}, or your own")] = None
+    acceptance: str | None = None
+    artifacts: tuple[str, ...] | None = None
+    content_checks: tuple[ContentCheck, ...] | None = None
+    supersedes: tuple[str, ...] | None = None
+
+
+@define(Effect.NOTE)
+async def plan(
+    goal: str,
+    steps: tuple[str, ...],
+    verify: tuple[Verify, ...],
+    context: ToolContext,
+    constraints: tuple[str, ...] | None = None,
+) -> str:
+    """Set or replace your plan. Every check in `verify` must hold when you finish. A `command` is one plain command
+    that you must run yourself with shell, after your last change. `content_match` wants plain tokens in `contains`."""
+    if len(verify) > MAX_CHECKS:
+        raise ToolError(f"A plan may have at most {MAX_CHECKS} checks.")
+    checks = tuple([await _plan_check(check, context) for check in verify])
+    new, old = Plan(goal=goal, steps=steps, constraints=constraints or (), verify=checks), context.work.plan
+    _bound(new)
+    revise(context.work, evolve(context.work, plan=new))  # nobody should be asked about a plan that cannot stand
+    if old and old == evolve(new, approved=old.approved):
+        return "The plan is unchanged."
+    if context.terms.approve_plan:
+        answer = await context.ask(ApprovalRequested(request_id=context.ports.new_id(), plan=new))
+        if not isinstance(answer, Allow):
+            standing = "The approved plan stands." if old else "Revise it, or call finish with blocked=true."
+            raise ToolError(f"The plan was not approved. {words_of(answer)}\n{standing}")
+        new = evolve(new, approved=True)
+    context.work = revise(context.work, evolve(context.work, plan=new))
+    context.events.append(PlanUpdated(plan=new))
+    return "The plan is approved." if new.approved else "The plan is set."
+
+
+async def _plan_check(check: Verify, context: ToolContext) -> PlanCheck:
+    kind, target, commands = check.kind, (check.target or "").strip(), context.ports.commands
+    if kind in (Kind.OUTPUT_ONLY, Kind.TODO_CONVERGENCE):
+        return PlanCheck(kind=kind)
+    if commands is None:
+        raise ToolError(f"This session has no workspace, so it cannot check {kind}. Use output_only.")
+    if kind is Kind.WORKSPACE_CHANGED:
+        return PlanCheck(kind=kind)
+    if kind is Kind.COMMAND:
+        if not (command := commands.parse(target)):
+            raise ToolError(
+                f"{target!r} cannot be a check. Name one plain command, with no pipe, list, redirection, variable "
+                "or wildcard, such as `pytest -q tests`. Give several commands as several checks."
+            )
+        return PlanCheck(kind=kind, target=target, command=command)
+    if kind is Kind.CONTENT_MATCH or check.contains:
+        await _check_file(context, target, check.contains or ())
+        return PlanCheck(kind=Kind.CONTENT_MATCH, target=target, contains=check.contains or ())
+    await _check_file(context, target)
+    return PlanCheck(kind=kind, target=target.removeprefix("./"))
+
+
+async def _check_file(context: ToolContext, path: str, tokens: tuple[str, ...] | None = None) -> None:
+    if context.ports.files is None:
+        raise ToolError("This session has no workspace, so it cannot deliver files.")
+    if not path.strip():
+        raise ToolError("This check needs a path.")
+    if problem := (await context.ports.files.inspect(path)).problem:
+        raise ToolError(problem)
+    if tokens is not None:
+        if not (tokens and all(token.strip() for token in tokens)):
+            raise ToolError(f"The content check on {path} needs `contains`: a list of tokens that are not blank.")
+        await context.permit(Access("read", path))  # or the gate would tell what a forbidden file holds
+
+
+@define(Effect.NOTE)
+async def todo_write(todos: tuple[TodoUpdate, ...], context: ToolContext) -> str:
+    """Add or update todos by id; send only the fields that change. Required todos (the default) must be completed
+    before you finish, with their artifacts on disk. Cancel one only together with a todo that supersedes it."""
+    updates = []
+    for todo in todos:
+        update = {name: value for name, value in msgspec.structs.asdict(todo).items() if value is not None}
+        for path in todo.artifacts or ():
+            await _check_file(context, path)
+        for rule in todo.content_checks or ():
+            await _check_file(context, rule.artifact, rule.contains)
+        if todo.content_checks:
+            update["content_checks"] = tuple(
+                ContentRule(artifact=c.artifact, contains=c.contains) for c in todo.content_checks
+            )
+        updates.append(update | {"id": str(todo.id)})
+    new = upsert(context.work.todos, updates)
+    _bound(new)
+    context.work = revise(context.work, evolve(context.work, todos=new))
+    context.events.append(TodosUpdated(todos=new))
+    return "\n".join(map(str, new)) or "There are no todos."
+
+
+def _bound(value: object) -> None:
+    if len(repr(value)) > MAX_BOOKKEEPING_CHARS:
+        raise ToolError(f"That is over {MAX_BOOKKEEPING_CHARS:,} characters. Keep plans and todos short.")
+
+
+@define(Effect.NOTE)
+async def ask_user(question: str, context: ToolContext, options: tuple[str, ...] | None = None) -> str:
+    """Ask the user something that only they can answer, and wait. Prefer a sensible assumption."""
+    ask = QuestionAsked(request_id=context.ports.new_id(), question=question, options=options or ())
+    if isinstance(answer := await context.ask(ask), Reply):
+        return f"The user answered: {answer.text}"
+    raise ToolError(f"No answer. {words_of(answer)}\nGo on with your best judgement, or call finish with blocked=true.")
+
+
+@define(Effect.NOTE)
+async def finish(summary: str, blocked: bool | None = None) -> str:
+    """Claim that the task is done. Call it alone. `summary` is the answer that the user reads. If you cannot do the
+    task, set `blocked` and say why."""
+    # A claim never gets here: the SessionActor takes it to the gate.
+    raise ToolError(
+        "Not yet: finish counts only as the one call of a whole reply. Read the results, then call it again."
+    )

@@ -1,0 +1,43 @@
+import os
+import subprocess
+
+import pytest
+
+import quintet
+from tests.support import BUGGY, CHECKER, Project
+
+
+@pytest.fixture(autouse=True)
+def empty_home(tmp_path_factory, monkeypatch):
+    """No test sees the user's config, skills, store or keys."""
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("CARGO_HOME", os.environ.get("CARGO_HOME", os.path.expanduser("~/.cargo")))
+    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup")))
+    monkeypatch.setenv("HOME", str(home))
+    for name in list(os.environ):
+        if name.startswith(("XDG_", "QUINTET_")) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    return home
+
+
+@pytest.fixture
+async def host(tmp_path):
+    async with quintet.open_host(store=tmp_path / "store.db") as host:
+        yield host
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """A git repository with one bug, and a script that finds it."""
+    root = tmp_path / "work"
+    root.mkdir()
+    for name, text in {"calc.py": BUGGY, "check.py": CHECKER, ".gitignore": "*.log\n"}.items():
+        (root / name).write_text(text)
+    git = "git init -q && git add -A && git -c user.name=t -c user.email=t@example.org commit -qm start"
+    subprocess.run(git, shell=True, cwd=root, check=True)
+    return root
+
+
+@pytest.fixture
+def project(host, workspace):
+    return Project(host, workspace)
