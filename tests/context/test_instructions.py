@@ -6,7 +6,8 @@ import platformdirs
 import pytest
 
 from quintet.context.instructions import MAX_FILE_BYTES, load_instructions, nested_instructions
-from tests.context.world import home, put, readable, root  # noqa: F401
+from quintet.testing import ScriptedModel, call, finish, together
+from tests.context.world import home, open_session, put, readable, root  # noqa: F401
 
 RULES = "# Rules\n\nUse tabs in café.py.\n"
 
@@ -97,3 +98,14 @@ async def test_each_folder_on_the_way_gives_its_note_once(root):
 async def test_no_note_comes_from_outside_or_from_a_dependency(root, path):
     put(root, {"../out/AGENTS.md": "NO", "link": Path("../out"), "node_modules/p/AGENTS.md": "NO"})
     assert await nested(root, path) == []
+
+
+async def test_a_folders_instructions_reach_the_model_once_when_it_is_touched(root):
+    put(root, {"AGENTS.md": "ROOT_RULE", "web/AGENTS.md": "WEB_RULE", "web/a.js": "a", "web/b.js": "b"})
+    reads = together(call("read_file", path="web/a.js"), call("read_file", path="web/b.js"))
+    model = ScriptedModel([reads, call("write_file", path="web/c.js", content=""), finish()])
+    async with open_session(root, model) as session:
+        await session.run("Follow the web rule")
+    assert [model.seen(turn).count("WEB_RULE") for turn in range(3)] == [0, 1, 1]
+    assert "ROOT_RULE" in model.prompts[0].system
+    assert model.prompts[0].system == model.prompts[2].system

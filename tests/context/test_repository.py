@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from quintet import Rules
 from quintet.context import repository
 from quintet.context.ranking import terms_of
 from quintet.context.retrieval import FEW_FILES
 from quintet.providers.estimate import count_text
+from quintet.testing import call, together
 from quintet.workspace.processes import open_processes
-from tests.context.world import commit, home, put, readable, root  # noqa: F401
+from tests.context.world import commit, home, put, readable, results_of, root  # noqa: F401
 
 BILLING = "import os\n\n\ndef compute_refund(order):\n    return order.total\n"
 
@@ -21,10 +23,14 @@ async def load(root, query="", *deny):
         return await repository.load_repository(root, query, processes, readable(root, *deny))
 
 
+@pytest.fixture(autouse=True)
+def _time_enough_on_any_machine(monkeypatch):
+    monkeypatch.setattr(repository, "SECONDS", 30)
+
+
 @pytest.fixture(params=["small", "ripgrep", "no programs"])
 def searched(request, root, monkeypatch):
-    """A workspace for each way of searching, with time enough on any machine."""
-    monkeypatch.setattr(repository, "SECONDS", 30)
+    """A workspace for each way of searching."""
     if request.param == "ripgrep" and not shutil.which("rg"):
         pytest.skip("ripgrep is not installed")
     if request.param == "no programs":
@@ -97,8 +103,7 @@ async def test_entry_points_name_the_commands_that_manifests_define(searched):
     assert "tests/main.py" not in found
 
 
-async def test_every_part_keeps_to_its_cap_and_marks_the_cut(root, monkeypatch):
-    monkeypatch.setattr(repository, "SECONDS", 30)
+async def test_every_part_keeps_to_its_cap_and_marks_the_cut(root):
     put(root, {"first": ""})
     commit(root)
     put(root, {f"{'包' * 60}{number}/main.py": "needle " * 100 for number in range(300)})
@@ -122,3 +127,12 @@ async def test_when_time_runs_out_the_bundle_says_what_it_does_not_know(root, mo
 def test_names_weigh_more_than_words_and_filler_is_dropped():
     terms = terms_of("Please fix parseConfig: `load` is dropping the entries")
     assert terms == {"parseconfig": 3, "load": 3, "parse": 1, "config": 1, "dropp": 1, "entr": 1}
+
+
+async def test_the_model_can_search_under_the_sessions_rules(root):
+    put(root, {"money.py": BILLING, "private/money.py": BILLING})
+    calls = together(*(call("repo_search", query=query) for query in ("refunds", "zebra", "a the")))
+    found, nothing, refused = await results_of(root, calls, rules=Rules(deny=["read(private/**)"]))
+    assert [line.split()[0] for line in found.output.splitlines()] == ["money.py:4"]
+    assert nothing.output == "Nothing matches."
+    assert refused.error

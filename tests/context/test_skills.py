@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from quintet import Budget
 from quintet.context.skills import MAX_SKILLS, load_skills
-from tests.context.world import home, put, readable, root  # noqa: F401
+from quintet.testing import ScriptedModel, call, finish, together
+from tests.context.world import home, open_session, payloads, put, readable, results_of, root  # noqa: F401
 
 PLACE = ".agents/skills"
 CLEAN = "---\nname: release\ndescription: Cut a release\n---\nTag it.\n\n---\nPush it.\n"
@@ -96,3 +98,28 @@ async def test_the_listing_is_bounded(root):
     put(root, {f"{PLACE}/s{number}/SKILL.md": skill(f"s{number}", "x" * 2000) for number in range(MAX_SKILLS + 5)})
     skills = await load_skills(root)
     assert (len(skills.all), len(skills.all[0].description), len(skills.warnings)) == (MAX_SKILLS, 1024, 1)
+
+
+async def test_a_loaded_skill_is_told_once_and_outlasts_compaction_and_resume(root):
+    put(root, {f"{PLACE}/a/SKILL.md": skill("a"), f"{PLACE}/a/docs/more.md": "", "long.txt": "FILLER line\n" * 1500})
+    load, read = call("load_skill", name="a"), call("read_file", path="long.txt")
+    model = ScriptedModel([together(load, load), read, call("glob", pattern="*"), load, finish()])
+    async with open_session(root, model) as session:
+        assert (await session.run("Go", budget=Budget(max_turns=3))).reason == "budget_hard_turn"
+        assert await session.compact()
+        assert (await session.resume(budget=Budget(max_turns=9))).reason == "completed"
+        assert [event.name for event in await payloads(session, "skill_activated")] == ["a"]
+    assert [model.seen(turn).count("Body of a") for turn in range(5)] == [0, 1, 1, 1, 1]
+    assert model.seen().count("FILLER") < model.seen(2).count("FILLER")
+    assert "docs/more.md" in model.seen(1)
+
+
+async def test_only_a_skills_own_readable_files_are_given(root, home):
+    files = {"SKILL.md": skill("a"), "docs/more.md": "MORE", ".env": "SECRET", "out": home / "note", "../b/x": "SECRET"}
+    put(home, {"note": "SECRET"} | {f"{PLACE}/a/{name}": content for name, content in files.items()})
+    names = ["docs/more.md", ".env", "out", "../b/x", str(home / "note"), "docs", "missing", "a\0"]
+    calls = together(*(call("load_skill", name="a", file=name) for name in names), call("load_skill", name="z"))
+    given, *refused = await results_of(root, calls)
+    assert given.output == "MORE"
+    assert all(result.error and "SECRET" not in result.output for result in refused)
+    assert refused[-1].output.endswith("The skills are: a.")

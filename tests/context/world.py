@@ -1,11 +1,14 @@
 """Folders, repositories and runs for the tests of context, MCP and the web."""
 
 import subprocess
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
 
+import quintet
 from quintet.security.permissions import Permissions, Rules
+from quintet.testing import ScriptedModel, finish
 
 
 @pytest.fixture(autouse=True)
@@ -41,3 +44,21 @@ def commit(folder):
 
 def readable(root, *deny):
     return Permissions(Rules(deny=deny), root, sandboxed=True, ask_first=False).readable
+
+
+@asynccontextmanager
+async def open_session(root, model, **options):
+    async with quintet.open_host(root.parent / "store" / "sessions.db") as host:
+        yield await host.create_session(root, model=model, sandbox="off", **options)
+
+
+async def payloads(session, kind):
+    async with session.events() as events:
+        return [event.payload async for event in events if event.type == kind]
+
+
+async def results_of(root, *calls, on_ask=None, **options):
+    """The results of these calls in a run with a scripted model, which must still complete."""
+    async with open_session(root, ScriptedModel([*calls, finish()]), **options) as session:
+        assert (await session.run("Go", on_ask=on_ask)).reason == "completed"
+        return [result for result in await payloads(session, "tool_finished") if result.tool != "finish"]

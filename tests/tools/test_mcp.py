@@ -11,12 +11,14 @@ from pathlib import Path
 import pytest
 import trio
 
+from quintet import Rules
 from quintet.config import load_config
+from quintet.testing import call
 from quintet.tools.mcp import McpServer, check_mcp, start_mcp
 from quintet.workspace.processes import open_processes
 from quintet_actors.errors import ConfigError, ToolError
 from quintet_actors.tool.port import Access, Effect
-from tests.context.world import home, put, root  # noqa: F401
+from tests.context.world import home, put, results_of, root  # noqa: F401
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("mcp"), reason="the mcp extra is not installed")
 SAMPLE = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
@@ -54,7 +56,7 @@ async def cancelling_reaches_the_server(running, witness):
     with trio.move_on_after(0.3):
         await running.call("hang", witness=str(witness))
     with trio.fail_after(20):
-        while not witness.exists():  # noqa: ASYNC110
+        while not witness.exists():
             await trio.sleep(0.01)
     assert (await running.call("add", a=1, b=2)).text == "3"
 
@@ -130,7 +132,7 @@ async def test_an_http_server_gets_its_headers_and_may_go_away(root, monkeypatch
     try:
         servers = {"s": McpServer(url=url, headers={"Authorization": "Bearer ${TOKEN}"}), "t": McpServer(url=url + "x")}
         async with started(root, **servers) as running:
-            assert "server t did not start" in await running.notice()
+            assert re.search("server t did not start.*HTTP 404", await running.notice())
             assert json.loads((await running.call("whoami")).text)["headers"]["authorization"] == "Bearer abc"
             await cancelling_reaches_the_server(running, root / "witness")
             for name in ("die", "whoami"):
@@ -171,3 +173,13 @@ def test_the_config_takes_a_command_in_the_usual_spellings_and_never_shows_secre
     config = load_config(home / "config.toml")
     assert config.mcp["a"].argv == ["npx", "-y", "p"]
     assert "hush" not in repr(config)
+
+
+async def test_in_a_run_calls_obey_the_rules_and_the_timeout_and_a_death_ends_only_the_server(root):
+    names = ["whoami", "hang", "add", "die", "add"]
+    calls = [call(f"mcp__s__{name}", a=1, b=2, witness=str(root / "witness")) for name in names]
+    servers = {"s": McpServer(command=SAMPLE, timeout=1), "broken": McpServer(command="false")}
+    rules = Rules(allow=["mcp(s.add)", "mcp(s.hang)", "mcp(s.die)"])
+    results = await results_of(root, *calls, mcp=servers, rules=rules)
+    expected = ["Permission denied", "Timed out", "3", "Lost the MCP server", "The MCP server s has stopped"]
+    assert [result.output[: len(start)] for result, start in zip(results, expected, strict=True)] == expected

@@ -17,8 +17,8 @@ from .files import Readable
 from .retrieval import Hit, Survey, printable
 
 # For the search and for git. With the ranking after them, a large repository delays a run by under a second.
-SECONDS = 0.7
-# A small workspace takes milliseconds, so only a stall is cut short, and a busy machine changes nothing.
+SECONDS = 0.65
+# In a small workspace git takes milliseconds, so only a stall is cut short, and a busy machine changes nothing.
 STALL_SECONDS = 5
 HIT_FILES, HIT_LINES = 8, 2
 # In tokens.
@@ -39,12 +39,11 @@ class RepositoryBundle:
 async def load_repository(root: Path, query: str, processes: Processes, readable: Readable) -> RepositoryBundle:
     """Survey the workspace for a task. What cannot be learned in time is left out."""
     survey = await Survey.begin(root, query)
-    seconds = STALL_SECONDS if survey.small else SECONDS
     changed, warnings = ["Not known: git status took too long."], []
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(survey.finish, processes, seconds)
+        nursery.start_soon(survey.finish, processes, SECONDS)
         try:
-            with trio.move_on_after(seconds):
+            with trio.move_on_after(STALL_SECONDS if survey.small else SECONDS):
                 changed = await _changed(root, processes)
         except WorkspaceError as error:
             changed = []

@@ -30,6 +30,8 @@ MAX_FILE_BYTES = 1 << 20
 MATCH_BYTES_A_SECOND = 1 << 20
 # The best files by their counts are read, and ranked again by what they define.
 CANDIDATES = 40
+# Once this much has been read for that, only files of an ordinary size still are.
+RANKING_BYTES, ORDINARY_BYTES = 2 << 20, 64 << 10
 # A file that scores less than this share of the best is noise.
 MIN_SHARE = 0.2
 MAX_LINE = 160
@@ -134,19 +136,22 @@ class Survey:
         found = (path for path in self._counts if path in known or not self.listed)
         best = heapq.nlargest(4 * CANDIDATES, found, lambda path: ranking.file_score(weights, path, self._counts[path]))
         candidates = [*islice(_shown(best, readable), CANDIDATES), *_shown(self._named(), readable)]
-        ranked = sorted((self._judge(weights, path) for path in set(candidates)), key=lambda each: (-each[0], each[1]))
+        ranked = sorted(self._judge(weights, dict.fromkeys(candidates)), key=lambda each: (-each[0], each[1]))
         good = [each for each in ranked[:files] if each[0] > MIN_SHARE * ranked[0][0]]
         return [hit for score, path, data in good for hit in _lines(weights, path, data, score, lines)]
 
-    def _judge(self, weights: Mapping[str, float], path: str) -> tuple[float, str, bytes]:
-        text = (data := content(self.root, path)).decode(errors="replace")
-        return ranking.file_score(weights, path, ranking.counts_in(text, weights), text) if data else 0, path, data
+    def _judge(self, weights: Mapping[str, float], paths: Iterable[str]) -> Iterator[tuple[float, str, bytes]]:
+        left = RANKING_BYTES
+        for path in paths:
+            if data := content(self.root, path, min(max(left, ORDINARY_BYTES), MAX_FILE_BYTES)):
+                left, text = left - len(data), data.decode(errors="replace")
+                yield ranking.file_score(weights, path, ranking.counts_in(text, weights), text), path, data
 
 
-def content(root: Path, path: str) -> bytes:
+def content(root: Path, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
     """A text file's bytes. Nothing for a link, or for a file that is binary, huge or gone."""
     with suppress(OSError), open_file(str(root), path) as file:
-        if (size := os.fstat(file.fileno()).st_size) <= MAX_FILE_BYTES and b"\0" not in (data := file.read(size)):
+        if (size := os.fstat(file.fileno()).st_size) <= limit and b"\0" not in (data := file.read(size)):
             return data
     return b""
 

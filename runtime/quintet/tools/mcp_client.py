@@ -77,8 +77,8 @@ class Link:
         await self._notify(f"{message} It said: {said}" if said else message)
 
     def _transport(self, root: Path | None, processes: Processes) -> Any:
-        url = self._server.url
-        return _open_http(url, self._server) if url else open_stdio(self._server, root, processes, self._errors)
+        server, errors = self._server, self._errors
+        return _open_http(server.url, server, errors) if server.url else open_stdio(server, root, processes, errors)
 
     def _tool(self, listed: mcp_types.Tool) -> Tool:
         return as_tool(self._name, listed, partial(self._call, listed.name), self._server.timeout)
@@ -98,9 +98,15 @@ class Link:
 
 
 @asynccontextmanager
-async def _open_http(url: str, server: McpServer) -> AsyncIterator[Any]:
+async def _open_http(url: str, server: McpServer, errors: Output) -> AsyncIterator[Any]:
+    async def note_refusal(response: httpx2.Response) -> None:
+        if response.is_error:  # the SDK's own error leaves the status out
+            errors.take()
+            errors.add(f"HTTP {response.status_code} {response.reason_phrase}".encode())
+
     # Cancel scopes bound the start and every call. Making a client reads the certificate store.
-    http = await in_thread(partial(httpx2.AsyncClient, headers=dict(server.headers), timeout=None))
+    hooks = {"response": [note_refusal]}
+    http = await in_thread(partial(httpx2.AsyncClient, headers=dict(server.headers), timeout=None, event_hooks=hooks))
     async with http, streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams:
         yield streams
 

@@ -20,7 +20,7 @@ from .define import define
 MAX_LISTED_FILES = 40
 
 
-@define(Effect.READ)
+@define(lambda arguments: Effect.READ if arguments.file else Effect.NOTE)
 async def load_skill(name: str, file: str | None = None, *, context: ToolContext) -> str:
     """Load a listed skill's instructions, or with `file` one of its bundled files."""
     skills = context.use(Skills)

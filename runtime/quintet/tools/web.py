@@ -118,7 +118,14 @@ async def _get(target: Target, addresses: list[str], tls: ssl.SSLContext) -> Pag
             except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
                 failure = error
                 break
-    raise ToolError(f"Cannot fetch {target.url}: {str(failure) or type(failure).__name__}")
+    raise ToolError(f"Cannot fetch {target.url}: {_cause(failure)}")
+
+
+def _cause(error: BaseException) -> str:
+    """Under Trio, a failed handshake is wrapped in errors that have no words."""
+    while not str(error) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return str(error) or type(error).__name__
 
 
 def _request(target: Target, address: str) -> "httpx2.Request":
