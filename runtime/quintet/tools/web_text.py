@@ -108,6 +108,7 @@ class _Reader(HTMLParser):
             if self._breaks or self._prefix or not self.parts or self.parts[-1].endswith(" "):
                 data = data.lstrip()
         if data:
-            prefix = self._prefix.lstrip() if self._breaks else self._prefix
-            self.parts.append("\n" * self._breaks + prefix + data)
+            if self._breaks and self.parts:
+                self.parts[-1], self._prefix = self.parts[-1].rstrip(" "), self._prefix.lstrip()
+            self.parts.append("\n" * self._breaks + self._prefix + data)
             self._breaks, self._prefix = 0, ""
