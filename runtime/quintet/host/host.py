@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -30,7 +30,7 @@ from .driver import Driver
 from .session import Session
 from .settings import SessionOptions, Settings, equip, find_workspace
 from .starting import new_id
-from .subscription import Feeds
+from .subscription import Feeds, Observer
 
 _SESSION_ID = re.compile(r"[A-Za-z0-9][\w.:@-]{0,127}", re.ASCII)
 MAX_PAGE = 1000
@@ -102,6 +102,19 @@ class Host:
     def queued_runs(self) -> int:
         """Those that wait for one of the `max_runs` places."""
         return self._queued
+
+    def observe(self, observer: Observer) -> Callable[[], None]:
+        """Call `observer` with each event of every run in this host, until the returned function is called.
+
+        It is called in line, so it must not block. What it raises is logged, and harms no run.
+        """
+        feeds, key = self.feeds, object()
+        feeds.observers = feeds.observers | {key: observer}
+
+        def remove() -> None:
+            feeds.observers = {each: kept for each, kept in feeds.observers.items() if each is not key}
+
+        return remove
 
     async def create_session(
         self,

@@ -1,7 +1,8 @@
 """Reading a session's events. A run never waits for a reader: one that falls behind catches up from the store."""
 
+import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 QUEUE_SIZE = 256
 # How often the store is asked for news of sessions that another process drives.
 POLL_SECONDS = 0.25
+Observer = Callable[[Event], object]
+log = logging.getLogger("quintet")
 
 
 class Feeds:
@@ -29,6 +32,7 @@ class Feeds:
         self._by_session: dict[str, set[Subscription]] = {}
         self._following: set[Subscription] = set()
         self._polling = False
+        self.observers: dict[object, Observer] = {}  # replaced, never changed, so any of them may remove itself
 
     def add(self, subscription: "Subscription") -> None:
         self._by_session.setdefault(subscription.session_id, set()).add(subscription)
@@ -47,6 +51,12 @@ class Feeds:
     def publish(self, session_id: str, events: Sequence[Event]) -> None:
         for subscription in self._by_session.get(session_id, ()):
             subscription.push(events)
+        for observer in self.observers.values():
+            for event in events:
+                try:
+                    observer(event)
+                except Exception:
+                    log.exception("An observer failed on %s", event.type)
 
     def close(self) -> None:
         for subscription in self._following:
