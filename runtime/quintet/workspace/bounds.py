@@ -1,17 +1,16 @@
 """Which paths of a workspace the model may name."""
 
-import fcntl
 import os
-import stat
-import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from attrs import frozen
 
 from quintet_actors.errors import ToolError
+
+from .redirects import output_files
 
 CONFIG_NAME = "quintet.toml"
 
@@ -25,9 +24,9 @@ class Bounds:
 
     @classmethod
     def of(cls, root: Path, own: Iterable[Path]) -> "Bounds":
-        return cls(os.path.realpath(root), tuple(map(os.path.realpath, (*own, *_redirections()))))
+        return cls(os.path.realpath(root), tuple(map(os.path.realpath, (*own, *output_files()))))
 
-    @property
+    @cached_property
     def skip(self) -> Sequence[str]:
         """Quintet's own files inside the workspace."""
         return sorted({path for own in self.own if (path := self._relative(own))})
@@ -47,11 +46,9 @@ class Bounds:
 
     def locate_for_writing(self, path: str) -> str:
         relative = self.locate(path)
-        config = self._relative(os.path.realpath(os.path.join(self.root, CONFIG_NAME)))
-        git = self._relative(os.path.realpath(os.path.join(self.root, ".git")))
-        if is_reserved(relative) or is_reserved(os.path.normpath(path)) or any(
-            _under(relative, target) for target in (config, git) if target
-        ):  # fmt: skip
+        targets = (self._relative(os.path.realpath(os.path.join(self.root, name))) for name in (CONFIG_NAME, ".git"))
+        linked = any(_under(relative, target) for target in targets if target)
+        if linked or is_reserved(relative) or is_reserved(os.path.relpath(os.path.join(self.root, path), self.root)):
             raise ToolError(f"{path} may not be written: .git and {CONFIG_NAME} are the user's. Leave it as it is.")
         return relative
 
@@ -77,19 +74,3 @@ def _folded(path: str) -> str:
     if path.isascii():
         return path.lower()
     return "".join(c for c in unicodedata.normalize("NFD", path).casefold() if unicodedata.category(c) != "Cf")
-
-
-def _redirections() -> list[Path]:
-    """The files that this process's output goes to."""
-    found = []
-    for fd in (1, 2):
-        with suppress(OSError):
-            if stat.S_ISREG(os.fstat(fd).st_mode):
-                found.append(Path(_path_of(fd)))
-    return found
-
-
-def _path_of(fd: int) -> str:
-    if sys.platform == "darwin":
-        return os.fsdecode(fcntl.fcntl(fd, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
-    return os.readlink(f"/proc/self/fd/{fd}")

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
@@ -103,20 +103,15 @@ class Folder:
     async def undo(self, baseline: str, final: str) -> Undone:
         """Take back a run, in the files that are still as it left them. Once it has the lock it runs to its end."""
         await (await self._open()).lock.acquire(None, UNDO_LOCK_SECONDS)
-        with trio.CancelScope(shield=True):
-            undone = await self.do(History.undo, baseline, final)
-        return undone
+        return await _shielded(self.do(History.undo, baseline, final))
 
     async def revert(self, wanted: str, now: str, paths: Collection[str]) -> Undone:
         """Take these paths back from the snapshot `now` to `wanted`. Cancellation waits for it."""
-        with trio.CancelScope(shield=True):
-            undone = await self.do(History.revert, wanted, now, frozenset(paths))
-        return undone
+        return await _shielded(self.do(History.revert, wanted, now, frozenset(paths)))
 
     async def write(self, baseline: str | None, path: str, data: bytes) -> None:
         """Replace the file at a path from `Bounds.locate_for_writing`. Cancellation waits for it."""
-        with trio.CancelScope(shield=True):
-            await self.do(History.write, baseline, path, data)
+        await _shielded(self.do(History.write, baseline, path, data))
 
     async def inspect(self, path: str, tokens: Sequence[str] = ()) -> FileFact:
         bounds = await self.bounds()
@@ -130,9 +125,15 @@ class Folder:
 
     def _make_parts(self) -> _Parts:
         data_dir = self._workspaces.data_dir.absolute()
-        bounds = Bounds.of(self.root, (data_dir, *self._workspaces.skip))
-        place = data_dir / vault.digest_of(os.fsencode(bounds.root))[:24]
+        place = data_dir / vault.digest_of(os.fsencode(os.path.realpath(self.root)))
+        bounds = Bounds.of(self.root, (data_dir, place, *self._workspaces.skip))
         return _Parts(bounds, Lock(Path(bounds.root)), Worker(History(bounds.root, place, bounds.skip, self._protect)))
+
+
+async def _shielded(job: Awaitable[T]) -> T:
+    with trio.CancelScope(shield=True):
+        return await job
+    raise AssertionError("nothing cancels the scope")
 
 
 def _inspect(bounds: Bounds, path: str, tokens: Sequence[str]) -> FileFact:

@@ -8,6 +8,7 @@ import marshal
 import math
 import os
 import sqlite3
+import time
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
@@ -23,6 +24,7 @@ from . import disk
 from .diffs import ABSENT, Side, unified
 from .disk import display
 from .patterns import Glob
+from .quiet import quiet_folders
 from .restore import Undone, entry_at, restore
 from .rules import Rules, Scope
 from .scan import BYTES_PER_STEP, Listing, Scan
@@ -32,6 +34,8 @@ T = TypeVar("T")
 
 # Beyond this a diff only names the files.
 MAX_DIFF_CHARACTERS = 8 << 20
+# A thread that makes many short system calls takes the interpreter's lock back before the event loop can get it.
+STEPS_PER_PAUSE, PAUSE_SECONDS = 400, 0.00005
 BEFORE_UNDO = "before-undo"
 
 
@@ -42,6 +46,8 @@ class TooHeavy(Exception):
 class History:
     def __init__(self, root: str, place: Path, skip: Sequence[str], protect: Sequence[str]) -> None:
         self.root, self.place, self.skip, self.protect = root, place, skip, protect
+        self.may_fork = False
+        self._listed_for = ""  # the run by whose rules the listings were made
         self._allowance = math.inf
         self._scopes: dict[str, Scope] = {}
 
@@ -73,33 +79,37 @@ class History:
             if "vault" in vars(self):
                 self.vault.db.rollback()
                 vars(self).pop("_listings", None)  # they may vouch for contents that were not stored
+                self._listed_for = ""
             if isinstance(error, OSError | sqlite3.Error | zlib.error):
                 raise WorkspaceError(display(f"Cannot snapshot {self.root} into {self.place}: {error}")) from None
             raise
 
     def spend(self, steps: int) -> None:
-        self._allowance -= steps
+        before, self._allowance = self._allowance, self._allowance - steps
         if self._allowance < 0:
             raise TooHeavy
+        if before % STEPS_PER_PAUSE < steps:  # never without a limit, which is how the child process works
+            time.sleep(PAUSE_SECONDS)
 
     def baseline(self) -> str:
         rules, known = Rules(list(self.protect), list(self.skip)), self._listings
         scan = Scan(self.root, self.vault, known, self.spend, gather=True)
-        tree, run = scan.run(Scope.above(self.root, rules)), os.urandom(8).hex()
+        tree, run = scan.run(Scope.above(self.root, rules), {}), os.urandom(8).hex()
         stored = (self.vault.put(json.dumps(value).encode()) for value in (asdict(rules), scan.modes))
         self.vault.rows("INSERT INTO runs VALUES (?, ?, ?)", run, *stored)
         if scan.listings != known:
             plain = {folder: tuple(listing) for folder, listing in scan.listings.items()}
             self.vault.rows("REPLACE INTO listings (rowid, data) VALUES (1, ?)", marshal.dumps(plain))
-        self._listings = scan.listings
+        self._listings, self._listed_for = scan.listings, run
         return f"{run}.{tree}"
 
     def snapshot(self, baseline: str, running: bool = False) -> str:
         """While the run is `running`, this also notes how it has left the unseen files that it saved."""
         run = _run(baseline)
         scan = Scan(self.root, self.vault, self._listings, self.spend, gather=False)
-        tree = scan.run(self._scope(run))
-        self._listings = scan.listings
+        quiet = quiet_folders(self.root, self._listings) if self.may_fork and self._listed_for == run else {}
+        tree = scan.run(self._scope(run), quiet)
+        self._listings, self._listed_for = scan.listings, run
         for path, *_ in self._unseen(run) if running else ():
             self._note_unseen(run, path)
         return f"{run}.{tree}"

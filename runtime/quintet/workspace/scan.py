@@ -59,7 +59,9 @@ class Scan:
         self.read = 0  # bytes
         self.began = time.time_ns()
 
-    def run(self, above: Scope) -> str:
+    def run(self, above: Scope, quiet: dict[str, Listing]) -> str:
+        """The workspace's tree. The `quiet` folders are taken as they are listed."""
+        self.listings = quiet
         fd = os.open(self.root, FOLDER_FLAGS)
         try:
             return self._folder(fd, above, "", False)
@@ -84,8 +86,12 @@ class Scan:
         return tree
 
     def _subfolder(self, parent: int, scope: Scope, name: str, ignored: bool) -> str:
+        folder = scope.folder + name
+        if folder in self.listings:
+            return self.listings[folder].tree
+        self.listings[folder] = _UNKNOWN  # if it cannot be opened, the next walk must try again
         with open_subfolder(parent, scope, name) as fd:
-            return "" if fd is None else self._folder(fd, scope, scope.folder + name, ignored)
+            return "" if fd is None else self._folder(fd, scope, folder, ignored)
 
     def _files(self, fd: int, names: list[str], pulled: list[str], old: Listing) -> tuple[list[int | None], list[str]]:
         if (names, pulled) == (old.names, old.pulled) and _marks(fd, names) == old.marks:
@@ -111,6 +117,11 @@ class Scan:
     def _mark(self, status: os.stat_result) -> int | None:
         tick = FINE_TICK_NS if status.st_ctime_ns % 10_000_000 else COARSE_TICK_NS
         return hash(_identity(status)) if status.st_ctime_ns < self.began - tick else None
+
+
+def is_as_listed(fd: int, listing: Listing) -> bool:
+    same_names = listing.stamp is not None and listing.stamp[2] == hash(_identity(os.fstat(fd)))
+    return same_names and _marks(fd, listing.names) == listing.marks
 
 
 def _marks(fd: int, names: list[str]) -> list[int] | None:

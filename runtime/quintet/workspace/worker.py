@@ -124,6 +124,7 @@ def serve() -> None:
     """The child's life. It ends when its parent does, since that closes its input."""
     gc.disable()  # it holds millions of objects and makes next to no cycles
     history = History(*pickle.load(sys.stdin.buffer))
+    history.may_fork = True
     while True:
         try:
             result = history.do(*pickle.load(sys.stdin.buffer))
