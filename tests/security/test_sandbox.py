@@ -66,7 +66,7 @@ async def test_files_that_may_not_be_read_are_hidden_and_cannot_be_moved_into_si
     rules = Rules(allow=["read(dev.env)"], deny=["read(private/**)"], ask=["read(deep/er/notes)"])
     async with shell_in(root, rules=rules, hidden=[root / "data/store.db"]) as shell:
         await shell.run("mv app node_modules; mv deep d; mv data e; ln .env copy; umount .env; rm -rf private", 20)
-        assert sorted((await output_of(shell, "grep -rh HELD .")).splitlines()) == [f"HELD {name}" for name in shown]
+        assert sorted((await output_of(shell, "grep -rhs HELD .")).splitlines()) == [f"HELD {name}" for name in shown]
         assert "--allow 'read(PATH)'" in await output_of(shell, "cat .env")
     assert all((root / name).read_text() == f"HELD {name}\n" for name in hidden)
 
@@ -97,6 +97,17 @@ async def test_a_link_named_like_a_secret_blanks_no_file_for_the_verifiers(root)
     (put(root, {"check.sh": "exit 3"}) / ".env").symlink_to("check.sh")
     async with shell_in(root) as shell:
         assert (await shell.verify(Check("sh check.sh"))).status == 3
+
+
+@pytest.mark.parametrize("rule", ["read(grade/a.sh)", "read(grade/**)"])
+async def test_a_check_never_passes_because_its_files_are_hidden(root, rule):
+    put(root, {"grade/a.sh": "echo GRADED; exit 3", "all.sh": "for f in $(find . -name a.sh); do sh $f || exit; done"})
+    named, unnamed = Check("sh grade/a.sh"), Check("sh all.sh")
+    async with shell_in(root, rules=Rules(deny=[rule]), checks=[named, unnamed]) as shell:
+        assert (await shell.verify(named)).status == 3
+        for exit in await shell.verify(unnamed), await shell.verify(Check("cat grade/a.sh")):
+            assert (exit.status != 0, "GRADED" in exit.output, "forbid reading" in exit.output) == (True, False, True)
+        assert (await shell.run("sh grade/a.sh", 20)).status not in (0, 3)
 
 
 async def test_a_denied_write_is_denied_to_programs_too(root):

@@ -20,6 +20,7 @@ _NO_NETWORK = re.compile(
     re.IGNORECASE,
 )
 _READ_ONLY = re.compile(r"Read-only file system|EROFS|Device or resource busy|EBUSY", re.IGNORECASE)
+_SEALED = re.compile(r"Permission denied|EACCES", re.IGNORECASE)
 _PATH = re.compile(r"(?<![\w./-])(?:\.\.)?(?:/[\w.@+-]+)+")
 
 
@@ -40,6 +41,10 @@ class Layout:
     scratch: Path
     mounts: dict[Path, Mode] = Factory(lambda: {Path("/proc"): Mode.KERNEL, Path("/dev"): Mode.KERNEL})
     _covers: dict[Path, Path] = Factory(dict)
+
+    @property
+    def masked(self) -> list[Path]:
+        return [path for path, mode in self.mounts.items() if mode is Mode.HIDE]
 
     def mode_at(self, path: Path) -> Mode | None:
         return next((self.mounts[step] for step in (path, *path.parents) if step in self.mounts), None)
@@ -63,9 +68,11 @@ class Layout:
                 self.mounts[real] = mode
 
     def cover(self, covers: Mapping[Path, Path]) -> None:
-        """Show other files in place of read-only ones."""
-        self._covers = {path: other for path, other in covers.items() if self.mode_at(path) is Mode.READ}
-        self.mounts |= dict.fromkeys(self._covers, Mode.READ)
+        """Show stand-ins in place of hidden or read-only paths."""
+        for path, other in covers.items():
+            if self.mounts.get(path) is Mode.HIDE or self.mode_at(path) is Mode.READ:
+                self.mounts.setdefault(path, Mode.READ)
+                self._covers[path] = other
 
     def pin(self, paths: Iterable[Path]) -> None:
         """Make mounts of the folders above these paths, so that none can be renamed to where no rule covers it."""
@@ -79,14 +86,16 @@ class Layout:
             above = self.mode_at(path.parent)
             if mode is not Mode.LINK or above not in (Mode.READ, Mode.WRITE, Mode.LINK):
                 yield from (*self._mount(path, mode), str(path))
-        closed = [path for path, mode in self.mounts.items() if mode is Mode.HIDE and path.is_dir()]
+        closed = [path for path in self.masked if path.is_dir()]
         for path in closed + [Path("/")] * (Path("/") not in self.mounts):
             yield from ("--remount-ro", str(path))
 
     def _mount(self, path: Path, mode: Mode) -> tuple[str, ...]:
         match mode:
+            case _ if path in self._covers:
+                return "--ro-bind", str(self._covers[path])
             case Mode.READ:
-                return "--ro-bind-try", str(self._covers.get(path, path))
+                return "--ro-bind-try", str(path)
             case Mode.WRITE:
                 return "--dev-bind" if path.is_relative_to("/dev") else "--bind", str(path)
             case Mode.KERNEL:
@@ -123,6 +132,10 @@ class Layout:
             notes.append(
                 "`.git`, quintet.toml and all outside the workspace and /tmp are read-only. Commit with the git tool. "
                 "The user can grant a path as `writable` under [sandbox] in their config."
+            )
+        if self._covers.keys() & self.masked and _SEALED.search(output):
+            notes.append(
+                "What the rules forbid reading cannot be opened, except by a check of the user's that names it."
             )
         named = list(dict.fromkeys(_PATH.findall(output)))[-MAX_PATHS_TRIED:]
         if missing := [str(path) for name in named if self._lacks(path := Path(os.path.realpath(cwd / name)))]:

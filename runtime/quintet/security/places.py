@@ -25,7 +25,7 @@ _HOME_TOOLS = """
     .cache/ms-playwright .cache/Cypress .cache/puppeteer
     .rustup .cargo/bin .cargo/registry .cargo/git .cargo/config .cargo/config.toml go/bin go/pkg/mod .config/go/env
     .sdkman/candidates .m2/repository .nuget/packages .rbenv .rvm .gem/ruby .local/share/gem .ghcup .opam
-    .asdf .tool-versions .local/share/mise .config/mise .nix-profile
+    .asdf .tool-versions .local/share/mise .config/mise .nix-profile .agents/skills
 """
 _HOME_SECRETS = """
     .ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .pypirc .pgpass .git-credentials .password-store .mozilla
@@ -39,7 +39,7 @@ def tools(root: Path, env: Mapping[str, str], checks: Sequence[Check]) -> set[Pa
     homes = _homes(env)
     environments = [env, *(check.env for check in checks)]
     named = {Path(path) for each in environments for name in PLACES for path in each.get(name, "").split(os.pathsep)}
-    named |= {Path(os.path.normpath(root / check.cwd / word)) for check in checks for word in _paths_in(check)}
+    named |= {path for check in checks for path in named_by(check, root)}
     folders = {Path(folder) for each in environments for folder in each.get("PATH", "").split(os.pathsep)}
     named, folders = _outside(named, root), _outside(folders, root)
     programs = {*named, *(link for folder in folders for link in _links(folder))}
@@ -92,9 +92,10 @@ def _homes(env: Mapping[str, str]) -> set[Path]:
     return homes | {home.resolve() for home in homes}
 
 
-def _paths_in(check: Check) -> list[str]:
-    """Its arguments, and the words inside them, as in `sh -c "/some/tool"` or `--config=/some/file`."""
-    return [path for word in check.argv for path in (word, *re.split(r"""[\s'";&|<>()=:,]+""", word)) if "/" in path]
+def named_by(check: Check, root: Path) -> set[Path]:
+    """A check's arguments as paths, and the words inside them, as in `sh -c "/some/tool"` or `--config=/some/file`."""
+    words = (word for argument in check.argv for word in (argument, *re.split(r"""[\s'";&|<>()=:,]+""", argument)))
+    return {Path(os.path.normpath(root / check.cwd / word)) for word in words if word.strip("./")}
 
 
 def _outside(paths: set[Path], root: Path) -> set[Path]:

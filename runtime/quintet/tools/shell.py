@@ -43,11 +43,9 @@ async def shell(
         apart = "" if reachable else "\n[Other commands cannot reach its ports: start server and client in one line.]"
         return ToolOutput(text=_report(job) + apart, error=_failed(job))
     plain = runner.parse(command)
-    checks = [each.check for each in context.terms.contract.verifiers if plain and each.check.argv == plain.argv]
-    seconds = (
-        min(timeout_seconds, MAX_SECONDS) if timeout_seconds else max([DEFAULT_SECONDS, *(c.timeout for c in checks)])
-    )
-    exit = await runner.run(command, seconds, fresh=bool(checks))
+    check = next((each.check for each in context.terms.contract.verifiers if each.check.command == plain), None)
+    usual = max(DEFAULT_SECONDS, check.timeout if check else 0)
+    exit = await runner.run(command, min(timeout_seconds, MAX_SECONDS) if timeout_seconds else usual, check)
     text = _joined(exit.output, _ending(exit) if exit.status != 0 or not exit.output.strip() else "")
     return ToolOutput(text=text, error=exit.status != 0, ran=(plain, exit) if plain else None)
 

@@ -21,12 +21,15 @@ from ..security.permissions import Permissions
 from ..security.sandbox import Sandbox
 from ..security.secrets import SECRET_FOLDERS, is_secret_name, is_test_key
 from .git_index import MaskedIndex
+from .stand_ins import StandIns
 from .survey import Find, Survey, drop_stale_bytecode
 
 MAX_MOUNTS = 1500  # bubblewrap takes 9,000 arguments, and its start slows with the square of the mounts
 RESERVED = (".git", "quintet.toml")
 _CACHES = (".cache", ".npm")
 _ELSEWHERE = ("XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "XDG_DATA_HOME", "XDG_STATE_HOME", "TMP", "TEMP")
+
+Finds = dict[Find, list[Path]]
 
 
 class Confinement:
@@ -46,6 +49,7 @@ class Confinement:
         self._tools = places.tools(root, env, checks)
         self._projects = places.projects(root, env, self._tools)
         self._tools |= places.own_python(root)
+        self._checks = checks
         self._secrets = places.secrets(env) - self._readable - self._writable
         self._surveys = {top: Survey(top, partial(_classify, None)) for top in self._projects}
         self._surveys[root] = Survey(root, partial(_classify, permissions))
@@ -53,29 +57,19 @@ class Confinement:
         self._started = 0
         self._last_command = range(0)  # in nanoseconds
         self.scratch = Path(tempfile.gettempdir(), scratch_prefix + uuid.uuid4().hex)
+        self._stand_ins = StandIns(self.scratch)
         self._index = MaskedIndex(root, self.scratch / "index")
 
-    def layout(self, hidden: Sequence[Path], *, fresh: bool) -> Layout:
-        """The mounts for a command that starts now. A `fresh` one sees nothing that others left in scratch space."""
+    def layout(self, hidden: Sequence[Path], check: Check | None) -> Layout:
+        """The mounts for a command that starts now. One that is a `check` sees nothing that others left in /tmp."""
         if not (self.scratch / "hidden").exists():
             self.scratch.mkdir(0o700, exist_ok=True)
             (self.scratch / "hidden").write_text(HIDDEN_TEXT)
         layout = Layout(self.scratch)
-        self._show(layout, Mode.EMPTY if fresh else Mode.SCRATCH)
+        self._show(layout, Mode.EMPTY if check else Mode.SCRATCH)
         started, finds = time.time_ns(), self._survey()
-        hidden = [path for path in map(Path.resolve, hidden) if path != self._root]
-        hidden += [*self._secrets, *filter(self._is_the_users, finds[Find.SECRET]), *finds[Find.HIDDEN], layout.scratch]
-        layout.protect(hidden, Mode.HIDE)
-        reserved = {
-            *(self._root / name for name in RESERVED),
-            *filter(self._is_the_users, finds[Find.REPOSITORY]),
-        } - self._writable
-        for path in sorted([*reserved, *finds[Find.READ_ONLY]]):
-            if layout.mode_at(Path(os.path.realpath(path))) is Mode.WRITE:
-                layout.protect([path], Mode.READ)
-        masked = [path for path, mode in layout.mounts.items() if mode is Mode.HIDE]
-        layout.pin([*masked, *finds[Find.READ_ONLY]])
-        layout.cover(self._index.covers(masked))
+        self._hide(layout, finds, [path for path in map(Path.resolve, hidden) if path != self._root], check)
+        self._freeze(layout, finds)
         if len(layout.mounts) > MAX_MOUNTS:
             raise WorkspaceError(
                 f"The sandbox would have to guard {len(layout.mounts):,} paths, and can guard {MAX_MOUNTS:,}. "
@@ -83,6 +77,27 @@ class Confinement:
             )
         self._started = started
         return layout
+
+    def _hide(self, layout: Layout, finds: Finds, private: Sequence[Path], check: Check | None) -> None:
+        """A check of the caller's may open what the model may not, if it names it."""
+        named = places.named_by(check, self._root) if check and check in self._checks else set()
+        named -= {self._root, *self._root.parents}
+        leading = {folder for path in named for folder in path.parents}
+        forbidden = [
+            path for path in finds[Find.HIDDEN] if path not in leading and named.isdisjoint((path, *path.parents))
+        ]
+        secrets = [*self._secrets, *filter(self._is_the_users, finds[Find.SECRET])]
+        layout.protect([*private, *secrets, *forbidden, self.scratch], Mode.HIDE)
+        layout.pin(layout.masked)
+        layout.cover({path: self._stand_ins.of(path) for path in forbidden if check or not path.is_dir()})
+
+    def _freeze(self, layout: Layout, finds: Finds) -> None:
+        reserved = {*(self._root / name for name in RESERVED), *filter(self._is_the_users, finds[Find.REPOSITORY])}
+        for path in sorted([*reserved - self._writable, *finds[Find.READ_ONLY]]):
+            if layout.mode_at(Path(os.path.realpath(path))) is Mode.WRITE:
+                layout.protect([path], Mode.READ)
+        layout.pin(finds[Find.READ_ONLY])
+        layout.cover(self._index.covers(layout.masked))
 
     def command_ended(self) -> None:
         self._last_command = range(self._started, time.time_ns())
@@ -107,8 +122,8 @@ class Confinement:
             if layout.mode_at(cache) is Mode.EMPTY:
                 layout.mounts[cache] = Mode.SCRATCH
 
-    def _survey(self) -> dict[Find, list[Path]]:
-        finds: dict[Find, list[Path]] = {find: [] for find in Find}
+    def _survey(self) -> Finds:
+        finds: Finds = {find: [] for find in Find}
         for top, survey in self._surveys.items():
             for find, path in survey.finds():
                 if top != self._root and path.startswith(f"{self._root}/"):

@@ -12,7 +12,7 @@ import trio
 from attrs import evolve, frozen
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.state.checks import ErrorClass
+from quintet_actors.state.checks import Check, ErrorClass
 from quintet_actors.state.facts import Exit
 
 from ..security.bubblewrap import ISOLATE, Layout, variables
@@ -33,7 +33,7 @@ class Launch:
     cwd: Path
     env: Mapping[str, str]  # beyond the run's own
     timeout: float
-    fresh: bool = False  # it gets an empty /tmp, where no earlier command can have left config for it
+    check: Check | None = None  # the verifier that this is, or stands in for
     sink: Output | None = None
 
 
@@ -120,7 +120,7 @@ class Confined:
     def _prepare(
         self, launch: Launch, hidden: Sequence[Path], *, shares_network: bool
     ) -> tuple[Layout, IO[bytes], IO[bytes]]:
-        layout = self._confinement.layout(hidden, fresh=launch.fresh)
+        layout = self._confinement.layout(hidden, launch.check)
         words = [*ISOLATE, *["--share-net"] * shares_network, *layout.arguments(), "--chdir", str(launch.cwd)]
         words += variables({**self._confinement.env, **launch.env})
         if any("\0" in word for word in words):  # it would end the word, and start an option of the workspace's choice

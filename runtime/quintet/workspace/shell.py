@@ -84,11 +84,11 @@ class Shell:
     def parse(self, line: str) -> Command | None:
         return plain_command(line, str(self.root))
 
-    async def run(self, line: str, timeout: float, *, fresh: bool = False) -> Exit:
-        """Run a line in the workspace's root. A line that stands in for a verifier must be `fresh`, as that is."""
+    async def run(self, line: str, timeout: float, check: Check | None = None) -> Exit:
+        """Run a line in the workspace's root. One that is the command of a `check` is confined just as that is."""
         launcher = await self._ready()
         async with self.processes.slots:
-            return await launcher.run(evolve(self._launch(line, timeout), fresh=fresh))
+            return await launcher.run(evolve(self._launch(line, timeout), check=check))
 
     async def start(self, line: str, timeout: float = math.inf) -> tuple[Job, bool]:
         """Start a background job. Also tells whether later commands can reach a server that it opens."""
@@ -105,7 +105,7 @@ class Shell:
             return cwd
         launcher, env = await self._ready(), screened(check.env, self._secrets)
         async with self.processes.slots:
-            return await launcher.run(Launch(argv=check.argv, cwd=cwd, env=env, timeout=check.timeout, fresh=True))
+            return await launcher.run(Launch(argv=check.argv, cwd=cwd, env=env, timeout=check.timeout, check=check))
 
     async def end_jobs(self) -> None:
         await self.jobs.end()
