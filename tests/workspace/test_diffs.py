@@ -16,6 +16,7 @@ async def test_git_applies_the_diff_and_gets_the_same_files(root, workspaces, tm
     draw = random.Random(0)
     lines = ["a\n", "b\n", "é\r\n", "\n", "-- c\n", "\x0c\n", "end"]
     names = [*map(str, range(40)), "a b", 'q"\tx', "é/ü"]
+    lines += [f"{n}\n" for n in range(20)]
     old = {name: draw.choices(lines, k=draw.randint(0, 60)) for name in names}
     put(root, {name: "".join(old[name]) for name in names} | {"gone": "x\n", "kind": "x\n", "mode": ""})
     shutil.copytree(root, tmp_path / "copy")
@@ -36,9 +37,9 @@ async def test_git_applies_the_diff_and_gets_the_same_files(root, workspaces, tm
 
 def test_small_changes_in_a_long_file_give_small_hunks():
     lines = [b"line %d\n" % n for n in range(50_000)]
-    changed = [*lines[:10], b"first\n", *lines[10:40_000], *lines[40_001:]]
+    changed = [*lines[:10], b"first\n", *lines[10:40_000], *lines[43_000:]]
     diff = unified("a", text(b"".join(lines)), text(b"".join(changed))).splitlines()
-    assert [line for line in diff[3:] if line[0] in "+-"] == ["+first", "-line 40000"]
+    assert [line for line in diff[3:] if line[0] in "+-"] == ["+first", *(f"-line {n}" for n in range(40_000, 43_000))]
 
 
 def test_binary_and_huge_files_are_only_named():

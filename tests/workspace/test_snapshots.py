@@ -1,5 +1,6 @@
 import os
 import random
+import runpy
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from quintet.workspace.history import History
 from tests.workspace.trees import changed, contents, git, needs_git, put
 
 
-async def test_ids_are_equal_exactly_when_the_files_are(root, workspaces, either_worker):
+async def test_ids_are_equal_exactly_when_the_files_are(root, workspaces):
     put(root, {"a.py": "one", "src/b.py": "two"})
     async with workspaces.open(root) as folder:
         baseline = await folder.snapshot(None)
@@ -207,16 +208,35 @@ async def test_a_large_workspace_is_read_by_a_child_that_cancellation_ends(root,
                 await folder.snapshot(baseline)
         assert child.returncode is not None
         assert len(await changed(folder, baseline)) == 2
-
-
-async def test_a_child_that_dies_is_an_error_and_the_next_job_starts_another(root, workspaces, monkeypatch):
-    monkeypatch.setattr(worker, "THREAD_ALLOWANCE", 0)
-    async with workspaces.open(root) as folder:
-        baseline = await folder.snapshot(None)
         folder._parts.worker._child.kill()
         with pytest.raises(WorkspaceError, match="process"):
             await folder.snapshot(baseline)
-        assert await folder.snapshot(baseline) == baseline
+
+
+async def test_a_small_workspace_keeps_no_child_after_one_heavy_job(root, workspaces, monkeypatch):
+    monkeypatch.setattr(worker, "THREAD_ALLOWANCE", 500)
+    async with workspaces.open(root) as folder:
+        baseline = await folder.snapshot(None)
+        put(root, {"heavy": bytes(1 << 20)})
+        await trio.sleep(0.05)
+        final = await folder.snapshot(baseline)
+        monkeypatch.setattr(sys, "executable", "/missing")
+        assert await folder.snapshot(baseline) == final
+        put(root, {"heavy": bytes(2 << 20)})
+        with pytest.raises(WorkspaceError, match="process"):
+            await folder.snapshot(baseline)
+
+
+def test_the_child_gets_no_key_and_imports_nothing_from_the_workspace(root, monkeypatch):
+    put(root, {"planted.py": "def main(): pass"})
+    monkeypatch.setenv("OPENAI_API_KEY", "hush")
+    monkeypatch.syspath_prepend(root)
+    planted = runpy.run_module("planted")["main"]
+    planted.__module__ = "planted"
+    for workspace, status in ((root, 1), (root.parent / "elsewhere", 0)):
+        argv, env = worker.python_calling(planted, str(workspace))
+        assert subprocess.run(argv, env=env, cwd=root, capture_output=True).returncode == status
+        assert "hush" not in env.values()
 
 
 def limit_pages(history, pages):

@@ -74,10 +74,10 @@ def _fitting(rows: list[str], limit: int) -> list[str]:
 async def grep(pattern: str, context: ToolContext, path: str | None = None) -> str:
     """Find the lines that match a regex, in a file or under a folder. Start it with (?i) to ignore case."""
     bounds = await context.use(Folder).bounds()
-    start, argv = await in_thread(partial(_command, bounds, _bounded(pattern), path or "."))
+    start, argv, env = await in_thread(partial(_command, bounds, _bounded(pattern), path or "."))
     with disk.reported("search", start):
         done = await context.use(Processes).run(
-            argv, cwd=bounds.root, env=user_config(), timeout=GREP_SECONDS, split=True, cap=GREP_BYTES
+            argv, cwd=bounds.root, env=env, timeout=GREP_SECONDS, split=True, cap=GREP_BYTES
         )
     if done.status not in (0, 1, None) and done.errors and not done.output:
         raise ToolError(f"The search failed: {done.errors.decode(errors='replace')[-2000:]}")
@@ -86,14 +86,15 @@ async def grep(pattern: str, context: ToolContext, path: str | None = None) -> s
     return await in_thread(partial(_report, done, lambda path: path == start or visible(path)))
 
 
-def _command(bounds: Bounds, pattern: str, path: str) -> tuple[str, list[str]]:
+def _command(bounds: Bounds, pattern: str, path: str) -> tuple[str, list[str], dict[str, str]]:
     start = bounds.locate(path)
     if not os.path.isdir(os.path.join(bounds.root, start)):
         with disk.reported("search", path):
             disk.open_file(bounds.root, start).close()
     if ripgrep := find_program("rg", Path(bounds.root)):
-        return start, [ripgrep, *_RIPGREP, f"--regexp={pattern}", "--", f"./{start}"]
-    return start, [*python_calling(finder.main), bounds.root, pattern, start]
+        return start, [ripgrep, *_RIPGREP, f"--regexp={pattern}", "--", f"./{start}"], user_config()
+    python, env = python_calling(finder.main, bounds.root)
+    return start, [*python, bounds.root, pattern, start], env
 
 
 def _report(done: Finished, visible: Callable[[str], bool]) -> str:

@@ -4,15 +4,19 @@ import difflib
 import json
 import re
 import stat
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
+from itertools import compress, count, pairwise
+from operator import itemgetter, ne
 from typing import NamedTuple
 
 from .disk import display
 
 # Nobody reads a longer diff of one file, and larger files are generated.
 MAX_TEXT_BYTES = 2 << 20
-# Matching lines can take quadratic time. A longer changed stretch is matched piece by piece.
-MAX_MATCHED_LINES = 2000
+# Matching lines can take quadratic time. A longer changed stretch is first split at its unique lines.
+MAX_MATCHED_LINES = 500
 CONTEXT_LINES = 3
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 
@@ -53,31 +57,52 @@ def _modes(old: int, new: int) -> str:
 
 
 class _Matcher(difflib.SequenceMatcher[bytes]):
-    """Skips equal lines in linear time, and searches only a bounded window after each difference."""
+    """Groups the lines that `_matches` pairs into hunks."""
 
     def __init__(self, old: list[bytes], new: list[bytes]) -> None:
         super().__init__(None, [], [])
-        self.a, self.b = old, new
+        self._old, self._new = old, new
 
     def get_matching_blocks(self) -> list[difflib.Match]:
-        old, new, i, j = self.a, self.b, 0, 0
-        blocks: list[difflib.Match] = []
-        while i < len(old) and j < len(new):
-            found = _next_blocks(old[i : i + MAX_MATCHED_LINES], new[j : j + MAX_MATCHED_LINES])
-            for a, b, size in found:
-                if blocks and (last := blocks[-1]).a + last.size == i + a and last.b + last.size == j + b:
-                    blocks[-1] = last._replace(size=last.size + size)
-                else:
-                    blocks.append(difflib.Match(i + a, j + b, size))
-            a, b, size = found[-1] if found else (MAX_MATCHED_LINES, MAX_MATCHED_LINES, 0)
-            i, j = i + a + size, j + b + size
-        return [*blocks, difflib.Match(len(old), len(new), 0)]
+        blocks: list[list[int]] = []
+        for i, j, size in _matches(self._old, self._new, 0, 0, split=True):
+            if blocks and (last := blocks[-1])[0] + last[2] == i and last[1] + last[2] == j:
+                last[2] += size
+            elif size:
+                blocks.append([i, j, size])
+        return [difflib.Match(*block) for block in (*blocks, [len(self._old), len(self._new), 0])]
 
 
-def _next_blocks(old: list[bytes], new: list[bytes]) -> list[difflib.Match]:
-    if same := next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))):
-        return [difflib.Match(0, 0, same)]
-    return difflib.SequenceMatcher(None, old, new).get_matching_blocks()[:-1]
+def _matches(old: list[bytes], new: list[bytes], i: int, j: int, *, split: bool) -> Iterator[tuple[int, int, int]]:
+    """The stretches that are equal, as their starts, counted from `i` and `j`, and their lengths."""
+    head = _equal_lines(old, new)
+    tail = _equal_lines(old[head:][::-1], new[head:][::-1])
+    yield i, j, head
+    old, new, i, j = old[head : len(old) - tail], new[head : len(new) - tail], i + head, j + head
+    if 1 < len(old) * len(new) <= MAX_MATCHED_LINES**2:
+        yield from ((i + a, j + b, n) for a, b, n in difflib.SequenceMatcher(None, old, new).get_matching_blocks())
+    elif split:
+        for (a, b), (a_end, b_end) in pairwise([(0, 0), *_anchors(old, new), (len(old), len(new))]):
+            yield from _matches(old[a:a_end], new[b:b_end], i + a, j + b, split=False)
+    yield i + len(old), j + len(new), tail
+
+
+def _equal_lines(old: list[bytes], new: list[bytes]) -> int:
+    return next(compress(count(), map(ne, old, new)), min(len(old), len(new)))
+
+
+def _anchors(old: list[bytes], new: list[bytes]) -> list[tuple[int, int]]:
+    """The most lines that occur once in each text and in the same order, as in patience diff."""
+    olds, news, places = Counter(old), Counter(new), {line: j for j, line in enumerate(new)}
+    ends: list[tuple[int, int]] = []  # of the best chain of each length
+    before: dict[tuple[int, int], tuple[int, int] | None] = {}
+    for pair in ((i, places[line]) for i, line in enumerate(old) if olds[line] == news[line] == 1):
+        length = bisect_left(ends, pair[1], key=itemgetter(1))
+        ends[length : length + 1], before[pair] = [pair], ends[length - 1] if length else None
+    chain = ends[-1:]
+    while chain and (earlier := before[chain[-1]]):
+        chain.append(earlier)
+    return chain[::-1]
 
 
 def _hunks(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:

@@ -57,11 +57,15 @@ class History:
 
     @cached_property
     def _listings(self) -> dict[str, Listing]:
-        """What the last baseline found, so that the next run need not read every file again."""
+        """What an earlier walk found, so that a new run or process need not read every file again."""
         for (size,) in self.vault.rows("SELECT length(data) FROM listings"):
             self.spend(size // 100)
         stored = [marshal.loads(data) for (data,) in self.vault.rows("SELECT data FROM listings")]
         return {folder: Listing(*fields) for listings in stored for folder, fields in listings.items()}
+
+    @property
+    def files_listed(self) -> int:
+        return sum(len(listing.names) + 1 for listing in self._listings.values()) if self._listed_for else 0
 
     def close(self) -> None:
         if vault := vars(self).pop("vault", None):
@@ -97,11 +101,15 @@ class History:
         tree, run = scan.run(Scope.above(self.root, rules), {}), os.urandom(8).hex()
         stored = (self.vault.put(json.dumps(value).encode()) for value in (asdict(rules), scan.modes))
         self.vault.rows("INSERT INTO runs VALUES (?, ?, ?)", run, *stored)
-        if scan.listings != known:
-            plain = {folder: tuple(listing) for folder, listing in scan.listings.items()}
-            self.vault.rows("REPLACE INTO listings (rowid, data) VALUES (1, ?)", marshal.dumps(plain))
         self._listings, self._listed_for = scan.listings, run
+        if scan.listings != known:
+            self.save_listings()
         return f"{run}.{tree}"
+
+    def save_listings(self) -> None:
+        if self._listed_for:
+            plain = {folder: tuple(listing) for folder, listing in self._listings.items()}
+            self.vault.rows("REPLACE INTO listings (rowid, data) VALUES (1, ?)", marshal.dumps(plain))
 
     def snapshot(self, baseline: str, running: bool = False) -> str:
         """While the run is `running`, this also notes how it has left the unseen files that it saved."""

@@ -25,7 +25,8 @@ MAX_DEPTH = 200
 # A second write within one tick of the file system's clock would leave the same times, so newer ones prove nothing.
 FINE_TICK_NS, COARSE_TICK_NS = 25_000_000, 2_100_000_000
 # The cost of work is counted in entries looked at. Reading this many bytes costs about as much as one.
-BYTES_PER_STEP = 2048
+BYTES_PER_STEP = 1024
+STEPS_PER_REPOSITORY = 1000  # for asking git
 
 Spend = Callable[[int], None]
 # Unlike the modification time, the change time cannot be set.
@@ -71,6 +72,7 @@ class Scan:
     def _folder(self, fd: int, outer: Scope, folder: str, ignored: bool) -> str:
         if self.gather and not ignored:
             outer.rules.gather(self.root, folder, fd)
+            self.spend(STEPS_PER_REPOSITORY * (folder in outer.rules.repositories))
         scope, status, old = outer.enter(folder, ignored), os.fstat(fd), self.known.get(folder, _UNKNOWN)
         self.modes[folder] = status.st_mode
         stamp = None if (mark := self._mark(status)) is None else (scope.key, ignored, mark)

@@ -9,40 +9,62 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import trio
 
+from quintet_actors import errors
 from quintet_actors.errors import QuintetError, WorkspaceError
 
+from ..security.environment import passes_through
 from .history import History, TooHeavy
+from .rules import user_config
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# About 50 ms of work: the first snapshot of a thousand small files, or a later one of six thousand.
-THREAD_ALLOWANCE = 6000
+# About what it costs to start a child: the first snapshot of four thousand small files.
+THREAD_ALLOWANCE = 25_000
+# With more files than this even an unchanged snapshot is heavy, so the child stays for the rest of the run.
+LARGE_WORKSPACE = 8000
 # File work gets threads of its own, so that a slow disk cannot starve DNS and spawning.
 MAX_FILE_THREADS = 16
-_threads = trio.lowlevel.RunVar[trio.CapacityLimiter]("file threads")
+# A new child's first job may take a core for seconds.
+MAX_NEW_CHILDREN = 8
+_limiters = trio.lowlevel.RunVar[tuple[trio.CapacityLimiter, trio.CapacityLimiter]]("file threads and children")
 _LENGTH_BYTES = 8
+
+
+def _limits() -> tuple[trio.CapacityLimiter, trio.CapacityLimiter]:
+    with suppress(LookupError):
+        return _limiters.get()
+    _limiters.set((trio.CapacityLimiter(MAX_FILE_THREADS), trio.CapacityLimiter(MAX_NEW_CHILDREN)))
+    return _limiters.get()
 
 
 async def in_thread(function: Callable[[], T]) -> T:
     """Cancellation waits for the function, so give it bounded work."""
-    try:
-        limiter = _threads.get()
-    except LookupError:
-        _threads.set(limiter := trio.CapacityLimiter(MAX_FILE_THREADS))
-    return await trio.to_thread.run_sync(function, limiter=limiter)
+    return await trio.to_thread.run_sync(function, limiter=_limits()[0])
 
 
-def python_calling(function: Callable[..., None]) -> list[str]:
-    """A command that calls a function with any further arguments. It imports nothing from its working folder."""
-    paths = [path for path in sys.path if os.path.isabs(path)]
-    code = f"import sys; sys.path[:] = {paths!a}; from {function.__module__} import {function.__name__} as main"
-    return [sys.executable, "-I", "-c", code + "; main(*sys.argv[1:])"]
+def python_calling(function: Callable[..., None], root: str) -> tuple[list[str], dict[str, str]]:
+    """The command and environment that call a function with any further arguments. It blocks.
+
+    The child runs outside the sandbox, so it gets no keys, and loads no code from the model's side of the workspace.
+    """
+
+    def trusted(path: str) -> bool:
+        return os.path.isabs(path) and (path.endswith("-packages") or not passes_through(Path(path), Path(root)))
+
+    paths = [*filter(trusted, sys.path), str(Path(__file__).parents[2]), str(Path(errors.__file__).parents[1])]
+    code = f"import sys; sys.path += {paths!a}; from {function.__module__} import {function.__name__} as main"
+    env = {name: os.environ[name] for name in ("LANG", "LC_ALL", "LC_CTYPE") if name in os.environ} | user_config()
+    for name in os.environ.keys() & {"PATH", "LD_LIBRARY_PATH"}:
+        env[name] = os.pathsep.join(filter(trusted, os.environ[name].split(os.pathsep)))
+    return [sys.executable, "-I", "-c", code + "; main(*sys.argv[1:])"], env
 
 
 class Worker:
@@ -60,7 +82,8 @@ class Worker:
                     return await in_thread(lambda: self._history.do(job, arguments, THREAD_ALLOWANCE))
             except TooHeavy:
                 pass
-            return cast(T, await self._in_child((job, arguments)))
+            async with nullcontext() if self._child else _limits()[1]:
+                return cast(T, await self._in_child((job, arguments)))
 
     async def aclose(self) -> None:
         with trio.CancelScope(shield=True):
@@ -72,22 +95,24 @@ class Worker:
         try:
             child = self._child or await self._start_child()
             await _send(child, request)
-            result = await _receive(child)
+            result, stays = await _receive(child)
         except BaseException as error:
             await self._end_child()
             if isinstance(error, OSError | EOFError | trio.BrokenResourceError):
                 raise WorkspaceError(f"The process that reads the workspace failed: {error!r}") from None
             raise
+        if not stays:
+            await self._end_child()
         if isinstance(result, QuintetError):
             raise result
         return result
 
     async def _start_child(self) -> trio.Process:
-        argv = python_calling(serve)
+        history, pipe = self._history, subprocess.PIPE
+        argv, env = await in_thread(partial(python_calling, serve, history.root))
         self._child = child = await trio.lowlevel.open_process(
-            argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+            argv, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
         )
-        history = self._history
         await _send(child, (history.root, history.place, history.skip, history.protect))
         return child
 
@@ -130,5 +155,8 @@ def serve() -> None:
             result = history.do(*pickle.load(sys.stdin.buffer))
         except QuintetError as error:
             result = error
-        sys.stdout.buffer.write(_framed(result))
+        if not (stays := history.files_listed >= LARGE_WORKSPACE):
+            with suppress(WorkspaceError):  # then the next job merely reads the files again
+                history.do(History.save_listings, ())
+        sys.stdout.buffer.write(_framed((result, stays)))
         sys.stdout.buffer.flush()
