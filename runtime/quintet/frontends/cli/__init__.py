@@ -1,0 +1,94 @@
+"""The `quintet` command. Only the chosen subcommand's module is imported, so that help is quick."""
+
+import argparse
+import inspect
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import NoReturn
+
+import trio
+
+import quintet
+
+from ..terminal.inert import one_line
+from .exits import Exit, until_signal
+from .outlet import OutputError
+
+# Each names a function that adds the subcommand's options to a parser and returns what carries it out: a function of
+# the parsed arguments that gives the exit status. An async one runs on Trio, and SIGINT or SIGTERM cancels it.
+COMMANDS = {
+    "run": (".running:run", "give the agent a task, and check its work"),
+    "resume": (".running:resume", "go on with a session's last run"),
+    "undo": (".history:undo", "take back what a session's last run changed"),
+}
+_EPILOG = """\
+With no command, quintet starts a conversation. Each command has its own --help.
+
+  quintet demo
+  quintet run "Fix the failing test" --model anthropic:claude-sonnet-4-5 --check "pytest -q"
+"""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise quintet.ConfigError(f"{message}. See {self.prog} --help.")
+
+
+def build_parser(chosen: Sequence[str]) -> Parser:
+    """Every subcommand is listed, and the chosen ones get their options."""
+    parser = Parser(
+        prog="quintet",
+        description=quintet.__doc__,
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, (place, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in chosen:
+            module, _, function = place.partition(":")
+            command.set_defaults(main=getattr(import_module(module, __name__), function)(command))
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status. Trouble is one line on standard error."""
+    try:
+        return _carry_out(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    except Exception as error:
+        if os.environ.get("QUINTET_DEBUG"):
+            raise
+        return _report(error)
+
+
+def _carry_out(words: list[str]) -> int:
+    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
+        words.insert(0, "chat")
+    arguments = build_parser(words[:1]).parse_args(words)
+    if arguments.version:
+        from importlib.metadata import version
+
+        print("quintet", version("quintet-runtime"))
+        return Exit.OK
+    if inspect.iscoroutinefunction(arguments.main):
+        return trio.run(until_signal, arguments.main, arguments)
+    return int(arguments.main(arguments))
+
+
+def _report(error: BaseException) -> Exit:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    known = isinstance(error, quintet.QuintetError | OSError)
+    message = str(error) if known else f"A fault in Quintet: {error!r}. QUINTET_DEBUG=1 shows where."
+    if sys.stderr and not (isinstance(error, OutputError) and error.reader_left):
+        with suppress(OSError):
+            os.write(sys.stderr.fileno(), f"quintet: {one_line(message)}\n".encode())
+    wrong = isinstance(error, quintet.ConfigError | quintet.SessionBusy | quintet.SessionNotFound)
+    return Exit.USAGE if wrong else Exit.FATAL

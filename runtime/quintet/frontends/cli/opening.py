@@ -1,0 +1,152 @@
+"""From parsed options to a host, a session and a run. An option that a subcommand lacks counts as not given."""
+
+import os
+from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
+
+import trio
+from attrs import evolve, fields_dict
+
+import quintet
+from quintet import Config, ConfigError, Host, Model, Rules, Sandbox, Session
+
+NO_MODEL = (
+    "No model is set. Give --model PROVIDER:NAME (such as openai:gpt-5, anthropic:claude-sonnet-4-5 or ollama:qwen3), "
+    "set QUINTET_MODEL, or try `quintet demo`, which needs none."
+)
+_RUN_OPTIONS = {
+    "checks": "check",
+    "artifacts": "artifact",
+    **{name: name for name in ("check_timeout", "protect", "require_change", "verify", "plan", "profile")},
+}
+
+
+def _given(arguments: Namespace, name: str) -> Any:
+    return getattr(arguments, name, None)
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+def host_options(arguments: Namespace) -> dict[str, Any]:
+    """Keyword arguments for `open_host`. This reads the user's config, so it blocks."""
+    store = _given(arguments, "store") or _variable("QUINTET_STORE")
+    return {"store": store, "config": quintet.load_config(_given(arguments, "config"))}
+
+
+@asynccontextmanager
+async def open_host(arguments: Namespace, **more: Any) -> AsyncIterator[Host]:
+    """A store that cannot be opened is a wrong option, like any other that is found before a model call."""
+    options = await trio.to_thread.run_sync(host_options, arguments)
+    async with AsyncExitStack() as stack:
+        try:
+            host = await stack.enter_async_context(quintet.open_host(**options | more))
+        except quintet.StoreError as error:
+            raise ConfigError(str(error)) from None
+        yield host
+
+
+def chosen_model(arguments: Namespace, config: Config, stored: Model | None = None) -> Model | None:
+    """Flags come first, then the session's own model, then the environment, then the config."""
+    name, url, effort = (_given(arguments, option) for option in ("model", "base_url", "reasoning_effort"))
+    if stored:
+        own = stored.entry or stored.name
+        if not url and name in (None, own):
+            return evolve(stored, reasoning_effort=effort or stored.reasoning_effort)
+        if name in (None, own):
+            name, effort = own, effort or stored.reasoning_effort
+        elif not url and _same_server(name, own, config):
+            return Model(name, base_url=stored.base_url, api_key_env=stored.api_key_env, reasoning_effort=effort)
+    if not (name := name or _variable("QUINTET_MODEL") or config.model):
+        return None
+    url = url or _variable("QUINTET_BASE_URL")
+    key_variable = quintet.usual_key_variable(name) if url else None
+    return Model(name, base_url=url, api_key_env=key_variable, reasoning_effort=effort)
+
+
+def _same_server(name: str, other: str, config: Config) -> bool:
+    """Another model of the same provider is on the same server, unless the config gives either one its own."""
+    providers = {each.partition(":")[0].strip().lower() for each in (name, other)}
+    return len(providers) == 1 and not any(
+        config.models[each].base_url for each in config.models.keys() & {name, other}
+    )
+
+
+def session_options(arguments: Namespace, config: Config, stored: Session | None = None) -> quintet.SessionOptions:
+    """Keyword arguments for `create_session`, or for opening `stored` again. `model` is None if none is set."""
+    settings = stored and stored.settings
+    return {
+        "model": chosen_model(arguments, config, settings.model if settings else None),
+        "rules": _rules(arguments, settings.rules if settings else Rules()),
+        "sandbox": _sandbox(arguments, (settings.sandbox if settings else None) or config.sandbox, config),
+        "env": quintet.passable(os.environ),
+    }
+
+
+def _rules(arguments: Namespace, stored: Rules) -> Rules:
+    lists = {verdict: _given(arguments, verdict) or () for verdict in ("allow", "ask", "deny")}
+    return stored + Rules(**lists, on_deny=_given(arguments, "on_deny"))
+
+
+def _sandbox(arguments: Namespace, usual: Sandbox, config: Config) -> Sandbox | None:
+    given = {"mode": _given(arguments, "sandbox"), "network": _given(arguments, "network")}
+    changes = {name: value for name, value in given.items() if value is not None}
+    return evolve(usual, env=config.sandbox.env, **changes) if changes else None
+
+
+def run_options(arguments: Namespace) -> quintet.RunOptions:
+    """Keyword arguments for `start` and `start_resume`: the contract, the profile and the budgets."""
+    options: Any = {name: _given(arguments, option) for name, option in _RUN_OPTIONS.items()}
+    budget = quintet.Budget(**{name: _given(arguments, name) for name in fields_dict(quintet.Budget)})
+    return quintet.RunOptions(budget=budget) | options  # type: ignore[no-any-return]
+
+
+def settled_by_yes(arguments: Namespace, ask: quintet.Ask) -> bool:
+    """`--yes` is for permissions. A plan or a question is for a person."""
+    return bool(_given(arguments, "yes")) and isinstance(ask, quintet.events.PermissionRequested)
+
+
+async def reopen(host: Host, arguments: Namespace, session_id: str) -> Session:
+    """Open a session with the flags laid over its stored settings."""
+    stored, folder = await host.open_session(session_id), _given(arguments, "workspace")
+    if folder and await trio.to_thread.run_sync(os.path.realpath, os.path.expanduser(folder)) != stored.workspace:
+        place = stored.workspace or "no folder"
+        raise ConfigError(f"The session {session_id} works in {place}, not in {folder}. Leave out -C.")
+    options = session_options(arguments, host.config, stored)
+    return await host.open_session(session_id, **options)
+
+
+async def last_session_id(host: Host, arguments: Namespace) -> str:
+    folder = _given(arguments, "workspace") or os.getcwd()
+    for info in await host.list_sessions(workspace=os.path.expanduser(folder)):
+        if info.seq:
+            return info.id
+    raise quintet.SessionNotFound(f"No session has worked in {folder}. `quintet sessions` lists them all.")
+
+
+@asynccontextmanager
+async def session_for(host: Host, arguments: Namespace, session_id: str | None) -> AsyncIterator[Session]:
+    """The session with this id, or a new one. A new one in which nothing happens is deleted on leaving."""
+    if session := await _existing(host, arguments, session_id):
+        yield session
+        return
+    options = session_options(arguments, host.config)
+    if options["model"] is None:
+        raise ConfigError(NO_MODEL)
+    session = await host.create_session(_given(arguments, "workspace") or ".", id=session_id, **options)
+    try:
+        yield session
+    finally:
+        with trio.CancelScope(shield=True), suppress(quintet.QuintetError):
+            if not (await session.info()).seq:
+                await host.delete_session(session.id)
+
+
+async def _existing(host: Host, arguments: Namespace, session_id: str | None) -> Session | None:
+    try:
+        return await reopen(host, arguments, session_id) if session_id else None
+    except quintet.SessionNotFound:
+        return None

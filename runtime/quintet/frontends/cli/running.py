@@ -1,0 +1,105 @@
+"""`quintet run` and `quintet resume`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, closing
+from functools import partial
+
+import trio
+
+import quintet
+from quintet import ConfigError, Run, StopReason
+
+from . import opening, options
+from .exits import Action, exit_of
+from .outlet import OutputError, off_loop
+from .result_file import ResultFile
+from .watching import Watcher, open_sink
+
+MAX_STDIN_BYTES = 40_000_000  # ten times the largest context window
+_PROMPT = "what to do; - reads standard input"
+
+
+def run(parser: ArgumentParser) -> Action:
+    parser.add_argument("prompt", metavar="PROMPT", help=_PROMPT)
+    parser.add_argument("--session", metavar="ID", type=options.filled, help="use this session, creating it if new")
+    _add_options(parser)
+    return _run
+
+
+def resume(parser: ArgumentParser) -> Action:
+    parser.add_argument("session", metavar="SESSION", nargs="?", help="its id")
+    parser.add_argument("prompt", metavar="PROMPT", nargs="?", help="further words; - reads standard input")
+    parser.add_argument("--last", action="store_true", help="in place of SESSION: the newest one in the workspace")
+    _add_options(parser)
+    return _resume
+
+
+def _add_options(parser: ArgumentParser) -> None:
+    options.add_workspace_option(parser)
+    parser.add_argument("--image", metavar="PATH", action="append", help="add an image to the prompt; repeatable")
+    parser.add_argument("--json", action="store_true", help="write one event per line, and nothing else")
+    parser.add_argument("--result", metavar="FILE", type=options.filled, help="also write the result there, as JSON")
+    options.add_contract_options(parser)
+    options.add_agent_options(parser)
+
+
+async def _run(arguments: Namespace) -> int:
+    prompt = await _read_prompt(arguments.prompt)
+    async with opening.open_host(arguments) as host, opening.session_for(host, arguments, arguments.session) as session:
+        return await see_through(arguments, partial(session.start, prompt))
+
+
+async def _resume(arguments: Namespace) -> int:
+    if arguments.prompt is not None if arguments.last else arguments.session is None:
+        raise ConfigError("Give either a session's id or --last. `quintet sessions` lists the ids.")
+    words = arguments.session if arguments.last else arguments.prompt
+    if arguments.image and words is None:
+        raise ConfigError("--image needs a PROMPT to go with it.")
+    prompt = words and await _read_prompt(words)
+    async with opening.open_host(arguments) as host:
+        session_id = await opening.last_session_id(host, arguments) if arguments.last else arguments.session
+        session = await opening.reopen(host, arguments, session_id)
+        return await see_through(arguments, partial(session.start_resume, prompt))
+
+
+async def see_through(arguments: Namespace, start: Callable[..., Awaitable[Run]]) -> int:
+    """Start a run with the options, show it to its end, and give its exit status."""
+    with ExitStack() as stack:
+        file = arguments.result and stack.enter_context(closing(await off_loop(partial(ResultFile, arguments.result))))
+        images = [await off_loop(partial(quintet.load_image, path)) for path in arguments.image or ()]
+        watcher = Watcher(arguments, await off_loop(partial(open_sink, arguments)))
+        started = await start(**opening.run_options(arguments), images=images, on_ask=watcher.on_ask)
+        if file:
+            await trio.to_thread.run_sync(file.clear)
+        result = await watcher.watch(started)
+        if file:
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(file.write, result)
+    if watcher.lost:
+        ending = "was interrupted" if result.reason is StopReason.USER_INTERRUPT else f"ended as {result.reason}"
+        raise OutputError(f"{watcher.lost} The run {ending}, in the session {result.session_id}.")
+    if result.reason is StopReason.FATAL_ERROR and (arguments.json or not sys.stdout.isatty()):
+        raise quintet.QuintetError(result.message)
+    return exit_of(result)
+
+
+async def _read_prompt(word: str) -> str:
+    if word != "-":
+        return word
+    data = await off_loop(_read_stdin)
+    if len(data) > MAX_STDIN_BYTES:
+        raise ConfigError(f"Standard input is over {MAX_STDIN_BYTES:,} bytes. Put the bulk in a file, and name that.")
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"Standard input is not UTF-8 text: see byte {error.start:,}.") from None
+
+
+def _read_stdin() -> bytes:
+    """Through a file of its own, since Python cannot exit while an abandoned thread holds `sys.stdin`."""
+    if sys.stdin is None:
+        raise ConfigError("Standard input is closed, so there is no prompt to read.")
+    with open(sys.stdin.fileno(), "rb", closefd=False) as file:
+        return file.read(MAX_STDIN_BYTES + 1)

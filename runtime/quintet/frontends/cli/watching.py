@@ -1,0 +1,125 @@
+"""Following one run to its end: its events go out, its asks go to a person, and signals interrupt it."""
+
+import os
+import sys
+import termios
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Protocol
+
+import trio
+
+import quintet
+from quintet import Allow, Answer, Ask, Deny, Event, Result, Run
+
+from .exits import open_signals
+from .opening import settled_by_yes
+from .outlet import Outlet, OutputError, off_loop
+
+TICK_SECONDS = 0.1
+# How long an interrupted run's last words wait for a reader that has stopped reading.
+PARTING_SECONDS = 3
+NOBODY = "Nobody is here to answer."
+
+
+class Sink(Protocol):
+    """Its methods block, and are called one at a time."""
+
+    def show(self, event: Event) -> None: ...
+
+    def tick(self) -> None:
+        """Redraw whatever moves."""
+
+    def rest(self) -> None:
+        """Take whatever moves off the screen, until the next tick."""
+
+
+class JsonLines(Sink):
+    def __init__(self, outlet: Outlet) -> None:
+        self._outlet = outlet
+
+    def show(self, event: Event) -> None:
+        self._outlet.write_bytes(quintet.to_json(event) + b"\n")
+
+
+def open_sink(arguments: Namespace, *, replay: bool = False) -> Sink:
+    """This blocks, since it may import the renderer."""
+    outlet = Outlet(sys.stdout)
+    if arguments.json:
+        return JsonLines(outlet)
+    from .page import Page
+
+    return Page(outlet, arguments, replay=replay)
+
+
+class Watcher:
+    def __init__(self, arguments: Namespace, sink: Sink) -> None:
+        self._arguments, self._sink = arguments, sink
+        self._pen = trio.Lock()  # a person's prompt has the terminal to itself
+        self._shown: defaultdict[str, trio.Event] = defaultdict(trio.Event)  # by request id
+        self.lost: OutputError | None = None
+
+    async def on_ask(self, ask: Ask) -> Answer:
+        if settled_by_yes(self._arguments, ask):
+            return Allow()
+        if not (sys.stdin and sys.stdin.isatty() and sys.stderr and sys.stderr.isatty()):
+            return Deny(NOBODY)
+        await self._shown[ask.request_id].wait()
+        async with self._pen:
+            await off_loop(self._sink.rest)
+            return await _ask_person(ask)
+
+    async def watch(self, run: Run) -> Result:
+        """If the output fails, nobody can see the run any more, so it is interrupted and `lost` says why."""
+        with open_signals() as signals:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(_interrupt_on, signals, run, nursery.cancel_scope)
+                try:
+                    await self._follow(run)
+                except* OutputError as group:
+                    self.lost = next(error for error in group.exceptions if isinstance(error, OutputError))
+                    await run.interrupt()
+                nursery.cancel_scope.cancel()
+            return await run.result()
+
+    async def _follow(self, run: Run) -> None:
+        async with trio.open_nursery() as nursery, run.events() as events:
+            if not isinstance(self._sink, JsonLines):
+                nursery.start_soon(self._tick)
+            async for event in events:
+                async with self._pen:
+                    await off_loop(partial(self._sink.show, event))
+                if isinstance(event.payload, Ask):
+                    self._shown[event.payload.request_id].set()
+            async with self._pen:
+                nursery.cancel_scope.cancel()
+
+    async def _tick(self) -> None:
+        while True:
+            async with self._pen:
+                await off_loop(self._sink.tick)
+            await trio.sleep(TICK_SECONDS)
+
+
+async def _interrupt_on(signals: AsyncIterator[int], run: Run, output: trio.CancelScope) -> None:
+    await anext(signals)
+    await run.interrupt()
+    await run.result()
+    output.relative_deadline = PARTING_SECONDS
+
+
+async def _ask_person(ask: Ask) -> Answer:
+    from .page import put_question
+
+    outlet = Outlet(sys.stderr)
+    question = await off_loop(partial(put_question, outlet, ask))
+    while True:
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
+        await off_loop(partial(outlet.write, "> "))
+        await trio.lowlevel.wait_readable(sys.stdin)
+        if not (line := os.read(sys.stdin.fileno(), 1 << 16)):
+            return Deny(NOBODY)
+        if answer := question.answer_to(line.decode(errors="replace")):
+            return answer
