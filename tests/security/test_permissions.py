@@ -168,6 +168,8 @@ async def test_a_deny_rule_leaves_other_commands_alone(root, line):
     [
         ("read alias/c.txt", {"deny": ["read(private/**)"]}, "deny"),
         ("read PRIVATE/c.txt", {"deny": ["read(./private)"]}, "deny"),
+        ("write app/[id]/a.ts", {"deny": ["write(app/[id]/*.{js,ts})"]}, "deny"),
+        ("shell echo hi\n\\rm a", {"allow": ["shell(echo *)"]}, "ask"),
         ("read src/b.py", {"deny": ["read(private/**)"]}, "allow"),
         ("write private/c.txt", {"deny": ["read(private/)"]}, "deny"),
         ("shell cat alias/c.txt", {"deny": ["read(private/**)"], "allow": ["shell(*)"]}, "deny"),
@@ -223,7 +225,7 @@ def test_only_a_rule_that_names_a_host_allows_it_explicitly(rule, expected):
     "rule",
     [
         *("rm *", "shell", "shell()", "bash(rm *)", "shell(a && b)", "shell(echo 'a)", "shell(a > b)", "read(!a)"),
-        *("write(../a)", "write(*.{js,ts})", "web(https://example.org)", "tool(a, b)", "read(a), read(b)", 3),
+        *("write(../a)", "web(https://example.org)", "tool(a, b)", "read(a), read(b)", 3),
     ],
 )
 def test_a_malformed_rule_is_refused_in_one_line(rule):

@@ -1,4 +1,7 @@
-"""Reading a shell line. The grammar is closed: whatever it does not name marks the line as not understood."""
+"""Reading a shell line. The grammar is closed: whatever it does not name marks the line as not understood.
+
+An editor's parser is too forgiving for this. tree-sitter-bash reads `echo hi`, a line break and `\\rm x` as one `echo`.
+"""
 
 import posixpath
 import re

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-import trio
 from attrs import frozen
 
 from quintet_actors.tool.port import MAY_WRITE, Access, Effect, OnDeny, Ruling, Verdict
 
+from ..threads import Threads
 from . import bash
 from .bash import Part, Word
 from .rules import Rule, Rules, parse_rule
@@ -26,7 +27,7 @@ _ALLOWED = Ruling(verdict=Verdict.ALLOW)
 _DEVICES = re.compile(r"/dev/(null|zero|u?random|stdin|stdout|stderr|fd/\d)")
 _STARTS_NO_EDIT = frozenset({"job", "spawn_agent"})  # what they run was judged, or will be
 _COMMIT = (Word("git"), Word("commit"), Word("-m"), Word("message"))
-_threads = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("permission threads")
+_threads = Threads(MAX_THREADS)
 
 
 @frozen
@@ -56,9 +57,7 @@ class Permissions:
             return _ALLOWED
         if access.kind not in ("read", "write", "shell"):
             return self._rule_on(tool, access, effect, grants)
-        if (limiter := _threads.get(None)) is None:
-            _threads.set(limiter := trio.CapacityLimiter(MAX_THREADS))
-        return await trio.to_thread.run_sync(self._rule_on, tool, access, effect, grants, limiter=limiter)
+        return await _threads.run(partial(self._rule_on, tool, access, effect, grants))
 
     def explicitly_allows(self, access: Access) -> bool:
         """Whether an allow rule names this host, MCP tool or tool. A bare `*` names nothing."""

@@ -8,9 +8,10 @@ from functools import cached_property, lru_cache
 
 from attrs import field, frozen
 
-from quintet_actors.errors import ConfigError
+from quintet_actors.errors import ConfigError, WorkspaceError
 from quintet_actors.tool.port import OnDeny
 
+from ..workspace.patterns import Glob
 from . import bash
 from .bash import Word
 
@@ -36,9 +37,9 @@ class Rule:
 
     def matches_path(self, relative: str | None, absolute: str, *, widely: bool) -> bool:
         """As a line of .gitignore would. A pattern that starts with `/` or `~` is also tried on the absolute path."""
-        regex = self._globs[widely]
-        in_workspace = relative is not None and regex.search(relative)
-        return bool(in_workspace or (self.pattern[0] in "/~" and regex.search(absolute[1:])))
+        names = [relative] if relative and relative != "." else []
+        names += [absolute[1:]] if self.pattern[0] in "/~" else []
+        return any(self._globs[widely].covers(name.lower() if widely else name) for name in names)
 
     def matches_words(self, words: Sequence[Word], *, widely: bool) -> bool:
         """Word by word. A word that the shell expands could become anything, so it counts against the command."""
@@ -59,15 +60,10 @@ class Rule:
         return [word.text for word in (words[:-1] if open_ended else words)], open_ended
 
     @cached_property
-    def _globs(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
-        from pathspec import GitIgnoreSpec  # most runs have no rule about paths
-
-        line = re.sub(r"^\./", "/", os.path.expanduser(self.pattern)).replace("#", r"\#")
-        (pattern,) = GitIgnoreSpec.from_lines(["**" if line in (".", "/") else line]).patterns
-        if pattern.regex is None:
-            raise ValueError(line)
-        # Some file systems ignore case.
-        return re.compile(pattern.regex.pattern, re.DOTALL), re.compile(pattern.regex.pattern, re.DOTALL | re.I)
+    def _globs(self) -> tuple[Glob, Glob]:
+        """As written, and for file systems that ignore case."""
+        pattern = os.path.expanduser(self.pattern)
+        return Glob(pattern), Glob(pattern.lower())
 
 
 @lru_cache(_MAX_CACHED)
@@ -91,12 +87,12 @@ def _fault(rule: Rule) -> str:
         if len(parts) != 1 or parts[0].end or parts[0].redirects or not parts[0].words:
             return "each part of a line is judged alone, so name one command, without operators or substitutions"
     elif rule.kind in ("read", "write"):
-        if rule.pattern[0] == "!" or ".." in rule.pattern.split("/") or re.search(r"\{.*,.*\}", rule.pattern):
-            return "a path pattern takes *, ** and [...], but not !, .. or {a,b}"
+        if rule.pattern[0] == "!" or ".." in rule.pattern.split("/"):
+            return "a path pattern takes *, **, [...] and {a,b}, but not ! or .."
         try:
-            rule.matches_path("", "/", widely=False)
-        except (ValueError, re.error):
-            return "it is not a valid path pattern"
+            rule.matches_path("name", "/", widely=False)
+        except WorkspaceError:
+            return "its braces give too many patterns"
     elif rule.kind == "web" and not _HOST.fullmatch(rule.pattern.lower()):
         return "name a host, with a port if you like, and no scheme or path"
     elif re.search(r"[,()]", rule.pattern):
