@@ -7,7 +7,7 @@ import pytest
 
 from quintet.context.instructions import MAX_FILE_BYTES, load_instructions, nested_instructions
 from quintet.testing import ScriptedModel, call, finish, together
-from tests.context.world import home, open_session, put, readable, root  # noqa: F401
+from tests.context.world import open_session, put, readable, root  # noqa: F401
 
 RULES = "# Rules\n\nUse tabs in café.py.\n"
 

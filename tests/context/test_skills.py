@@ -6,7 +6,7 @@ import pytest
 from quintet import Budget
 from quintet.context.skills import MAX_SKILLS, load_skills
 from quintet.testing import ScriptedModel, call, finish, together
-from tests.context.world import home, open_session, payloads, put, readable, results_of, root  # noqa: F401
+from tests.context.world import open_session, payloads, put, readable, results_of, root  # noqa: F401
 
 PLACE = ".agents/skills"
 CLEAN = "---\nname: release\ndescription: Cut a release\n---\nTag it.\n\n---\nPush it.\n"
@@ -69,9 +69,9 @@ async def test_a_broken_skill_gives_a_warning_and_spoils_no_other(root, text):
     assert f"{PLACE}/bad/SKILL.md was skipped" in warning
 
 
-async def test_the_workspace_overrides_the_home_and_only_the_home_may_link_anywhere(root, home):
+async def test_the_workspace_overrides_the_home_and_only_the_home_may_link_anywhere(root, empty_home):
     put(root.parent, {"shared/c/SKILL.md": skill("c"), "shared/d/SKILL.md": skill("d")})
-    put(home, {f"{PLACE}/a/SKILL.md": skill("a", "home"), f"{PLACE}/c": root.parent / "shared/c"})
+    put(empty_home, {f"{PLACE}/a/SKILL.md": skill("a", "home"), f"{PLACE}/c": root.parent / "shared/c"})
     put(root, {f"{PLACE}/a/SKILL.md": skill("a", "project"), f"{PLACE}/d": root.parent / "shared/d"})
     put(root, {".claude/skills/b/SKILL.md": skill("b")})
     skills = await load_skills(root)
@@ -114,10 +114,16 @@ async def test_a_loaded_skill_is_told_once_and_outlasts_compaction_and_resume(ro
     assert "docs/more.md" in model.seen(1)
 
 
-async def test_only_a_skills_own_readable_files_are_given(root, home):
-    files = {"SKILL.md": skill("a"), "docs/more.md": "MORE", ".env": "SECRET", "out": home / "note", "../b/x": "SECRET"}
-    put(home, {"note": "SECRET"} | {f"{PLACE}/a/{name}": content for name, content in files.items()})
-    names = ["docs/more.md", ".env", "out", "../b/x", str(home / "note"), "docs", "missing", "a\0"]
+async def test_only_a_skills_own_readable_files_are_given(root, empty_home):
+    files = {
+        "SKILL.md": skill("a"),
+        "docs/more.md": "MORE",
+        ".env": "SECRET",
+        "out": empty_home / "note",
+        "../b/x": "SECRET",
+    }
+    put(empty_home, {"note": "SECRET"} | {f"{PLACE}/a/{name}": content for name, content in files.items()})
+    names = ["docs/more.md", ".env", "out", "../b/x", str(empty_home / "note"), "docs", "missing", "a\0"]
     calls = together(*(call("load_skill", name="a", file=name) for name in names), call("load_skill", name="z"))
     given, *refused = await results_of(root, calls)
     assert given.output == "MORE"

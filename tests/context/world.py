@@ -11,16 +11,6 @@ from quintet.security.permissions import Permissions, Rules
 from quintet.testing import ScriptedModel, finish
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    """The tests never see the skills, instructions or git settings of whoever runs them."""
-    (folder := tmp_path / "home").mkdir()
-    monkeypatch.setenv("HOME", str(folder))
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / ".config"))
-    monkeypatch.setenv("XDG_DATA_HOME", str(folder / ".local/share"))
-    return folder
-
-
 @pytest.fixture
 def root(tmp_path):
     (folder := tmp_path / "project").mkdir()

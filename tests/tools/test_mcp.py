@@ -18,7 +18,7 @@ from quintet.tools.mcp import McpServer, check_mcp, start_mcp
 from quintet.workspace.processes import open_processes
 from quintet_actors.errors import ConfigError, ToolError
 from quintet_actors.tool.port import Access, Effect
-from tests.context.world import home, put, results_of, root  # noqa: F401
+from tests.context.world import put, results_of, root  # noqa: F401
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("mcp"), reason="the mcp extra is not installed")
 SAMPLE = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
@@ -84,7 +84,7 @@ async def test_a_stdio_servers_tools_work_in_quintets_terms(root):
         await cancelling_reaches_the_server(running, root / "witness")
 
 
-async def test_a_server_gets_no_key_and_nothing_of_the_workspace_and_leaves_no_child(root, home, monkeypatch):
+async def test_a_server_gets_no_key_and_nothing_of_the_workspace_and_leaves_no_child(root, empty_home, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-provider")
     monkeypatch.setenv("MINE", "given")
     monkeypatch.setenv("PATH", f"{root}/bin:.:/usr/bin:/bin")
@@ -93,7 +93,7 @@ async def test_a_server_gets_no_key_and_nothing_of_the_workspace_and_leaves_no_c
         pids = (await running.call("spawn")).text.split()
         assert all(map(alive, pids))
     assert "sk-provider" not in str(seen)
-    assert (seen["cwd"], seen["env"]["PATH"], seen["env"]["A"]) == (str(home), "/usr/bin:/bin", f"given {root}")
+    assert (seen["cwd"], seen["env"]["PATH"], seen["env"]["A"]) == (str(empty_home), "/usr/bin:/bin", f"given {root}")
     assert not any(map(alive, pids))
 
 
@@ -168,9 +168,9 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
 @pytest.mark.parametrize(
     "lines", ['command = "npx -y p"', 'command = ["npx", "-y", "p"]', 'command = "npx"\nargs = ["-y", "p"]']
 )
-def test_the_config_takes_a_command_in_the_usual_spellings_and_never_shows_secrets(home, lines):
-    put(home, {"config.toml": f'[mcp.a]\n{lines}\nenv = {{ TOKEN = "hush" }}'})
-    config = load_config(home / "config.toml")
+def test_the_config_takes_a_command_in_the_usual_spellings_and_never_shows_secrets(empty_home, lines):
+    put(empty_home, {"config.toml": f'[mcp.a]\n{lines}\nenv = {{ TOKEN = "hush" }}'})
+    config = load_config(empty_home / "config.toml")
     assert config.mcp["a"].argv == ["npx", "-y", "p"]
     assert "hush" not in repr(config)
 

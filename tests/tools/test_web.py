@@ -17,7 +17,7 @@ from quintet.testing import call, together
 from quintet.tools import web
 from quintet.tools.web_address import is_public, parse_url
 from quintet.tools.web_text import page_text
-from tests.context.world import home, results_of, root  # noqa: F401
+from tests.context.world import results_of, root  # noqa: F401
 
 TEXT = {"Content-Type": "text/plain"}
 
