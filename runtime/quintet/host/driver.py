@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -65,6 +65,7 @@ class Driver:
         self.root, self.journal = kit.root, RunJournal(run, self._lease, self._host.feeds, on_ask)
         attended = on_ask is not None or options.get("interactive", False)
         self._host.nursery.start_soon(self._drive, kit, model, start, self.journal, attended, name=f"run {run.id}")
+        self._host.remote.watch()
         try:
             await self.journal.begun.wait()
         except BaseException:
@@ -105,7 +106,6 @@ class Driver:
 
     async def _let_go(self) -> None:
         if self._lease and not (self.journal and self.journal.released):
-            with suppress(StoreError):
-                await self._host.store.release(self._lease)
+            await self._host.remote.release(self._lease)
         del self._host.drivers[self._session_id]
         self._gone.set()

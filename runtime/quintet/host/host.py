@@ -22,11 +22,12 @@ from ..providers.hub import Providers
 from ..providers.model import Model, resolve
 from ..store.codec import from_json
 from ..store.opening import Location, open_store
-from ..store.records import CRASHED, RUNNING, SessionInfo
+from ..store.records import SessionInfo
 from ..store.sql import Store
 from ..workspace.folder import Workspaces
 from ..workspace.processes import Processes, open_processes
 from .driver import Driver
+from .remote import Remote
 from .session import Session
 from .settings import SessionOptions, Settings, equip, find_workspace
 from .starting import new_id
@@ -89,6 +90,7 @@ class Host:
         self.workspaces = Workspaces(Path(data_dir or store.database.data_dir).absolute(), store.database.files)
         self.providers, self.feeds = Providers(store, nursery), Feeds(store, nursery)
         self.drivers: dict[str, Driver] = {}  # of the sessions that this host holds
+        self.remote = Remote(self)
         self.closed = False
         self._places = trio.Semaphore(max_runs)
         self._queued = 0
@@ -151,7 +153,7 @@ class Host:
         if not 0 < limit <= MAX_PAGE:
             raise ConfigError(f"A page holds 1 to {MAX_PAGE} sessions.")
         root = None if workspace is None else await trio.to_thread.run_sync(os.path.realpath, workspace)
-        statuses = [RUNNING if status == CRASHED else status] if status else []
+        statuses = [status] if status else []
         found: list[SessionInfo] = []
         while page := await self.store.sessions(
             workspace=root, statuses=statuses, before=_position(after), limit=limit

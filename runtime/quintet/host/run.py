@@ -8,11 +8,12 @@ import trio
 
 from quintet_actors.ensemble import open_inbox
 from quintet_actors.errors import describe
-from quintet_actors.events import Allow, Answer, Ask, Deny, Event, Reply
+from quintet_actors.events import TYPE_OF, Allow, Answer, Ask, Deny, Event, Reply
 from quintet_actors.messages import Command, Interrupt, Respond, Start, Steer
 from quintet_actors.ports import Step
 from quintet_actors.state.result import Result
 
+from ..store.codec import to_json
 from ..store.records import Lease
 from ..tools.define import call_callback
 from .starting import prompt_of
@@ -83,6 +84,7 @@ class RunJournal:
 
     def __init__(self, run: Run, lease: Lease, feeds: Feeds, on_ask: OnAsk | None) -> None:
         self.run, self.lease, self._feeds, self._on_ask = run, lease, feeds, on_ask
+        lease.run_id = run.id
         self.begun = trio.Event()  # its start is durable, or it is over
         self.closing = self.released = False
         self.nursery: trio.Nursery  # the run's own
@@ -96,6 +98,8 @@ class RunJournal:
                 self.run.asks[event.payload.request_id] = event.payload
             elif event.type == "permission_resolved":
                 self._resolve(event.payload.request_id)
+        asks = self.run.asks
+        self.lease.asks = to_json([(TYPE_OF[type(ask)], ask) for ask in asks.values()]) if asks else b""
         await self._feeds.store.commit(self.lease, step)
         self.released = step.last
 

@@ -7,7 +7,7 @@ import trio
 from attrs import evolve
 
 from quintet_actors.errors import ConfigError, StoreError
-from quintet_actors.events import CompactApplied, ToolFinished
+from quintet_actors.events import Answer, Ask, CompactApplied, ToolFinished
 from quintet_actors.messages import CompactNow
 from quintet_actors.ports import Step
 from quintet_actors.session.notes import note
@@ -21,6 +21,7 @@ from ..store.records import RUNNING, SUSPENDED, SessionInfo
 from ..workspace.folder import Undone
 from . import starting
 from .driver import Driver
+from .remote import Word
 from .run import Run
 from .settings import Kit, Settings, find_workspace, refuse_unknown
 from .subscription import Subscription
@@ -103,6 +104,22 @@ class Session:
             terms = new_terms(options, host.config, await self._project())
             start = starting.run_on_old_transcript(lease, saved, terms, words)
         return await driver.launch(kit, model, start, options)
+
+    async def interrupt(self) -> bool:
+        """Interrupt its run, in whichever process drives it. False if there is none."""
+        return await self._host.remote.send(self.id, Word())
+
+    async def steer(self, text: str) -> bool:
+        """`Run.steer`, in whichever process drives its run. False if there is none."""
+        return await self._host.remote.send(self.id, Word(steer=starting.prompt_of(text).text))
+
+    async def answer(self, request_id: str, answer: Answer) -> bool:
+        """`Run.answer`, in whichever process drives its run. False if the ask is not open."""
+        return await self._host.remote.send(self.id, Word.answering(request_id, answer))
+
+    async def asks(self) -> tuple[Ask, ...]:
+        """The asks that wait for an answer, in whichever process drives its run."""
+        return await self._host.remote.asks(self.id)
 
     def events(self, after: int = 0, *, follow: bool = False) -> Subscription:
         """Its stored events after that seq, then those of its run in this host. Use `async with`.

@@ -1,9 +1,19 @@
 """What differs between SQL databases. All of it blocks, so it is called only in threads."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
+
+from quintet_actors.errors import SessionNotFound, StoreError
+
+T = TypeVar("T")
+
+# A server that is away is waited for this long, which outlasts a restart or a failover, and asked at this pace.
+OUTAGE_SECONDS, RETRY_SECONDS = 60, 0.2
+
+
+class Unreachable(StoreError):
+    """The database's server is away."""
 
 
 class Connection(Protocol):
@@ -18,14 +28,26 @@ class Database(Protocol):
     files: Sequence[Path]  # on this machine, which runs must not see
     data_dir: Path  # for snapshots, unless the host names another
 
-    def open(self) -> None: ...
+    def open(self, migrate: Callable[[Connection], None]) -> None:
+        """Connect, call `migrate` in a transaction that other openers wait for, and show this host to be alive."""
 
     def close(self) -> None: ...
 
-    def writing(self) -> AbstractContextManager[Connection]:
-        """One durable transaction. Only the writer thread calls this."""
+    def write(self, change: Callable[[Connection], T]) -> T:
+        """One durable transaction, of the writer thread. `change` may be called again, but takes effect once."""
 
-    def reading(self) -> AbstractContextManager[Connection]: ...
+    def read(self, query: Callable[[Connection], T]) -> T: ...
 
     def is_alive(self, connection: Connection, owner: str) -> bool:
         """Whether that host still holds its sessions."""
+
+
+def marks(rows: int, columns: int) -> str:
+    return ", ".join([f"({', '.join('?' * columns)})"] * rows)
+
+
+def one(connection: Connection, columns: str, session_id: str) -> Sequence[Any]:
+    rows: list[Any] = connection.execute(f"SELECT {columns} FROM sessions WHERE id = ?", (session_id,)).fetchall()
+    if not rows:
+        raise SessionNotFound(f"There is no session {session_id!r} in this store.")
+    return tuple(rows[0])

@@ -38,9 +38,7 @@ def _open(location: Location, opened: ExitStack) -> Database:
     database = _database(location, opened)
     opened.callback(database.close)
     try:
-        database.open()
-        with database.writing() as connection:
-            migrate(connection, database.name)
+        database.open(lambda connection: migrate(connection, database.name))
     except database.errors as error:
         raise StoreError(f"Cannot open the store {database.name}: {error}") from None
     return database

@@ -9,14 +9,28 @@ from attrs import define, frozen
 from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.transcript import Message
 
-NEW, RUNNING, SUSPENDED, CRASHED = "new", "running", "suspended", "crashed"
+NEW, QUEUED, RUNNING, SUSPENDED, CRASHED = "new", "queued", "running", "suspended", "crashed"
+
+
+@frozen(kw_only=True)
+class Ticket:
+    """A submitted run, until it ends. It holds no word of the task, which stays in the store."""
+
+    session_id: str
+    run_id: str
+    after: int  # its events come after this seq
+    interactive: bool
+    resumed_from: str | None
+    prompted: bool  # until the run begins, its prompt is the last note in its checkpoint
+    storage: str  # tells the submitter's data folder from others
 
 
 @frozen(kw_only=True)
 class SessionInfo:
     """A session, as it is listed.
 
-    `status` is "new", "running", "suspended" (its host closed), "crashed" (its host died), or its last stop reason.
+    `status` is "new", "queued" (it waits for a worker), "running", "suspended" (its host closed), "crashed" (its host
+    died), or its last stop reason.
     """
 
     id: str
@@ -29,6 +43,7 @@ class SessionInfo:
     seq: int
     metadata: Mapping[str, Any]
     cursor: str  # for `list_sessions(after=)`
+    ticket: Ticket | None = None  # of its run, if that was submitted and has not ended
 
 
 @define(kw_only=True)
@@ -40,7 +55,10 @@ class Lease:
     step: int
     start_seq: int
     status: str
-    checkpoint: bytes | None
+    checkpoint: bytes
+    ticket: Ticket | None
+    run_id: str | None = None  # for other processes to see from the next commit on, like the open asks
+    asks: bytes = b""
 
 
 @frozen(kw_only=True)

@@ -10,18 +10,25 @@ from .database import Connection
 MIGRATIONS: Sequence[Sequence[str]] = [
     [
         # `owner` is the host that drives the session now. `seq` and `step` are its last event and commit, and
-        # `start_seq` is where the transcript last began anew, after a compaction.
+        # `start_seq` is where the transcript last began anew, after a compaction. `run` is the run that can get
+        # mail, `asks` are its open ones, and `ticket` is set while that run is one for the workers.
         """CREATE TABLE sessions (
             id TEXT PRIMARY KEY, created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL,
             workspace TEXT, title TEXT NOT NULL, status TEXT NOT NULL, owner TEXT,
             seq BIGINT NOT NULL, step BIGINT NOT NULL, start_seq BIGINT NOT NULL,
-            settings BYTEA NOT NULL, checkpoint BYTEA)""",
+            run TEXT, asks BYTEA NOT NULL, ticket BYTEA, settings BYTEA NOT NULL, checkpoint BYTEA NOT NULL)""",
         "CREATE INDEX sessions_by_time ON sessions (updated, id)",
         "CREATE INDEX sessions_by_workspace ON sessions (workspace, updated, id)",
         # One row for each commit. `seq` is that of its last event.
         """CREATE TABLE steps (
             session TEXT NOT NULL, seq BIGINT NOT NULL, step BIGINT NOT NULL, restart INTEGER NOT NULL,
             events BYTEA NOT NULL, messages BYTEA NOT NULL, PRIMARY KEY (session, seq, step))""",
+        # `taken` is set once the run has taken the letter, or has refused it.
+        """CREATE TABLE mail (
+            id TEXT PRIMARY KEY, session TEXT NOT NULL, run TEXT NOT NULL, sent DOUBLE PRECISION NOT NULL,
+            body BYTEA NOT NULL, taken INTEGER)""",
+        "CREATE INDEX mail_waiting ON mail (sent) WHERE taken IS NULL",
+        "CREATE INDEX mail_by_session ON mail (session)",
         "CREATE TABLE cache (key TEXT PRIMARY KEY, value BYTEA NOT NULL)",
     ],
 ]

@@ -2,23 +2,23 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, TypeVar
 
 import msgspec
 import trio
 
-from quintet_actors.errors import ConfigError, SessionBusy, SessionNotFound, StoreError
+from quintet_actors.errors import ConfigError, SessionBusy, StoreError
 from quintet_actors.events import Event
 from quintet_actors.ports import Step
 from quintet_actors.state import checkpoint as checkpoints
 from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.transcript import Message
 
-from .codec import converter, to_json
-from .database import Connection, Database
-from .records import CRASHED, NEW, RUNNING, Lease, Saved, SessionInfo
+from .codec import converter, from_json, to_json
+from .database import OUTAGE_SECONDS, RETRY_SECONDS, Connection, Database, Unreachable, marks, one
+from .listing import COLUMNS, described, page
+from .records import NEW, RUNNING, Lease, Saved, SessionInfo, Ticket
 from .writer import Writer, explain
 
 T = TypeVar("T")
@@ -27,7 +27,6 @@ T = TypeVar("T")
 READERS = 2
 # Commits in one page of events, and ids in one query.
 PAGE_STEPS, MAX_IDS = 64, 500
-_INFO = "id, workspace, title, status, owner, created, updated, seq, settings"
 
 
 class Store:
@@ -39,26 +38,31 @@ class Store:
         self._readers = trio.CapacityLimiter(READERS)
 
     async def read(self, query: Callable[[Connection], T]) -> T:
-        def in_thread() -> T:
+        """A server that is away is waited for here, where the wait can be cancelled."""
+        deadline = trio.current_time() + OUTAGE_SECONDS
+        while True:
             try:
-                with self.database.reading() as connection:
-                    return query(connection)
+                return await trio.to_thread.run_sync(self.database.read, query, limiter=self._readers)
+            except Unreachable:
+                if trio.current_time() > deadline:
+                    raise
             except self.database.errors as error:
                 raise explain(self.database, error) from None
-
-        return await trio.to_thread.run_sync(in_thread, limiter=self._readers)
+            await trio.sleep(RETRY_SECONDS)
 
     async def create(self, session_id: str, workspace: str | None, settings: bytes) -> None:
-        row = (session_id, now := time.time(), now, workspace, NEW, settings)
-        sql = "INSERT INTO sessions VALUES (?, ?, ?, ?, '', ?, NULL, 0, 0, 0, ?, NULL) ON CONFLICT DO NOTHING"
+        row = (session_id, now := time.time(), now, workspace, NEW, b"", settings, b"")
+        sql = (
+            "INSERT INTO sessions VALUES (?, ?, ?, ?, '', ?, NULL, 0, 0, 0, NULL, ?, NULL, ?, ?) ON CONFLICT DO NOTHING"
+        )
         if not await self.writer.call(lambda connection: connection.execute(sql, row).rowcount):
             raise ConfigError(f"A session {session_id!r} exists already. Open it, or choose another id.")
 
     async def delete(self, session_id: str) -> None:
         def delete(connection: Connection) -> None:
             self._take(connection, session_id)
-            connection.execute("DELETE FROM steps WHERE session = ?", (session_id,))
-            connection.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
+            for rows in ("steps WHERE session", "mail WHERE session", "sessions WHERE id"):
+                connection.execute(f"DELETE FROM {rows} = ?", (session_id,))
 
         await self.writer.call(delete)
 
@@ -67,14 +71,20 @@ class Store:
 
         def acquire(connection: Connection) -> Lease:
             self._take(connection, session_id)
-            seq, step, start, status, checkpoint = connection.execute(
-                "UPDATE sessions SET updated = ?, settings = coalesce(?, settings), "
-                "title = CASE title WHEN '' THEN ? ELSE title END WHERE id = ? "
-                "RETURNING seq, step, start_seq, status, checkpoint",
-                (time.time(), settings, title, session_id),
+            seq, step, start, status, checkpoint, ticket = connection.execute(
+                "UPDATE sessions SET updated = ?, settings = coalesce(?, settings), asks = ?, "
+                "title = CASE title WHEN '' THEN ? ELSE title END, run = CASE WHEN ticket IS NOT NULL THEN run END "
+                "WHERE id = ? RETURNING seq, step, start_seq, status, checkpoint, ticket",
+                (time.time(), settings, b"", title, session_id),
             ).fetchall()[0]
             return Lease(
-                session_id=session_id, seq=seq, step=step, start_seq=start, status=status, checkpoint=checkpoint
+                session_id=session_id,
+                seq=seq,
+                step=step,
+                start_seq=start,
+                status=status,
+                checkpoint=checkpoint,
+                ticket=from_json(ticket, Ticket) if ticket else None,
             )
 
         return await self.writer.call(acquire)
@@ -84,7 +94,7 @@ class Store:
         take = "UPDATE sessions SET owner = ? WHERE id = ? AND coalesce(owner, ?) = ?"
         if connection.execute(take, (self._owner, session_id, self._owner, self._owner)).rowcount:
             return
-        (owner,) = _one(connection, "owner", session_id)
+        (owner,) = one(connection, "owner", session_id)
         if self.database.is_alive(connection, owner or "") or not (
             connection.execute(take, (self._owner, session_id, owner, owner)).rowcount
         ):
@@ -98,7 +108,8 @@ class Store:
         seq, number = lease.seq + len(step.events), lease.step + 1
         start, status = seq if step.restart else lease.start_seq, step.status or lease.status
         checkpoint = to_json(step.checkpoint) if step.checkpoint else lease.checkpoint
-        head = (lease.session_id, seq, number, start, status, None if step.last else self._owner, checkpoint)
+        owner, run_id = None if step.last else self._owner, None if step.last and status != RUNNING else lease.run_id
+        head = (lease.session_id, seq, number, start, status, owner, checkpoint, run_id, lease.asks)
         row = (lease.session_id, seq, number, int(step.restart), to_json(step.events), to_json(step.messages))
         await self.writer.submit(self._append, (head, row))
         lease.seq, lease.step, lease.start_seq, lease.status, lease.checkpoint = seq, number, start, status, checkpoint
@@ -108,13 +119,14 @@ class Store:
         heads, rows = zip(*commits, strict=True)
         moved = connection.execute(
             "UPDATE sessions SET seq = new.column2, step = new.column3, start_seq = new.column4, status = new.column5, "
-            f"owner = new.column6, checkpoint = new.column7 FROM (VALUES {_marks(len(heads), 7)}) AS new "
+            "owner = new.column6, checkpoint = new.column7, run = new.column8, asks = new.column9, "
+            f"ticket = CASE new.column5 WHEN '{RUNNING}' THEN ticket END FROM (VALUES {marks(len(heads), 9)}) AS new "
             "WHERE id = new.column1 AND owner = ? AND step = new.column3 - 1",
             (*chain.from_iterable(heads), self._owner),
         )
         if moved.rowcount != len(heads):  # the fence: nothing is written by a host that has lost the session
             raise StoreError("This host no longer holds the session, so it may not commit to it.")
-        connection.execute(f"INSERT INTO steps VALUES {_marks(len(rows), 6)}", tuple(chain.from_iterable(rows)))
+        connection.execute(f"INSERT INTO steps VALUES {marks(len(rows), 6)}", tuple(chain.from_iterable(rows)))
         return [None] * len(commits)
 
     async def load(self, lease: Lease) -> Saved:
@@ -132,7 +144,7 @@ class Store:
         return await self.read(load) if lease.step else Saved(messages=(), checkpoint=None, unreadable=False)
 
     async def checkpoint(self, session_id: str) -> Checkpoint | None:
-        return await self.read(lambda connection: _checkpoint(_one(connection, "checkpoint", session_id)[0]))
+        return await self.read(lambda connection: _checkpoint(one(connection, "checkpoint", session_id)[0]))
 
     async def snapshots(self) -> set[str]:
         """The workspace snapshots that some session still names."""
@@ -149,61 +161,39 @@ class Store:
     async def events(self, session_id: str, after: int, types: Collection[str] | None = None) -> list[Event]:
         """The next page of events, which is empty at the end. With `types`, all events of those types instead."""
 
-        def page(connection: Connection) -> list[Event]:
+        def read(connection: Connection) -> list[Event]:
             sql = "SELECT events FROM steps WHERE session = ? AND seq > ? ORDER BY seq, step"
             rows = connection.execute(sql if types else f"{sql} LIMIT {PAGE_STEPS}", (session_id, after))
             found = (fields for (data,) in rows for fields in msgspec.json.decode(data) if fields["seq"] > after)
             return [converter().structure(fields, Event) for fields in found if not types or fields["type"] in types]
 
-        return await self.read(page)
+        return await self.read(read)
 
     async def heads(self, session_ids: Sequence[str]) -> dict[str, int]:
         """The last seq of each of these sessions that exists."""
+        return dict(await self._each("seq", session_ids))
 
-        def heads(connection: Connection) -> dict[str, int]:
-            found: dict[str, int] = {}
-            for ids in (session_ids[at : at + MAX_IDS] for at in range(0, len(session_ids), MAX_IDS)):
-                found.update(connection.execute(f"SELECT id, seq FROM sessions WHERE id IN {_marks(1, len(ids))}", ids))
-            return found
+    async def held(self, session_ids: Sequence[str]) -> set[str]:
+        """Those of these sessions that this host holds."""
+        return {session_id for session_id, owner in await self._each("owner", session_ids) if owner == self._owner}
 
-        return await self.read(heads)
+    async def _each(self, column: str, session_ids: Sequence[str]) -> list[tuple[str, Any]]:
+        batches = [session_ids[at : at + MAX_IDS] for at in range(0, len(session_ids), MAX_IDS)]
+        sql = f"SELECT id, {column} FROM sessions WHERE id IN "
+        return await self.read(lambda c: [row for ids in batches for row in c.execute(sql + marks(1, len(ids)), ids)])
 
     async def settings(self, session_id: str) -> bytes:
-        return bytes(await self.read(lambda connection: _one(connection, "settings", session_id)[0]))
+        return bytes(await self.read(lambda connection: one(connection, "settings", session_id)[0]))
 
     async def info(self, session_id: str) -> SessionInfo:
-        return await self.read(lambda connection: self._info(connection, _one(connection, _INFO, session_id)))
+        (info,) = await self.read(lambda c: described(self.database, c, [one(c, COLUMNS, session_id)]))
+        return info
 
     async def sessions(
         self, *, workspace: str | None, statuses: Sequence[str], before: tuple[float, str] | None, limit: int
     ) -> list[SessionInfo]:
-        """The most recently used first. `statuses` are as stored, where a crashed run is still "running"."""
-        filters: list[tuple[str, list[Any]]] = [
-            *([("workspace = ?", [workspace])] if workspace else []),
-            *([(f"status IN {_marks(1, len(statuses))}", list(statuses))] if statuses else []),
-            *([("(updated, id) < (?, ?)", list(before))] if before else []),
-        ]
-        where = " AND ".join(["1 = 1", *(clause for clause, _ in filters)])
-        sql = f"SELECT {_INFO} FROM sessions WHERE {where} ORDER BY updated DESC, id DESC LIMIT ?"
-        values = [*chain.from_iterable(values for _, values in filters), limit]
-        return await self.read(lambda c: [self._info(c, row) for row in c.execute(sql, values).fetchall()])
-
-    def _info(self, connection: Connection, row: Sequence[Any]) -> SessionInfo:
-        session_id, workspace, title, status, owner, created, updated, seq, data = row
-        settings = msgspec.json.decode(data)
-        crashed = status == RUNNING and not (owner and self.database.is_alive(connection, owner))
-        return SessionInfo(
-            id=session_id,
-            workspace=workspace,
-            model=settings["model_name"],
-            title=title,
-            status=CRASHED if crashed else status,
-            created=datetime.fromtimestamp(created, UTC),
-            updated=datetime.fromtimestamp(updated, UTC),
-            seq=seq,
-            metadata=settings["metadata"],
-            cursor=f"{updated!r}:{session_id}",
-        )
+        """The most recently used first. The statuses running, queued and crashed each bring all three."""
+        return await self.read(lambda c: described(self.database, c, page(c, workspace, statuses, before, limit)))
 
     async def get(self, key: str) -> bytes | None:
         row = await self.read(lambda c: c.execute("SELECT value FROM cache WHERE key = ?", (key,)).fetchall())
@@ -214,17 +204,6 @@ class Store:
         await self.writer.call(lambda connection: connection.execute(sql, (key, value)).rowcount)
 
 
-def _marks(rows: int, columns: int) -> str:
-    return ", ".join([f"({', '.join('?' * columns)})"] * rows)
-
-
-def _one(connection: Connection, columns: str, session_id: str) -> Sequence[Any]:
-    rows: list[Any] = connection.execute(f"SELECT {columns} FROM sessions WHERE id = ?", (session_id,)).fetchall()
-    if not rows:
-        raise SessionNotFound(f"There is no session {session_id!r} in this store.")
-    return tuple(rows[0])
-
-
-def _checkpoint(data: bytes | None) -> Checkpoint | None:
+def _checkpoint(data: bytes) -> Checkpoint | None:
     fields = msgspec.json.decode(data or b"{}")
     return converter().structure(fields, Checkpoint) if fields.get("version") == checkpoints.VERSION else None

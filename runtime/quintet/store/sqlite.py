@@ -4,13 +4,16 @@ import fcntl
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from quintet_actors.errors import StoreError
 
 from .database import Connection
+
+T = TypeVar("T")
 
 # How long to wait for another process's transaction.
 BUSY_SECONDS = 30
@@ -31,7 +34,7 @@ class Sqlite:
         self._readers: list[sqlite3.Connection] = []
         self._opened = ExitStack()
 
-    def open(self) -> None:
+    def open(self, migrate: Callable[[Connection], None]) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):  # transcripts are private, and SQLite's side files take this mode too
             self._path.touch(0o600, exist_ok=False)
@@ -45,6 +48,7 @@ class Sqlite:
             fcntl.flock(turn, fcntl.LOCK_EX)  # a change of journal mode does not wait for other connections
             self._writer.execute("PRAGMA journal_mode = WAL")
             self._announce()
+        self.write(migrate)
 
     def _announce(self) -> None:
         """Hold a file's lock for as long as this host lives. The system frees it however the process ends."""
@@ -65,20 +69,18 @@ class Sqlite:
         connection.execute("PRAGMA fullfsync = ON")  # macOS otherwise leaves commits in the drive's cache
         return connection
 
-    @contextmanager
-    def writing(self) -> Iterator[Connection]:
+    def write(self, change: Callable[[Connection], T]) -> T:
         self._writer.execute("BEGIN IMMEDIATE")
         with self._writer:
-            yield self._writer
+            return change(self._writer)
 
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def read(self, query: Callable[[Connection], T]) -> T:
         try:
             connection = self._readers.pop()
         except IndexError:
             connection = self._connect()
         try:
-            yield connection
+            return query(connection)
         finally:
             self._readers.append(connection)
 

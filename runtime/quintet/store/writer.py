@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ import trio
 
 from quintet_actors.errors import QuintetError, StoreError
 
-from .database import Connection, Database
+from .database import Connection, Database, Unreachable
 
 T = TypeVar("T")
 Write = Callable[[Connection, Sequence[Any]], Sequence[Any]]
@@ -64,26 +65,29 @@ class Writer:
                 return
 
     def _transact(self, jobs: list[_Job]) -> None:
-        groups: dict[Write, list[_Job]] = {}
-        for job in jobs:
-            groups.setdefault(job.write, []).append(job)
         try:
-            with self._database.writing() as connection:
-                for write, group in groups.items():
-                    for job, result in zip(group, write(connection, [job.item for job in group]), strict=True):
-                        job.result = (
-                            outcome.Error(result) if isinstance(result, QuintetError) else outcome.Value(result)
-                        )
+            self._database.write(partial(_write_all, jobs))
         except Exception as error:
-            if len(jobs) == 1:
-                jobs[0].result = outcome.Error(explain(self._database, error))
-            else:  # one session's fault must not fail the others
-                for job in jobs:
+            for job in jobs:
+                if len(jobs) == 1 or isinstance(error, Unreachable):
+                    job.result = outcome.Error(explain(self._database, error))
+                else:  # one session's fault must not fail the others
                     self._transact([job])
 
 
+def _write_all(jobs: list[_Job], connection: Connection) -> None:
+    groups: dict[Write, list[_Job]] = {}
+    for job in jobs:
+        groups.setdefault(job.write, []).append(job)
+    for write, group in groups.items():
+        for job, result in zip(group, write(connection, [job.item for job in group]), strict=True):
+            job.result = outcome.Error(result) if isinstance(result, QuintetError) else outcome.Value(result)
+
+
 def explain(database: Database, error: Exception) -> Exception:
-    return StoreError(f"The store {database.name} failed: {error}") if isinstance(error, database.errors) else error
+    if not isinstance(error, database.errors):
+        return error
+    return StoreError(f"The store {database.name} failed: {' '.join(str(error).split())}")
 
 
 def _call_each(connection: Connection, changes: Sequence[Callable[[Connection], Any]]) -> list[Any]:

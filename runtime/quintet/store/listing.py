@@ -1,0 +1,58 @@
+"""Queries that describe sessions without loading them."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cache, partial
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from .codec import from_json
+from .database import Connection, Database, marks
+from .records import CRASHED, QUEUED, RUNNING, SessionInfo, Ticket
+
+COLUMNS = "id, workspace, title, status, owner, created, updated, seq, settings, ticket"
+
+
+def page(
+    connection: Connection,
+    workspace: str | None,
+    statuses: Sequence[str],
+    before: tuple[float, str] | None,
+    limit: int,
+) -> list[Any]:
+    stored = [RUNNING if status in (CRASHED, QUEUED) else status for status in statuses]
+    filters: list[tuple[str, Sequence[Any]]] = [
+        *([("workspace = ?", [workspace])] if workspace else []),
+        *([(f"status IN {marks(1, len(stored))}", stored)] if stored else []),
+        *([("(updated, id) < (?, ?)", before)] if before else []),
+    ]
+    where = " AND ".join(["1 = 1", *(clause for clause, _ in filters)])
+    sql = f"SELECT {COLUMNS} FROM sessions WHERE {where} ORDER BY updated DESC, id DESC LIMIT ?"
+    return list(connection.execute(sql, [*chain.from_iterable(values for _, values in filters), limit]))
+
+
+def described(database: Database, connection: Connection, rows: Sequence[Sequence[Any]]) -> list[SessionInfo]:
+    is_alive = cache(partial(database.is_alive, connection))
+
+    def info(row: Sequence[Any]) -> SessionInfo:
+        session_id, workspace, title, status, owner, created, updated, seq, data, ticket = row
+        settings = msgspec.json.decode(data)
+        if status == RUNNING and not (owner and is_alive(owner)):
+            status = QUEUED if ticket else CRASHED
+        return SessionInfo(
+            id=session_id,
+            workspace=workspace,
+            model=settings["model_name"],
+            title=title,
+            status=status,
+            created=datetime.fromtimestamp(created, UTC),
+            updated=datetime.fromtimestamp(updated, UTC),
+            seq=seq,
+            metadata=settings["metadata"],
+            cursor=f"{updated!r}:{session_id}",
+            ticket=from_json(ticket, Ticket) if ticket else None,
+        )
+
+    return [info(row) for row in rows]
