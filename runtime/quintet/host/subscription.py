@@ -99,6 +99,11 @@ class Subscription:
     async def __aexit__(self, *_: object) -> None:
         self._feeds.remove(self)
 
+    @property
+    def ready(self) -> bool:
+        """Whether the next event is at hand, so that reading it would not wait."""
+        return bool(self._queue)
+
     def push(self, events: Sequence[Event]) -> None:
         for event in events:
             seq = event.seq

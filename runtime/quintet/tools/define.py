@@ -1,12 +1,14 @@
 """`@tool`: a typed function becomes a tool, with its schema and its argument checks."""
 
 import inspect
+import operator
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, get_type_hints, overload
 
 import msgspec
+import trio
 
 from quintet_actors.errors import ConfigError, ToolError
 from quintet_actors.provider.port import ToolSpec
@@ -20,6 +22,8 @@ Function = Callable[..., Any]
 # The names that every provider accepts.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _threads = Threads(64)  # for sync tools and callbacks
+# Calls an async function of the user's. `quintet.aio` sets one that does so on the user's own loop.
+caller = trio.lowlevel.RunVar[Callable[..., Awaitable[Any]]]("caller", operator.call)
 
 
 @overload
@@ -41,7 +45,7 @@ def tool(
     A `read_only` tool runs beside others and is redone after a crash; any other runs alone and never twice.
     A sync function runs in a thread, which a timeout or an interrupt abandons but cannot stop.
     """
-    decorate = define(Effect.READ if read_only else Effect.OUTSIDE, name=name, timeout=timeout)
+    decorate = define(Effect.READ if read_only else Effect.OUTSIDE, name=name, timeout=timeout, built_in=False)
     return decorate(function) if function else decorate
 
 
@@ -52,6 +56,7 @@ def define(
     name: str | None = None,
     preview: Callable[[Any, ToolContext], Awaitable[str]] | None = None,
     timeout: float | None = None,
+    built_in: bool = True,
 ) -> Callable[[Function], Tool]:
     """`@tool` with every choice open. `effect`, `access` and `preview` get the arguments as one object."""
 
@@ -65,7 +70,7 @@ def define(
         return Tool(
             spec=ToolSpec(name=tool_name, description=description, parameters=_schema(arguments)),
             parse=partial(_parse, tool_name, msgspec.json.Decoder(arguments, strict=False)),
-            run=FunctionRunner(function, context_name),
+            run=FunctionRunner(function, context_name, built_in=built_in),
             effect=effect,
             access=access or (lambda _: own_access),
             preview=preview,
@@ -78,26 +83,27 @@ def define(
 class FunctionRunner:
     """Calls a tool's function with parsed arguments, and turns whatever it returns into output."""
 
-    def __init__(self, function: Function, context_name: str | None) -> None:
+    def __init__(self, function: Function, context_name: str | None, *, built_in: bool) -> None:
         self.function, self.context_name = function, context_name
+        self._call: Function = operator.call if built_in and inspect.iscoroutinefunction(function) else call_callback
 
     async def __call__(self, arguments: msgspec.Struct, context: ToolContext) -> ToolOutput:
         keywords = msgspec.structs.asdict(arguments)
         if self.context_name:
             keywords[self.context_name] = context
-        value = await call_callback(self.function, **keywords)
+        value = await self._call(self.function, **keywords)
         if isinstance(value, ToolOutput):
             return value
         return ToolOutput(text=value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode())
 
 
 async def call_callback(function: Function, /, *arguments: Any, **keywords: Any) -> Any:
-    """Call a function of the user's: an async one here, any other in a thread, awaiting what it returns if need be."""
+    """Call a function of the user's: an async one on their loop, any other in a thread, then awaiting its result."""
     if inspect.iscoroutinefunction(function):
-        return await function(*arguments, **keywords)
+        return await caller.get()(function, *arguments, **keywords)
     # Boxed, because Trio refuses a coroutine as a thread's result.
     (value,) = await _threads.run(lambda: (function(*arguments, **keywords),), abandon=True)
-    return await value if inspect.isawaitable(value) else value
+    return await caller.get()(lambda: value) if inspect.isawaitable(value) else value
 
 
 def _arguments_of(function: Function) -> tuple[type[msgspec.Struct], str | None]:
