@@ -27,6 +27,7 @@ class Verifier:
     check: Check
     if_changed: bool = False  # binds only a run that changed the workspace
     untrusted: bool = False  # the workspace named it, so without a sandbox it asks first
+    confined: bool = False  # a remote client named it, so it runs in the sandbox or not at all
 
 
 @frozen(kw_only=True)

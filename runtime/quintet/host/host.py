@@ -92,7 +92,7 @@ class Host:
         self.drivers: dict[str, Driver] = {}  # of the sessions that this host holds
         self.remote = Remote(self)
         self.closed = False
-        self._places = trio.Semaphore(max_runs)
+        self.max_runs, self._places = max_runs, trio.Semaphore(max_runs)
         self._queued = 0
         self._next_save = trio.current_time()
 

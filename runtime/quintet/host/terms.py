@@ -43,6 +43,7 @@ class AskOptions(TypedDict, total=False):
 class RunOptions(AskOptions, total=False):
     checks: Sequence[CheckLike] | None
     check_timeout: float | None
+    confine_checks: bool | None  # they are a stranger's: they need the sandbox, and open no outside path in it
     protect: Sequence[str] | None
     artifacts: Sequence[str] | None
     require_change: bool | None
@@ -101,6 +102,9 @@ def _contract(old: Contract, options: RunOptions, config: Config, project: Proje
         *_steps(name or "", steps, options.get("verifiers") or {}, config, project),
         *(Verifier(check=_check(each)) for each in _listed(options.get("checks"), "checks")),
     ]
+    if options.get("confine_checks"):
+        own = [*config.verifiers.values(), *project.verifiers.values()]
+        named = [each if each.check in own else evolve(each, untrusted=True, confined=True) for each in named]
     verifiers: dict[object, Verifier] = {}
     for verifier in [*named, *(each for each in old.verifiers if each.if_changed or not named)]:
         if (timeout := options.get("check_timeout")) is not None and verifier.check.timeout == _DEFAULT_TIMEOUT:

@@ -89,6 +89,8 @@ class Wiring:
             )
             shell = await self._stack.enter_async_context(self._open_shell(root))
             await self._check_artifacts(folder)
+            if not shell.sandboxed and any(each.confined for each in self._terms.contract.verifiers):
+                raise ConfigError("A client's check commands run only in the sandbox, and this session has none.")
             services |= {Folder: folder, Shell: shell, ShellOpener: ShellOpener(partial(self._open_shell, root))}
         guard = Permissions(self._rules, root, shell is not None and shell.sandboxed, self._terms.policy.ask_first)
         services[Permissions] = guard
