@@ -24,7 +24,7 @@ PARTS = [
     "[]f]*",
     "[f",
 ]
-PARTS += [r"\#h", r"\!n", r"\[f]", "[[:upper:]]", "B  ", r"s\ p", "[z-a]", "*.l?g", "[a-]", ""]
+PARTS += [r"\#h", r"\!n", r"\[f]", "[[:upper:]]", "B  ", r"s\ p", "[z-a]", "[^/]*", "*.l?g", "[a-]", ""]
 
 
 def random_list(draw):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 import trio
-from attrs import frozen
+from attrs import field, frozen
 
 from quintet_actors.errors import ToolError, WorkspaceError
 from quintet_actors.ports import Notify
@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 # A run may wait out another of ordinary length. A person who asks for an undo wants to hear at once.
 LOCK_SECONDS, UNDO_LOCK_SECONDS = 600, 5
+# A new child process's first job may take a core for seconds.
+MAX_NEW_CHILDREN = 8
 SEARCH_BYTES = 1 << 20
 
 
@@ -38,6 +40,7 @@ class Workspaces:
 
     data_dir: Path
     skip: Sequence[Path] = ()
+    new_children: trio.CapacityLimiter = field(init=False, factory=lambda: trio.CapacityLimiter(MAX_NEW_CHILDREN))
 
     @asynccontextmanager
     async def open(self, root: Path, protect: Sequence[str] = ()) -> AsyncIterator["Folder"]:
@@ -127,7 +130,8 @@ class Folder:
         data_dir = self._workspaces.data_dir.absolute()
         place = data_dir / vault.digest_of(os.fsencode(os.path.realpath(self.root)))
         bounds = Bounds.of(self.root, (data_dir, place, *self._workspaces.skip))
-        return _Parts(bounds, Lock(Path(bounds.root)), Worker(History(bounds.root, place, bounds.skip, self._protect)))
+        history = History(bounds.root, place, bounds.skip, self._protect)
+        return _Parts(bounds, Lock(Path(bounds.root)), Worker(history, self._workspaces.new_children))
 
 
 async def _shielded(job: Awaitable[T]) -> T:

@@ -1,6 +1,7 @@
 """Git's ignore patterns, matched one path at a time as a walk from the top meets them.
 
-Libraries match a pattern against a path's parents too, which misreads lists such as `*`, `!*/`, `!*.py`.
+The pathspec library differs from git on lists with `!` or `**/`, and its regexes can take exponential time on a
+pattern that a repository or a model chooses.
 """
 
 import re
@@ -69,7 +70,10 @@ def _regex(glob: str) -> str:
 def _parts(glob: str) -> list[str]:
     """A pattern with no inner slash matches at any depth."""
     glob = glob.removesuffix("/")
-    return glob.removeprefix("/").split("/") if "/" in glob else ["**", glob]
+    parts = [""] if "/" in glob else ["**", ""]
+    for token in _TOKEN.finditer(glob.removeprefix("/")):  # a slash in brackets divides nothing
+        parts[-1:] = [parts[-1], ""] if token[0] == "/" else [parts[-1] + token[0]]
+    return parts
 
 
 def _translate(glob: str) -> str:

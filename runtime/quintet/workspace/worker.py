@@ -20,6 +20,7 @@ from quintet_actors import errors
 from quintet_actors.errors import QuintetError, WorkspaceError
 
 from ..security.environment import passes_through
+from ..threads import Threads
 from .history import History, TooHeavy
 from .rules import user_config
 
@@ -30,24 +31,10 @@ T = TypeVar("T")
 THREAD_ALLOWANCE = 25_000
 # With more files than this even an unchanged snapshot is heavy, so the child stays for the rest of the run.
 LARGE_WORKSPACE = 8000
-# File work gets threads of its own, so that a slow disk cannot starve DNS and spawning.
-MAX_FILE_THREADS = 16
-# A new child's first job may take a core for seconds.
-MAX_NEW_CHILDREN = 8
-_limiters = trio.lowlevel.RunVar[tuple[trio.CapacityLimiter, trio.CapacityLimiter]]("file threads and children")
 _LENGTH_BYTES = 8
 
-
-def _limits() -> tuple[trio.CapacityLimiter, trio.CapacityLimiter]:
-    with suppress(LookupError):
-        return _limiters.get()
-    _limiters.set((trio.CapacityLimiter(MAX_FILE_THREADS), trio.CapacityLimiter(MAX_NEW_CHILDREN)))
-    return _limiters.get()
-
-
-async def in_thread(function: Callable[[], T]) -> T:
-    """Cancellation waits for the function, so give it bounded work."""
-    return await trio.to_thread.run_sync(function, limiter=_limits()[0])
+# Cancellation waits for the call, so give it bounded work.
+in_thread = Threads(16).run
 
 
 def python_calling(function: Callable[..., None], root: str) -> tuple[list[str], dict[str, str]]:
@@ -70,8 +57,8 @@ def python_calling(function: Callable[..., None], root: str) -> tuple[list[str],
 class Worker:
     """Does jobs on one History, one at a time. Cancelling a heavy job ends the child; the next starts another."""
 
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, history: History, new_children: trio.CapacityLimiter) -> None:
+        self._history, self._new_children = history, new_children
         self._turn = trio.Lock()
         self._child: trio.Process | None = None
 
@@ -82,7 +69,7 @@ class Worker:
                     return await in_thread(lambda: self._history.do(job, arguments, THREAD_ALLOWANCE))
             except TooHeavy:
                 pass
-            async with nullcontext() if self._child else _limits()[1]:
+            async with nullcontext() if self._child else self._new_children:
                 return cast(T, await self._in_child((job, arguments)))
 
     async def aclose(self) -> None:
