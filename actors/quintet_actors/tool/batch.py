@@ -16,7 +16,7 @@ from ..messages import BeginWriting, CallFinished, CallsRan, CommitIntent, Emit,
 from ..ports import Files
 from ..state.evidence import Evidence, EvidenceKind
 from ..state.result import StopReason
-from ..state.transcript import ToolResult
+from ..state.transcript import ToolResult, User
 from ..text import clip, redacted, well_formed
 from .context import ToolContext
 from .evidence import BOOKKEEPING, fingerprint, gist, settled_todos
@@ -198,18 +198,22 @@ class Batch:
         self._pairs.append(pair := fingerprint(call.name, repr(job.arguments), gist(output.text)))
         if call.name not in BOOKKEEPING:
             self._note(EvidenceKind.NEW_INFO, pair)
-        notes = [note for note in context.notes if note.keep not in self.actor.kept]
-        self.actor.kept.update(note.keep for note in notes if note.keep)
         await self._post(
             CallFinished(
                 result=ToolResult(call_id=call.id, text=text, error=output.error, images=output.images),
                 payload=ToolFinished(call_id=call.id, tool=call.name, output=text, error=output.error, diff=diff),
                 events=context.events,
-                notes=notes,
+                notes=context.notes and self._unseen(context.notes),
                 work=self.work,
                 counted=job.counted and (job.started or job.output is not None),
             )
         )
+
+    def _unseen(self, notes: list[User]) -> list[User]:
+        """Two calls of one batch may bring the same note."""
+        new = [note for note in notes if note.keep not in self.actor.kept]
+        self.actor.kept.update(note.keep for note in new if note.keep)
+        return [evolve(note, text=redacted(note.text, self._ports.secrets)) for note in new]
 
     def _shown(self, text: str) -> str:
         return clip(redacted(text, self._ports.secrets), self.actor.terms.policy.max_output_chars)

@@ -3,12 +3,13 @@
 from collections.abc import Awaitable, Callable, Collection, Sequence
 
 import trio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from quintet_actors.ports import Compaction, Notify, Setup, Summarize
 from quintet_actors.provider.port import Prompt
 from quintet_actors.state.ledger import Estimate
 from quintet_actors.state.transcript import Assistant, Message, User
+from quintet_actors.text import redacted
 from quintet_actors.tool.port import Access, Tool
 
 from ..providers.estimate import count_message, count_text
@@ -32,8 +33,8 @@ class Briefing:
 
     _composer: Composer
 
-    def __init__(self, gather: Gather, nested: Nested | None) -> None:
-        self._gather, self.nested = gather, nested
+    def __init__(self, gather: Gather, nested: Nested | None, secrets: tuple[str, ...] = ()) -> None:
+        self._gather, self.nested, self._secrets = gather, nested, secrets
 
     @property
     def system(self) -> str:
@@ -43,8 +44,10 @@ class Briefing:
         await trio.lowlevel.checkpoint_if_cancelled()
         opening = await self._gather(notify)
         tools = {tool.spec.name: tool for tool in opening.tools}
-        self._composer = Composer(opening.system, tuple(tool.spec for tool in tools.values()))
-        return Setup(tools=tools, notes=opening.notes)
+        # Both quote files, and a file may hold the key.
+        self._composer = Composer(redacted(opening.system, self._secrets), tuple(tool.spec for tool in tools.values()))
+        notes = tuple(evolve(note, text=redacted(note.text, self._secrets)) for note in opening.notes)
+        return Setup(tools=tools, notes=notes)
 
     def compose(self, messages: tuple[Message, ...], epoch: int, max_output: int) -> Prompt:
         return self._composer.compose(messages, epoch, max_output)

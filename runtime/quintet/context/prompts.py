@@ -27,7 +27,7 @@ that command, with no pipe or suffix, after your last change.
 - Your answer is all that the user reads: say briefly what you changed, how you checked it, and what is left."""
 
 ROLES = {
-    "researcher": "You are a researcher for another agent. You cannot change anything. Report facts with path and line.",
+    "researcher": "You do research for another agent, and cannot change anything. Report facts with path and line.",
     "reviewer": "You review another agent's change, and cannot change anything. Report real faults, the worst first, "
     "each with path, line and a case that fails. If you find none, say so.",
     "coder": "You do one part of another agent's task. Keep to that part, and report what you changed and checked.",

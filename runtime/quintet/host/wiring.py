@@ -13,25 +13,19 @@ from quintet_actors.errors import ConfigError
 from quintet_actors.messages import Start
 from quintet_actors.ports import Calibration, Journal, Notify, Ports
 from quintet_actors.provider.port import ModelPort
-from quintet_actors.session.notes import note
 from quintet_actors.state.ledger import Capabilities
-from quintet_actors.state.transcript import KEEP_RUN, KEEP_TASK, User
 from quintet_actors.tool.port import Tool
 
-from ..context import prompts
 from ..context.briefing import Briefing, Opening
-from ..context.composer import repository_text, system_prompt
-from ..context.instructions import load_instructions, nested_instructions
-from ..context.repository import load_repository
-from ..context.skills import Skills, load_skills
+from ..context.instructions import nested_instructions
 from ..providers.model import Model, resolve
 from ..security.permissions import Permissions, Rules
 from ..tools.agents import ShellOpener
-from ..tools.builtin import builtin_tools
 from ..tools.mcp import start_mcp
 from ..workspace.folder import Folder
 from ..workspace.processes import Processes
 from ..workspace.shell import Shell, open_shell
+from .opening import own_tools, plain_opening, workspace_opening
 from .settings import Kit
 from .starting import new_id
 
@@ -82,7 +76,7 @@ class Wiring:
             raise ConfigError(
                 f"No price is known for {self._model.port.name}, so a cost limit cannot be kept. Set its price."
             )
-        self._builtins = await self._load_builtins()
+        gather = partial(self._gather, await own_tools(kit, self._terms))
         if root := kit.root:
             folder = await self._stack.enter_async_context(
                 self._host.workspaces.open(root, self._terms.contract.protect)
@@ -100,7 +94,7 @@ class Wiring:
             model=self._model.port,
             capabilities=self._model.capabilities,
             calibration=self._model.calibration,
-            context=Briefing(self._gather, nested),
+            context=Briefing(gather, nested, self._secrets),
             journal=journal,
             guard=guard,
             files=folder,
@@ -113,13 +107,6 @@ class Wiring:
             workspace=kit.settings.workspace,
             user_context=kit.context,
         )
-
-    async def _load_builtins(self) -> list[Tool]:
-        names, terms = self._kit.settings.builtin_tools, self._terms
-        if names is not None and (terms.approve_plan or terms.policy.plan_first):
-            names = (*names, "plan")
-        load = partial(builtin_tools, names, workspace=self._kit.root is not None)
-        return load() if names == () else await trio.to_thread.run_sync(load)
 
     async def _check_artifacts(self, folder: Folder) -> None:
         for path in self._terms.contract.artifacts:
@@ -138,40 +125,13 @@ class Wiring:
             checks=[verifier.check for verifier in self._terms.contract.verifiers if not verifier.untrusted],
         )
 
-    async def _gather(self, notify: Notify) -> Opening:
-        """Wait for a place in the host, then find the run's tools, its system prompt and its opening notes."""
-        host, kit, root = self._host, self._kit, self._kit.root
+    async def _gather(self, tools: list[Tool], notify: Notify) -> Opening:
+        """Wait for a place in the host, and only then start servers and read the workspace."""
+        host, kit = self._host, self._kit
         await host.admit(self._stack, notify)
-        window = self._terms.budget.context_window or self._model.capabilities.window
-        tools, found = [*self._builtins, *kit.tools], []
-        if root:
-            readable = self._services[Permissions].readable
-            instructions = await load_instructions(root, readable)
-            skills = self._services[Skills] = await load_skills(root, readable)
-            for warning in (*instructions.warnings, *skills.warnings):
-                await notify(warning)
-            tools = [tool for tool in tools if skills or tool.spec.name != "load_skill"]
-            found = [instructions.text, skills.text if any(tool.spec.name == "load_skill" for tool in tools) else ""]
         if kit.mcp:
-            tools = [*await start_mcp(self._nursery, kit.mcp, root, notify, host.processes), *tools]
-        coding = prompts.CODING if root and kit.settings.builtin_tools != () else ""
-        system = system_prompt([prompts.GENERAL, coding, kit.settings.instructions], found, window)
-        return Opening(system=system, tools=tools, notes=() if self._start.errand else await self._notes(window))
-
-    async def _notes(self, window: int) -> tuple[User, ...]:
-        start, root, notes = self._start, self._kit.root, []
-        if root and start.prompt and not start.resumed_from and self._kit.settings.builtin_tools != ():
-            readable = self._services[Permissions].readable
-            bundle = await load_repository(root, start.prompt.text, self._host.processes, readable)
-            notes += [note(text) for text in [repository_text(bundle.parts, window)] if text]
-        if (text := prompts.briefing(self._terms)) and not _told(start, briefing := note(text, KEEP_RUN)):
-            notes.append(briefing)
-        return tuple(notes)
-
-
-def _told(start: Start, briefing: User) -> bool:
-    """Whether a resumed run's model has these terms already."""
-    for message in reversed((*start.messages, *start.checkpoint.notes) if start.resumed_from else ()):
-        if message == briefing or (isinstance(message, User) and message.keep == KEEP_TASK):
-            return message == briefing
-    return False
+            tools = [*await start_mcp(self._nursery, kit.mcp, kit.root, notify, host.processes), *tools]
+        if not kit.root:
+            return plain_opening(kit, self._start, tools)
+        window = self._terms.budget.context_window or self._model.capabilities.window
+        return await workspace_opening(kit, self._start, tools, window, self._services, notify)
