@@ -83,9 +83,16 @@ async def test_long_results_are_cut_and_say_so(project, either_engine):
     assert len(wide) < 600
 
 
+async def test_a_file_that_turns_binary_late_hides_no_other_match(project, either_engine):
+    project.put({f"late{n}": b"hit\n" + b"x\n" * 100_000 + b"\0" for n in range(3)})
+    assert (await outputs(project, grep("hit")))[0] == "late0:1:hit\nlate1:1:hit\nlate2:1:hit"
+
+
 async def test_bad_searches_say_what_is_wrong(project, either_engine):
     os.mkfifo(project.root / "pipe")
+    project.put({"bin": b"a\0"})
     calls = {"regex": grep("("), "No such": grep("a", path="nope"), "plain file": grep("a", path="pipe")}
+    calls |= {"binary": grep("a", path="bin")}
     calls |= {"NUL": grep("\0"), "braces": glob("{a,b}" * 30), "No such file": glob("*", path="nope")}
     for words, output in zip(calls, await outputs(project, *calls.values()), strict=True):
         assert words in output

@@ -40,7 +40,7 @@ async def read_file(
         with disk.reported("read", path), disk.open_file(bounds.root, bounds.locate(path)) as file:
             if found := read_image(file):
                 return ToolOutput(text=f"{path}: {found[1]}", images=(found[0],))
-            _require_text(path, file.read(SNIFF_BYTES))
+            require_text(path, file.read(SNIFF_BYTES))
             file.seek(0)
             return ToolOutput(text=_page(file, max(offset or 1, 1), limit or PAGE_LINES))
 
@@ -49,7 +49,7 @@ async def read_file(
     return await in_thread(read)
 
 
-def _require_text(path: str, data: bytes) -> None:
+def require_text(path: str, data: bytes) -> None:
     if b"\0" in data[:SNIFF_BYTES]:
         raise ToolError(f"{path} is binary, or text in UTF-16 or UTF-32. Use the shell (file, xxd, iconv) on it.")
 
@@ -141,7 +141,7 @@ def _writing(path: str, content: str, old: bytes | None) -> tuple[bytes, str]:
 def _editing(path: str, old: str, new: str, everywhere: bool, data: bytes | None) -> tuple[bytes, str]:
     if data is None:
         raise ToolError(f"{path} does not exist. Use glob to find it, or write_file to create it.")
-    _require_text(path, data)
+    require_text(path, data)
     data, count = edits.replace(data, old, new, everywhere)
     return data, f"Edited {path}" + (f" in {count} places." if count > 1 else ".")
 

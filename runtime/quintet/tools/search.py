@@ -19,6 +19,7 @@ from ..workspace.processes import Finished, Processes
 from ..workspace.rules import UNSEEN, user_config
 from ..workspace.worker import in_thread, python_calling
 from .define import define
+from .files import require_text
 
 # More than this is better served by a narrower search.
 MAX_PATHS, MAX_MATCHES, MAX_CHARACTERS = 500, 250, 28_000
@@ -89,8 +90,8 @@ async def grep(pattern: str, context: ToolContext, path: str | None = None) -> s
 def _command(bounds: Bounds, pattern: str, path: str) -> tuple[str, list[str], dict[str, str]]:
     start = bounds.locate(path)
     if not os.path.isdir(os.path.join(bounds.root, start)):
-        with disk.reported("search", path):
-            disk.open_file(bounds.root, start).close()
+        with disk.reported("search", path), disk.open_file(bounds.root, start) as file:
+            require_text(path, file.read(finder.SNIFF_BYTES))
     if ripgrep := find_program("rg", Path(bounds.root)):
         return start, [ripgrep, *_RIPGREP, f"--regexp={pattern}", "--", f"./{start}"], user_config()
     python, env = python_calling(finder.main, bounds.root)

@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import os
-import shutil
 import sqlite3
 import stat
 import time
@@ -123,7 +122,12 @@ def _hold(place: Path, how: int) -> int:
     while True:
         place.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         place.mkdir(mode=0o700, exist_ok=True)
-        fd = os.open(place / _IN_USE, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fd = os.open(place / _IN_USE, os.O_RDWR | os.O_CREAT, 0o600)
+        except FileNotFoundError:
+            if place.exists():
+                raise
+            continue
         try:
             fcntl.flock(fd, how)
         except OSError:
@@ -144,9 +148,17 @@ def prune(data_dir: Path, keep: Collection[str], since: int) -> int:
                 if _sweep(vault, keep):
                     size -= file.stat().st_size
                 else:
-                    shutil.rmtree(file.parent, ignore_errors=True)
+                    _remove(file.parent)
                 freed += max(size, 0)
     return freed
+
+
+def _remove(place: Path) -> None:
+    """The lock goes last, since a run may start afresh here as soon as it has gone."""
+    for name in (_FILE, f"{_FILE}-journal", _IN_USE):
+        (place / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        place.rmdir()
 
 
 def _sweep(vault: Vault, keep: Collection[str]) -> bool:
