@@ -34,7 +34,7 @@ from .security.environment import passable
 from .security.permissions import Rules
 from .security.sandbox import Sandbox
 from .store.codec import to_json
-from .store.records import SessionInfo
+from .store.records import SessionInfo, Ticket
 from .tools.define import tool
 from .tools.mcp import McpServer
 from .workspace.folder import Undone
@@ -90,6 +90,7 @@ __all__ = [
     "Status",
     "StopReason",
     "StoreError",
+    "Ticket",
     "Todo",
     "TodoStatus",
     "Tokens",

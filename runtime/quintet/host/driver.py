@@ -52,9 +52,10 @@ class Driver:
             if driver.journal is None:
                 await driver._let_go()
 
-    async def acquire(self, kit: Kit | None = None, title: str = "") -> tuple[Lease, Saved]:
+    async def acquire(self, kit: Kit | None = None, title: str = "", *, submitted: bool = False) -> tuple[Lease, Saved]:
         """Take the lease and load the session. A `kit`'s settings become the stored ones."""
-        self._lease = await self._host.store.acquire(self._session_id, kit.stored if kit else None, title)
+        settings = kit.stored if kit else None
+        self._lease = await self._host.store.acquire(self._session_id, settings, title, submitted=submitted)
         return self._lease, await self._host.store.load(self._lease)
 
     async def launch(self, kit: Kit, model: OpenModel, start: Start, options: AskOptions) -> Run:
@@ -63,7 +64,8 @@ class Driver:
             raise StoreError("The host closed before the run could start.")
         run, on_ask = Run(start, self._host.feeds), options.get("on_ask")
         self.root, self.journal = kit.root, RunJournal(run, self._lease, self._host.feeds, on_ask)
-        attended = on_ask is not None or options.get("interactive", False)
+        ticket = self._lease.ticket
+        attended = on_ask is not None or options.get("interactive", bool(ticket and ticket.interactive))
         self._host.nursery.start_soon(self._drive, kit, model, start, self.journal, attended, name=f"run {run.id}")
         self._host.remote.watch()
         try:
@@ -91,6 +93,8 @@ class Driver:
                         async with AsyncExitStack() as stack:
                             wiring = Wiring(self._host, kit, model, start, stack, journal.nursery)
                             ports = await wiring.ports(journal, attended=attended)
+                            if journal.lease.ticket:
+                                await self._host.remote.deliver()  # what was sent while it was queued
                             outcome = await play(start, ports, journal.run.inbox)
                     except QuintetError as error:
                         outcome = outcome if isinstance(outcome, Result) else error

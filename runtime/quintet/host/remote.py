@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING
 import trio
 from attrs import frozen
 
-from quintet_actors.errors import StoreError
+from quintet_actors.errors import SessionBusy, StoreError
 from quintet_actors.events import Allow, Answer, Ask, Deny, Reply
 from quintet_actors.messages import Interrupt
+from quintet_actors.state.result import StopReason
 
 from ..store import mail
 from ..store.codec import from_json, to_json
 from ..store.database import Unreachable
 from ..store.records import Lease
+from . import tickets
 from .run import Run, RunJournal
 
 if TYPE_CHECKING:
@@ -70,6 +72,9 @@ class Remote:
         to = await mail.addressee(self._store, session_id)
         if to is None or (word.request_id is not None and all(ask.request_id != word.request_id for ask in to.asks)):
             return False
+        if word == Word() and not (to.driven or to.begun):
+            with suppress(SessionBusy):  # it need not wait for a worker only to be stopped
+                return await tickets.end(self._host, session_id, to.run_id, StopReason.USER_INTERRUPT, "Interrupted.")
         letter = await mail.post(self._store, to, to_json(word))
         return not to.driven or await self._follow_up(letter)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import trio
+from attrs import evolve
 
 from quintet_actors.ensemble import open_inbox
 from quintet_actors.errors import describe
@@ -14,7 +15,7 @@ from quintet_actors.ports import Step
 from quintet_actors.state.result import Result
 
 from ..store.codec import to_json
-from ..store.records import Lease
+from ..store.records import RUNNING, SUSPENDED, Lease
 from ..tools.define import call_callback
 from .starting import prompt_of
 from .subscription import Feeds, Subscription
@@ -93,6 +94,8 @@ class RunJournal:
 
     async def commit(self, step: Step) -> None:
         self.closing = step.last
+        if step.status == SUSPENDED and self.lease.ticket:  # it does not end: another host will carry it on
+            step = evolve(step, events=step.events[:-1], status=RUNNING)
         for event in step.events:  # before the store has it, since a subscriber may read it there first
             if event.type in _ASKS:
                 self.run.asks[event.payload.request_id] = event.payload
@@ -105,6 +108,8 @@ class RunJournal:
 
     def publish(self, events: Sequence[Event]) -> None:
         run = self.run
+        if self.released and self.lease.ticket and self.lease.status == RUNNING:
+            events = events[:-1]
         if events and events[-1].seq is not None:
             run.seq, run.latest = events[-1].seq, events
             self.begun.set()

@@ -8,18 +8,18 @@ from attrs import evolve
 
 from quintet_actors.errors import ConfigError, StoreError
 from quintet_actors.events import Answer, Ask, CompactApplied, ToolFinished
-from quintet_actors.messages import CompactNow
+from quintet_actors.messages import CompactNow, Start
 from quintet_actors.ports import Step
 from quintet_actors.session.notes import note
 from quintet_actors.state.checkpoint import Contract, Terms
-from quintet_actors.state.result import Result
+from quintet_actors.state.result import Result, StopReason
 from quintet_actors.state.transcript import ToolCall, User, open_calls
 
 from ..config import ProjectConfig, load_project
 from ..store.codec import to_json
-from ..store.records import RUNNING, SUSPENDED, SessionInfo
+from ..store.records import RUNNING, SUSPENDED, Lease, Saved, SessionInfo, Ticket
 from ..workspace.folder import Undone
-from . import starting
+from . import starting, tickets
 from .driver import Driver
 from .remote import Word
 from .run import Run
@@ -80,22 +80,48 @@ class Session:
         refuse_unknown(options, RunOptions)
         words = None if prompt is None else starting.prompt_of(prompt, options.get("images", ()))
         async with Driver.holding(self._host, self.id) as driver:
-            return await self._resume(driver, words, options)
+            start = await self._resumed(*await driver.acquire(self._kit, submitted=True), words, options)
+            return await driver.launch(self._kit, await open_model(self._host, self._kit), start, options)
 
-    async def recover(self, **options: Unpack[AskOptions]) -> Run | None:
-        """Go on with the last run only if a crash or a closing host cut it off."""
+    async def recover(self, *, run_id: str | None = None, **options: Unpack[AskOptions]) -> Run | None:
+        """Drive the last run only if it was submitted, or if a crash or a closing host cut it off.
+
+        With `run_id`, only if it is that submitted run.
+        """
         async with Driver.holding(self._host, self.id) as driver:
-            lease, _ = await driver.acquire()
-            return (
-                await self._resume(driver, None, cast(RunOptions, options))
-                if lease.status in (RUNNING, SUSPENDED)
-                else None
-            )
+            lease, saved = await driver.acquire(self._kit, submitted=True)
+            if lease.status not in (RUNNING, SUSPENDED) or run_id not in (None, lease.ticket and lease.ticket.run_id):
+                return None
+            start = await self._resumed(lease, saved, None, cast(RunOptions, options))
+            return await driver.launch(self._kit, await open_model(self._host, self._kit), start, options)
 
-    async def _resume(self, driver: Driver, words: User | None, options: RunOptions) -> Run:
-        host, kit = self._host, self._kit
-        lease, saved = await driver.acquire(kit)
-        model = await open_model(host, kit)
+    async def submit(self, prompt: str, **options: Unpack[RunOptions]) -> Ticket:
+        """Commit a run without driving it. The session is "queued" until some host calls `recover`."""
+        refuse_unknown(options, RunOptions)
+        task = starting.prompt_of(prompt, options.get("images", ()))
+        async with Driver.holding(self._host, self.id) as driver:
+            terms = new_terms(options, self._host.config, await self._project())
+            lease, saved = await driver.acquire(self._kit, _title(task.text))
+            start = starting.new_run(lease, saved, terms, task)
+            return await tickets.submit(self._host, lease, start, options, self._kit.root)
+
+    async def submit_resume(self, prompt: str | None = None, **options: Unpack[RunOptions]) -> Ticket:
+        """`submit`, for going on with the last run."""
+        refuse_unknown(options, RunOptions)
+        words = None if prompt is None else starting.prompt_of(prompt, options.get("images", ()))
+        async with Driver.holding(self._host, self.id) as driver:
+            lease, saved = await driver.acquire(self._kit)
+            start = await self._resumed(lease, saved, words, options)
+            return await tickets.submit(self._host, lease, start, options, self._kit.root)
+
+    async def give_up(self, run_id: str, why: str) -> bool:
+        """End a submitted run that nobody drives, with `fatal_error`. False if it has ended already."""
+        return await tickets.end(self._host, self.id, run_id, StopReason.FATAL_ERROR, why)
+
+    async def _resumed(self, lease: Lease, saved: Saved, words: User | None, options: RunOptions) -> Start:
+        host = self._host
+        if lease.ticket:
+            await tickets.check(host, lease.ticket, saved)
         if last := saved.checkpoint:
             # The workspace's config was read at the start. Only a new verification profile needs it again.
             terms = revised(last.terms, options, host.config, await self._project(read=bool(options.get("verify"))))
@@ -103,7 +129,7 @@ class Session:
         else:
             terms = new_terms(options, host.config, await self._project())
             start = starting.run_on_old_transcript(lease, saved, terms, words)
-        return await driver.launch(kit, model, start, options)
+        return tickets.as_submitted(start, lease.ticket)
 
     async def interrupt(self) -> bool:
         """Interrupt its run, in whichever process drives it. False if there is none."""

@@ -42,6 +42,10 @@ class Database(Protocol):
         """Whether that host still holds its sessions."""
 
 
+def in_one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())
+
+
 def marks(rows: int, columns: int) -> str:
     return ", ".join([f"({', '.join('?' * columns)})"] * rows)
 

@@ -10,8 +10,9 @@ from attrs import frozen
 from quintet_actors.errors import SessionBusy
 from quintet_actors.events import PAYLOADS, Ask
 
-from .codec import converter
+from .codec import converter, from_json
 from .database import Connection, one
+from .records import Ticket
 from .sql import Store
 
 # Letters that may wait for one run. They must fit its inbox, since a queued run gets them before it starts.
@@ -25,6 +26,7 @@ class Addressee:
     session_id: str
     run_id: str
     driven: bool  # if not, it is queued for a worker
+    begun: bool
     asks: tuple[Ask, ...]
 
 
@@ -38,13 +40,14 @@ class Letter:
 
 async def addressee(store: Store, session_id: str) -> Addressee | None:
     def find(connection: Connection) -> Addressee | None:
-        run_id, owner, ticket, data = one(connection, "run, owner, ticket, asks", session_id)
+        run_id, owner, ticket, seq, data = one(connection, "run, owner, ticket, seq, asks", session_id)
         driven = bool(run_id and owner and store.database.is_alive(connection, owner))
         if not (driven or ticket):
             return None
         kinds = msgspec.json.decode(data) if driven and data else ()
         asks: tuple[Ask, ...] = tuple(converter().structure(fields, PAYLOADS[kind]) for kind, fields in kinds)
-        return Addressee(session_id=session_id, run_id=run_id, driven=driven, asks=asks)
+        begun = not ticket or seq > from_json(ticket, Ticket).after
+        return Addressee(session_id=session_id, run_id=run_id, driven=driven, begun=begun, asks=asks)
 
     return await store.read(find)
 

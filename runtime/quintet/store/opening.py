@@ -10,7 +10,7 @@ import trio
 
 from quintet_actors.errors import ConfigError, StoreError
 
-from .database import Database
+from .database import Database, in_one_line
 from .schema import migrate
 from .sql import Store
 from .sqlite import Sqlite
@@ -40,7 +40,7 @@ def _open(location: Location, opened: ExitStack) -> Database:
     try:
         database.open(lambda connection: migrate(connection, database.name))
     except database.errors as error:
-        raise StoreError(f"Cannot open the store {database.name}: {error}") from None
+        raise StoreError(f"Cannot open the store {database.name}: {in_one_line(error)}") from None
     return database
 
 
@@ -51,7 +51,17 @@ def _database(location: Location, opened: ExitStack) -> Database:
         return Sqlite(platformdirs.user_data_path("quintet") / "sessions.db")
     if location == ":memory:":
         return Sqlite(Path(opened.enter_context(tempfile.TemporaryDirectory(prefix="quintet-"))) / "sessions.db")
-    scheme, is_url, _ = os.fspath(location).partition("://")
+    scheme, is_url, rest = os.fspath(location).strip().partition("://")
+    if is_url and scheme.lower() in ("postgresql", "postgres"):
+        return _postgres(f"postgresql://{rest}")
     if is_url or not scheme:
         raise ConfigError(f"A store is a file's path or a postgresql:// URL, not {scheme + is_url!r}.")
     return Sqlite(Path(location))
+
+
+def _postgres(url: str) -> Database:
+    try:
+        from .postgres import Postgres
+    except ImportError:
+        raise ConfigError("A PostgreSQL store needs an extra: pip install 'quintet-runtime[postgres]'") from None
+    return Postgres(url)

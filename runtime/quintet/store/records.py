@@ -22,6 +22,7 @@ class Ticket:
     interactive: bool
     resumed_from: str | None
     prompted: bool  # until the run begins, its prompt is the last note in its checkpoint
+    notices: tuple[str, ...]
     storage: str  # tells the submitter's data folder from others
 
 

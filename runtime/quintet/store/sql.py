@@ -60,17 +60,22 @@ class Store:
 
     async def delete(self, session_id: str) -> None:
         def delete(connection: Connection) -> None:
-            self._take(connection, session_id)
+            self._take(connection, session_id, submitted=True)
             for rows in ("steps WHERE session", "mail WHERE session", "sessions WHERE id"):
                 connection.execute(f"DELETE FROM {rows} = ?", (session_id,))
 
         await self.writer.call(delete)
 
-    async def acquire(self, session_id: str, settings: bytes | None = None, title: str = "") -> Lease:
-        """Become the session's one driver, until a last step or `release`. The first title given stays."""
+    async def acquire(
+        self, session_id: str, settings: bytes | None = None, title: str = "", *, submitted: bool = False
+    ) -> Lease:
+        """Become the session's one driver, until a last step or `release`. The first title given stays.
+
+        A session whose run was submitted is busy, unless the caller comes for that `submitted` run.
+        """
 
         def acquire(connection: Connection) -> Lease:
-            self._take(connection, session_id)
+            self._take(connection, session_id, submitted)
             seq, step, start, status, checkpoint, ticket = connection.execute(
                 "UPDATE sessions SET updated = ?, settings = coalesce(?, settings), asks = ?, "
                 "title = CASE title WHEN '' THEN ? ELSE title END, run = CASE WHEN ticket IS NOT NULL THEN run END "
@@ -89,12 +94,15 @@ class Store:
 
         return await self.writer.call(acquire)
 
-    def _take(self, connection: Connection, session_id: str) -> None:
+    def _take(self, connection: Connection, session_id: str, submitted: bool) -> None:
         """Take a session that is free, or whose host has died. The host itself keeps its own callers apart."""
         take = "UPDATE sessions SET owner = ? WHERE id = ? AND coalesce(owner, ?) = ?"
+        take += "" if submitted else " AND ticket IS NULL"
         if connection.execute(take, (self._owner, session_id, self._owner, self._owner)).rowcount:
             return
-        (owner,) = one(connection, "owner", session_id)
+        owner, ticket = one(connection, "owner, ticket", session_id)
+        if ticket and not submitted:
+            raise SessionBusy(f"The session {session_id!r} has a run with the workers. Wait for it, or interrupt it.")
         if self.database.is_alive(connection, owner or "") or not (
             connection.execute(take, (self._owner, session_id, owner, owner)).rowcount
         ):
@@ -104,15 +112,23 @@ class Store:
         sql = "UPDATE sessions SET owner = NULL WHERE id = ? AND owner = ?"
         await self.writer.call(lambda connection: connection.execute(sql, (lease.session_id, self._owner)).rowcount)
 
-    async def commit(self, lease: Lease, step: Step) -> None:
+    async def commit(self, lease: Lease, step: Step, ticket: Ticket | None = None) -> None:
+        """With a `ticket`, the step submits a run."""
         seq, number = lease.seq + len(step.events), lease.step + 1
         start, status = seq if step.restart else lease.start_seq, step.status or lease.status
         checkpoint = to_json(step.checkpoint) if step.checkpoint else lease.checkpoint
         owner, run_id = None if step.last else self._owner, None if step.last and status != RUNNING else lease.run_id
         head = (lease.session_id, seq, number, start, status, owner, checkpoint, run_id, lease.asks)
         row = (lease.session_id, seq, number, int(step.restart), to_json(step.events), to_json(step.messages))
-        await self.writer.submit(self._append, (head, row))
+        await (self._submit((head, row), ticket) if ticket else self.writer.submit(self._append, (head, row)))
         lease.seq, lease.step, lease.start_seq, lease.status, lease.checkpoint = seq, number, start, status, checkpoint
+
+    async def _submit(self, commit: tuple[Any, Any], ticket: Ticket) -> None:
+        def submit(connection: Connection) -> None:
+            self._append(connection, [commit])
+            connection.execute("UPDATE sessions SET ticket = ? WHERE id = ?", (to_json(ticket), ticket.session_id))
+
+        await self.writer.call(submit)
 
     def _append(self, connection: Connection, commits: Sequence[tuple[Any, Any]]) -> Sequence[None]:
         """Two statements for a whole group, since each one costs a fight for the interpreter lock."""

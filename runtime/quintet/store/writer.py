@@ -12,7 +12,7 @@ import trio
 
 from quintet_actors.errors import QuintetError, StoreError
 
-from .database import Connection, Database, Unreachable
+from .database import Connection, Database, Unreachable, in_one_line
 
 T = TypeVar("T")
 Write = Callable[[Connection, Sequence[Any]], Sequence[Any]]
@@ -87,7 +87,7 @@ def _write_all(jobs: list[_Job], connection: Connection) -> None:
 def explain(database: Database, error: Exception) -> Exception:
     if not isinstance(error, database.errors):
         return error
-    return StoreError(f"The store {database.name} failed: {' '.join(str(error).split())}")
+    return StoreError(f"The store {database.name} failed: {in_one_line(error)}")
 
 
 def _call_each(connection: Connection, changes: Sequence[Callable[[Connection], Any]]) -> list[Any]:
