@@ -32,6 +32,7 @@ from .session import Session
 from .settings import SessionOptions, Settings, equip, find_workspace
 from .starting import new_id
 from .subscription import Feeds, Observer
+from .telemetry import Telemetry
 
 _SESSION_ID = re.compile(r"[A-Za-z0-9][\w.:@-]{0,127}", re.ASCII)
 MAX_PAGE = 1000
@@ -95,6 +96,7 @@ class Host:
         self.max_runs, self._places = max_runs, trio.Semaphore(max_runs)
         self._queued = 0
         self._next_save = trio.current_time()
+        self.observe(Telemetry())
 
     @property
     def active_runs(self) -> int:
