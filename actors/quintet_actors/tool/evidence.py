@@ -10,20 +10,17 @@ from ..state.todos import FINAL, Todo
 # Results of these say only what the model has just said itself.
 BOOKKEEPING = frozenset({"plan", "todo_write", "finish"})
 
-# What differs between two runs of one command. Each pattern stands behind a text that is much cheaper to look for.
+# What differs between two runs of one command. Each pattern starts with a literal or a digit, which is far quicker to
+# search for than one pattern with alternatives.
+_NUMBER = r"""["']?(?:[=:] ?["']?| )[a-z_-]{0,8}[0-9][\w-]*"""
+_UUID_TAIL = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
+_UUID = re.compile(r"[0-9a-f]{8}" + _UUID_TAIL.pattern)
 _VOLATILE = [
-    (triggers, re.compile(pattern))
-    for triggers, pattern in (
-        (("-",), r"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}"),
-        (("tmp",), r"tmp(?:/pytest-of-\w+/pytest-\d+|/tmp\.?\w+|/[\w.]+-\w{6,}|\w{8}\b)"),
-        (
-            ("id", "ID", "seed"),
-            r"(?<![a-zA-Z])(?:[pP]?(?:id|ID)|seed)\b[\"']?(?:[=:] ?[\"']?| )[a-z_-]{0,8}[0-9][\w-]*",
-        ),
-        (("",), r"[0-9](?:[0-9.,]* ?(?:[mµun]?s|secs?|seconds?|min)\b|[0-9]?:[0-9]{2}:[0-9.,]+|x[0-9a-f]{6,})"),
-    )
+    re.compile(r"[0-9](?:[0-9.,]{0,20} ?(?:[mµun]?s|secs?|seconds?|min)\b|[0-9]?:[0-9]{2}:[0-9.,]+|x[0-9a-f]{6,})"),
+    re.compile(r"/tmp(?:/pytest-of-\w+/pytest-\d+|/tmp\.?\w+|/[\w.]+-\w{6,}|\w{8}\b)"),
+    re.compile(r"id(?<![a-oq-z]id)" + _NUMBER),
+    re.compile(r"ID" + _NUMBER),
 ]
-_UUID_HEAD = re.compile(r"[0-9a-f]{8}\0")
 
 
 def fingerprint(*parts: str) -> str:
@@ -32,13 +29,10 @@ def fingerprint(*parts: str) -> str:
 
 def gist(output: str) -> str:
     """The output without timings and ids."""
-    for triggers, pattern in _VOLATILE:
-        for trigger in triggers:
-            if trigger in output:
-                output, found = pattern.subn("\0", output)
-                if found and trigger == "-":
-                    output = _UUID_HEAD.sub("\0", output)
-                break
+    if _UUID_TAIL.search(output):
+        output = _UUID.sub("", output)
+    for pattern in _VOLATILE:
+        output = pattern.sub("", output)
     return output
 
 
