@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := acp,mcp,postgres,server,temporal
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-peers
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -28,3 +28,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/base
+	@$(BIN)/python -m benchmarks --only saving long paced start in-process
+
+bench-peers: .venv/base
+	@$(BIN)/python -m benchmarks --peers --record
