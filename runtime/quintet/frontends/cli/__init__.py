@@ -23,6 +23,7 @@ COMMANDS = {
     "run": (".running:run", "give the agent a task, and check its work"),
     "resume": (".running:resume", "go on with a session's last run"),
     "undo": (".history:undo", "take back what a session's last run changed"),
+    "serve": (".serve:serve", "serve the HTTP API and the web console"),
 }
 _EPILOG = """\
 With no command, quintet starts a conversation. Each command has its own --help.

@@ -1,0 +1,112 @@
+"""`quintet serve`: the HTTP API and the web console, until a signal."""
+
+import ipaddress
+import logging
+import os
+import resource
+import secrets
+from argparse import ArgumentParser, Namespace
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+import trio
+
+from quintet import ConfigError, Host
+
+from . import options
+from .exits import Action, Exit, open_signals
+from .opening import NO_MODEL, open_host, run_options, session_options
+from .options import above_zero, filled
+
+# A shorter one could be guessed by anyone who reaches the port.
+MIN_TOKEN_CHARS = 16
+# Each run and each event stream holds a socket, and the usual soft limit is 1,024 or less.
+OPEN_FILES = 16_384
+
+
+def serve(parser: ArgumentParser) -> Action:
+    parser.epilog = "Clients send $QUINTET_TOKEN as a bearer token. If it is unset, a token is made and printed."
+    add = parser.add_argument_group("server").add_argument
+    add("--root", metavar="DIR", type=filled, default=".", help="workspaces lie under it (default: this folder)")
+    add("--port", metavar="N", type=int, default=8555, help="default: 8555; 0 takes any free one")
+    add("--host", metavar="ADDRESS", type=filled, default="127.0.0.1", help="listen here (default: 127.0.0.1)")
+    add("--allow-host", metavar="NAME", action="append", default=[], help="a name of this server; repeatable")
+    add("--allow-origin", metavar="URL", action="append", default=[], help="a site that may call it; repeatable")
+    add("--max-runs", metavar="N", type=above_zero(int), default=1024, help="runs at once (default: 1024)")
+    add("--max-queued", metavar="N", type=above_zero(int), default=256, help="runs that may wait (default: 256)")
+    add("--data-dir", metavar="DIR", type=filled, help="where snapshots are kept (default: beside the store)")
+    options.add_agent_options(parser)
+    return _serve
+
+
+async def _serve(arguments: Namespace) -> int:
+    try:
+        from .. import server
+    except ImportError as error:
+        raise ConfigError(f"{error}. Install the server: pip install 'quintet-runtime[server]'") from None
+    given = os.environ.pop("QUINTET_TOKEN", "").strip()
+    token = given or secrets.token_urlsafe(32)
+    _prepare_process()
+    with open_signals() as signals:
+        async with AsyncExitStack() as stack:
+            listeners = [
+                await stack.enter_async_context(each) for each in await server.listen(arguments.host, arguments.port)
+            ]
+            _check_exposure(listeners, token)
+            host = await stack.enter_async_context(
+                open_host(arguments, max_runs=arguments.max_runs, data_dir=arguments.data_dir)
+            )
+            limits = server.Limits(queued_runs=arguments.max_queued)
+            app = await stack.enter_async_context(
+                server.open_app(host, token=token, limits=limits, **_app_options(arguments, host))
+            )
+            _announce(listeners[0], "" if given else token)
+
+            async def until_signal() -> None:
+                await anext(signals)
+                await host.close()  # first, so that open streams carry each run's last event
+
+            await server.serve(app, listeners, until_signal)
+    return Exit.OK
+
+
+def _app_options(arguments: Namespace, host: Host) -> dict[str, Any]:
+    session, run = session_options(arguments, host.config), run_options(arguments)
+    if session["model"] is None:
+        raise ConfigError(NO_MODEL)
+    return {
+        **session,
+        "env": None,  # clients could read it, so their commands get the short allow-list alone
+        "root": arguments.root,
+        "profile": run["profile"],
+        "budget": run["budget"],
+        "yes": bool(arguments.yes),
+        "hosts": arguments.allow_host,
+        "origins": arguments.allow_origin,
+    }
+
+
+def _prepare_process() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("quintet.server").setLevel(logging.INFO)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < OPEN_FILES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < OPEN_FILES else OPEN_FILES, hard))
+
+
+def _check_exposure(listeners: list[trio.SocketListener], token: str) -> None:
+    if all(ipaddress.ip_address(each.socket.getsockname()[0]).is_loopback for each in listeners):
+        return
+    if len(token) < MIN_TOKEN_CHARS:
+        raise ConfigError(f"Beyond loopback, QUINTET_TOKEN needs at least {MIN_TOKEN_CHARS} characters.")
+    logging.getLogger("quintet.server").warning("Other machines can connect, in plain HTTP. Put TLS in front.")
+
+
+def _announce(listener: trio.SocketListener, made_token: str) -> None:
+    """A URL's fragment is never sent, so the console's link can carry the token."""
+    address, port, *_ = listener.socket.getsockname()
+    name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(address) or (f"[{address}]" if ":" in address else address)
+    url = f"http://{name}:{port}"
+    made = f"Token: {made_token}\nConsole: {url}/#token={made_token}" if made_token else f"Console: {url}/"
+    print(f"Quintet is serving on {url}\n{made}", flush=True)

@@ -1,0 +1,8 @@
+"""Quintet over HTTP: an ASGI app to mount in any server, and a server of its own. Needs the `server` extra."""
+
+from .app import open_app
+from .bodies import Limits
+from .launching import Launch, Launcher, launch_here
+from .listening import listen, serve
+
+__all__ = ["Launch", "Launcher", "Limits", "launch_here", "listen", "open_app", "serve"]

@@ -1,0 +1,159 @@
+"""From Quintet's events to AG-UI's. What AG-UI has no event for goes out as a CUSTOM event named `quintet.TYPE`."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from ag_ui import core as ag
+
+import quintet
+from quintet import events
+
+Out = Iterator[ag.BaseEvent]
+
+_STATE = {"phase_changed": "phase", "plan_updated": "plan", "todos_updated": "todos", "ledger_reconciled": "usage"}
+_ANSWER = {
+    "type": "object",
+    "properties": {"allow": {"type": "boolean"}, "remember": {"type": "boolean"}, "text": {"type": "string"}},
+    "additionalProperties": False,
+}
+
+
+class Translator:
+    """One AG-UI run: it ends with Quintet's run, or at an ask that waits for a person."""
+
+    def __init__(self, thread_id: str, run_id: str, state: dict[str, Any], *, interactive: bool, yes: bool) -> None:
+        self.ended = False
+        self._run: dict[str, Any] = {"thread_id": thread_id, "run_id": run_id}
+        self._state = {key: state[key] for key in _STATE.values() if key in state}
+        self._interactive, self._yes = interactive, yes
+        self._message = self._thought = ""  # the ids of those that are open
+        self._streamed: list[str] = []
+        self._said = ""
+
+    def opening(self) -> bytes:
+        return _encoded([ag.RunStartedEvent(**self._run)])[0]
+
+    def translate(self, event: quintet.Event) -> list[bytes]:
+        return _encoded(self._translate(event))
+
+    def cut_off(self) -> list[bytes]:
+        gone = ag.RunErrorEvent(message="The server is closing, or the session was deleted.", code="unavailable")
+        return _encoded([*self._close(), gone])
+
+    def _translate(self, event: quintet.Event) -> Out:
+        match payload := event.payload:
+            case events.PermissionRequested() | events.ApprovalRequested() | events.QuestionAsked():
+                if self._interactive and not (self._yes and event.type == "permission_requested"):
+                    yield from self._finish(ag.RunFinishedInterruptOutcome(interrupts=[_interrupt(event, payload)]))
+            case _ if event.parent_run_id:
+                yield from [] if event.seq is None else [_custom(event)]
+            case events.TextDelta(text=text):
+                yield from self._say(text)
+            case events.ReasoningDelta(text=text):
+                yield from self._think(text)
+            case events.ReplyRestarted():
+                yield from (*self._close(), _custom(event))
+            case events.AssistantMessage():
+                yield from self._reply(payload)
+            case events.ToolFinished(tool=tool, call_id=call_id, output=output) if tool != "finish":
+                yield ag.ToolCallResultEvent(message_id=_new_id(), tool_call_id=call_id, content=output, role="tool")
+            case quintet.Result():
+                yield from self._stop(event, payload)
+            case _ if key := _STATE.get(event.type):
+                self._state[key] = _plain(getattr(payload, key))
+                yield ag.StateSnapshotEvent(snapshot=self._state)
+            case _:
+                yield _custom(event)
+
+    def _say(self, text: str) -> Out:
+        if text and not self._message:
+            yield from self._close()
+            self._message = _new_id()
+            yield ag.TextMessageStartEvent(message_id=self._message, role="assistant")
+        if text:
+            self._streamed.append(text)
+            yield ag.TextMessageContentEvent(message_id=self._message, delta=text)
+
+    def _think(self, text: str) -> Out:
+        if text and not self._thought:
+            self._thought = _new_id()
+            yield ag.ReasoningStartEvent(message_id=self._thought)
+            yield ag.ReasoningMessageStartEvent(message_id=self._thought, role="reasoning")
+        if text:
+            yield ag.ReasoningMessageContentEvent(message_id=self._thought, delta=text)
+
+    def _close(self) -> Out:
+        if self._thought:
+            yield ag.ReasoningMessageEndEvent(message_id=self._thought)
+            yield ag.ReasoningEndEvent(message_id=self._thought)
+        if self._message:
+            yield ag.TextMessageEndEvent(message_id=self._message)
+        self._message, self._thought, self._streamed = "", "", []
+
+    def _reply(self, reply: events.AssistantMessage) -> Out:
+        """AG-UI cannot take text back, so after lost deltas the whole reply comes as a message of its own."""
+        if not reply.text.startswith("".join(self._streamed)):
+            yield from self._close()
+        yield from self._say(reply.text.removeprefix("".join(self._streamed)))
+        parent, self._said = self._message or _new_id(), reply.text
+        yield from self._close()
+        for call in (call for call in reply.calls if call.name != "finish"):
+            yield ag.ToolCallStartEvent(tool_call_id=call.id, tool_call_name=call.name, parent_message_id=parent)
+            yield ag.ToolCallArgsEvent(tool_call_id=call.id, delta=call.arguments or "{}")
+            yield ag.ToolCallEndEvent(tool_call_id=call.id)
+
+    def _stop(self, event: quintet.Event, result: quintet.Result) -> Out:
+        """Only accepted work is a success. The answer is shown either way."""
+        yield from self._close()
+        yield from self._say(result.answer if result.answer.strip() != self._said.strip() else "")
+        yield from (*self._close(), _custom(event))
+        if result.outcome is quintet.Outcome.ACCEPTED:
+            yield from self._finish(ag.RunFinishedSuccessOutcome(), _plain(result))
+        elif result.reason is quintet.StopReason.USER_INTERRUPT:
+            yield from self._finish(ag.RunFinishedCancelledOutcome())
+        else:
+            self.ended = True
+            yield ag.RunErrorEvent(message=result.message, code=result.reason.value)
+
+    def _finish(self, outcome: Any, result: object = None) -> Out:
+        self.ended = True
+        yield from self._close()
+        yield ag.RunFinishedEvent(**self._run, outcome=outcome, result=result)
+
+
+def _interrupt(event: quintet.Event, ask: quintet.Ask) -> ag.Interrupt:
+    call_id = None
+    match ask:
+        case events.PermissionRequested():
+            message = f"Allow {ask.tool} {ask.target}? ({ask.reason})"
+            call_id = None if event.parent_run_id else ask.call_id
+        case events.ApprovalRequested():
+            message = f"Approve this plan? {ask.plan.goal}"
+        case events.QuestionAsked():
+            message = ask.question
+    return ag.Interrupt(
+        id=f"{event.seq}:{ask.request_id}",
+        reason="tool_call" if call_id else "input_required" if event.type == "question_asked" else "confirmation",
+        message=message,
+        tool_call_id=call_id,
+        response_schema=_ANSWER,
+        metadata={"quintet": _plain(event)},
+    )
+
+
+def _custom(event: quintet.Event) -> ag.CustomEvent:
+    return ag.CustomEvent(name=f"quintet.{event.type}", value=_plain(event))
+
+
+def _plain(value: object) -> Any:
+    return msgspec.json.decode(quintet.to_json(value))
+
+
+def _encoded(translated: Iterable[ag.BaseEvent]) -> list[bytes]:
+    return [quintet.to_json(each.model_dump(by_alias=True)) for each in translated]
+
+
+def _new_id() -> str:
+    return secrets.token_hex(8)

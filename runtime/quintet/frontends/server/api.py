@@ -1,0 +1,150 @@
+"""The REST routes. Each docstring is the operation's description in the OpenAPI document."""
+
+from contextlib import suppress
+from typing import Any
+
+from starlette.requests import Request
+
+import quintet
+from quintet import events
+
+from . import bodies
+from .errors import Refusal
+from .routing import Operation, convert
+from .service import MARK, Opened, Service
+from .streams import Stream, check_room, envelopes
+
+
+async def get_server(service: Service) -> bodies.About:
+    """The server's root and model, and the widest terms that it allows."""
+    ceiling, model = service.ceiling, service.options["model"]
+    return bodies.About(
+        root=str(service.root),
+        model=getattr(model, "name", str(model)),
+        profile=ceiling.policy.name,
+        profiles=ceiling.profiles,
+        verifications=list(quintet.VERIFICATIONS),
+        budget=ceiling.limits,
+        limits=service.limits,
+    )
+
+
+async def create_session(service: Service, body: bodies.NewSession) -> bodies.SessionView:
+    """Create a session in a folder under the server's root."""
+    return bodies.SessionView(**await _view(service, (await service.create(body)).info))
+
+
+async def list_sessions(service: Service, query: bodies.Paging) -> bodies.Page:
+    """A page of sessions, the most recently used first."""
+    workspace = await service.folder(query.workspace) if query.workspace else None
+    found = await service.find(status=query.status, workspace=workspace, after=query.after, limit=query.limit + 1)
+    views = [bodies.SessionView(**await _view(service, info)) for info in found[: query.limit]]
+    return bodies.Page(views, found[query.limit - 1].cursor if len(found) > query.limit else None)
+
+
+async def get_session(service: Service, opened: Opened) -> bodies.SessionDetail:
+    """A session, with its open asks and, once its last run has ended, the result."""
+    return bodies.SessionDetail(**await _view(service, opened.info), result=await _result(opened))
+
+
+async def delete_session(service: Service, opened: Opened) -> None:
+    """Delete a session's events, transcript and checkpoint. Its workspace stays."""
+    await service.host.delete_session(opened.info.id)
+
+
+async def start_run(service: Service, opened: Opened, body: bodies.NewRun) -> bodies.Started:
+    """Start a run. The reply comes when its start is durable, and the run goes on whatever the client does."""
+    return await service.launch(opened, body)
+
+
+async def resume_run(service: Service, opened: Opened, body: bodies.Resumption) -> bodies.Started:
+    """Go on with the last run. The given fields override its terms."""
+    return await service.launch(opened, body)
+
+
+async def interrupt_run(opened: Opened) -> bodies.Done:
+    """Stop the session's run as soon as can be. It stays resumable."""
+    return _done(await opened.session.interrupt(), "The session has no run to interrupt.")
+
+
+async def steer_run(opened: Opened, body: bodies.Steering) -> bodies.Done:
+    """Give the model more words before its next turn."""
+    return _done(await opened.session.steer(body.text), "The session has no run to steer. Start one.")
+
+
+async def answer_ask(opened: Opened, body: bodies.Answering) -> bodies.Done:
+    """Answer a permission request, a plan or a question."""
+    taken = await opened.session.answer(body.request_id, answer_of(body))
+    return _done(taken, f"The ask {body.request_id!r} is not open: it is unknown, answered or expired.")
+
+
+async def get_diff(service: Service, opened: Opened) -> bodies.Diff:
+    """What the last run has changed so far, as a unified diff."""
+    await service.folder(opened.info.workspace or "")
+    return bodies.Diff(await opened.session.diff())
+
+
+async def undo_run(service: Service, opened: Opened) -> quintet.Undone:
+    """Take back the last run, in the files that are still as it left them. The rest are listed as skipped."""
+    await service.folder(opened.info.workspace or "")
+    return await opened.session.undo()
+
+
+async def stream_events(service: Service, opened: Opened, query: bodies.Position, request: Request) -> Stream:
+    """Server-sent events, each an `Event`: the stored ones exactly once and in order, then live ones."""
+    last: Any = request.headers.get("last-event-id") or query.after
+    after = convert(last, bodies.Seq, "Last-Event-ID header", strict=False)
+    if after > opened.info.seq:
+        raise Refusal("invalid", f"The session has no event {after}. Its last is {opened.info.seq}.")
+    check_room(service)
+    return Stream(service, envelopes(opened.session, after, query.follow))
+
+
+def answer_of(body: bodies.Answering) -> quintet.Answer:
+    if body.allow is not None:
+        return quintet.Allow(body.remember) if body.allow else quintet.Deny(body.text)
+    if not body.text.strip():
+        raise Refusal("invalid", "An answer needs `allow`, or the `text` of a reply.")
+    return quintet.Reply(body.text)
+
+
+def _done(succeeded: bool, otherwise: str) -> bodies.Done:
+    if not succeeded:
+        raise Refusal("conflict", otherwise)
+    return bodies.Done()
+
+
+async def _view(service: Service, info: quintet.SessionInfo) -> dict[str, Any]:
+    asks = []
+    if info.status == "running":
+        with suppress(quintet.SessionNotFound):
+            waiting = await (await service.host.open_session(info.id)).asks()
+            asks = [bodies.OpenAsk(events.TYPE_OF[type(ask)], ask.request_id, ask) for ask in waiting]
+    own = {"asks": asks, "metadata": {key: value for key, value in info.metadata.items() if key != MARK}}
+    return {name: own[name] if name in own else getattr(info, name) for name in bodies.SessionView.__struct_fields__}
+
+
+async def _result(opened: Opened) -> quintet.Result | None:
+    if opened.info.seq and opened.info.status != "running":
+        async with opened.session.events(opened.info.seq - 1) as last:
+            async for event in last:
+                return event.payload if isinstance(event.payload, quintet.Result) else None
+    return None
+
+
+_SESSION = "/v1/sessions/{id}"
+OPERATIONS = [
+    Operation("GET", "/v1/server", get_server),
+    Operation("POST", "/v1/sessions", create_session, 201),
+    Operation("GET", "/v1/sessions", list_sessions),
+    Operation("GET", _SESSION, get_session),
+    Operation("DELETE", _SESSION, delete_session, 204),
+    Operation("POST", f"{_SESSION}/runs", start_run, 202),
+    Operation("POST", f"{_SESSION}/resume", resume_run, 202),
+    Operation("POST", f"{_SESSION}/interrupt", interrupt_run, 202),
+    Operation("POST", f"{_SESSION}/steer", steer_run, 202),
+    Operation("POST", f"{_SESSION}/answer", answer_ask),
+    Operation("GET", f"{_SESSION}/diff", get_diff),
+    Operation("POST", f"{_SESSION}/undo", undo_run),
+    Operation("GET", f"{_SESSION}/events", stream_events, media_type="text/event-stream"),
+]

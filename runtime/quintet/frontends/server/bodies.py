@@ -1,0 +1,173 @@
+"""What clients send and get. Requests are strict, so a field that a client may not set is an error that names it."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Annotated, Literal, TypeVar
+
+from attrs import frozen
+from msgspec import Meta, Struct
+
+import quintet
+
+T = TypeVar("T")
+# A store's integers have 64 bits, and JavaScript's 53.
+_LARGEST = 2**53
+Seq = Annotated[int, Meta(ge=0, le=_LARGEST)]
+Count = Annotated[int, Meta(gt=0, le=_LARGEST)]
+Amount = Annotated[float, Meta(gt=0, le=_LARGEST)]
+# A check holds one of the host's process slots for this long.
+CheckSeconds = Annotated[float, Meta(gt=0, le=3600)]
+Words = Annotated[str, Meta(min_length=1)]
+Name = Annotated[str, Meta(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
+Line = Annotated[str, Meta(max_length=100_000, pattern=r"^[^\x00]*$")]
+Few = Annotated[list[T], Meta(max_length=200)]
+Step = Literal["build", "test", "lint", "typecheck", "command"]
+
+
+@frozen(kw_only=True)
+class Limits:
+    """Past these a request gets 413, 408 or 429."""
+
+    body_bytes: int = 1 << 20  # a prompt of this size fills a window of 250,000 tokens
+    ag_ui_body_bytes: int = 8 << 20  # its clients send the whole conversation with every run
+    body_seconds: float = 30
+    queued_runs: int = 256  # beyond the host's `max_runs`
+    streams: int = 4096
+
+
+class Strict(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class NewSession(Strict):
+    workspace: Annotated[Name, Meta(description="A folder under the server's root, absolute or relative to it.")] = "."
+    id: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,127}$")] | None = None
+    metadata: Annotated[dict[Name, Line], Meta(max_length=64)] | None = None
+
+
+class CheckSpec(Strict):
+    """A command that must exit with 0. It runs in the sandbox, without a shell."""
+
+    argv: Line | list[Line]
+    cwd: Name = "."
+    env: dict[Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Line] = {}
+    timeout: CheckSeconds = 600
+
+
+CheckLike = Line | list[Line] | CheckSpec
+
+
+class BudgetSpec(Strict):
+    """Totals over a run and its resumes. None may be above the server's own."""
+
+    max_turns: Count | None = None
+    max_seconds: Amount | None = None
+    max_tool_calls: Count | None = None
+    max_tokens: Count | None = None
+    max_cost: Amount | None = None
+    context_window: Count | None = None
+
+
+class RunTerms(Strict, kw_only=True):
+    checks: Few[CheckLike] | None = None
+    check_timeout: CheckSeconds | None = None
+    protect: Few[Name] | None = None
+    artifacts: Few[Name] | None = None
+    require_change: bool | None = None
+    verify: Annotated[Name, Meta(examples=list(quintet.VERIFICATIONS))] | None = None
+    verifiers: dict[Step, CheckLike | bool] | None = None
+    plan: Annotated[bool, Meta(description="Nothing is written until the plan is approved.")] | None = None
+    profile: Annotated[Name, Meta(examples=list(quintet.PROFILES))] | None = None
+    budget: BudgetSpec | None = None
+    interactive: Annotated[bool, Meta(description="If false, asks are denied and wait for nobody.")] = True
+
+
+class NewRun(RunTerms):
+    prompt: Words
+
+
+class Resumption(RunTerms):
+    prompt: Words | None = None
+
+
+class Steering(Strict):
+    text: Words
+
+
+class Answering(Strict):
+    """`allow` answers a permission or a plan, and `text` a question. Beside `allow: false`, `text` is the reason."""
+
+    request_id: Name
+    allow: bool | None = None
+    remember: bool = False
+    text: str = ""
+
+
+class Paging(Strict):
+    limit: Annotated[int, Meta(gt=0, le=1000)] = 100
+    after: Annotated[Name, Meta(description="The `next` of the page before.")] | None = None
+    status: Name | None = None
+    workspace: Name | None = None
+
+
+class Position(Strict):
+    after: Annotated[Seq, Meta(description="Skip events up to this seq. A Last-Event-ID header overrides it.")] = 0
+    follow: Annotated[bool, Meta(description="If false, the stream ends with the current run.")] = True
+
+
+class OpenAsk(Struct, frozen=True):
+    type: str
+    request_id: str
+    payload: object
+
+
+class SessionView(Struct, frozen=True, kw_only=True):
+    """`status` is new, running, suspended, crashed, or the last run's stop reason."""
+
+    id: str
+    workspace: str | None
+    model: str | None
+    title: str
+    status: str
+    created: datetime
+    updated: datetime
+    seq: int
+    metadata: Mapping[str, object]
+    asks: Sequence[OpenAsk]
+
+
+class SessionDetail(SessionView, frozen=True, kw_only=True):
+    result: quintet.Result | None
+
+
+class Page(Struct, frozen=True):
+    sessions: Sequence[SessionView]
+    next: str | None
+
+
+class Started(Struct, frozen=True, kw_only=True):
+    """The run's events are those of its session whose seq is above `after`."""
+
+    session_id: str
+    run_id: str | None
+    after: int
+
+
+class Diff(Struct, frozen=True):
+    diff: str
+
+
+class Done(Struct, frozen=True):
+    ok: bool = True
+
+
+class About(Struct, frozen=True, kw_only=True):
+    """What clients may ask for."""
+
+    root: str
+    model: str
+    profile: str
+    profiles: Sequence[str]
+    verifications: Sequence[str]
+    budget: quintet.Budget
+    limits: Limits

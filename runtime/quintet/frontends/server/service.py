@@ -1,0 +1,128 @@
+"""The sessions that clients may reach: those that a server made, in folders under its root."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from attrs import define, frozen
+
+import quintet
+
+from .bodies import Limits, NewRun, NewSession, Resumption, Started
+from .ceiling import Ceiling
+from .errors import Refusal, log
+from .launching import Launch, Launcher
+
+# In a session's metadata. Sessions without it have rules and endpoints that their user chose for nobody else.
+MARK = "quintet.server"
+SCAN_PAGE = 200
+# Runs that are picked up side by side, so that their commits share transactions.
+RECOVERERS = 16
+
+
+@frozen
+class Opened:
+    session: quintet.Session
+    info: quintet.SessionInfo
+
+
+@define(kw_only=True, eq=False)
+class Service:
+    host: quintet.Host
+    root: Path
+    options: quintet.SessionOptions
+    ceiling: Ceiling
+    limits: Limits
+    launcher: Launcher
+    yes: bool
+    streams: int = 0
+
+    async def create(self, new: NewSession) -> Opened:
+        workspace = await self.folder(new.workspace)
+        metadata = {**(new.metadata or {}), **(self.options.get("metadata") or {}), MARK: True}
+        try:
+            session = await self.host.create_session(workspace, id=new.id, **self.options | {"metadata": metadata})
+        except quintet.ConfigError:
+            with suppress(quintet.SessionNotFound):
+                await self.host.open_session(new.id or "")
+                raise Refusal("conflict", f"The id {new.id!r} is taken. Choose another.") from None
+            raise
+        return Opened(session, await session.info())
+
+    async def open(self, session_id: str) -> Opened:
+        """The server's present model, rules and sandbox replace the stored ones."""
+        session = await self.host.open_session(session_id, **self.options | {"metadata": None})
+        if not self._owns(info := await session.info()):
+            raise quintet.SessionNotFound(f"There is no session {session_id!r} in this store.")
+        return Opened(session, info)
+
+    async def find(
+        self, *, status: str | None, workspace: Path | None = None, after: str | None = None, limit: int = sys.maxsize
+    ) -> list[quintet.SessionInfo]:
+        found: list[quintet.SessionInfo] = []
+        while len(found) < limit:
+            page = await self.host.list_sessions(status=status, workspace=workspace, after=after, limit=SCAN_PAGE)
+            found += filter(self._owns, page)
+            if len(page) < SCAN_PAGE:
+                break
+            after = page[-1].cursor
+        return found[:limit]
+
+    async def folder(self, name: str) -> Path:
+        """The real path of a workspace that a client may use."""
+        return await anyio.to_thread.run_sync(self._folder, name)
+
+    def _folder(self, name: str) -> Path:
+        path = Path(os.path.realpath(self.root / name))
+        if not path.is_relative_to(self.root):
+            raise Refusal("forbidden", f"The workspace {name!r} is outside the server's root.")
+        # The guards on .git and .ssh go by a path's name inside the workspace, so from within they would not hold.
+        if any(part.startswith(".") for part in path.relative_to(self.root).parts):
+            raise Refusal("forbidden", f"The workspace {name!r} is in a hidden folder.")
+        return path
+
+    def _owns(self, info: quintet.SessionInfo) -> bool:
+        return MARK in info.metadata and info.workspace is not None and Path(info.workspace).is_relative_to(self.root)
+
+    async def launch(self, opened: Opened, request: NewRun | Resumption) -> Started:
+        resuming = isinstance(request, Resumption)
+        options = self.ceiling.options(request, resuming=resuming) | self._asking(request.interactive)
+        launch = Launch(kind="resume" if resuming else "start", prompt=request.prompt, options=options)
+        if self.host.active_runs + self.host.queued_runs >= self.host.max_runs + self.limits.queued_runs:
+            raise Refusal("too_many", f"The server is full, and {self.limits.queued_runs} runs wait. Try again soon.")
+        with anyio.CancelScope(shield=True):  # a client that goes away does not stop its run
+            run_id = await self.launcher(opened.session, launch)
+        return Started(session_id=opened.info.id, run_id=run_id, after=opened.info.seq)
+
+    def _asking(self, interactive: bool) -> quintet.RunOptions:
+        async def allow_permissions(ask: quintet.Ask) -> quintet.Answer:
+            if isinstance(ask, quintet.events.PermissionRequested):
+                return quintet.Allow()
+            if interactive:
+                await anyio.sleep_forever()  # a client's answer cancels this
+            return quintet.Deny("Nobody is here to answer.")
+
+        return {"interactive": interactive, "on_ask": allow_permissions} if self.yes else {"interactive": interactive}
+
+    async def recover(self) -> None:
+        """Pick up the runs that a shutdown or a crash cut off."""
+        waiting = [info.id for status in ("crashed", "suspended") for info in await self.find(status=status)]
+
+        async def work() -> None:
+            while waiting:
+                await self._recover(waiting.pop())
+
+        async with anyio.create_task_group() as group:
+            for _ in range(RECOVERERS):
+                group.start_soon(work)
+
+    async def _recover(self, session_id: str) -> None:
+        try:
+            opened = await self.open(session_id)
+            await self.launcher(opened.session, Launch(kind="recover", options=self._asking(interactive=True)))
+        except quintet.QuintetError as error:
+            log.warning("The run of session %s was not picked up: %s", session_id, error)
+        else:
+            log.info("Picked up the run of session %s", session_id)
