@@ -2,7 +2,7 @@
 
 from .app import open_app
 from .bodies import Limits
-from .launching import Launch, Launcher, launch_here
+from .launching import Launch, Launcher, launch_elsewhere, launch_here
 from .listening import listen, serve
 
-__all__ = ["Launch", "Launcher", "Limits", "launch_here", "listen", "open_app", "serve"]
+__all__ = ["Launch", "Launcher", "Limits", "launch_elsewhere", "launch_here", "listen", "open_app", "serve"]

@@ -7,6 +7,8 @@ from attrs import frozen
 
 import quintet
 
+from .errors import Refusal
+
 
 @frozen(kw_only=True)
 class Launch:
@@ -27,3 +29,28 @@ async def launch_here(session: quintet.Session, launch: Launch) -> str | None:
     if launch.kind == "resume":
         return (await session.start_resume(launch.prompt, **launch.options)).id
     return (await session.start(launch.prompt or "", **launch.options)).id
+
+
+def launch_elsewhere(
+    host: quintet.Host, dispatch: Callable[[quintet.Ticket], Awaitable[None]], max_queued: int
+) -> Launcher:
+    """Submit each run to the store, and have `dispatch` tell the workers of it."""
+
+    async def launch(session: quintet.Session, launch: Launch) -> str | None:
+        if launch.kind != "recover" and await _has_queued(host, max_queued):
+            raise Refusal("too_many", f"{max_queued} runs wait for a worker. Try again soon.")
+        if launch.kind == "start":
+            ticket = await session.submit(launch.prompt or "", **launch.options)
+        else:
+            ticket = await session.submit_resume(launch.prompt, **launch.options)
+        await dispatch(ticket)
+        return ticket.run_id
+
+    return launch
+
+
+async def _has_queued(host: quintet.Host, count: int) -> bool:
+    after = None
+    while count > 0 and (page := await host.list_sessions(status="queued", after=after)):
+        count, after = count - len(page), page[-1].cursor
+    return count <= 0
