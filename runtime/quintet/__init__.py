@@ -1,6 +1,5 @@
 """Quintet runs coding agents, and decides by evidence when they are done."""
 
-from quintet_actors import events
 from quintet_actors.errors import (
     ConfigError,
     QuintetError,
@@ -23,13 +22,18 @@ from quintet_actors.state.transcript import Assistant, Image, ToolCall, ToolResu
 from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import OnDeny, Tool
 
-from .config import Config, load_config
+from . import events
+from .config import Config, load_config, user_config_path
+from .host.browsing import load_image
+from .host.diagnosis import Finding
 from .host.host import Host, Pruned, open_host
 from .host.run import Run
 from .host.session import Session
 from .host.settings import SessionOptions
 from .host.terms import VERIFICATIONS, RunOptions
+from .providers.facts import Description
 from .providers.model import Model, usual_key_variable
+from .providers.presets import PRESETS as PROVIDERS
 from .security.environment import passable
 from .security.permissions import Rules
 from .security.sandbox import Sandbox
@@ -41,6 +45,7 @@ from .workspace.folder import Undone
 
 __all__ = [
     "PROFILES",
+    "PROVIDERS",
     "VERIFICATIONS",
     "Allow",
     "Answer",
@@ -55,10 +60,12 @@ __all__ = [
     "ConfigError",
     "Connection",
     "Deny",
+    "Description",
     "Ending",
     "ErrorClass",
     "Event",
     "Failure",
+    "Finding",
     "Host",
     "Image",
     "Kind",
@@ -106,9 +113,11 @@ __all__ = [
     "WorkspaceError",
     "events",
     "load_config",
+    "load_image",
     "open_host",
     "passable",
     "to_json",
     "tool",
+    "user_config_path",
     "usual_key_variable",
 ]

@@ -26,6 +26,7 @@ from ..store.records import SessionInfo
 from ..store.sql import Store
 from ..workspace.folder import Workspaces
 from ..workspace.processes import Processes, open_processes
+from .diagnosis import Diagnosis, Finding
 from .driver import Driver
 from .remote import Remote
 from .session import Session
@@ -33,6 +34,7 @@ from .settings import SessionOptions, Settings, equip, find_workspace
 from .starting import new_id
 from .subscription import Feeds, Observer
 from .telemetry import Telemetry
+from .terms import RunOptions
 
 _SESSION_ID = re.compile(r"[A-Za-z0-9][\w.:@-]{0,127}", re.ASCII)
 MAX_PAGE = 1000
@@ -186,6 +188,15 @@ class Host:
     async def describe_model(self, model: str | Model, *, refresh: bool = False) -> Description:
         """A model's window, output limit and prices, each with its sources, and the stored estimation error."""
         return await self.providers.describe(resolve(model, self.config.models), refresh)
+
+    async def diagnose(
+        self, workspace: str | os.PathLike[str], run: RunOptions | None = None, **options: Unpack[SessionOptions]
+    ) -> list[Finding]:
+        """Try what a run with these options would need. This makes one tiny model call, and runs the checks."""
+        root = await trio.to_thread.run_sync(find_workspace, workspace)
+        model = options.get("model") or self.config.model
+        kit = equip(Settings(workspace=root), options | {"model": model}, self.config)
+        return await Diagnosis(self, kit, Path(root)).findings(run or {})
 
     async def admit(self, stack: AsyncExitStack, notify: Notify) -> None:
         """Take a place among the active runs, which `stack` gives back."""

@@ -19,7 +19,7 @@ from ..config import ProjectConfig, load_project
 from ..store.codec import to_json
 from ..store.records import RUNNING, SUSPENDED, Lease, Saved, SessionInfo, Ticket
 from ..workspace.folder import Undone
-from . import starting, tickets
+from . import browsing, starting, tickets
 from .driver import Driver
 from .remote import Word
 from .run import Run
@@ -153,6 +153,14 @@ class Session:
         With `follow` it goes on through later runs, in any process, until the host closes or the session is deleted.
         """
         return Subscription(self._host.feeds, self.id, after, self.active_run, follow=follow)
+
+    async def paths(self, limit: int = 1000) -> list[str]:
+        """Its workspace's files and folders that are not ignored, the shallowest first. Folders end with a slash."""
+        return await browsing.paths(self._host, self._kit, limit)
+
+    async def skills(self) -> dict[str, str]:
+        """The names and descriptions of the skills that its runs can load."""
+        return await browsing.skills(self._host, self._kit)
 
     async def diff(self) -> str:
         """What its last run changed, so far, as a unified diff."""

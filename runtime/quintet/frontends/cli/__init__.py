@@ -20,10 +20,21 @@ from .outlet import OutputError
 # Each names a function that adds the subcommand's options to a parser and returns what carries it out: a function of
 # the parsed arguments that gives the exit status. An async one runs on Trio, and SIGINT or SIGTERM cancels it.
 COMMANDS = {
+    "demo": (".demo:demo", "watch a whole run on a sample project; needs no key"),
+    "chat": (".chat:chat", "talk with the agent at the keyboard (the default)"),
     "run": (".running:run", "give the agent a task, and check its work"),
     "resume": (".running:resume", "go on with a session's last run"),
+    "sessions": (".history:sessions", "list the stored sessions"),
+    "show": (".history:show", "show all that happened in a session"),
+    "diff": (".history:diff", "show what a session's last run changed"),
     "undo": (".history:undo", "take back what a session's last run changed"),
+    "prune": (".history:prune", "delete old sessions, and the snapshots that no session needs"),
+    "models": (".models:models", "show a model's window, output limit and prices, with their sources"),
+    "doctor": (".models:doctor", "try the model, git, the sandbox and the project's checks"),
+    "completion": (".completion:completion", "write a completion script for your shell"),
+    "acp": (".acp:acp", "be an editor's agent, over the Agent Client Protocol"),
     "serve": (".serve:serve", "serve the HTTP API and the web console"),
+    "worker": (".worker:worker", "drive the runs that Temporal hands out"),
 }
 _EPILOG = """\
 With no command, quintet starts a conversation. Each command has its own --help.

@@ -1,19 +1,134 @@
-"""The subcommands that work on stored sessions."""
+"""The subcommands that work on stored sessions: `sessions`, `show`, `diff`, `undo` and `prune`."""
 
-from argparse import ArgumentParser, Namespace
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from functools import partial
+
+import quintet
 
 from . import opening, options
 from .exits import Action, Exit
+from .outlet import Outlet, off_loop
+from .watching import open_sink
+
+PAGE = 1000
+MAX_DAYS = 36_500
+
+
+def sessions(parser: ArgumentParser) -> Action:
+    options.add_workspace_option(parser, "only those of this workspace")
+    parser.add_argument("--limit", metavar="N", type=options.above_zero(int), default=50, help="the newest N (50)")
+    parser.add_argument("--json", action="store_true", help="write one session per line, as JSON")
+    options.add_host_options(parser)
+    return _sessions
+
+
+def show(parser: ArgumentParser) -> Action:
+    parser.add_argument("--json", action="store_true", help="write its stored events, one per line")
+    _add_session(parser)
+    return _show
+
+
+def diff(parser: ArgumentParser) -> Action:
+    _add_session(parser)
+    return _diff
 
 
 def undo(parser: ArgumentParser) -> Action:
-    parser.add_argument("session", metavar="SESSION")
-    options.add_host_options(parser)
+    _add_session(parser)
     return _undo
 
 
+def prune(parser: ArgumentParser) -> Action:
+    parser.add_argument("sessions", metavar="SESSION", nargs="*", help="first delete these sessions")
+    parser.add_argument("--older-than", metavar="DAYS", type=_days, help="first delete those unused for so long")
+    options.add_host_options(parser)
+    return _prune
+
+
+def _days(text: str) -> timedelta:
+    try:
+        if 0 <= (days := float(text.removesuffix("d"))) <= MAX_DAYS:
+            return timedelta(days)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"expected a number of days from 0 to {MAX_DAYS:,}, not {text!r}")
+
+
+def _add_session(parser: ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("session", metavar="SESSION", nargs="?", help="its id")
+    which.add_argument("--last", action="store_true", help="the newest session in the workspace")
+    options.add_workspace_option(parser)
+    options.add_host_options(parser)
+
+
+@asynccontextmanager
+async def _open_session(arguments: Namespace) -> AsyncIterator[quintet.Session]:
+    async with opening.open_old_host(arguments) as host:
+        session_id = await opening.last_session_id(host, arguments) if arguments.last else arguments.session
+        yield await opening.stored_session(host, arguments, session_id)
+
+
+async def _sessions(arguments: Namespace) -> int:
+    outlet, folder = Outlet(sys.stdout), arguments.workspace
+    found: list[quintet.SessionInfo] = []
+    async with opening.open_old_host(arguments) as host:
+        while (room := min(arguments.limit - len(found), PAGE)) and (
+            page := await host.list_sessions(workspace=folder, limit=room, after=found[-1].cursor if found else None)
+        ):
+            found += page
+    if arguments.json:
+        await outlet.send(b"".join(quintet.to_json(info) + b"\n" for info in found))
+    else:
+        from ..terminal.listings import show_sessions
+
+        await outlet.show(show_sessions(found) if found else "There are no sessions.")
+    return Exit.OK
+
+
+async def _show(arguments: Namespace) -> int:
+    sink = await off_loop(partial(open_sink, arguments, replay=True))
+    async with _open_session(arguments) as session, session.events() as events:
+        async for event in events:
+            await off_loop(partial(sink.show, event))
+    return Exit.OK
+
+
+async def _diff(arguments: Namespace) -> int:
+    outlet = Outlet(sys.stdout)
+    async with _open_session(arguments) as session:
+        patch = await session.diff()
+    if outlet.isatty():
+        from ..terminal.diffs import show_diff
+
+        await outlet.show(show_diff(patch) if patch else "Its last run changed nothing.")
+    else:
+        await outlet.send(patch.encode(errors="surrogateescape"))
+    return Exit.OK
+
+
 async def _undo(arguments: Namespace) -> int:
-    async with opening.open_host(arguments) as host:
-        undone = await (await host.open_session(arguments.session)).undo()
-    print(f"Restored {len(undone.restored)} file(s), and skipped {len(undone.skipped)}.")
+    from ..terminal.listings import show_undone
+
+    outlet = Outlet(sys.stdout)
+    async with _open_session(arguments) as session:
+        undone = await session.undo()
+    await outlet.show(show_undone(undone))
+    return Exit.OK
+
+
+async def _prune(arguments: Namespace) -> int:
+    from ..terminal.ink import counted
+
+    outlet, named = Outlet(sys.stdout), dict.fromkeys(arguments.sessions)
+    async with opening.open_old_host(arguments) as host:
+        for session in [await host.open_session(session_id) for session_id in named]:
+            await host.delete_session(session.id)
+        pruned = await host.prune(arguments.older_than)
+    deleted = counted(pruned.sessions + len(named), "session")
+    await outlet.show(f"Deleted {deleted}, and freed {pruned.snapshot_bytes / 1e6:,.1f} MB of snapshots.")
     return Exit.OK

@@ -27,6 +27,14 @@ def _given(arguments: Namespace, name: str) -> Any:
     return getattr(arguments, name, None)
 
 
+def amended(arguments: Namespace, **changes: object) -> Namespace:
+    return Namespace(**vars(arguments) | changes)
+
+
+def without_model(arguments: Namespace) -> Namespace:
+    return amended(arguments, model=None, base_url=None, reasoning_effort=None)
+
+
 def _variable(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
 
@@ -46,6 +54,16 @@ async def open_host(arguments: Namespace, **more: Any) -> AsyncIterator[Host]:
             host = await stack.enter_async_context(quintet.open_host(**options | more))
         except quintet.StoreError as error:
             raise ConfigError(str(error)) from None
+        yield host
+
+
+@asynccontextmanager
+async def open_old_host(arguments: Namespace) -> AsyncIterator[Host]:
+    """For work on stored sessions, where a mistyped path should not leave a new store behind."""
+    store = _given(arguments, "store") or _variable("QUINTET_STORE")
+    if store and "://" not in store and not await (await trio.Path(store).expanduser()).exists():
+        raise ConfigError(f"There is no store at {store}.")
+    async with open_host(arguments) as host:
         yield host
 
 
@@ -109,19 +127,23 @@ def settled_by_yes(arguments: Namespace, ask: quintet.Ask) -> bool:
     return bool(_given(arguments, "yes")) and isinstance(ask, quintet.events.PermissionRequested)
 
 
-async def reopen(host: Host, arguments: Namespace, session_id: str) -> Session:
-    """Open a session with the flags laid over its stored settings."""
+async def stored_session(host: Host, arguments: Namespace, session_id: str) -> Session:
     stored, folder = await host.open_session(session_id), _given(arguments, "workspace")
-    if folder and await trio.to_thread.run_sync(os.path.realpath, os.path.expanduser(folder)) != stored.workspace:
+    if folder and await trio.to_thread.run_sync(os.path.realpath, folder) != stored.workspace:
         place = stored.workspace or "no folder"
         raise ConfigError(f"The session {session_id} works in {place}, not in {folder}. Leave out -C.")
-    options = session_options(arguments, host.config, stored)
-    return await host.open_session(session_id, **options)
+    return stored
+
+
+async def reopen(host: Host, arguments: Namespace, session_id: str) -> Session:
+    """Open a session with the flags laid over its stored settings."""
+    stored = await stored_session(host, arguments, session_id)
+    return await host.open_session(session_id, **session_options(arguments, host.config, stored))
 
 
 async def last_session_id(host: Host, arguments: Namespace) -> str:
     folder = _given(arguments, "workspace") or os.getcwd()
-    for info in await host.list_sessions(workspace=os.path.expanduser(folder)):
+    for info in await host.list_sessions(workspace=folder):
         if info.seq:
             return info.id
     raise quintet.SessionNotFound(f"No session has worked in {folder}. `quintet sessions` lists them all.")
@@ -129,14 +151,23 @@ async def last_session_id(host: Host, arguments: Namespace) -> str:
 
 @asynccontextmanager
 async def session_for(host: Host, arguments: Namespace, session_id: str | None) -> AsyncIterator[Session]:
-    """The session with this id, or a new one. A new one in which nothing happens is deleted on leaving."""
+    """The session with this id, or a new one."""
     if session := await _existing(host, arguments, session_id):
         yield session
         return
-    options = session_options(arguments, host.config)
+    folder = _given(arguments, "workspace") or "."
+    async with new_session(host, folder, session_id, session_options(arguments, host.config)) as session:
+        yield session
+
+
+@asynccontextmanager
+async def new_session(
+    host: Host, folder: str | None, session_id: str | None, options: quintet.SessionOptions
+) -> AsyncIterator[Session]:
+    """It is deleted on leaving if nothing happened in it."""
     if options["model"] is None:
         raise ConfigError(NO_MODEL)
-    session = await host.create_session(_given(arguments, "workspace") or ".", id=session_id, **options)
+    session = await host.create_session(folder, id=session_id, **options)
     try:
         yield session
     finally:

@@ -1,6 +1,7 @@
 """The options that subcommands share. `opening` turns them into arguments for the public API."""
 
 import math
+import os
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
 from typing import Any
@@ -44,7 +45,9 @@ def add_host_options(parser: ArgumentParser) -> None:
 
 
 def add_workspace_option(parser: ArgumentParser, help: str = "the workspace (default: the current folder)") -> None:
-    parser.add_argument("-C", dest="workspace", metavar="DIR", type=filled, help=help)
+    parser.add_argument(
+        "-C", dest="workspace", metavar="DIR", type=lambda text: os.path.expanduser(filled(text)), help=help
+    )
 
 
 def add_model_options(parser: ArgumentParser) -> None:

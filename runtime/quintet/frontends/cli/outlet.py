@@ -4,13 +4,18 @@ import os
 import select
 from collections.abc import Callable
 from functools import partial
-from typing import TextIO, TypeVar
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 import trio
 
 import quintet
 
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
 T = TypeVar("T")
+# A table that is piped is folded only past this, so that programs can read it.
+PIPE_COLUMNS = 1000
 
 
 class OutputError(quintet.QuintetError):
@@ -36,6 +41,14 @@ class Outlet:
 
     async def send(self, data: bytes) -> None:
         await off_loop(partial(self.write_bytes, data))
+
+    async def show(self, *parts: "RenderableType") -> None:
+        await off_loop(partial(self.put, *parts))
+
+    def put(self, *parts: "RenderableType") -> None:
+        from ..terminal.ink import Ink
+
+        self.write(Ink(self).text(parts, None if self.isatty() else PIPE_COLUMNS))
 
     def write_bytes(self, data: bytes) -> None:
         rest = memoryview(data)

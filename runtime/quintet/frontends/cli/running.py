@@ -25,7 +25,7 @@ def run(parser: ArgumentParser) -> Action:
     parser.add_argument("prompt", metavar="PROMPT", help=_PROMPT)
     parser.add_argument("--session", metavar="ID", type=options.filled, help="use this session, creating it if new")
     _add_options(parser)
-    return _run
+    return run_once
 
 
 def resume(parser: ArgumentParser) -> Action:
@@ -45,7 +45,7 @@ def _add_options(parser: ArgumentParser) -> None:
     options.add_agent_options(parser)
 
 
-async def _run(arguments: Namespace) -> int:
+async def run_once(arguments: Namespace) -> int:
     prompt = await _read_prompt(arguments.prompt)
     async with opening.open_host(arguments) as host, opening.session_for(host, arguments, arguments.session) as session:
         return await see_through(arguments, partial(session.start, prompt))
@@ -58,7 +58,7 @@ async def _resume(arguments: Namespace) -> int:
     if arguments.image and words is None:
         raise ConfigError("--image needs a PROMPT to go with it.")
     prompt = words and await _read_prompt(words)
-    async with opening.open_host(arguments) as host:
+    async with opening.open_old_host(arguments) as host:
         session_id = await opening.last_session_id(host, arguments) if arguments.last else arguments.session
         session = await opening.reopen(host, arguments, session_id)
         return await see_through(arguments, partial(session.start_resume, prompt))

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING, TypeAlias
 
 import trio
 
@@ -18,30 +18,24 @@ from .exits import open_signals
 from .opening import settled_by_yes
 from .outlet import Outlet, OutputError, off_loop
 
+if TYPE_CHECKING:
+    from .page import Page
+
 TICK_SECONDS = 0.1
 # How long an interrupted run's last words wait for a reader that has stopped reading.
 PARTING_SECONDS = 3
 NOBODY = "Nobody is here to answer."
 
 
-class Sink(Protocol):
-    """Its methods block, and are called one at a time."""
-
-    def show(self, event: Event) -> None: ...
-
-    def tick(self) -> None:
-        """Redraw whatever moves."""
-
-    def rest(self) -> None:
-        """Take whatever moves off the screen, until the next tick."""
-
-
-class JsonLines(Sink):
+class JsonLines:
     def __init__(self, outlet: Outlet) -> None:
         self._outlet = outlet
 
     def show(self, event: Event) -> None:
         self._outlet.write_bytes(quintet.to_json(event) + b"\n")
+
+
+Sink: TypeAlias = "JsonLines | Page"  # its methods block, and are called one at a time
 
 
 def open_sink(arguments: Namespace, *, replay: bool = False) -> Sink:
@@ -54,11 +48,27 @@ def open_sink(arguments: Namespace, *, replay: bool = False) -> Sink:
     return Page(outlet, arguments, replay=replay)
 
 
+class Cues:
+    """Holds an ask back until all that led up to it is on the screen."""
+
+    def __init__(self) -> None:
+        self._shown: defaultdict[str, trio.Event] = defaultdict(trio.Event)  # by request id
+
+    def note(self, event: Event) -> None:
+        if isinstance(event.payload, Ask):
+            self._shown[event.payload.request_id].set()
+        elif isinstance(event.payload, quintet.events.PermissionResolved):
+            self._shown.pop(event.payload.request_id, None)
+
+    async def wait_for(self, ask: Ask) -> None:
+        await self._shown[ask.request_id].wait()
+
+
 class Watcher:
     def __init__(self, arguments: Namespace, sink: Sink) -> None:
         self._arguments, self._sink = arguments, sink
         self._pen = trio.Lock()  # a person's prompt has the terminal to itself
-        self._shown: defaultdict[str, trio.Event] = defaultdict(trio.Event)  # by request id
+        self._cues = Cues()
         self.lost: OutputError | None = None
 
     async def on_ask(self, ask: Ask) -> Answer:
@@ -66,9 +76,10 @@ class Watcher:
             return Allow()
         if not (sys.stdin and sys.stdin.isatty() and sys.stderr and sys.stderr.isatty()):
             return Deny(NOBODY)
-        await self._shown[ask.request_id].wait()
+        await self._cues.wait_for(ask)
         async with self._pen:
-            await off_loop(self._sink.rest)
+            if not isinstance(self._sink, JsonLines):
+                await off_loop(self._sink.rest)
             return await _ask_person(ask)
 
     async def watch(self, run: Run) -> Result:
@@ -87,19 +98,18 @@ class Watcher:
     async def _follow(self, run: Run) -> None:
         async with trio.open_nursery() as nursery, run.events() as events:
             if not isinstance(self._sink, JsonLines):
-                nursery.start_soon(self._tick)
+                nursery.start_soon(self._tick, self._sink)
             async for event in events:
                 async with self._pen:
                     await off_loop(partial(self._sink.show, event))
-                if isinstance(event.payload, Ask):
-                    self._shown[event.payload.request_id].set()
+                self._cues.note(event)
             async with self._pen:
                 nursery.cancel_scope.cancel()
 
-    async def _tick(self) -> None:
+    async def _tick(self, page: "Page") -> None:
         while True:
             async with self._pen:
-                await off_loop(self._sink.tick)
+                await off_loop(page.tick)
             await trio.sleep(TICK_SECONDS)
 
 

@@ -1,0 +1,20 @@
+"""`quintet completion`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from . import COMMANDS, build_parser
+from .exits import Action, Exit
+from .outlet import Outlet
+
+
+def completion(parser: ArgumentParser) -> Action:
+    parser.add_argument("shell", choices=["bash", "zsh", "fish", "tcsh"])
+    return _completion
+
+
+def _completion(arguments: Namespace) -> int:
+    import shtab
+
+    Outlet(sys.stdout).write(shtab.complete(build_parser(list(COMMANDS)), arguments.shell))
+    return Exit.OK

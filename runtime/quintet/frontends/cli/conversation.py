@@ -1,0 +1,160 @@
+"""The conversation's control: what is typed starts, steers or interrupts the work, one piece at a time."""
+
+import sys
+from argparse import Namespace
+from collections import deque
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack, suppress
+
+import trio
+
+from quintet import Allow, Answer, Ask, Host, QuintetError, Run, Session
+
+from ..terminal import views
+from ..terminal.asks import question_for
+from ..terminal.ink import Command
+from ..terminal.keyboard import Key
+from ..terminal.screen import Screen, open_screen
+from ..terminal.story import remark, show_prompt
+from . import opening, slash
+from .exits import Exit
+from .outlet import Outlet
+from .page import kept_flags
+from .watching import Cues
+
+REPLAYED_EVENTS = 300  # a few screens; `quintet show` has them all
+MAX_PATHS = 50_000  # offered for completion, the shallowest first
+
+
+async def converse(host: Host, arguments: Namespace) -> int:
+    async with AsyncExitStack() as sessions:
+        session = await sessions.enter_async_context(opening.session_for(host, arguments, arguments.session))
+        async with open_screen(slash.summaries()) as screen, trio.open_nursery() as nursery:
+            conversation = Conversation(host, arguments, screen, session, sessions, nursery)
+            nursery.start_soon(conversation.work)
+            await conversation.listen()
+            nursery.cancel_scope.cancel()
+        if (info := await conversation.session.info()).seq:
+            again = Command("To come back: ", f"quintet --session {info.id}{kept_flags(arguments)}")
+            await Outlet(sys.stdout).show("", again)
+    return Exit.OK
+
+
+class Conversation:
+    def __init__(
+        self,
+        host: Host,
+        arguments: Namespace,
+        screen: Screen,
+        session: Session,
+        sessions: AsyncExitStack,
+        nursery: trio.Nursery,
+    ) -> None:
+        self.host, self.arguments, self.screen, self.session = host, arguments, screen, session
+        self._sessions, self._nursery = sessions, nursery
+        self._waiting: deque[str] = deque()  # what was typed, and waits for its turn
+        self._typed = trio.Event()
+        self._job: trio.CancelScope | None = None
+        self._run: Run | None = None
+        self._cues = Cues()
+
+    async def listen(self) -> None:
+        """Until the person leaves."""
+        async for typed in self.screen.typed:
+            if typed is Key.LEAVE or (isinstance(typed, str) and slash.is_farewell(typed)):
+                return
+            if typed is Key.INTERRUPT:
+                await self._interrupt()
+            elif not await self._steer(typed):
+                self._waiting.append(typed)
+                self._typed.set()
+                if self._run:
+                    await self.screen.say(remark(f"{typed[:60]} waits for this run to end. Esc interrupts it."))
+
+    async def work(self) -> None:
+        await self.enter(self.session)
+        while True:
+            await self._typed.wait()
+            self._typed = trio.Event()
+            while self._waiting:
+                await self._attempt(self._waiting.popleft())
+
+    async def _interrupt(self) -> None:
+        self._waiting.clear()
+        if self._run:
+            await self._run.interrupt()
+        elif self._job:
+            self._job.cancel()
+
+    async def _steer(self, typed: str) -> bool:
+        return self._run is not None and slash.is_prompt(typed) and await self._run.steer(typed)
+
+    async def _attempt(self, typed: str) -> None:
+        await self.screen.busy("Working")
+        with trio.CancelScope() as self._job:
+            try:
+                if slash.is_prompt(typed):
+                    await self.prompt(typed)
+                else:
+                    await self.screen.say(show_prompt(typed))
+                    await slash.carry_out(self, typed)
+            except QuintetError as error:
+                await self.screen.say(views.error(str(error)))
+        if self._job.cancelled_caught:
+            await self.screen.say(remark("Interrupted."))
+        self._job = None
+        await self.screen.busy("")
+        await self._refresh()
+
+    async def prompt(self, text: str, **more: bool) -> None:
+        options = opening.run_options(opening.amended(self.arguments, **more))
+        await self.follow(self.session.start(text, **options | {"on_ask": self.on_ask}))
+
+    async def follow(self, starting: Awaitable[Run]) -> None:
+        self._run = run = await starting
+        try:
+            while self._waiting and await self._steer(self._waiting[0]):  # typed while it started
+                self._waiting.popleft()
+            async with run.events() as events:
+                async for event in events:
+                    await self.screen.tell(event)
+                    self._cues.note(event)
+        finally:
+            self._run = None
+            with trio.CancelScope(shield=True):
+                await run.interrupt()
+                await run.result()
+
+    async def on_ask(self, ask: Ask) -> Answer:
+        if not opening.settled_by_yes(self.arguments, ask):
+            await self._cues.wait_for(ask)
+        return await self.ask_at_once(ask)
+
+    async def ask_at_once(self, ask: Ask) -> Answer:
+        """For work whose events are not shown."""
+        return Allow() if opening.settled_by_yes(self.arguments, ask) else await self.screen.ask(question_for(ask))
+
+    async def enter(self, session: Session) -> None:
+        """Make it the current session, and show where it stands."""
+        self.session, info = session, await session.info()
+        async with session.events(max(info.seq - REPLAYED_EVENTS, 0)) as events:
+            past = [event async for event in events] if info.status != "running" else []
+        await self.screen.begin(views.welcome(info), past)
+        if slash.is_unfinished(info):
+            await self.screen.say(remark("Its last run is unfinished. /resume goes on with it."))
+        await self._refresh()
+
+    async def start_afresh(self) -> None:
+        """A new session, with this one's workspace, model and rules."""
+        options = opening.session_options(opening.without_model(self.arguments), self.host.config, self.session)
+        new = opening.new_session(self.host, self.session.workspace, None, options)
+        await self.enter(await self._sessions.enter_async_context(new))
+
+    async def _refresh(self) -> None:
+        modes = views.modes(self.session.settings.model_name, self.arguments)
+        await self.screen.set_modes(modes)
+        self._nursery.start_soon(self._find_paths)
+
+    async def _find_paths(self) -> None:
+        with suppress(QuintetError):
+            self.screen.completer.paths = await self.session.paths(MAX_PATHS)

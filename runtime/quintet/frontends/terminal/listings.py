@@ -1,0 +1,87 @@
+"""Sessions, models and the like, as tables."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+
+from rich.console import Group, RenderableType
+from rich.table import Column
+from rich.text import Text
+
+import quintet
+from quintet import SessionInfo, StopReason, Undone
+
+from .inert import exact, one_line
+from .ink import Hanging, counted, line, table, words
+
+_COLOURS = {StopReason.COMPLETED: "green", StopReason.ACCEPTANCE_FAILED: "red", StopReason.FATAL_ERROR: "red"}
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+_FINDINGS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "fault": ("✗", "red")}
+
+
+def short_path(path: str | None) -> str:
+    home = os.path.expanduser("~").rstrip("/") + "/"
+    return one_line(f"~/{path.removeprefix(home)}" if path and home != "/" and path.startswith(home) else path or "")
+
+
+def age(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    return next((f"{seconds // size:.0f}{unit} ago" for unit, size in _UNITS if seconds >= size), "just now")
+
+
+def show_sessions(sessions: Sequence[SessionInfo]) -> RenderableType:
+    """One line each. A narrow window cuts off the title first, and the id last."""
+    rows = [(each.id, age(each.updated), each.status, short_path(each.workspace), each.title) for each in sessions]
+    rows.insert(0, ("Session", "Used", "Status", "Workspace", "Task"))
+    widths = [min(max(map(len, column)), 32) + 1 for column in zip(*rows, strict=True)]
+
+    def show(row: Sequence[str], styles: Sequence[str]) -> Text:
+        return line(
+            *((f"{one_line(cell):{width}} ", style) for cell, width, style in zip(row, widths, styles, strict=True))
+        )
+
+    listed = (show(row, ("bold", "dim", _COLOURS.get(row[2], "yellow"), "dim", "")) for row in rows[1:])  # type: ignore[call-overload]
+    return Group(show(rows[0], ["dim"] * 5), *listed)
+
+
+def show_undone(undone: Undone) -> RenderableType:
+    if not (undone.restored or undone.skipped):
+        return Text("There is nothing to undo.")
+    return Group(
+        *_files(f"Restored {counted(len(undone.restored), 'file')}:", undone.restored, "green"),
+        *_files("Left alone, since changed after the run or not restorable:", undone.skipped, "yellow"),
+    )
+
+
+def _files(title: str, paths: Sequence[str], colour: str) -> Iterator[RenderableType]:
+    yield from [Text(title, colour)] * bool(paths)
+    yield from (Hanging("  ", Text(exact(path).replace("\n", "\\n"))) for path in paths)
+
+
+def show_pairs(pairs: Iterable[tuple[str, str]]) -> RenderableType:
+    grid = table(Column(no_wrap=True), "")
+    for name, text in pairs:
+        grid.add_row(words(name, "cyan"), words(text))
+    return grid
+
+
+def show_model(model: quintet.Description) -> RenderableType:
+    prices = "; ".join(
+        f"${each.input:g} in, ${each.output:g} out" + f" above {each.above:,} tokens" * bool(each.above)
+        for each in model.prices.value
+    )
+    grid = table("", "Value", "Confidence", "Sources asked")
+    for name, value, sourced in (
+        ("Context window", f"{model.window.value:,}", model.window),
+        ("Output limit", f"{model.max_output.value:,}", model.max_output),
+        ("Price per million", prices or "unknown", model.prices),
+    ):
+        grid.add_row(name, value, sourced.confidence, Text(" → ".join(sourced.chain), "dim"))
+    error = "none yet" if model.estimation_error is None else f"{model.estimation_error:.1%}"
+    grid.add_row("Estimation error", error, "", Text(counted(model.samples, "call"), "dim"))
+    return Group(words(model.name, "bold"), Hanging("  ", grid))
+
+
+def show_finding(finding: quintet.Finding) -> RenderableType:
+    mark, colour = _FINDINGS[finding.level]
+    return Hanging(f"{mark} {finding.topic:<10}", words(finding.message), colour)

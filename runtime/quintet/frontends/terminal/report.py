@@ -1,0 +1,126 @@
+"""The gate's findings and a run's result. Work that nothing verified never looks like work that passed."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.table import Column
+from rich.text import Text
+
+from quintet import CheckResult, Kind, Result, Source, Status, StopReason, Usage, VerifiedBy
+from quintet.events import AcceptanceDecided
+
+from .calls import excerpt
+from .inert import exact, one_line
+from .ink import Hanging, counted, table, words
+
+FILES_SHOWN, DETAIL_LINES, CLAIM_CHARS = 40, 10, 300
+
+_STATUSES = {
+    Status.PASS: ("✓ pass", "green"),
+    Status.SKIPPED: ("- not run", "dim"),
+    Status.SOFT_BLOCK: ("✗ fail", "red"),
+    Status.HARD_BLOCK: ("! blocked", "yellow"),
+    Status.FAIL: ("✗ error", "red"),
+}
+_KINDS = {
+    Kind.OUTPUT_ONLY: "there is an answer",
+    Kind.TODO_CONVERGENCE: "required todos are done",
+    Kind.FILE_EXISTS: "{} exists",
+    Kind.CONTENT_MATCH: "{} has the required content",
+    Kind.WORKSPACE_CHANGED: "the workspace changed",
+    Kind.UNCHANGED: "{} is unchanged",
+    Kind.COMMAND: "{}",
+}
+_SOURCES = {Source.CALLER: "you", Source.PLAN: "its plan", Source.TODO: "its todos"}
+_ACCEPTED = {
+    VerifiedBy.CALLER: ("✓ VERIFIED", "green", "Accepted: your checks passed on the files as they are now."),
+    VerifiedBy.PLAN: ("◐ SELF-CHECKED", "cyan", "Accepted on commands that the model chose. None of yours ran."),
+    VerifiedBy.NOTHING: ("? UNVERIFIED", "yellow", "Accepted, but no command has checked this work."),
+}
+_STOPPED = {
+    StopReason.ACCEPTANCE_FAILED: ("✗ REJECTED", "red"),
+    StopReason.FATAL_ERROR: ("✗ ERROR", "red"),
+    StopReason.ACCEPTANCE_BLOCKED: ("! BLOCKED", "yellow"),
+    StopReason.USER_INTERRUPT: ("! INTERRUPTED", "yellow"),
+}
+
+
+def show_rejection(decided: AcceptanceDecided) -> RenderableType:
+    claim = one_line(decided.answer[:CLAIM_CHARS]) + "…" * (len(decided.answer) > CLAIM_CHARS)
+    left = f"It goes back to the model, with {counted(decided.repairs_left, 'repair round')} to spare."
+    return Group(
+        Hanging("◆ ", Text.assemble(("Claims to be done: ", "bold"), (f'"{claim}"', "italic")), "magenta"),
+        Hanging("✗ ", Text.assemble(("Rejected. ", "bold red"), (left, "dim")), "red"),
+        *_failures(decided.checks),
+    )
+
+
+def show_result(result: Result, seconds: float) -> Iterator[RenderableType]:
+    """All but the answer, in paragraphs."""
+    # With nothing to prove there is still a check for the answer, which would only flatter the table.
+    checks = [each for each in result.checks if each.kind is not Kind.OUTPUT_ONLY or each.status is not Status.PASS]
+    if checks:
+        judged = result.reason in (StopReason.COMPLETED, StopReason.ACCEPTANCE_FAILED, StopReason.ACCEPTANCE_BLOCKED)
+        yield Hanging("  ", _table(checks, "Check" if judged else "Check, at the last claim"))
+    if failures := list(_failures(checks)):
+        yield Group(*failures)
+    spent = Text(f"{show_usage(result.usage)} · {duration(seconds)}", "dim")
+    if result.reason is StopReason.COMPLETED and not (checks or result.changed_files or result.dropped_checks):
+        yield Hanging("  ", Text.assemble(("Unverified answer, no file changed · ", "dim"), spent))
+        return
+    if listed := [*_listed("Changed", result.changed_files), *_listed("Dropped checks", result.dropped_checks)]:
+        yield Group(*listed)
+    yield Group(_verdict(result), Hanging("  ", spent))
+
+
+def _verdict(result: Result) -> RenderableType:
+    if result.reason is StopReason.COMPLETED:
+        label, colour, sentence = _ACCEPTED[result.verified_by]
+    else:
+        label, colour = _STOPPED.get(result.reason, ("! INCOMPLETE", "yellow"))
+        sentence = "" if result.reason is StopReason.USER_INTERRUPT else one_line(result.message)
+    return Hanging("  ", Text.assemble((f" {label} ", f"bold reverse {colour}"), " ", (sentence, colour)))
+
+
+def _name(check: CheckResult) -> str:
+    return _KINDS[check.kind].format(exact(check.target) or "an artifact")
+
+
+def _table(checks: Sequence[CheckResult], title: str) -> RenderableType:
+    grid = table(Column("Result", no_wrap=True), title, "Set by")
+    for check in checks:
+        grid.add_row(Text(*_STATUSES[check.status]), Text(_name(check)), Text(_SOURCES[check.source], "dim"))
+    return grid
+
+
+def _failures(checks: Sequence[CheckResult]) -> Iterator[RenderableType]:
+    for check in checks:
+        if check.status not in (Status.PASS, Status.SKIPPED):
+            colour = _STATUSES[check.status][1]
+            cause = f" ({check.error_class})".replace("_", " ") if check.error_class else ""
+            yield Hanging("  ", Text.assemble(("Not met: ", colour), _name(check), (cause, "dim")))
+            yield from [excerpt(check.detail, colour, DETAIL_LINES)] * bool(check.detail)
+
+
+def _listed(title: str, names: Sequence[str]) -> Iterator[RenderableType]:
+    if names:
+        more = f" and {len(names) - FILES_SHOWN:,} more" * (len(names) > FILES_SHOWN)
+        yield Hanging(f"  {title}: ", words(", ".join(names[:FILES_SHOWN]) + more), "dim")
+
+
+def show_usage(usage: Usage) -> str:
+    parts = [counted(usage.turns, "turn"), counted(usage.tool_calls, "tool call"), f"{rounded(usage.tokens)} tokens"]
+    return " · ".join(parts if usage.cost is None else [*parts, dollars(usage.cost)])
+
+
+def rounded(number: int) -> str:
+    return f"{number / 1e6:.1f}M" if number >= 999_950 else f"{number / 1e3:.1f}k" if number >= 1000 else str(number)
+
+
+def dollars(cost: float) -> str:
+    return f"${cost:.{4 if 0 < cost < 0.01 else 2}f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(max(seconds, 0)), 60)
+    return f"{minutes}m {rest}s" if minutes else f"{rest}s"

@@ -1,0 +1,127 @@
+"""The conversation's screen, as Trio sees it. prompt_toolkit needs asyncio, so it has a thread of its own."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TypeVar
+
+import outcome
+import trio
+from prompt_toolkit.application.current import set_app
+from rich.console import RenderableType
+
+from quintet import Event
+
+from .asks import Question
+from .completion import Suggestions
+from .display import FRAME_SECONDS, Display
+from .keyboard import Key
+from .status import Status
+
+T = TypeVar("T")
+MAX_UNREAD = 256  # lines; a paste is one, however long
+
+
+@asynccontextmanager
+async def open_screen(commands: Mapping[str, str]) -> AsyncIterator["Screen"]:
+    """Leaving gives the terminal back as it was."""
+    screen = Screen(commands)
+    async with trio.open_nursery() as nursery:
+        await nursery.start(screen.run)
+        try:
+            yield screen
+        finally:
+            screen.close()
+
+
+class Screen:
+    """Each method returns once the display has done it, so a slow terminal holds back only the reading of events."""
+
+    def __init__(self, commands: Mapping[str, str]) -> None:
+        self.completer = Suggestions(commands)
+        self._sender, self.typed = trio.open_memory_channel[str | Key](MAX_UNREAD)
+        self._to_trio: Callable[..., None] = trio.lowlevel.current_trio_token().run_sync_soon
+        self._display: Display
+        self._loop: asyncio.AbstractEventLoop
+
+    async def run(self, task_status: trio.TaskStatus[None]) -> None:
+        with self._sender:
+            await trio.to_thread.run_sync(asyncio.run, self._serve(partial(self._to_trio, task_status.started)))
+
+    def close(self) -> None:
+        def leave() -> None:
+            if self._display.app.is_running and not self._display.app.is_done:
+                self._display.app.exit()
+
+        with suppress(RuntimeError):  # its loop is gone already, if the terminal is
+            self._loop.call_soon_threadsafe(leave)
+
+    async def tell(self, event: Event) -> None:
+        await self._do(lambda display: display.print(display.story.tell(event)))
+
+    async def say(self, *paragraphs: RenderableType) -> None:
+        await self._do(lambda display: display.print(display.story.aside(*paragraphs)))
+
+    async def begin(self, welcome: RenderableType, past: Iterable[Event]) -> None:
+        """Open on a session, with what it did last."""
+
+        def begin(display: Display) -> None:
+            display.story.status = Status()
+            display.print(display.story.aside(welcome))
+            display.print([part for event in past for part in display.story.tell(event, replay=True)])
+            display.story.status.begin("")
+
+        await self._do(begin)
+
+    async def busy(self, doing: str) -> None:
+        await self._do(lambda display: display.story.status.begin(doing))
+
+    async def set_modes(self, modes: Sequence[str]) -> None:
+        await self._do(lambda display: setattr(display, "modes", modes))
+
+    async def ask(self, question: Question[T]) -> T:
+        """Cancelling this takes the question away."""
+        answers, answered = trio.open_memory_channel[T](1)
+        if question.subject:
+            await self.say(question.subject)
+        try:
+            await self._do(lambda display: display.keyboard.ask(question, partial(self._to_trio, answers.send_nowait)))
+            return await answered.receive()
+        finally:
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._apply, lambda display: setattr(display.keyboard, "asking", None))
+
+    async def _do(self, change: Callable[[Display], object]) -> None:
+        done, result = trio.open_memory_channel[outcome.Outcome[None]](1)
+        with suppress(RuntimeError):  # with its loop gone, `typed` ends, and so does the conversation
+            self._loop.call_soon_threadsafe(
+                lambda: self._to_trio(done.send_nowait, outcome.capture(self._apply, change))
+            )
+        (await result.receive()).unwrap()
+
+    def _apply(self, change: Callable[[Display], object]) -> None:
+        if (app := self._display.app).is_running:
+            with set_app(app):
+                change(self._display)
+                app.invalidate()
+
+    def _pass_on(self, typed: str | Key) -> None:
+        with suppress(trio.WouldBlock, trio.ClosedResourceError):
+            self._sender.send_nowait(typed)
+
+    async def _serve(self, started: Callable[[], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._display = display = Display(self.completer, partial(self._to_trio, self._pass_on))
+
+        async def animate() -> None:
+            started()
+            while True:
+                await asyncio.sleep(FRAME_SECONDS)
+                display.tick()
+
+        def begin() -> None:
+            display.app.create_background_task(animate())
+
+        with suppress(EOFError):
+            await display.app.run_async(pre_run=begin, handle_sigint=False, set_exception_handler=False)
