@@ -1,3 +1,3 @@
-"""The event envelope, and a typed payload for each type of event."""
+"""The envelope of every event, and the class of each payload."""
 
 from quintet_actors.events import *  # noqa: F403
