@@ -1,11 +1,12 @@
 """From what the store holds to the Start of a new run, a resumed one, or an errand."""
 
+import io
 import secrets
 from collections.abc import Sequence
 
 from attrs import evolve
 
-from quintet_actors.errors import ConfigError
+from quintet_actors.errors import ConfigError, ToolError
 from quintet_actors.messages import CompactNow, Start
 from quintet_actors.session import notes
 from quintet_actors.state.checkpoint import Checkpoint, Terms, Window, Work
@@ -14,6 +15,7 @@ from quintet_actors.text import well_formed
 
 from ..store.records import RUNNING, SUSPENDED, Lease, Saved
 from ..store.sql import Store
+from ..workspace.images import read_image
 
 # Ten times the largest context window.
 MAX_PROMPT_CHARS = 40_000_000
@@ -32,6 +34,16 @@ def prompt_of(text: str, images: Sequence[Image] = (), keep: str = KEEP_TASK) ->
     if not all(isinstance(image, Image) for image in images):
         raise ConfigError("Each image must be a quintet.Image.")
     return User(text=well_formed(text), images=tuple(images), keep=keep)
+
+
+def image_of(data: bytes) -> Image:
+    """An image for `images=`, from the bytes of its file. ConfigError for one that a provider would refuse."""
+    try:
+        if found := read_image(io.BytesIO(data)):
+            return found[0]
+    except ToolError as error:
+        raise ConfigError(str(error)) from None
+    raise ConfigError("An image must be PNG, JPEG, GIF or WebP.")
 
 
 def new_run(lease: Lease, saved: Saved, terms: Terms, prompt: User | None) -> Start:
