@@ -30,6 +30,7 @@ from .host.host import Host, Pruned, open_host
 from .host.run import Run
 from .host.session import Session
 from .host.settings import SessionOptions
+from .host.starting import image_of
 from .host.terms import VERIFICATIONS, RunOptions
 from .providers.facts import Description
 from .providers.model import Model, usual_key_variable
@@ -112,6 +113,7 @@ __all__ = [
     "VerifiedBy",
     "WorkspaceError",
     "events",
+    "image_of",
     "load_config",
     "load_image",
     "open_host",

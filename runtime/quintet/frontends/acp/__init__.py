@@ -1,0 +1,1 @@
+"""Quintet as an agent for editors, over the Agent Client Protocol."""

@@ -1,0 +1,82 @@
+"""One session as an editor has it open: its prompts, one at a time, and its replay."""
+
+import asyncio
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+
+import acp
+
+from quintet import Allow, Ask, Deny, Image, Result, Run, Session
+from quintet.events import PermissionResolved
+
+from ..cli import opening
+from .asks import Asker, Cancelled
+from .narrator import Narrator, Update
+
+
+class Conversation:
+    def __init__(self, session: Session, editor: acp.Client, arguments: Namespace, *, has_forms: bool) -> None:
+        self.session, self._editor, self._arguments = session, editor, arguments
+        self._asker = Asker(editor, session.id, has_forms=has_forms)
+        self._one_prompt = asyncio.Lock()
+        self._cancels = 0  # a cancel is for every prompt that came before it, started or not
+
+    async def replay(self) -> None:
+        narrator = Narrator(self.session.workspace or "", replay=True)
+        async with self._one_prompt, self.session.events() as events:
+            async for event in events:
+                await self._send(narrator.tell(event))
+            await self._send(narrator.calls.abandon())
+
+    async def run(self, prompt: str, images: Sequence[Image]) -> Result | None:
+        """None if the editor cancelled it. Cancelling this interrupts the run too."""
+        cancels = self._cancels
+        async with self._one_prompt:
+            if self._cancels != cancels:
+                return None
+            options = opening.run_options(self._arguments) | {"images": images, "interactive": True}
+            run = await self.session.start(prompt, **options)
+            try:
+                if self._cancels != cancels:
+                    await run.interrupt()
+                await self._follow(run)
+            finally:
+                await run.interrupt()
+                result = await run.result()
+        return result if self._cancels == cancels else None
+
+    async def cancel(self) -> None:
+        self._cancels += 1
+        if run := self.session.active_run:
+            await run.interrupt()
+
+    async def _follow(self, run: Run) -> None:
+        """Asks are taken from the stream, so the editor has seen all that led to one."""
+        narrator = Narrator(self.session.workspace or "", replay=False)
+        asking: dict[str, asyncio.Task[None]] = {}
+        try:
+            async with run.events() as events:
+                async for event in events:
+                    await self._send(narrator.tell(event))
+                    if isinstance(ask := event.payload, Ask):
+                        asking[ask.request_id] = asyncio.create_task(self._answer(run, ask, narrator))
+                    elif isinstance(ask, PermissionResolved) and (task := asking.pop(ask.request_id, None)):
+                        task.cancel()  # if it expired, the editor is told to withdraw its dialog
+        finally:
+            for task in asking.values():
+                task.cancel()
+
+    async def _answer(self, run: Run, ask: Ask, narrator: Narrator) -> None:
+        try:
+            settled = opening.settled_by_yes(self._arguments, ask)
+            answer = Allow() if settled else await self._asker.ask(ask, narrator.calls)
+        except Cancelled:
+            return await run.interrupt()
+        except (acp.RequestError, ValueError, ConnectionError) as error:
+            answer = Deny(f"The editor could not ask the user: {str(error)[:200]}")
+        await run.answer(ask.request_id, answer)
+        return None
+
+    async def _send(self, updates: Iterable[Update]) -> None:
+        for update in updates:
+            await self._editor.session_update(self.session.id, update)

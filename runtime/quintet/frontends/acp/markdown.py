@@ -1,0 +1,80 @@
+"""Editors render Markdown. What tools, files and commands say is quoted, so that it stays text."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from quintet import CheckResult, Plan, Result, Status, StopReason
+
+from ..terminal.inert import exact, inert
+from ..wording import JUDGED, SOURCES, STATUSES, name_of, verdict_of, worth_showing
+
+FILES_SHOWN = 40
+_MARKUP = re.compile(r"[][<>`*\\&~$]|\b_|_\b")
+_FENCE = re.compile(r"^ {0,3}(`{3,}+(?!.*`)|~{3,})(.*)", re.MULTILINE)
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max(least, max(map(len, re.findall("`+", text)), default=0) + 1)
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = _ticks(text, 3)
+    return f"{fence}{language}\n{text.rstrip(chr(10))}\n{fence}"
+
+
+def closing_fence(markdown: str) -> str:
+    """What ends the code block that this text leaves open, if it does."""
+    opened = ""
+    for fence, rest in _FENCE.findall(markdown):
+        if not opened:
+            opened = fence
+        elif fence.startswith(opened) and not rest.strip():
+            opened = ""
+    return opened and f"\n{opened}"
+
+
+def literal(text: str) -> str:
+    """One line, in a code span if anything in it could be read as markup."""
+    line = exact(text).replace("\n", "\\n")
+    if not _MARKUP.search(line):
+        return line
+    ticks, pad = _ticks(line, 1), " " * ("`" in line)
+    return f"{ticks}{pad}{line}{pad}{ticks}"
+
+
+def show_plan(plan: Plan) -> str:
+    steps = [f"{number}. {literal(step)}" for number, step in enumerate(plan.steps, 1)]
+    constraints = [f"- Constraint: {literal(each)}" for each in plan.constraints]
+    checks = [f"- Check: {literal(str(each))}" for each in plan.verify] or ["- It names no check of its own."]
+    return "\n".join([f"**Goal:** {literal(plan.goal)}", "", *steps, "", *constraints, *checks])
+
+
+def show_checks(checks: Sequence[CheckResult], title: str = "Check") -> Iterator[str]:
+    """Paragraphs: a table, then what each unmet check has to say."""
+    if shown := worth_showing(checks):
+        rows = [(STATUSES[each.status][0], literal(name_of(each)), SOURCES[each.source]) for each in shown]
+        table = [("Result", title, "Set by"), ("---",) * 3, *rows]
+        yield "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in table)
+    for check in shown:
+        if check.status not in (Status.PASS, Status.SKIPPED) and check.detail:
+            yield f"Not met: {literal(name_of(check))}\n{fenced(inert(check.detail))}"
+
+
+def show_result(result: Result) -> str:
+    """All but the answer. The verdict comes last, where nothing that the model wrote can follow it."""
+    title = "Check" if result.reason in JUDGED else "Check, at the last claim"
+    parts = [
+        *show_checks(result.checks, title),
+        *_listed("Changed", result.changed_files),
+        *_listed("Dropped checks", result.dropped_checks),
+    ]
+    if result.reason is StopReason.COMPLETED and not parts:
+        return "*Unverified answer; no file changed.*"
+    label, _, sentence = verdict_of(result)
+    return "\n\n".join(["---", *parts, f"**{label}** {literal(sentence)}".rstrip()])
+
+
+def _listed(title: str, names: Sequence[str]) -> Iterator[str]:
+    if names:
+        more = f" and {len(names) - FILES_SHOWN:,} more" * (len(names) > FILES_SHOWN)
+        yield f"{title}: {', '.join(map(literal, names[:FILES_SHOWN]))}{more}"
