@@ -10,7 +10,7 @@ from pathlib import Path
 import cattrs
 from attrs import evolve
 
-from . import report, setting
+from . import chart, report, setting
 from .results import Race, Results, number
 from .trial import CACHE, ROOT, Void, run_trial
 from .workloads import PEERS, WORKLOADS, Contestant, Workload
@@ -40,7 +40,9 @@ def _enter(race: Race, contestant: Contestant, disk: Path) -> str:
 
 def record(results: Results, root: Path) -> None:
     (root / "benchmarks/results.json").write_text(json.dumps(cattrs.unstructure(results), indent=1) + "\n")
-    report.rewrite(root / "docs/benchmarks.md", report.summary(results))
+    (root / "docs/benchmarks.svg").write_text(chart.draw(results))
+    text = f"![Bar charts of the tables below](benchmarks.svg)\n\n{report.summary(results)}"
+    report.rewrite(root / "docs/benchmarks.md", text)
 
 
 def _without_peers(workload: Workload) -> Workload:

@@ -49,6 +49,7 @@ async def measure(contestant: Any, job: Job) -> Figures:
 def timed(job: Job, figures: Figures) -> Iterator[None]:
     """Add what the block cost the whole process, with all its threads, to `figures`."""
     gc.collect()
+    _forget_peak()
     resident, cpu, wall = _kilobytes("VmRSS"), time.process_time(), time.monotonic()
     with _profiled(job.profile):
         yield
@@ -64,6 +65,13 @@ def _profiled(path: str | None) -> Iterator[None]:
     with import_module("cProfile").Profile() as profile:
         yield
     profile.dump_stats(path)
+
+
+def _forget_peak() -> None:
+    """Or a peak during the imports or the warm-up would count as growth."""
+    if sys.platform == "linux":
+        with open("/proc/self/clear_refs", "w") as control:
+            control.write("5")
 
 
 def _kilobytes(field: str) -> int:

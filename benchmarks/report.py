@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from .results import Race, Results, Verdict, number
+from .results import Race, Results, number
 from .workloads import BARE, QUINTET
 
 BEGIN, END = "<!-- results: written by the suite -->\n", "<!-- end of results -->\n"
-_MET = {True: "met", False: "NOT met", None: "not measured"}
 
 
 def summary(results: Results) -> str:
@@ -25,15 +24,12 @@ def rewrite(page: Path, text: str) -> None:
     page.write_text(f"{before}{begin}\n{text}\n{end}{after}")
 
 
-def judged(verdict: Verdict) -> str:
-    return f"Target {verdict.target}: {_MET[verdict.met]}."
-
-
 def _section(race: Race) -> str:
     rows = [_row(race, name) for name in race.ranking()]
     rows += [[name, f"void: {reason}", "", "", ""] for name, reason in race.void.items()]
     table = _table(["Contestant", race.workload.unit, "Range", "Rounds", "Quintet's lead"], rows)
-    return f"### {race.workload.heading}\n\n{table}\n{' '.join(map(judged, race.verdicts()))}{_load(race)}\n"
+    remarks = " ".join(race.verdicts()) + _load(race)
+    return f"### {race.workload.heading}\n\n{table}\n{remarks}".rstrip() + "\n"
 
 
 def _row(race: Race, name: str) -> list[str]:

@@ -8,14 +8,8 @@ from .job import Figures
 from .workloads import BARE, PEERS, QUINTET, RATE, Workload
 
 # A peer that is this many times worse than the best one cannot catch up, and would take most of the suite's time.
-HOPELESS = 1.5
-
-
-@frozen
-class Verdict:
-    target: str
-    found: str
-    met: bool | None  # None if it was not measured
+HOPELESS = 2
+_PEERS = {peer.name for peer in PEERS}
 
 
 @define
@@ -36,9 +30,9 @@ class Race:
         return sorted(self.trials, key=self.median, reverse=self.workload.unit == RATE)
 
     def best_peer(self) -> str | None:
-        return next((name for name in self.ranking() if name in {peer.name for peer in PEERS}), None)
+        return next((name for name in self.ranking() if name in _PEERS), None)
 
-    def lead(self, name: str, other: str | None) -> float | None:
+    def lead(self, name: str | None, other: str | None) -> float | None:
         """How many times better one is than the other: the median of the ratios within each round."""
         if name not in self.trials or other not in self.trials:
             return None
@@ -46,11 +40,10 @@ class Race:
         return median(ratios) if self.workload.unit == RATE else 1 / median(ratios)
 
     def is_out(self, name: str) -> bool:
-        best = self.best_peer()
-        behind = best and any(name == peer.name for peer in PEERS) and (self.lead(best, name) or 0) > HOPELESS
-        return bool(behind) or name in self.void
+        return name in self.void or (name in _PEERS and (self.lead(self.best_peer(), name) or 0) > HOPELESS)
 
-    def verdicts(self) -> list[Verdict]:
+    def verdicts(self) -> list[str]:
+        """A sentence for each of the workload's targets."""
         workload, found = self.workload, []
         if workload.times_peer:
             found.append(self._against(self.best_peer(), workload.times_peer, "the best peer"))
@@ -60,17 +53,19 @@ class Race:
             found.append(self._within(workload.bound))
         return found
 
-    def _against(self, other: str | None, times: float, who: str) -> Verdict:
-        target, lead = f"{times:g}x {who}", self.lead(QUINTET.name, other)
-        return Verdict(target, "", None) if lead is None else Verdict(target, f"{lead:.2f}x", lead >= times)
+    def _against(self, other: str | None, times: float, who: str) -> str:
+        lead = self.lead(QUINTET.name, other)
+        return _verdict(f"{times:g}x {who}", None if lead is None else lead >= times)
 
-    def _within(self, bound: float) -> Verdict:
-        higher = self.workload.unit == RATE
-        target = f"{'at least' if higher else 'at most'} {bound:,g}"
-        if QUINTET.name not in self.trials:
-            return Verdict(target, "", None)
-        value = self.median(QUINTET.name)
-        return Verdict(target, number(value), value >= bound if higher else value <= bound)
+    def _within(self, bound: float) -> str:
+        value = self.median(QUINTET.name) if QUINTET.name in self.trials else None
+        if self.workload.unit == RATE:
+            return _verdict(f"at least {bound:,g}", None if value is None else value >= bound)
+        return _verdict(f"at most {bound:,g}", None if value is None else value <= bound)
+
+
+def _verdict(target: str, met: bool | None) -> str:
+    return f"Target, {target}: {'not measured' if met is None else 'met' if met else 'NOT met'}."
 
 
 @frozen

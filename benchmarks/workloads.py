@@ -20,7 +20,7 @@ PEERS = (
     Contestant(
         "langgraph", "peer_langgraph", ("langgraph", "langchain", "langchain-openai", "langgraph-checkpoint-sqlite")
     ),
-    Contestant("pydantic-ai", "peer_pydantic_ai", ("pydantic-ai-slim[openai]",)),
+    Contestant("pydantic-ai", "peer_pydantic_ai", ("pydantic-ai-slim[openai,dbos]",)),
 )
 EVERYONE = (QUINTET, Contestant("quintet.aio", "quintet_aio"), BARE, *PEERS)
 
@@ -92,6 +92,7 @@ _ALL = (
         sessions=1000,
         steps=2,
         latency=1,
+        most_rounds=1,  # it is slow for the peers, and memory does not drift as time does
         bound=80,
     ),
     Workload(name="start", title="From a cold process to a host or agent", unit=START, sessions=0, steps=0, bound=0.3),
