@@ -54,6 +54,8 @@ def _database(location: Location, opened: ExitStack) -> Database:
     scheme, is_url, rest = os.fspath(location).strip().partition("://")
     if is_url and scheme.lower() in ("postgresql", "postgres"):
         return _postgres(f"postgresql://{rest}")
+    if not is_url and "password=" in scheme:
+        raise ConfigError("Give PostgreSQL's settings as a URL: postgresql://USER:PASSWORD@HOST/DATABASE")
     if is_url or not scheme:
         raise ConfigError(f"A store is a file's path or a postgresql:// URL, not {scheme + is_url!r}.")
     return Sqlite(Path(location))

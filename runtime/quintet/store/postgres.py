@@ -68,7 +68,7 @@ class Postgres:
         self._address, self.owner = parse_url(url), secrets.token_hex(8)
         self.name = self._address.name
         self._idle: list[_Link] = []  # at most one for each of the store's few threads
-        self._commits = 0
+        self._commits, self._lenient_until = 0, 0.0
         self._closing = threading.Event()
         self._heart = threading.Thread(target=self._keep_beating, name="quintet-heartbeat", daemon=True)
 
@@ -133,7 +133,9 @@ class Postgres:
             return query(link)
 
     def is_alive(self, connection: Connection, owner: str) -> bool:
-        return bool(connection.execute(f"SELECT 1 FROM hosts WHERE id = ? AND {_ALIVE}", (owner,)).fetchall())
+        """A host that has just had an outage allows that the others had it too: recovery can outlast a lease."""
+        sql = f"SELECT 1 FROM hosts WHERE id = ? AND (? OR {_ALIVE})"
+        return bool(connection.execute(sql, (owner, time.monotonic() < self._lenient_until)).fetchall())
 
     def _beat(self, connection: Connection, commits: int = 0) -> None:
         connection.execute(_BEAT, (self.owner, self._address.lease, commits))
@@ -157,6 +159,7 @@ class Postgres:
         except psycopg.Error as error:
             if link and not link.raw.closed and not isinstance(error, ReadOnlySqlTransaction):
                 raise
+            self._lenient_until = time.monotonic() + self._address.lease
             while link:  # the idle ones lead to the same server
                 link.raw.close()
                 link = self._idle_link()

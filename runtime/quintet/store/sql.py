@@ -167,8 +167,11 @@ class Store:
 
         def gather(connection: Connection) -> set[str]:
             found: set[str | None] = set()
-            for (data,) in connection.execute("SELECT checkpoint FROM sessions WHERE workspace IS NOT NULL"):
-                if work := data and msgspec.json.decode(data).get("work"):
+            for key, data in connection.execute("SELECT id, checkpoint FROM sessions WHERE workspace IS NOT NULL"):
+                fields = msgspec.json.decode(data or b"{}")
+                if fields and fields.get("version") != checkpoints.VERSION:
+                    raise StoreError(f"The session {key!r} is from a newer Quintet. Prune with that one, or delete it.")
+                if work := fields.get("work"):
                     found |= {work["baseline"], work["snapshot"], *(fact["snapshot"] for fact in work["facts"])}
             return {snapshot for snapshot in found if snapshot}
 

@@ -1,0 +1,91 @@
+"""Handing submitted runs to the workers, from Trio."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import trio
+from temporalio.client import Client
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError
+
+from quintet import Host, QuintetError, SessionBusy, StoreError, Ticket
+
+from .workflow import CONNECT_SECONDS, QUEUE, Job, RunWorkflow, connect
+
+T = TypeVar("T")
+Dispatch = Callable[[Ticket], Awaitable[None]]
+
+# How often queued runs are offered again, in case their submitter died before Temporal heard of them.
+SWEEP_SECONDS = 60
+# Calls to Temporal at once, each in a thread.
+MAX_CALLS = 16
+log = logging.getLogger("quintet")
+
+
+@asynccontextmanager
+async def open_dispatcher(host: Host, address: str, queue: str = QUEUE) -> AsyncIterator[Dispatch]:
+    """Gives a function of a ticket. If Temporal does not take the run, that ends it and raises StoreError."""
+    dispatcher = _Dispatcher(host, await _on_asyncio(lambda: connect(address)), queue)
+    theirs: Exception | None = None
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(dispatcher.sweep)
+        try:
+            yield dispatcher.dispatch
+        except Exception as error:
+            theirs = error  # raised bare below, where the nursery cannot wrap it in a group
+        nursery.cancel_scope.cancel()
+    if theirs:
+        raise theirs
+
+
+class _Dispatcher:
+    def __init__(self, host: Host, client: Client, queue: str) -> None:
+        self._host, self._client, self._queue = host, client, queue
+        self._calls = trio.CapacityLimiter(MAX_CALLS)
+
+    async def dispatch(self, ticket: Ticket) -> None:
+        """Shielded, because a run that is submitted and not offered would wait for the next sweep."""
+        with trio.CancelScope(shield=True):
+            try:
+                await self._offer(ticket)
+            except RPCError as error:
+                why = f"Temporal did not take the run: {error.message}"
+                session = await self._host.open_session(ticket.session_id)
+                with suppress(SessionBusy):  # only the reply was lost, and a worker has the run
+                    if await session.give_up(ticket.run_id, why):
+                        raise StoreError(why) from None
+
+    async def sweep(self) -> None:
+        while True:
+            try:
+                after = None
+                while page := await self._host.list_sessions(status="queued", after=after):
+                    after = page[-1].cursor
+                    for ticket in filter(None, (info.ticket for info in page)):
+                        await self._offer(ticket)
+            except (RPCError, QuintetError) as error:
+                log.warning("Queued runs could not be offered to Temporal again: %s", error)
+            await trio.sleep(SWEEP_SECONDS)
+
+    async def _offer(self, ticket: Ticket) -> None:
+        """Offering a run twice is harmless."""
+        await _on_asyncio(
+            lambda: self._client.start_workflow(
+                RunWorkflow.run,
+                Job(ticket.session_id, ticket.run_id, ticket.after),
+                id=f"quintet/{ticket.session_id}/{ticket.run_id}",
+                task_queue=self._queue,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                rpc_timeout=timedelta(seconds=CONNECT_SECONDS),
+            ),
+            self._calls,
+        )
+
+
+async def _on_asyncio(call: Callable[[], Coroutine[Any, Any, T]], limiter: trio.CapacityLimiter | None = None) -> T:
+    """Temporal's client belongs to no loop, so each call gets a short one of its own."""
+    return await trio.to_thread.run_sync(lambda: asyncio.run(call()), limiter=limiter, abandon_on_cancel=True)
