@@ -31,6 +31,8 @@ from .tools.define import caller
 __all__ = ["Host", "Run", "Session", "open_host"]
 
 P = ParamSpec("P")
+# Events held on the loop's side for one reader. Past this it falls behind, as a reader on Trio would.
+READ_AHEAD = 64
 log = logging.getLogger("quintet")
 
 
@@ -139,33 +141,50 @@ class _HostHandle(_Handle):
 
 
 class _Events:
-    """A subscription. Each crossing brings all that is ready, straight into a buffer, so cancelling loses nothing."""
+    """A subscription. A task on Trio reads ahead into a buffer, so a cancelled read loses nothing."""
 
     def __init__(self, bridge: Bridge, subscription: Subscription) -> None:
-        self._bridge, self._subscription, self._buffer = bridge, subscription, deque[Event]()
+        self._bridge, self._subscription = bridge, subscription
+        self._buffer, self._news = deque[Event](), asyncio.Event()
+        self._reader: asyncio.Task[bool] | None = None
 
     async def __aenter__(self) -> Self:
         await self._bridge.to_trio(self._subscription.__aenter__, self._subscription.__aexit__)
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self._reader:
+            self._reader.cancel()
         await self._bridge.to_trio(self._subscription.__aexit__)
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Event:
-        if not self._buffer:
-            await self._bridge.to_trio(self._fill)
-        if not self._buffer:
-            raise StopAsyncIteration
+        while not self._buffer:
+            if self._reader is None or self._reader.done():
+                if self._reader and not self._reader.cancelled() and self._reader.result():
+                    raise StopAsyncIteration
+                self._reader = asyncio.create_task(self._bridge.to_trio(self._read_ahead))
+                self._reader.add_done_callback(self._on_pause)
+            self._news.clear()
+            await self._news.wait()
         return self._buffer.popleft()
 
-    async def _fill(self) -> None:
+    def _on_pause(self, reader: asyncio.Task[bool]) -> None:
+        if not reader.cancelled():
+            reader.exception()  # the next read raises it, if there is one
+        self._news.set()
+
+    async def _read_ahead(self) -> bool:
+        """True at the end of the events, and False when the buffer is full. The loop is told once for each batch."""
         async for event in self._subscription:
             self._buffer.append(event)
+            if len(self._buffer) >= READ_AHEAD:
+                return False
             if not self._subscription.ready:
-                break
+                self._bridge.post(self._news.set)
+        return True
 
 
 class _LoopModel:

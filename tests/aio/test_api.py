@@ -208,16 +208,20 @@ async def test_a_start_cancelled_at_any_moment_leaves_no_run(store):
             assert host.active_runs == 0
 
 
-@on_asyncio
-async def test_cancelled_reads_lose_no_event(store):
+async def start_counting(host):
     @quintet.tool
     async def count(n: int) -> int:
         return n
 
+    model = ScriptedModel([*(call("count", n=n) for n in range(70)), finish()])
+    return await (await host.create_session(model=model, tools=[count])).start("Go")
+
+
+@on_asyncio
+async def test_cancelled_reads_lose_no_event(store):
     chance, seqs, cancelled = random.Random(1), [], 0
     async with aio.open_host(store) as host:
-        model = ScriptedModel([*(call("count", n=n) for n in range(60)), finish()])
-        run = await (await host.create_session(model=model, tools=[count])).start("Go")
+        run = await start_counting(host)
         async with run.events() as events:
             while True:
                 try:
@@ -229,6 +233,17 @@ async def test_cancelled_reads_lose_no_event(store):
                     break
     assert cancelled
     assert seqs == list(range(1, run.seq + 1))
+
+
+@on_asyncio
+async def test_a_stalled_reader_holds_little_and_then_gets_every_stored_event(store):
+    async with aio.open_host(store) as host:
+        run = await start_counting(host)
+        async with run.events() as events:
+            first = await anext(events)
+            await run.result()
+            assert len(events._buffer) <= aio.READ_AHEAD < run.seq / 4
+            assert [first.seq, *[event.seq async for event in events]] == list(range(1, run.seq + 1))
 
 
 @on_asyncio

@@ -136,8 +136,11 @@ class Bridge:
         def start() -> None:
             tasks.append(task := self._loop.create_task(work()))
             self._tasks.add(task)
-            task.add_done_callback(self._tasks.remove)
-            task.add_done_callback(lambda _: self._to_trio.post(done.set))
+            task.add_done_callback(finish)
+
+        def finish(task: asyncio.Task[None]) -> None:
+            self._tasks.remove(task)
+            self._to_trio.post(done.set)
 
         self.post(partial(copy_context().run, start))
         try:
