@@ -16,13 +16,13 @@ from ..state.facts import Exit
 from ..text import redacted
 from ..tool.permission import remembering, seek_permission
 from ..tool.port import Access, Effect
-from .freshness import DETAIL_CHARS, begin, changes_of, look, record
-from .gate import judge, worst
+from .freshness import DETAIL_CHARS, begin, changed_since, changes_of, look, record
+from .gate import judge, listed, worst
 from .survey import Survey, take_survey
 
 # A formatter among the checks changes files the first time only.
 ATTEMPTS = 2
-UNSTABLE = Exit(status=None, error=ErrorClass.WORKSPACE_UNSTABLE, output="Files kept changing while the checks ran.")
+UNSTABLE = "Files kept changing while the checks ran: {}. If a check writes them, name them in .gitignore."
 
 
 class AcceptanceActor:
@@ -56,18 +56,26 @@ class AcceptanceActor:
         files, commands = self._ports.files, self._ports.commands
         if claim.blocked or files is None or commands is None:
             return found.report({})
+        try:
+            return await self._until_stable(files, commands, claim, found)
+        except WorkspaceError as error:
+            return judge(found.checks, evolve(found.facts, blind=str(error)))
+
+    async def _until_stable(
+        self, files: Files, commands: Commands, claim: Verify, found: Survey
+    ) -> tuple[CheckResult, ...]:
         for _ in range(ATTEMPTS):
             if worst(report := found.report({})) is not Status.SKIPPED:
                 return report  # a cheap check did not pass, or there is no command to run
-            try:
-                verified = await self._run_verifiers(files, commands, found)
-            except WorkspaceError as error:
-                return judge(found.checks, evolve(found.facts, blind=str(error)))
+            began = self._work.snapshot
+            verified = await self._run_verifiers(files, commands, found)
             found = await self._survey(claim)
             stale = [command for command in verified if command not in found.facts.fresh]
             if not stale or any(ended.error for ended in verified.values()):
                 return found.report(verified)
-        return found.report(verified | dict.fromkeys(stale, UNSTABLE))
+        why = UNSTABLE.format(listed(await changed_since(files, self._work, began)))
+        unstable = Exit(status=None, error=ErrorClass.WORKSPACE_UNSTABLE, output=why)
+        return found.report(verified | dict.fromkeys(stale, unstable))
 
     async def _survey(self, claim: Verify) -> Survey:
         found = await take_survey(self._ports, self._contract, self._work, claim.answer)

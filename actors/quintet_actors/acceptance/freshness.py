@@ -1,5 +1,6 @@
 """Keeping a run's snapshots and facts up to date, for the two actors that run commands."""
 
+import re
 from collections.abc import Sequence
 
 from attrs import evolve
@@ -15,6 +16,11 @@ from .contract import owner
 SPARE_FACTS = 32
 SPARE_COMMAND_CHARS = 1000
 DETAIL_CHARS = 4000
+# Test runners write these anew each time, so one that is neither new nor ignored would never let the checks settle.
+_REPORT = re.compile(
+    r"(^|/)((htmlcov|lcov-report|test-results)/|\.coverage\.|(clover|coverage|junit)[^/]*\.(json|out|xml)$)"
+    r"|(^|/)(lcov\.info|(report|results|test-results)\.xml)$|\.(lcov|log|tsbuildinfo)$"
+)
 
 
 async def begin(files: Files, work: Work, notify: Notify) -> Work:
@@ -46,10 +52,12 @@ async def record(files: Files, contract: Contract, work: Work, command: Command,
     source, before = owner(contract, work, command), work
     work = await look(files, work)
     changes = await _between(files, before.snapshot, work.snapshot)
-    own = {c.path for c in changes if c.kind is ChangeKind.ADDED or (source and c.path in before.leavings)}
+    own = [
+        c for c in changes if c.kind is ChangeKind.ADDED or (source and (c.path in before.leavings or _is_report(c)))
+    ]
     if source:
-        new = Leaving(by_caller=source is Source.CALLER, since=work.writes)
-        work = evolve(work, leavings={**work.leavings, **{path: before.leavings.get(path, new) for path in own}})
+        left = await _leavings(files, before, own, by_caller=source is Source.CALLER and alone)
+        work = evolve(work, leavings={**work.leavings, **left})
     elif len(str(command)) > SPARE_COMMAND_CHARS:
         return work
     output = ended.output[-DETAIL_CHARS:] if source and ended.status != 0 else ""
@@ -58,6 +66,20 @@ async def record(files: Files, contract: Contract, work: Work, command: Command,
     facts = [*(old for old in work.facts if old.command != command), fact]
     older = [old for old in facts[:-SPARE_FACTS] if owner(contract, work, old.command)]
     return evolve(work, facts=(*older, *facts[-SPARE_FACTS:]))
+
+
+def _is_report(change: Change) -> bool:
+    """A protected file that is not ignored is the project's, whatever its name."""
+    rewritten = change.kind is ChangeKind.MODIFIED and (change.ignored or not change.protected_by)
+    return rewritten and bool(_REPORT.search(change.path))
+
+
+async def _leavings(files: Files, before: Work, own: Sequence[Change], *, by_caller: bool) -> dict[str, Leaving]:
+    """A path that the run had changed stays its change, whoever writes it next."""
+    the_runs = {change.path for change in await changes_of(files, before)} if own and by_caller else ()
+    since = {c.path: before.writes for c in own if c.kind is ChangeKind.ADDED}
+    since |= {path: leaving.since for path, leaving in before.leavings.items()}
+    return {c.path: Leaving(by_caller=by_caller and c.path not in the_runs, since=since.get(c.path, 0)) for c in own}
 
 
 async def is_fresh(files: Files, work: Work, fact: Fact) -> bool:
@@ -73,7 +95,12 @@ async def changes_of(files: Files, work: Work) -> list[Change]:
     """What the run changed. The leavings of the caller's commands are not its doing."""
     left = {path for path, leaving in work.leavings.items() if leaving.by_caller}
     changes = await _between(files, work.baseline, work.snapshot)
-    return [change for change in changes if not (change.kind is ChangeKind.ADDED and change.path in left)]
+    return [change for change in changes if change.kind is ChangeKind.DELETED or change.path not in left]
+
+
+async def changed_since(files: Files, work: Work, snapshot: str | None) -> list[str]:
+    """The paths that differ from an earlier snapshot, leavings aside."""
+    return [c.path for c in await _between(files, snapshot, work.snapshot) if c.path not in work.leavings]
 
 
 async def _between(files: Files, before: str | None, after: str | None) -> Sequence[Change]:

@@ -82,7 +82,7 @@ def _todos(check: Requirement, facts: Facts) -> Finding:
         ),
     ):
         if todos:
-            return status, error, f"{words}: {_names([f'{todo.id} ({todo.content})' for todo in todos])}"
+            return status, error, f"{words}: {listed([f'{todo.id} ({todo.content})' for todo in todos])}"
     return PASS
 
 
@@ -96,9 +96,9 @@ def _file(check: Requirement, facts: Facts) -> Finding:
         error = ErrorClass.INVALID_PATH if check.kind is Kind.FILE_EXISTS else ErrorClass.MALFORMED_RULE
         return Status.FAIL, error, file.problem
     if not file.exists:
-        return Status.SOFT_BLOCK, ErrorClass.FILE_MISSING, "The file does not exist."
+        return Status.SOFT_BLOCK, ErrorClass.FILE_MISSING, "There is no such file, nor a folder with a file in it."
     if file.missing:
-        return Status.SOFT_BLOCK, ErrorClass.TOKEN_MISSING, f"The file lacks: {_names([repr(t) for t in file.missing])}"
+        return Status.SOFT_BLOCK, ErrorClass.TOKEN_MISSING, f"The file lacks: {listed([repr(t) for t in file.missing])}"
     return PASS
 
 
@@ -119,7 +119,7 @@ def _unchanged(check: Requirement, facts: Facts) -> Finding:
         return fnmatchcase(change.path, check.target) or change.path.startswith(f"{check.target.rstrip('/')}/")
 
     if touched := [f"{change.path} ({change.kind})" for change in facts.changes if matches(change)]:
-        return Status.SOFT_BLOCK, ErrorClass.PROTECTED_CHANGED, f"Put back as they were: {_names(touched)}"
+        return Status.SOFT_BLOCK, ErrorClass.PROTECTED_CHANGED, f"Put back as they were: {listed(touched)}"
     return PASS
 
 
@@ -144,7 +144,7 @@ def _exit(ended: Exit) -> Finding:
     return PASS
 
 
-def _names(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = len(names) - NAMES_SHOWN
     return ", ".join(names[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 

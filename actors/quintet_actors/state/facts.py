@@ -45,9 +45,9 @@ class Fact:
 
 @frozen(kw_only=True)
 class Leaving:
-    """A file that a contract command created. It stays a leaving until something else changes it."""
+    """A file that a contract command created, or a report that it rewrote, until something else changes it."""
 
-    by_caller: bool
+    by_caller: bool  # only the caller's commands have written it, so it is no change of the run's
     since: int  # the run's count of writing calls when it appeared
 
 

@@ -150,13 +150,13 @@ class Batch:
     async def _write(self, job: Job, access: Access, started: ToolStarted) -> None:
         """Run a call that may write: under the lock, after its intent is committed, and between snapshots."""
         files, commands, contract = self._ports.files, self._ports.commands, self.actor.terms.contract
+        alone = not (commands and commands.has_jobs)  # asked first, since a job may end after the next snapshot
         if files:
             self.work = await begin(files, self.work, self.actor.courier.notify)
             command = commands.parse(access.target) if commands and access.kind == "shell" else None
             if command and owner(contract, self.work, command):
                 with suppress(WorkspaceError):  # its fact will be no fresher than the snapshot that failed
                     self.work = await look(files, self.work)
-        alone = not (commands and commands.has_jobs)
         self.work = evolve(self.work, writes=self.work.writes + 1)
         await self.actor.courier.commit(lambda done: CommitIntent(payload=started, work=self.work, committed=done))
         output = await self._execute(job)
