@@ -44,9 +44,13 @@ async def shell(
         return ToolOutput(text=_report(job) + apart, error=_failed(job))
     plain = runner.parse(command)
     check = next((each.check for each in context.terms.contract.verifiers if each.check.command == plain), None)
-    usual = max(DEFAULT_SECONDS, check.timeout if check else 0)
-    exit = await runner.run(command, min(timeout_seconds, MAX_SECONDS) if timeout_seconds else usual, check)
-    text = _joined(exit.output, _ending(exit) if exit.status != 0 or not exit.output.strip() else "")
+    # A check's pass may be reused for the verdict, so it gets no more time than its caller gave it.
+    usual, most = (check.timeout, check.timeout) if check else (DEFAULT_SECONDS, MAX_SECONDS)
+    exit = await runner.run(command, seconds := min(timeout_seconds or usual, most), check)
+    ending = _ending(exit)
+    if check and seconds == most and exit.error is ErrorClass.TIMED_OUT:
+        ending = f"timed out and was killed; the user gives this check {most:g} s"
+    text = _joined(exit.output, ending if exit.status != 0 or not exit.output.strip() else "")
     return ToolOutput(text=text, error=exit.status != 0, ran=(plain, exit) if plain else None)
 
 

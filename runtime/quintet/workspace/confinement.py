@@ -67,7 +67,7 @@ class Confinement:
             (self.scratch / "hidden").write_text(HIDDEN_TEXT)
         layout = Layout(self.scratch)
         self._show(layout, Mode.EMPTY if check else Mode.SCRATCH)
-        started, finds = time.time_ns(), self._survey()
+        started, finds = time.time_ns(), self._survey(check)
         self._hide(layout, finds, [path for path in map(Path.resolve, hidden) if path != self._root], check)
         self._freeze(layout, finds)
         if len(layout.mounts) > MAX_MOUNTS:
@@ -122,7 +122,7 @@ class Confinement:
             if layout.mode_at(cache) is Mode.EMPTY:
                 layout.mounts[cache] = Mode.SCRATCH
 
-    def _survey(self) -> Finds:
+    def _survey(self, check: Check | None) -> Finds:
         finds: Finds = {find: [] for find in Find}
         for top, survey in self._surveys.items():
             for find, path in survey.finds():
@@ -131,7 +131,7 @@ class Confinement:
                 if find is not Find.BYTECODE:
                     finds[find].append(Path(path))
                 elif top == self._root:
-                    drop_stale_bytecode(path)
+                    drop_stale_bytecode(path, for_check=bool(check))
         return finds
 
 

@@ -52,7 +52,7 @@ class Bare:
         self._processes, self._env, self._survey = processes, env, Survey(root, None)
 
     async def run(self, launch: Launch) -> Exit:
-        await self._processes.in_thread(self._prepare)
+        await self._processes.in_thread(partial(self._prepare, launch))
         env = {**self._env, "PWD": str(launch.cwd), **launch.env}
         try:
             done = await self._processes.run(
@@ -69,10 +69,10 @@ class Bare:
     def close(self) -> None:
         """There is no scratch space."""
 
-    def _prepare(self) -> None:
+    def _prepare(self, launch: Launch) -> None:
         for find, path in self._survey.finds():
             if find is Find.BYTECODE:
-                drop_stale_bytecode(path)
+                drop_stale_bytecode(path, for_check=bool(launch.check))
 
 
 class Confined:

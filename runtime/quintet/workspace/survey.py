@@ -81,14 +81,17 @@ class Survey:
         return self._classify(folder, name, is_dir) if self._classify else None
 
 
-def drop_stale_bytecode(cache: str) -> None:
-    """Delete what was compiled before its source last changed.
+def drop_stale_bytecode(cache: str, *, for_check: bool) -> None:
+    """Delete what was compiled before its source last changed, and for a check all that was compiled.
 
     Python goes by size and whole seconds, and so runs the old code after a quick edit that keeps the size.
+    No snapshot sees bytecode, so a check could not tell one that was made from other code.
     """
     with suppress(OSError), os.scandir(cache) as entries:
         for entry in entries:
             source = f"{cache.removesuffix('__pycache__')}{entry.name.partition('.')[0]}.py"
             with suppress(OSError):
-                if entry.name.endswith(".pyc") and os.stat(source).st_ctime_ns >= entry.stat().st_mtime_ns:
+                if entry.name.endswith(".pyc") and (
+                    os.stat(source).st_ctime_ns >= entry.stat().st_mtime_ns or for_check
+                ):
                     os.unlink(entry.path)
