@@ -26,6 +26,7 @@ class Phase(StrEnum):
 class Verifier:
     check: Check
     if_changed: bool = False  # binds only a run that changed the workspace
+    run_timeout: bool = False  # its timeout is the run's `check_timeout`, so a resume may change it
     untrusted: bool = False  # the workspace named it, so without a sandbox it asks first
     confined: bool = False  # a remote client named it, so it runs in the sandbox or not at all
 

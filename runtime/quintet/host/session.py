@@ -16,11 +16,13 @@ from quintet_actors.state.result import Result, StopReason
 from quintet_actors.state.transcript import ToolCall, User, open_calls
 
 from ..config import ProjectConfig, load_project
+from ..security.environment import child_environment
 from ..store.codec import to_json
 from ..store.records import RUNNING, SUSPENDED, Lease, Saved, SessionInfo, Ticket
 from ..workspace.folder import Undone
 from . import browsing, starting, tickets
 from .driver import Driver
+from .protection import fitted
 from .remote import Word
 from .run import Run
 from .settings import Kit, Settings, find_workspace, refuse_unknown
@@ -66,10 +68,10 @@ class Session:
         refuse_unknown(options, RunOptions)
         task = starting.prompt_of(prompt, options.get("images", ()))
         async with Driver.holding(self._host, self.id) as driver:
-            terms = new_terms(options, self._host.config, await self._project())
+            terms, notices = await self._new_terms(options)
             model = await open_model(self._host, self._kit)
             lease, saved = await driver.acquire(self._kit, _title(task.text))
-            return await driver.launch(self._kit, model, starting.new_run(lease, saved, terms, task), options)
+            return await driver.launch(self._kit, model, starting.new_run(lease, saved, terms, task, notices), options)
 
     async def resume(self, prompt: str | None = None, **options: Unpack[RunOptions]) -> Result:
         """Go on with the last run and wait for its result. Options override its terms; limits are totals."""
@@ -100,9 +102,9 @@ class Session:
         refuse_unknown(options, RunOptions)
         task = starting.prompt_of(prompt, options.get("images", ()))
         async with Driver.holding(self._host, self.id) as driver:
-            terms = new_terms(options, self._host.config, await self._project())
+            terms, notices = await self._new_terms(options)
             lease, saved = await driver.acquire(self._kit, _title(task.text))
-            start = starting.new_run(lease, saved, terms, task)
+            start = starting.new_run(lease, saved, terms, task, notices)
             return await tickets.submit(self._host, lease, start, options, self._kit.root)
 
     async def submit_resume(self, prompt: str | None = None, **options: Unpack[RunOptions]) -> Ticket:
@@ -127,7 +129,7 @@ class Session:
             terms = revised(last.terms, options, host.config, await self._project(read=bool(options.get("verify"))))
             start = await starting.resumed_run(host.store, lease, saved, last, terms, words)
         else:
-            terms = new_terms(options, host.config, await self._project())
+            terms, _ = await self._new_terms(options)
             start = starting.run_on_old_transcript(lease, saved, terms, words)
         return tickets.as_submitted(start, lease.ticket)
 
@@ -207,6 +209,15 @@ class Session:
             raise StoreError(error)
         async with run.events() as events:
             return [event.payload async for event in events]
+
+    async def _new_terms(self, options: RunOptions) -> tuple[Terms, tuple[str, ...]]:
+        """The terms of a new run, and what its user should know of them."""
+        kit, terms = self._kit, new_terms(options, self._host.config, await self._project())
+        if not (kit.root and (terms.contract.verifiers or terms.contract.protect)):
+            return terms, ()
+        env = child_environment({**kit.env, **kit.sandbox.env}, ())
+        contract, notices = await trio.to_thread.run_sync(fitted, terms.contract, kit.root, env)
+        return evolve(terms, contract=contract), notices
 
     async def _project(self, *, read: bool = True) -> ProjectConfig | None:
         if (root := self._kit.root) is None:

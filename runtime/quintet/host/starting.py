@@ -46,7 +46,7 @@ def image_of(data: bytes) -> Image:
     raise ConfigError("An image must be PNG, JPEG, GIF or WebP.")
 
 
-def new_run(lease: Lease, saved: Saved, terms: Terms, prompt: User | None) -> Start:
+def new_run(lease: Lease, saved: Saved, terms: Terms, prompt: User | None, notices: tuple[str, ...] = ()) -> Start:
     """Of the last run, only the transcript and what was granted for the session carry over."""
     last = saved.checkpoint
     checkpoint = Checkpoint(
@@ -57,14 +57,19 @@ def new_run(lease: Lease, saved: Saved, terms: Terms, prompt: User | None) -> St
         scored_from=lease.seq,
     )
     return Start(
-        session_id=lease.session_id, checkpoint=checkpoint, messages=saved.messages, seq=lease.seq, prompt=prompt
+        session_id=lease.session_id,
+        checkpoint=checkpoint,
+        messages=saved.messages,
+        seq=lease.seq,
+        prompt=prompt,
+        notices=notices,
     )
 
 
 def run_on_old_transcript(lease: Lease, saved: Saved, terms: Terms, prompt: User | None) -> Start:
     if not saved.unreadable:
         raise ConfigError(f"The session {lease.session_id!r} has no run to resume. Start one.")
-    return evolve(new_run(lease, saved, terms, prompt or notes.RESUMED), notices=(UNREADABLE,))
+    return new_run(lease, saved, terms, prompt or notes.RESUMED, (UNREADABLE,))
 
 
 async def resumed_run(
@@ -74,12 +79,14 @@ async def resumed_run(
 
     Only after a crash does it keep its id, so that no id ever has two stop reasons.
     """
-    checkpoint, history = evolve(last, terms=terms, run_id=last.run_id if lease.status == RUNNING else new_id()), []
+    # Anything may have been written in the meantime, also where no snapshot looks, so no pass is reused.
+    work, history = evolve(last.work, writes=last.work.writes + 1), []
+    checkpoint = evolve(last, terms=terms, work=work, run_id=last.run_id if lease.status == RUNNING else new_id())
     if lease.status in (RUNNING, SUSPENDED):
         events = await store.events(lease.session_id, last.scored_from, ("progress_evaluated", "compact_applied"))
         history = [event.payload for event in events if event.parent_run_id is None]
     else:
-        work, told = evolve(last.work, degraded=()), () if prompt else (notes.RESUMED,)
+        work, told = evolve(work, degraded=()), () if prompt else (notes.RESUMED,)
         checkpoint = evolve(checkpoint, work=work, repairs=0, reminded=False, window=Window(), scored_from=lease.seq)
         checkpoint = evolve(checkpoint, notes=last.notes + told)
     return Start(

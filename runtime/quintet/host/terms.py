@@ -107,8 +107,9 @@ def _contract(old: Contract, options: RunOptions, config: Config, project: Proje
         named = [each if each.check in own else evolve(each, untrusted=True, confined=True) for each in named]
     verifiers: dict[object, Verifier] = {}
     for verifier in [*named, *(each for each in old.verifiers if each.if_changed or not named)]:
-        if (timeout := options.get("check_timeout")) is not None and verifier.check.timeout == _DEFAULT_TIMEOUT:
-            verifier = evolve(verifier, check=evolve(verifier.check, timeout=timeout))
+        timeout = options.get("check_timeout")
+        if timeout is not None and (verifier.run_timeout or verifier.check.timeout == _DEFAULT_TIMEOUT):
+            verifier = evolve(verifier, check=evolve(verifier.check, timeout=timeout), run_timeout=True)
         verifiers.setdefault(verifier.check.command, verifier)
     artifacts = dict.fromkeys([*old.artifacts, *map(os.fspath, _listed(options.get("artifacts"), "artifacts"))])
     protect = _globs([*old.protect, *_listed(options.get("protect"), "protect")])
@@ -198,7 +199,7 @@ def _globs(globs: Iterable[str]) -> tuple[str, ...]:
     """A pattern that could never match would be a check that cannot fail."""
     found = dict.fromkeys(os.fspath(glob).strip() for glob in globs)
     for glob in found:
-        if not glob or glob[0] in "!#" or ".." in glob.split("/") or "\\" in glob:
+        if not glob or glob[0] in "!#" or ".." in glob.split("/") or "\\" in glob or "\0" in glob:
             raise ConfigError(
                 f"Cannot protect {glob!r}. Give a path or pattern inside the workspace, such as tests/**."
             )

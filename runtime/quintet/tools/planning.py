@@ -94,7 +94,7 @@ async def _plan_check(check: Verify, context: ToolContext) -> PlanCheck:
         await _check_file(context, target, check.contains or ())
         return PlanCheck(kind=Kind.CONTENT_MATCH, target=target, contains=check.contains or ())
     await _check_file(context, target)
-    return PlanCheck(kind=kind, target=target.removeprefix("./"))
+    return PlanCheck(kind=kind, target=target.removeprefix(f"{context.workspace}/").removeprefix("./"))
 
 
 async def _check_file(context: ToolContext, path: str, tokens: tuple[str, ...] | None = None) -> None:

@@ -147,7 +147,8 @@ def _inspect(bounds: Bounds, path: str, tokens: Sequence[str]) -> FileFact:
         return FileFact(problem=str(error))
     if relative == ".":
         return FileFact(problem=f"{path!r} names the workspace itself, not something in it.")
-    exists = os.path.exists(os.path.join(bounds.root, relative))
+    place = os.path.join(bounds.root, relative)
+    exists = os.path.isfile(place) or any(files for _, _, files in os.walk(place))  # `mkdir` alone delivers nothing
     return FileFact(exists=exists, missing=_missing(bounds.root, relative, tokens) if tokens else ())
 
 
