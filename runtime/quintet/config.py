@@ -1,6 +1,8 @@
 """The two config files: the workspace's `quintet.toml` and the user's `config.toml`. Reading them blocks."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -95,11 +97,22 @@ def _load(path: Path, kind: type[C]) -> C:
             return kind()
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"it must be a regular file of at most {MAX_BYTES:,} bytes.")
-        return _structure(tomllib.loads(path.read_text("utf-8-sig")), kind)
+        return _structure(tomllib.loads(text := path.read_text("utf-8-sig")), kind)
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: it is not UTF-8 text. Save it as UTF-8.") from None
-    except (ConfigError, OSError, tomllib.TOMLDecodeError, RecursionError) as error:
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path}: {error}{_lookalike(text, str(error))}") from None
+    except (ConfigError, OSError, RecursionError) as error:
         raise ConfigError(f"{path}: {error}") from None
+
+
+def _lookalike(text: str, error: str) -> str:
+    """A no-break space or a curly quote, as text pasted from a page has them, looks right where the parser stopped."""
+    if at := re.search(r"line (\d+), column (\d+)", error):
+        found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1]
+        if not found.isascii():
+            return f". That is a {unicodedata.name(found, ascii(found))}; type the plain character."
+    return ""
 
 
 def _refuse_namesakes(path: Path) -> None:

@@ -57,8 +57,10 @@ class RunOptions(AskOptions, total=False):
 
 def new_terms(options: RunOptions, config: Config, project: ProjectConfig | None) -> Terms:
     """The config files give the terms that hold unless the caller says otherwise. `project` needs a workspace."""
+    _vet(config, "The user's config")
     if project is None:
         return revised(Terms(policy=_policy(config, ProjectConfig()), budget=config.budget), options, config, None)
+    _vet(project, PROJECT_FILE)
     standing = [
         Verifier(check=_inside(check), if_changed=True, untrusted=source is project)
         for source in (config, project)
@@ -93,6 +95,18 @@ def revised(terms: Terms, options: RunOptions, config: Config, project: ProjectC
         budget=evolve(terms.budget, **_limits(budget)) if budget else terms.budget,
         approve_plan=terms.approve_plan if approve_plan is None else approve_plan,
     )
+
+
+def _vet(source: ProjectConfig, file: str) -> None:
+    """A wrong value is named with its file, since it could as well have come from an option."""
+    try:
+        _globs(source.protect)
+        for check in filter(None, [*source.checks, *source.verifiers.values()]):
+            _inside(check)
+        if source.profile is not None:
+            _named(PROFILES, source.profile, "profile")
+    except ConfigError as error:
+        raise ConfigError(f"{file}: {error}") from None
 
 
 def _contract(old: Contract, options: RunOptions, config: Config, project: ProjectConfig) -> Contract:
