@@ -6,7 +6,9 @@ import os
 import resource
 import secrets
 from argparse import ArgumentParser, Namespace
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from functools import partial
 from typing import Any
 
 import trio
@@ -35,39 +37,50 @@ def serve(parser: ArgumentParser) -> Action:
     add("--max-runs", metavar="N", type=above_zero(int), default=1024, help="runs at once (default: 1024)")
     add("--max-queued", metavar="N", type=above_zero(int), default=256, help="runs that may wait (default: 256)")
     add("--data-dir", metavar="DIR", type=filled, help="where snapshots are kept (default: beside the store)")
+    add("--temporal", metavar="ADDRESS", type=filled, help="hand runs to workers, through Temporal at HOST:PORT")
+    add("--temporal-queue", metavar="NAME", type=filled, default="quintet", help="default: %(default)s")
     options.add_agent_options(parser)
     return _serve
 
 
 async def _serve(arguments: Namespace) -> int:
-    try:
-        from .. import server
-    except ImportError as error:
-        raise ConfigError(f"{error}. Install the server: pip install 'quintet-runtime[server]'") from None
-    given = os.environ.pop("QUINTET_TOKEN", "").strip()
+    from .. import server
+
+    given = os.environ.get("QUINTET_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(32)
     _prepare_process()
-    with open_signals() as signals:
-        async with AsyncExitStack() as stack:
-            listeners = [
-                await stack.enter_async_context(each) for each in await server.listen(arguments.host, arguments.port)
-            ]
-            _check_exposure(listeners, token)
-            host = await stack.enter_async_context(
-                open_host(arguments, max_runs=arguments.max_runs, data_dir=arguments.data_dir)
-            )
-            limits = server.Limits(queued_runs=arguments.max_queued)
-            app = await stack.enter_async_context(
-                server.open_app(host, token=token, limits=limits, **_app_options(arguments, host))
-            )
-            _announce(listeners[0], "" if given else token)
-
-            async def until_signal() -> None:
-                await anext(signals)
-                await host.close()  # first, so that open streams carry each run's last event
-
-            await server.serve(app, listeners, until_signal)
+    async with AsyncExitStack() as stack:
+        # The port comes first, so that a second server on it picks up no run.
+        listeners = await server.listen(arguments.host, arguments.port)
+        for listener in listeners:
+            await stack.enter_async_context(listener)
+        _check_exposure(listeners, token)
+        opening = open_host(arguments, max_runs=arguments.max_runs, data_dir=arguments.data_dir)
+        host = await stack.enter_async_context(opening)
+        chosen = _app_options(arguments, host)
+        chosen["limits"] = server.Limits(queued_runs=arguments.max_queued)
+        if arguments.temporal:
+            dispatch = await stack.enter_async_context(_open_dispatcher(arguments, host))
+            chosen["launcher"] = server.launch_elsewhere(host, dispatch, arguments.max_queued)
+        app = await stack.enter_async_context(server.open_app(host, token=token, **chosen))
+        signals = stack.enter_context(open_signals())
+        _announce(listeners[0], "" if given else token)
+        await server.serve(app, listeners, partial(_close_on_signal, signals, host))
     return Exit.OK
+
+
+async def _close_on_signal(signals: AsyncIterator[int], host: Host) -> None:
+    """The host closes before the connections do, so that open streams carry each run's last event."""
+    await anext(signals)
+    await host.close()
+
+
+def _open_dispatcher(arguments: Namespace, host: Host) -> AbstractAsyncContextManager[Any]:
+    if arguments.yes:
+        raise ConfigError("--yes cannot answer for runs on workers. Give --allow rules instead.")
+    from ..worker.dispatch import open_dispatcher
+
+    return open_dispatcher(host, arguments.temporal, arguments.temporal_queue)
 
 
 def _app_options(arguments: Namespace, host: Host) -> dict[str, Any]:

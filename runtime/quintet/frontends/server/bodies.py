@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from attrs import frozen
 from msgspec import Meta, Struct
@@ -118,7 +118,7 @@ class Position(Strict):
 class OpenAsk(Struct, frozen=True):
     type: str
     request_id: str
-    payload: object
+    payload: Any
 
 
 class SessionView(Struct, frozen=True, kw_only=True):
@@ -132,7 +132,7 @@ class SessionView(Struct, frozen=True, kw_only=True):
     created: datetime
     updated: datetime
     seq: int
-    metadata: Mapping[str, object]
+    metadata: Mapping[str, Any]
     asks: Sequence[OpenAsk]
 
 

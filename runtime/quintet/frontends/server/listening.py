@@ -43,7 +43,7 @@ async def serve(
     config, context = Config(), WorkerContext(None)
     config.errorlog, config.include_server_header = log, False
     config.keep_alive_timeout, config.max_app_queue_size = IDLE_SECONDS, BODY_CHUNKS
-    speak = partial(TCPServer, ASGIWrapper(app), config, context, ConnectionState({}))
+    speak = partial(_Conversation, ASGIWrapper(app), config, context, ConnectionState({}))
     async with trio.open_nursery() as connections:
         async with trio.open_nursery() as accepting:
             handle = partial(_connection, speak)
@@ -52,6 +52,21 @@ async def serve(
             accepting.cancel_scope.cancel()
         await context.terminated.set()
         connections.cancel_scope.relative_deadline = GRACE_SECONDS
+
+
+class _Conversation(TCPServer):
+    """Hypercorn's own keeps its socket for the whole idle time after the client has gone."""
+
+    _gone = False
+
+    async def _read_data(self) -> None:
+        await super()._read_data()
+        self._gone = True
+        await self.idle_task.stop()
+
+    async def _idle_timeout(self) -> None:
+        if not self._gone:
+            await super()._idle_timeout()
 
 
 async def _connection(speak: Callable[[Any], TCPServer], stream: trio.SocketStream) -> None:
