@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := acp,mcp,postgres,server,temporal
 
-.PHONY: demo test lint bench bench-peers
+.PHONY: demo test test-cluster lint bench bench-peers
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -22,6 +22,12 @@ demo: .venv/base
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto
+
+# It starts a PostgreSQL and a Temporal of its own. The first must be installed; micromamba fetches the second.
+test-cluster: .venv/dev
+	@command -v temporal >/dev/null || test -x .venv/temporal/bin/temporal || \
+		micromamba create --yes --quiet --prefix $(CURDIR)/.venv/temporal --channel conda-forge temporalio-cli
+	$(BIN)/pytest -q tests/cluster
 
 lint: .venv/dev
 	$(BIN)/ruff check
