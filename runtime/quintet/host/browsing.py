@@ -3,14 +3,15 @@
 import os
 from typing import TYPE_CHECKING
 
-from quintet_actors.errors import ConfigError, ToolError
+from quintet_actors.errors import ConfigError
 from quintet_actors.state.transcript import Image
 
 from ..context.skills import load_skills
 from ..security.permissions import Permissions
 from ..workspace import disk, finder
-from ..workspace.images import read_image
+from ..workspace.images import MAX_BYTES
 from .settings import Kit
+from .starting import image_of
 
 if TYPE_CHECKING:
     from .host import Host
@@ -20,11 +21,9 @@ def load_image(path: str | os.PathLike[str]) -> Image:
     """Read a PNG, JPEG, GIF or WebP file, for `images=`. This blocks."""
     try:
         with open(path, "rb") as file:
-            if found := read_image(file):
-                return found[0]
-    except (OSError, ToolError) as error:
+            return image_of(file.read(MAX_BYTES + 1))
+    except (OSError, ConfigError) as error:
         raise ConfigError(f"Cannot use the image {path}: {getattr(error, 'strerror', None) or error}") from None
-    raise ConfigError(f"{path} is not a PNG, JPEG, GIF or WebP image.")
 
 
 async def paths(host: "Host", kit: Kit, limit: int) -> list[str]:

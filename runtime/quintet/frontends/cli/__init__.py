@@ -7,15 +7,15 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import trio
 
 import quintet
 
 from ..terminal.inert import one_line
-from .exits import Exit, until_signal
-from .outlet import OutputError
+from .exits import Action, Exit, until_signal
+from .outlet import Outlet, OutputError
 
 # Each names a function that adds the subcommand's options to a parser and returns what carries it out: a function of
 # the parsed arguments that gives the exit status. An async one runs on Trio, and SIGINT or SIGTERM cancels it.
@@ -48,9 +48,12 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise quintet.ConfigError(f"{message}. See {self.prog} --help.")
 
+    def print_help(self, file: object = None) -> None:
+        Outlet(sys.stdout).write(self.format_help())
 
-def build_parser(chosen: Sequence[str]) -> Parser:
-    """Every subcommand is listed, and the chosen ones get their options."""
+
+def build_parser(*, with_options: bool) -> Parser:
+    """The options of all subcommands need all their modules."""
     parser = Parser(
         prog="quintet",
         description=quintet.__doc__,
@@ -60,12 +63,17 @@ def build_parser(chosen: Sequence[str]) -> Parser:
     )
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, (place, summary) in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if name in chosen:
-            module, _, function = place.partition(":")
-            command.set_defaults(main=getattr(import_module(module, __name__), function)(command))
+    for name, (_, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if with_options:
+            _declare(name, command)
     return parser
+
+
+def _declare(name: str, parser: argparse.ArgumentParser) -> Action:
+    module, _, function = COMMANDS[name][0].partition(":")
+    action: Action = getattr(import_module(module, __name__), function)(parser)
+    return action
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -83,15 +91,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _carry_out(words: list[str]) -> int:
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
         words.insert(0, "chat")
-    arguments = build_parser(words[:1]).parse_args(words)
-    if arguments.version:
-        from importlib.metadata import version
+    if (name := words[0]) not in COMMANDS:
+        return _without_command(words)
+    parser = Parser(prog=f"quintet {name}", description=COMMANDS[name][1], allow_abbrev=False)
+    action: Any = _declare(name, parser)
+    # Only one of these takes `SESSION --yes PROMPT`, and only the other heeds `--`.
+    arguments = (parser.parse_args if "--" in words else parser.parse_intermixed_args)(words[1:])
+    return int(trio.run(until_signal, action, arguments) if inspect.iscoroutinefunction(action) else action(arguments))
 
-        print("quintet", version("quintet-runtime"))
-        return Exit.OK
-    if inspect.iscoroutinefunction(arguments.main):
-        return trio.run(until_signal, arguments.main, arguments)
-    return int(arguments.main(arguments))
+
+def _without_command(words: list[str]) -> int:
+    """Help and wrong words end in the parser, which leaves only --version."""
+    if " " in words[0]:
+        raise quintet.ConfigError("A task goes after `run`: quintet run PROMPT")
+    build_parser(with_options=False).parse_args(words)
+    from importlib.metadata import version
+
+    Outlet(sys.stdout).write(f"quintet {version('quintet-runtime')}\n")
+    return Exit.OK
 
 
 def _report(error: BaseException) -> Exit:

@@ -24,7 +24,7 @@ def chat(parser: ArgumentParser) -> Action:
 async def _chat(arguments: Namespace) -> int:
     if arguments.last:
         async with opening.open_old_host(arguments) as host:
-            arguments.session = await opening.last_session_id(host, arguments)
+            arguments.session = await opening.named_session_id(host, arguments)
     if not os.isatty(0):  # what is piped in is the one prompt
         return await run_once(opening.amended(arguments, prompt="-", json=False, result=None, image=None))
     if not (sys.stdout and sys.stdout.isatty()) or os.environ.get("TERM") in ("dumb", "unknown"):

@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from . import COMMANDS, build_parser
+from . import build_parser
 from .exits import Action, Exit
 from .outlet import Outlet
 
@@ -16,5 +16,5 @@ def completion(parser: ArgumentParser) -> Action:
 def _completion(arguments: Namespace) -> int:
     import shtab
 
-    Outlet(sys.stdout).write(shtab.complete(build_parser(list(COMMANDS)), arguments.shell))
+    Outlet(sys.stdout).write(shtab.complete(build_parser(with_options=True), arguments.shell))
     return Exit.OK

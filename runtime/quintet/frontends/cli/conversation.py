@@ -4,14 +4,14 @@ import sys
 from argparse import Namespace
 from collections import deque
 from collections.abc import Awaitable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
+from functools import partial
 
 import trio
 
 from quintet import Allow, Answer, Ask, Host, QuintetError, Run, Session
 
 from ..terminal import views
-from ..terminal.asks import question_for
 from ..terminal.ink import Command
 from ..terminal.keyboard import Key
 from ..terminal.screen import Screen, open_screen
@@ -30,7 +30,7 @@ async def converse(host: Host, arguments: Namespace) -> int:
     async with AsyncExitStack() as sessions:
         session = await sessions.enter_async_context(opening.session_for(host, arguments, arguments.session))
         async with open_screen(slash.summaries()) as screen, trio.open_nursery() as nursery:
-            conversation = Conversation(host, arguments, screen, session, sessions, nursery)
+            conversation = Conversation(host, arguments, screen, session, sessions)
             nursery.start_soon(conversation.work)
             await conversation.listen()
             nursery.cancel_scope.cancel()
@@ -42,16 +42,10 @@ async def converse(host: Host, arguments: Namespace) -> int:
 
 class Conversation:
     def __init__(
-        self,
-        host: Host,
-        arguments: Namespace,
-        screen: Screen,
-        session: Session,
-        sessions: AsyncExitStack,
-        nursery: trio.Nursery,
+        self, host: Host, arguments: Namespace, screen: Screen, session: Session, sessions: AsyncExitStack
     ) -> None:
         self.host, self.arguments, self.screen, self.session = host, arguments, screen, session
-        self._sessions, self._nursery = sessions, nursery
+        self._sessions = sessions
         self._waiting: deque[str] = deque()  # what was typed, and waits for its turn
         self._typed = trio.Event()
         self._job: trio.CancelScope | None = None
@@ -65,11 +59,8 @@ class Conversation:
                 return
             if typed is Key.INTERRUPT:
                 await self._interrupt()
-            elif not await self._steer(typed):
-                self._waiting.append(typed)
-                self._typed.set()
-                if self._run:
-                    await self.screen.say(remark(f"{typed[:60]} waits for this run to end. Esc interrupts it."))
+            else:
+                await self._take(typed)
 
     async def work(self) -> None:
         await self.enter(self.session)
@@ -86,8 +77,14 @@ class Conversation:
         elif self._job:
             self._job.cancel()
 
-    async def _steer(self, typed: str) -> bool:
-        return self._run is not None and slash.is_prompt(typed) and await self._run.steer(typed)
+    async def _take(self, typed: str) -> None:
+        """Words steer the run, if there is one. All else waits for its turn."""
+        if self._run and slash.is_prompt(typed) and await self._run.steer(typed):
+            return
+        self._waiting.append(typed)
+        self._typed.set()
+        if self._run and not self._run.done:
+            await self.screen.say(remark(f"{typed[:60]} waits for this run to end."))
 
     async def _attempt(self, typed: str) -> None:
         await self.screen.busy("Working")
@@ -113,8 +110,9 @@ class Conversation:
     async def follow(self, starting: Awaitable[Run]) -> None:
         self._run = run = await starting
         try:
-            while self._waiting and await self._steer(self._waiting[0]):  # typed while it started
-                self._waiting.popleft()
+            early, self._waiting = self._waiting, deque()  # typed while it started
+            for typed in early:
+                await self._take(typed)
             async with run.events() as events:
                 async for event in events:
                     await self.screen.tell(event)
@@ -132,7 +130,7 @@ class Conversation:
 
     async def ask_at_once(self, ask: Ask) -> Answer:
         """For work whose events are not shown."""
-        return Allow() if opening.settled_by_yes(self.arguments, ask) else await self.screen.ask(question_for(ask))
+        return Allow() if opening.settled_by_yes(self.arguments, ask) else await self.screen.put_to_person(ask)
 
     async def enter(self, session: Session) -> None:
         """Make it the current session, and show where it stands."""
@@ -153,8 +151,4 @@ class Conversation:
     async def _refresh(self) -> None:
         modes = views.modes(self.session.settings.model_name, self.arguments)
         await self.screen.set_modes(modes)
-        self._nursery.start_soon(self._find_paths)
-
-    async def _find_paths(self) -> None:
-        with suppress(QuintetError):
-            self.screen.completer.paths = await self.session.paths(MAX_PATHS)
+        self.screen.offer_paths(partial(self.session.paths, MAX_PATHS))

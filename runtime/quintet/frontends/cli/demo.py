@@ -37,6 +37,8 @@ def demo(parser: ArgumentParser) -> Action:
 def _demo(arguments: Namespace) -> int:
     if (arguments.base_url or arguments.reasoning_effort) and not arguments.model:
         raise quintet.ConfigError("Give --model too. Without it the demo's model is scripted.")
+    # The user's own checks, rules and servers have no part in the script.
+    config = quintet.load_config(arguments.config) if arguments.model else quintet.Config()
     with tempfile.TemporaryDirectory(prefix="quintet-demo-", ignore_cleanup_errors=True) as scratch:
         (root := Path(scratch, "bills")).mkdir()
         for name, text in sample.FILES.items():
@@ -51,17 +53,15 @@ def _demo(arguments: Namespace) -> int:
             result=None,
             image=None,
         )
-        return trio.run(until_signal, _perform, fixed)
+        return trio.run(until_signal, partial(_perform, config), fixed)
 
 
-async def _perform(arguments: Namespace) -> int:
+async def _perform(config: quintet.Config, arguments: Namespace) -> int:
     from ..terminal.ink import Command
     from ..terminal.markdown import prose
 
     outlet, scripted = Outlet(sys.stdout), not arguments.model
     aside = Outlet(sys.stderr) if arguments.json else outlet
-    # The user's own checks, rules and servers have no part in the script.
-    config = quintet.Config() if scripted else opening.host_options(arguments)["config"]
     async with quintet.open_host(arguments.store, config=config) as host:
         settings = opening.session_options(arguments, config)
         settings["env"] = {**(settings["env"] or {}), "PATH": _path_to_this_python(), "NO_COLOR": "1"}

@@ -59,9 +59,7 @@ def _days(text: str) -> timedelta:
 
 
 def _add_session(parser: ArgumentParser) -> None:
-    which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("session", metavar="SESSION", nargs="?", help="its id")
-    which.add_argument("--last", action="store_true", help="the newest session in the workspace")
+    options.add_session_argument(parser)
     options.add_workspace_option(parser)
     options.add_host_options(parser)
 
@@ -69,8 +67,7 @@ def _add_session(parser: ArgumentParser) -> None:
 @asynccontextmanager
 async def _open_session(arguments: Namespace) -> AsyncIterator[quintet.Session]:
     async with opening.open_old_host(arguments) as host:
-        session_id = await opening.last_session_id(host, arguments) if arguments.last else arguments.session
-        yield await opening.stored_session(host, arguments, session_id)
+        yield await opening.stored_session(host, arguments, await opening.named_session_id(host, arguments))
 
 
 async def _sessions(arguments: Namespace) -> int:

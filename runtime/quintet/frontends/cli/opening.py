@@ -141,7 +141,12 @@ async def reopen(host: Host, arguments: Namespace, session_id: str) -> Session:
     return await host.open_session(session_id, **session_options(arguments, host.config, stored))
 
 
-async def last_session_id(host: Host, arguments: Namespace) -> str:
+async def named_session_id(host: Host, arguments: Namespace) -> str:
+    """From SESSION or --last."""
+    if arguments.last == (arguments.session is not None):
+        raise ConfigError("Give either a session's id or --last. `quintet sessions` lists the ids.")
+    if not arguments.last:
+        return str(arguments.session)
     folder = _given(arguments, "workspace") or os.getcwd()
     for info in await host.list_sessions(workspace=folder):
         if info.seq:

@@ -50,6 +50,11 @@ def add_workspace_option(parser: ArgumentParser, help: str = "the workspace (def
     )
 
 
+def add_session_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("session", metavar="SESSION", nargs="?", help="its id")
+    parser.add_argument("--last", action="store_true", help="in place of SESSION: the newest one in the workspace")
+
+
 def add_model_options(parser: ArgumentParser) -> None:
     add = _adder(parser, "model")
     add("--model", "PROVIDER:NAME", "such as openai:gpt-5 or ollama:qwen3 (default: $QUINTET_MODEL, else your config)")

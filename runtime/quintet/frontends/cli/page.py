@@ -50,7 +50,7 @@ class Page:
         self._stored = not getattr(arguments, "scratch", False)
 
     def show(self, event: Event) -> None:
-        parts, payload = self._story.tell(event, replay=self._replay), event.payload
+        parts, payload = self._story.tell(event), event.payload
         if isinstance(payload, events.PermissionResolved):
             self._unanswered |= NOBODY in payload.text
         elif isinstance(payload, events.RunStarted) and not event.parent_run_id and self._stored:
@@ -63,8 +63,9 @@ class Page:
     def tick(self) -> None:
         self._write("", redraw=True)
 
-    def rest(self) -> None:
+    def make_way_for(self, ask: Ask) -> None:
         """Take what moves off the screen, until the next tick."""
+        self._story.asked = ask
         self._write("", redraw=False)
 
     def _write(self, finished: str, *, redraw: bool) -> None:

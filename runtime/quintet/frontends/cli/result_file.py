@@ -16,7 +16,7 @@ class ResultFile:
         self._path, self._temporary = path, f".quintet-{secrets.token_hex(6)}"
         folder, self._name = os.path.split(os.path.abspath(path))
         # A device or a pipe, such as /dev/stdout, cannot be replaced.
-        self._direct = path.startswith("/dev/") or (os.path.exists(path) and not os.path.isfile(path))
+        self._direct = path.startswith(("/dev/std", "/dev/fd/")) or (os.path.exists(path) and not os.path.isfile(path))
         try:
             self._fd = os.open(path, os.O_WRONLY | os.O_APPEND) if self._direct else os.open(folder, os.O_DIRECTORY)
             if not self._direct:

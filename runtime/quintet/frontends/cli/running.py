@@ -29,9 +29,8 @@ def run(parser: ArgumentParser) -> Action:
 
 
 def resume(parser: ArgumentParser) -> Action:
-    parser.add_argument("session", metavar="SESSION", nargs="?", help="its id")
+    options.add_session_argument(parser)
     parser.add_argument("prompt", metavar="PROMPT", nargs="?", help="further words; - reads standard input")
-    parser.add_argument("--last", action="store_true", help="in place of SESSION: the newest one in the workspace")
     _add_options(parser)
     return _resume
 
@@ -52,15 +51,14 @@ async def run_once(arguments: Namespace) -> int:
 
 
 async def _resume(arguments: Namespace) -> int:
-    if arguments.prompt is not None if arguments.last else arguments.session is None:
-        raise ConfigError("Give either a session's id or --last. `quintet sessions` lists the ids.")
-    words = arguments.session if arguments.last else arguments.prompt
+    if arguments.last and arguments.prompt is None:  # the one word is the prompt
+        arguments.session, arguments.prompt = None, arguments.session
+    words = arguments.prompt
     if arguments.image and words is None:
         raise ConfigError("--image needs a PROMPT to go with it.")
     prompt = words and await _read_prompt(words)
     async with opening.open_old_host(arguments) as host:
-        session_id = await opening.last_session_id(host, arguments) if arguments.last else arguments.session
-        session = await opening.reopen(host, arguments, session_id)
+        session = await opening.reopen(host, arguments, await opening.named_session_id(host, arguments))
         return await see_through(arguments, partial(session.start_resume, prompt))
 
 

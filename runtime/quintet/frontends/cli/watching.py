@@ -79,7 +79,7 @@ class Watcher:
         await self._cues.wait_for(ask)
         async with self._pen:
             if not isinstance(self._sink, JsonLines):
-                await off_loop(self._sink.rest)
+                await off_loop(partial(self._sink.make_way_for, ask))
             return await _ask_person(ask)
 
     async def watch(self, run: Run) -> Result:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 
@@ -20,7 +20,7 @@ _MENTION = re.compile(r"(?<!\S)@(\S*)$")
 class Suggestions(Completer):
     def __init__(self, commands: Mapping[str, str]) -> None:
         self._commands = commands
-        self.paths: Sequence[str] = ()
+        self.paths: Callable[[], Sequence[str]] = tuple  # it may block
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         typed = document.text_before_cursor
@@ -35,7 +35,7 @@ class Suggestions(Completer):
 
     def _matching(self, part: str) -> Iterable[str]:
         """Paths that start with it, then names that do, then whatever holds it."""
-        holding = [path for path in self.paths if part in path.lower()]
+        holding = [path for path in self.paths() if part in path.lower()]
         starting = (path for path in holding if path.lower().startswith(part))
         named = (path for path in holding if os.path.basename(path.rstrip("/")).lower().startswith(part))
         return dict.fromkeys(chain(starting, named, holding))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Group, RenderableType
 from rich.table import Column
 from rich.text import Text
@@ -14,7 +15,12 @@ from quintet import SessionInfo, StopReason, Undone
 from .inert import exact, one_line
 from .ink import Hanging, counted, line, table, words
 
-_COLOURS = {StopReason.COMPLETED: "green", StopReason.ACCEPTANCE_FAILED: "red", StopReason.FATAL_ERROR: "red"}
+TITLE_CHARS = 40
+_COLOURS: dict[str, str] = {
+    StopReason.COMPLETED: "green",
+    StopReason.ACCEPTANCE_FAILED: "red",
+    StopReason.FATAL_ERROR: "red",
+}
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 _FINDINGS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "fault": ("✗", "red")}
 
@@ -30,18 +36,20 @@ def age(moment: datetime) -> str:
 
 
 def show_sessions(sessions: Sequence[SessionInfo]) -> RenderableType:
-    """One line each. A narrow window cuts off the title first, and the id last."""
-    rows = [(each.id, age(each.updated), each.status, short_path(each.workspace), each.title) for each in sessions]
-    rows.insert(0, ("Session", "Used", "Status", "Workspace", "Task"))
-    widths = [min(max(map(len, column)), 32) + 1 for column in zip(*rows, strict=True)]
+    """One line each. A narrow window cuts off the workspace first, and the id last."""
+    rows = [("Session", "Used", "Status", "Task", "Workspace")]
+    rows += [
+        (s.id, age(s.updated), s.status, one_line(s.title)[:TITLE_CHARS], short_path(s.workspace)) for s in sessions
+    ]
+    widths = [max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)]
 
-    def show(row: Sequence[str], styles: Sequence[str]) -> Text:
-        return line(
-            *((f"{one_line(cell):{width}} ", style) for cell, width, style in zip(row, widths, styles, strict=True))
-        )
+    def show(row: Sequence[str], *styles: str) -> Text:
+        shown = line(*zip(map(set_cell_size, row, widths), styles, strict=True))
+        shown.rstrip()
+        return shown
 
-    listed = (show(row, ("bold", "dim", _COLOURS.get(row[2], "yellow"), "dim", "")) for row in rows[1:])  # type: ignore[call-overload]
-    return Group(show(rows[0], ["dim"] * 5), *listed)
+    listed = (show(row, "bold", "dim", _COLOURS.get(row[2], "yellow"), "", "dim") for row in rows[1:])
+    return Group(show(rows[0], *["dim"] * len(widths)), *listed)
 
 
 def show_undone(undone: Undone) -> RenderableType:

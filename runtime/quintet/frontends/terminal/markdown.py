@@ -11,6 +11,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.constrain import Constrain
 from rich.segment import Segment
 from rich.syntax import Syntax
+from rich.table import Table
 from rich.theme import Theme
 
 from .inert import inert
@@ -18,6 +19,7 @@ from .ink import Hanging, Verbatim
 
 PROSE_COLUMNS = 120  # longer lines are hard to read
 MAX_PARSED_CHARS = 100_000  # past this, parsing and wrapping would hold up the screen for seconds
+MAX_DEPTH = 12  # six lists in one another; much deeper, the parser drops the text
 TAIL_LINES, TAIL_CHARS = 12, 1500  # of the open block, which is parsed again for every frame
 
 _PIECE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -36,14 +38,25 @@ class _Heading(markdown.Heading):
         yield self.text
 
 
+class _Table(markdown.TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+_ELEMENTS = {"fence": _Code, "code_block": _Code, "heading_open": _Heading, "table_open": _Table}
+
+
 @cache
 def _parser() -> MarkdownIt:
-    """Without HTML, which rich would drop: `List<String>` is text."""
-    return MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
+    """Without what rich would hide: `List<String>` is text, and so is the address of an image or a reference."""
+    return MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable(["image", "reference"])
 
 
 class _Markdown(markdown.Markdown):
-    elements: ClassVar = markdown.Markdown.elements | {"fence": _Code, "code_block": _Code, "heading_open": _Heading}
+    elements: ClassVar = markdown.Markdown.elements | _ELEMENTS
 
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False)  # a link shows where it leads
@@ -68,9 +81,10 @@ class _Trimmed:
 
 def prose(text: str) -> RenderableType:
     text = inert(text)
-    if len(text) > MAX_PARSED_CHARS:
-        return Group(*map(Verbatim, text.rstrip().split("\n")))
-    return Constrain(_Trimmed(_Markdown(text)), PROSE_COLUMNS)
+    body = _Markdown(text) if len(text) <= MAX_PARSED_CHARS else None
+    if body and all(token.level <= MAX_DEPTH for token in body.parsed):
+        return Constrain(_Trimmed(body), PROSE_COLUMNS)
+    return Group(*map(Verbatim, text.rstrip().split("\n")))
 
 
 class Blocks:

@@ -6,43 +6,15 @@ from rich.console import Group, RenderableType
 from rich.table import Column
 from rich.text import Text
 
-from quintet import CheckResult, Kind, Result, Source, Status, StopReason, Usage, VerifiedBy
+from quintet import CheckResult, Result, Status, StopReason, Usage
 from quintet.events import AcceptanceDecided
 
+from ..wording import JUDGED, SOURCES, STATUSES, name_of, verdict_of, worth_showing
 from .calls import excerpt
-from .inert import exact, one_line
+from .inert import one_line
 from .ink import Hanging, counted, table, words
 
 FILES_SHOWN, DETAIL_LINES, CLAIM_CHARS = 40, 10, 300
-
-_STATUSES = {
-    Status.PASS: ("✓ pass", "green"),
-    Status.SKIPPED: ("- not run", "dim"),
-    Status.SOFT_BLOCK: ("✗ fail", "red"),
-    Status.HARD_BLOCK: ("! blocked", "yellow"),
-    Status.FAIL: ("✗ error", "red"),
-}
-_KINDS = {
-    Kind.OUTPUT_ONLY: "there is an answer",
-    Kind.TODO_CONVERGENCE: "required todos are done",
-    Kind.FILE_EXISTS: "{} exists",
-    Kind.CONTENT_MATCH: "{} has the required content",
-    Kind.WORKSPACE_CHANGED: "the workspace changed",
-    Kind.UNCHANGED: "{} is unchanged",
-    Kind.COMMAND: "{}",
-}
-_SOURCES = {Source.CALLER: "you", Source.PLAN: "its plan", Source.TODO: "its todos"}
-_ACCEPTED = {
-    VerifiedBy.CALLER: ("✓ VERIFIED", "green", "Accepted: your checks passed on the files as they are now."),
-    VerifiedBy.PLAN: ("◐ SELF-CHECKED", "cyan", "Accepted on commands that the model chose. None of yours ran."),
-    VerifiedBy.NOTHING: ("? UNVERIFIED", "yellow", "Accepted, but no command has checked this work."),
-}
-_STOPPED = {
-    StopReason.ACCEPTANCE_FAILED: ("✗ REJECTED", "red"),
-    StopReason.FATAL_ERROR: ("✗ ERROR", "red"),
-    StopReason.ACCEPTANCE_BLOCKED: ("! BLOCKED", "yellow"),
-    StopReason.USER_INTERRUPT: ("! INTERRUPTED", "yellow"),
-}
 
 
 def show_rejection(decided: AcceptanceDecided) -> RenderableType:
@@ -57,11 +29,8 @@ def show_rejection(decided: AcceptanceDecided) -> RenderableType:
 
 def show_result(result: Result, seconds: float) -> Iterator[RenderableType]:
     """All but the answer, in paragraphs."""
-    # With nothing to prove there is still a check for the answer, which would only flatter the table.
-    checks = [each for each in result.checks if each.kind is not Kind.OUTPUT_ONLY or each.status is not Status.PASS]
-    if checks:
-        judged = result.reason in (StopReason.COMPLETED, StopReason.ACCEPTANCE_FAILED, StopReason.ACCEPTANCE_BLOCKED)
-        yield Hanging("  ", _table(checks, "Check" if judged else "Check, at the last claim"))
+    if checks := worth_showing(result.checks):
+        yield Hanging("  ", _table(checks, "Check" if result.reason in JUDGED else "Check, at the last claim"))
     if failures := list(_failures(checks)):
         yield Group(*failures)
     spent = Text(f"{show_usage(result.usage)} · {duration(seconds)}", "dim")
@@ -74,31 +43,23 @@ def show_result(result: Result, seconds: float) -> Iterator[RenderableType]:
 
 
 def _verdict(result: Result) -> RenderableType:
-    if result.reason is StopReason.COMPLETED:
-        label, colour, sentence = _ACCEPTED[result.verified_by]
-    else:
-        label, colour = _STOPPED.get(result.reason, ("! INCOMPLETE", "yellow"))
-        sentence = "" if result.reason is StopReason.USER_INTERRUPT else one_line(result.message)
+    label, colour, sentence = verdict_of(result)
     return Hanging("  ", Text.assemble((f" {label} ", f"bold reverse {colour}"), " ", (sentence, colour)))
-
-
-def _name(check: CheckResult) -> str:
-    return _KINDS[check.kind].format(exact(check.target) or "an artifact")
 
 
 def _table(checks: Sequence[CheckResult], title: str) -> RenderableType:
     grid = table(Column("Result", no_wrap=True), title, "Set by")
     for check in checks:
-        grid.add_row(Text(*_STATUSES[check.status]), Text(_name(check)), Text(_SOURCES[check.source], "dim"))
+        grid.add_row(Text(*STATUSES[check.status]), Text(name_of(check)), Text(SOURCES[check.source], "dim"))
     return grid
 
 
 def _failures(checks: Sequence[CheckResult]) -> Iterator[RenderableType]:
     for check in checks:
         if check.status not in (Status.PASS, Status.SKIPPED):
-            colour = _STATUSES[check.status][1]
+            colour = STATUSES[check.status][1]
             cause = f" ({check.error_class})".replace("_", " ") if check.error_class else ""
-            yield Hanging("  ", Text.assemble(("Not met: ", colour), _name(check), (cause, "dim")))
+            yield Hanging("  ", Text.assemble(("Not met: ", colour), name_of(check), (cause, "dim")))
             yield from [excerpt(check.detail, colour, DETAIL_LINES)] * bool(check.detail)
 
 

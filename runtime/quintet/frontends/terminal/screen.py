@@ -1,9 +1,9 @@
 """The conversation's screen, as Trio sees it. prompt_toolkit needs asyncio, so it has a thread of its own."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 import outcome
@@ -11,15 +11,16 @@ import trio
 from prompt_toolkit.application.current import set_app
 from rich.console import RenderableType
 
-from quintet import Event
+from quintet import Answer, Ask, Event, QuintetError
 
-from .asks import Question
+from .asks import Question, question_for
 from .completion import Suggestions
 from .display import FRAME_SECONDS, Display
 from .keyboard import Key
 from .status import Status
 
 T = TypeVar("T")
+SEARCH_SECONDS = 10
 MAX_UNREAD = 256  # lines; a paste is one, however long
 
 
@@ -28,7 +29,8 @@ async def open_screen(commands: Mapping[str, str]) -> AsyncIterator["Screen"]:
     """Leaving gives the terminal back as it was."""
     screen = Screen(commands)
     async with trio.open_nursery() as nursery:
-        await nursery.start(screen.run)
+        with trio.CancelScope(shield=True):
+            await nursery.start(screen.run)
         try:
             yield screen
         finally:
@@ -39,7 +41,7 @@ class Screen:
     """Each method returns once the display has done it, so a slow terminal holds back only the reading of events."""
 
     def __init__(self, commands: Mapping[str, str]) -> None:
-        self.completer = Suggestions(commands)
+        self._completer, self._search = Suggestions(commands), trio.CancelScope()
         self._sender, self.typed = trio.open_memory_channel[str | Key](MAX_UNREAD)
         self._to_trio: Callable[..., None] = trio.lowlevel.current_trio_token().run_sync_soon
         self._display: Display
@@ -54,8 +56,21 @@ class Screen:
             if self._display.app.is_running and not self._display.app.is_done:
                 self._display.app.exit()
 
+        self._search.cancel()
         with suppress(RuntimeError):  # its loop is gone already, if the terminal is
             self._loop.call_soon_threadsafe(leave)
+
+    def offer_paths(self, find: Callable[[], Awaitable[Sequence[str]]]) -> None:
+        """`find` is called when a path is first wanted, since a large folder takes long to list."""
+
+        async def search() -> Sequence[str]:
+            with trio.move_on_after(SEARCH_SECONDS) as self._search, suppress(QuintetError):
+                return await find()
+            return ()
+
+        self._completer.paths = cache(
+            partial(trio.from_thread.run, search, trio_token=trio.lowlevel.current_trio_token())
+        )
 
     async def tell(self, event: Event) -> None:
         await self._do(lambda display: display.print(display.story.tell(event)))
@@ -69,7 +84,7 @@ class Screen:
         def begin(display: Display) -> None:
             display.story.status = Status()
             display.print(display.story.aside(welcome))
-            display.print([part for event in past for part in display.story.tell(event, replay=True)])
+            display.print([part for event in past for part in display.story.tell(event)])
             display.story.status.begin("")
 
         await self._do(begin)
@@ -79,6 +94,10 @@ class Screen:
 
     async def set_modes(self, modes: Sequence[str]) -> None:
         await self._do(lambda display: setattr(display, "modes", modes))
+
+    async def put_to_person(self, ask: Ask) -> Answer:
+        await self._do(lambda display: setattr(display.story, "asked", ask))
+        return await self.ask(question_for(ask))
 
     async def ask(self, question: Question[T]) -> T:
         """Cancelling this takes the question away."""
@@ -112,7 +131,7 @@ class Screen:
 
     async def _serve(self, started: Callable[[], None]) -> None:
         self._loop = asyncio.get_running_loop()
-        self._display = display = Display(self.completer, partial(self._to_trio, self._pass_on))
+        self._display = display = Display(self._completer, partial(self._to_trio, self._pass_on))
 
         async def animate() -> None:
             started()

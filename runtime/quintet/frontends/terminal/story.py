@@ -6,7 +6,7 @@ from datetime import datetime
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from quintet import Event, Result, events
+from quintet import Ask, Event, Result, events
 
 from . import calls, plans, report
 from .inert import inert, one_line
@@ -15,6 +15,7 @@ from .markdown import Blocks, prose
 from .status import Status
 
 Parts = Iterator[RenderableType]
+CallKey = tuple[str, str]  # the ids of the run and the call
 PROMPT_LINES, PROMPT_CHARS = 12, 2000
 
 
@@ -25,25 +26,25 @@ class Story:
         self.status = Status()
         self._blocks = Blocks()
         self._said = ""  # the last reply's text, which need not be repeated as the answer
-        self._arguments: dict[tuple[str, str], str] = {}  # of the calls that have no result yet
-        self._announced: tuple[str, str] | None = None  # the call whose headline was the last thing told
+        self._arguments: dict[CallKey, str] = {}  # of the calls that have no result yet
+        self._announced: CallKey | None = None  # the call whose headline was the last thing told
         self._listing = False  # the last thing told was a one-line call, which the next may follow closely
-        self._proposed: object = None  # the plan that a person was shown
+        self.asked: Ask | None = None  # the last that a person was shown, whose subject need not be shown again
         self._began: datetime | None = None
 
-    def tell(self, event: Event, *, replay: bool = False) -> list[RenderableType]:
+    def tell(self, event: Event) -> list[RenderableType]:
         self.status.follow(event)
         payload, key = event.payload, (event.run_id, getattr(event.payload, "call_id", ""))
         if isinstance(payload, events.AssistantMessage):
             self._arguments |= {(event.run_id, call.id): call.arguments for call in payload.calls}
-        elif isinstance(payload, events.ApprovalRequested) and not replay:
-            self._proposed = payload.plan.goal
         if event.parent_run_id:
             parts = [Hanging("  ↳ ", part, "dim") for part in self._of_subagent(event, key)]
             self._announced = None if parts else self._announced
             return list(parts)
-        if isinstance(payload, events.ToolStarted | events.ToolFinished):
-            return self._of_call(payload, key)
+        if isinstance(payload, events.ToolStarted):
+            return self._of_start(payload, key)
+        if isinstance(payload, events.ToolFinished):
+            return self._of_finish(payload, key)
         return self.aside(*self._paragraphs(event))
 
     def aside(self, *paragraphs: RenderableType) -> list[RenderableType]:
@@ -61,7 +62,7 @@ class Story:
     def _paragraphs(self, event: Event) -> Parts:
         match payload := event.payload:
             case events.RunStarted():
-                self._began, self._said = event.timestamp, ""
+                self._began, self._said, self.asked = event.timestamp, "", None
                 yield Group(show_prompt(payload.prompt or "(resumed)"), Hanging("  ", plans.show_terms(payload)))
             case events.UserMessage():
                 yield show_prompt(payload.text)
@@ -90,7 +91,7 @@ class Story:
                 self._said = payload.answer  # should the run stop now, its false claim is not worth repeating
                 yield report.show_rejection(payload)
             case events.PlanUpdated(plan=plan):
-                seen = plan.approved and plan.goal == self._proposed
+                seen = plan.approved and isinstance(self.asked, events.ApprovalRequested)
                 yield Hanging("● ", Text("Plan approved", "bold") if seen else plans.show_plan(plan), "green")
             case events.TodosUpdated():
                 yield Hanging("● ", plans.show_todos(payload.todos), "green")
@@ -106,25 +107,34 @@ class Story:
             if block.strip():
                 yield Hanging("  " if number else "● ", prose(block))
 
-    def _of_call(self, payload: events.ToolStarted | events.ToolFinished, key: tuple[str, str]) -> list[RenderableType]:
-        if isinstance(payload, events.ToolStarted):
-            self._arguments[key] = payload.arguments
-            if payload.tool not in calls.SLOW:
-                return []
-            parts = self.aside(Hanging("● ", calls.headline(payload.tool, payload.arguments), "cyan"))
-            self._announced = key
-            return parts
+    def _of_start(self, payload: events.ToolStarted, key: CallKey) -> list[RenderableType]:
+        self._arguments[key] = payload.arguments
+        if payload.tool not in calls.SLOW:
+            return []
+        parts = self.aside(Hanging("● ", calls.headline(payload.tool, payload.arguments), "cyan"))
+        self._announced = key
+        return parts
+
+    def _of_finish(self, payload: events.ToolFinished, key: CallKey) -> list[RenderableType]:
         arguments, body = self._arguments.pop(key, ""), calls.outcome(payload)
         if payload.tool in calls.TOLD_ELSEWHERE and not payload.error:
             return []
+        match self.asked:
+            case events.QuestionAsked() if payload.tool == "ask_user":
+                return self.aside(remark(payload.output))
+            case events.PermissionRequested(diff=diff) if diff and diff == payload.diff:
+                body = None
         if body and self._announced == key:
             return [body]
         head = Hanging("● ", calls.headline(payload.tool, arguments), "red" if payload.error else "green")
-        parts = [head] if self._listing and not body else self.aside(Group(head, body) if body else head)
-        self._listing = not body
+        if body:
+            return self.aside(Group(head, body))
+        if self._listing:
+            return [head]
+        parts, self._listing = self.aside(head), True
         return parts
 
-    def _of_subagent(self, event: Event, key: tuple[str, str]) -> Parts:
+    def _of_subagent(self, event: Event, key: CallKey) -> Parts:
         match payload := event.payload:
             case events.ToolFinished():
                 head = calls.headline(payload.tool, self._arguments.pop(key, ""))
