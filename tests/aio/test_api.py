@@ -15,7 +15,7 @@ from quintet import aio
 from quintet.host import bridge
 from quintet.testing import ScriptedModel, call, finish, say
 from tests.aio.kit import Stall, on_asyncio
-from tests.support import CHECK, events_of, fix, play
+from tests.support import CHECK, fix, play
 
 TENANT = contextvars.ContextVar("tenant", default="nobody")
 
@@ -292,14 +292,23 @@ async def test_an_observer_sees_every_event_until_it_is_removed_and_may_raise(st
 
 @on_asyncio
 async def test_after_the_host_has_closed_a_run_has_its_result_and_the_store_refuses(store):
+    caught_up = asyncio.Event()
+
+    async def follow(session):
+        async with session.events(follow=True) as events:
+            async for event in events:
+                if event.type == "budget_checked":
+                    caught_up.set()
+        return event
+
     async with aio.open_host(store) as host:
         session = await host.create_session(model=ScriptedModel([stall := Stall()]))
         run = await session.start("Go")
-        waiting, following = asyncio.create_task(run.result()), asyncio.create_task(events_of(session, follow=True))
-        await stall.begun.wait()
+        waiting, following = asyncio.create_task(run.result()), asyncio.create_task(follow(session))
+        await asyncio.gather(stall.begun.wait(), caught_up.wait())
     assert (await waiting).reason == "user_interrupt"
     assert await run.result() == await waiting
-    assert (await following)[-1].type == "stop_reason_decided"
+    assert (await following).type == "stop_reason_decided"
     for late in (session.info, lambda: session.run("Again")):
         with pytest.raises(quintet.StoreError, match="closed"):
             await late()
