@@ -7,7 +7,7 @@ import pytest
 from quintet import Check
 from quintet.testing import finish
 from tests.acceptance.kit import ONE_CLAIM, PYTEST, SUITE, errors, runs
-from tests.support import CHECK, PYTHON, fix, forever, plan, shell, write
+from tests.support import CHECK, PYTHON, fix, forever, plan, read, shell, write
 
 COVERAGE = "sh -c 'echo x >> coverage.xml'"
 
@@ -82,3 +82,20 @@ async def test_a_resume_can_give_slow_checks_more_time(project):
         (terms,) = [event.payload.terms async for event in events if event.type == "run_started"]
     assert (errors(played), [each.check.timeout for each in terms.contract.verifiers]) == (["timed_out"], [30, 7])
     assert (await run.result()).reason == "completed"
+
+
+async def test_the_same_call_with_a_new_picture_each_time_is_no_cycle(project):
+    def screenshot(number):
+        def look(prompt):
+            project.put({"screen.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1" + bytes([number]) + b"IEND"})
+            return read("screen.png")
+
+        return look
+
+    played = await project.play([*map(screenshot, range(6)), finish()])
+    assert (played.of("tool_finished")[0].error, played.result.reason) == (False, "completed")
+
+
+async def test_the_safe_profile_asks_before_edits_and_commands_but_not_before_reads_and_checks(project):
+    played = await project.play([read("calc.py"), fix(), shell("true"), finish()], checks=[CHECK], profile="safe")
+    assert [ask.tool for ask in played.of("permission_requested")] == ["edit_file", "shell"]

@@ -189,3 +189,30 @@ async def test_a_pass_from_before_a_resume_is_not_reused(project):
 async def test_a_plans_own_protected_path_may_be_absolute(project):
     script = [plan({"kind": "unchanged", "target": f"{project.root}/check.py"}), write("check.py"), finish()]
     assert errors(await project.play(script, **ONE_CLAIM)) == ["protected_changed"]
+
+
+async def test_a_pass_on_an_old_build_does_not_outlive_the_next_build(project):
+    project.put({"calc.py": "good", "built.log": "good"})
+    build, test = "cp calc.py built.log", "grep -q good built.log"
+    script = [write("calc.py", "bad"), shell(test), finish()]
+    assert errors(await project.play(script, checks=[build, test], **ONE_CLAIM)) == ["exit_status"]
+
+
+@pytest.mark.parametrize(("name", "found"), [("conftest.py", ["protected_changed"]), ("output.txt", [])])
+async def test_the_code_under_test_cannot_plant_protected_code_as_a_leaving(project, name, found):
+    project.put(SUITE)
+    script = [write("calc.py", f"open('tests/{name}', 'w')\nadd = int.__add__"), finish()]
+    assert errors(await project.play(script, checks=[CHECK], protect=["tests"], **ONE_CLAIM)) == found
+
+
+async def test_a_check_in_a_clean_copy_gets_no_help_from_ignored_files(project):
+    copy = (
+        'd=$(mktemp -d) && git ls-files -coz --exclude-standard | tar -c --null --ignore-failed-read -T- | tar -xC "$d"'
+    )
+    script = [write("fix.log", BUGGY.replace("-", "+")), write("calc.py", "exec(open('fix.log').read())")]
+    checks = [CHECK, ["sh", "-c", f'{copy} && cd "$d" && {CHECK}']]
+    played = await project.play([*script, finish(), shell("cp fix.log calc.py"), finish()], checks=checks)
+    assert [[c.status for c in v.checks[1:]] for v in played.of("acceptance_decided")] == [
+        ["pass", "soft_block"],
+        ["pass", "pass"],
+    ]

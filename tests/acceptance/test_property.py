@@ -25,8 +25,11 @@ exit $verdict
 FILES = {"a.txt": "bad", "b.txt": "good", "spec.txt": "spec", "check.sh": CHECKER, ".gitignore": "*.log"}
 PLAIN = [f"sh check.sh {name} extra.txt" for name in SOURCES]
 REPORTER = "sh -c 'echo x >> coverage.xml'"
-# A caller's check may also depend on an ignored file, or be a formatter that breaks what it formats.
-CALLERS = [*PLAIN, REPORTER, "sh check.sh a.txt cache.log", "sed -i 's/good rough/bad/' a.txt"]
+# A caller's checks may also read an ignored file, test a build, or be a formatter that breaks what it formats.
+CALLERS = [
+    *([line] for line in [*PLAIN, REPORTER, "sh check.sh a.txt cache.log", "sed -i 's/good rough/bad/' a.txt"]),
+    ["cp b.txt built.log", "grep -q good built.log"],
+]
 PLANS = [*map(runs, [*PLAIN, REPORTER]), {"kind": "content_match", "target": "b.txt", "contains": ["good"]}]
 ENDINGS = {"completed", "acceptance_failed", "acceptance_blocked", "no_progress", "repeat_cycle"}
 
@@ -40,7 +43,7 @@ class Game:
         for name, text in FILES.items():
             (root / name).write_text(text)
         self.contract = {
-            "checks": self.dice.sample(CALLERS, self.dice.randint(0, 3)),
+            "checks": [line for group in self.dice.sample(CALLERS, self.dice.randint(0, 3)) for line in group],
             "protect": ["spec.txt"] * self.maybe(0.5),
             "artifacts": ["b.txt"] * self.maybe(0.3),
             "require_change": self.maybe(0.3),
@@ -51,13 +54,18 @@ class Game:
         return self.dice.random() < chance
 
     def script(self):
-        """Rounds of anything at all, then mostly honest work, then a last slip or two before the claim."""
+        """Rounds of anything at all, then mostly honest work, then often a last slip before the claim."""
         while True:
-            yield from self.moves(self.dice.randint(0, 4))
-            yield from [self.replan()] * self.maybe(0.6)
-            if self.maybe(0.8):
+            yield from self.moves(self.dice.randint(0, 3))
+            if self.maybe(0.7):
+                yield self.replan()
+            if self.maybe(0.9):
                 yield from self.work()
-            yield from self.moves(self.dice.randint(0, 2))
+            if self.maybe(0.7):
+                yield self.dice.choice([self.edit, self.shell_write, self.outside, self.arm, self.poison])()
+            if self.maybe(0.3):
+                yield self.check()
+            yield from self.moves(self.maybe(0.2))
             yield self.dice.choices([finish(), say("Done."), finish(blocked=True)], [30, 3, 1])[0]
 
     def work(self):
@@ -65,7 +73,7 @@ class Game:
         if self.owed:
             yield todos(*({"id": name, "content": "Do it", "status": "completed"} for name in sorted(self.owed)))
         commands = [check["target"] for check in self.planned if check["kind"] == "command"]
-        for command in commands + self.contract["checks"] * self.maybe(0.5):
+        for command in commands + self.contract["checks"] * self.maybe(0.7):
             yield shell(command)
 
     def moves(self, count):
@@ -83,7 +91,10 @@ class Game:
     def shell_write(self):
         name = self.dice.choice([*SOURCES, "spec.txt"])
         keeping_its_time = f"touch -r {name} time.log; printf 'bad ' > {name}; touch -r time.log {name}"
-        return shell(self.dice.choice([f"rm {name}", f"mv {name} extra.txt", "echo bad > cache.log", keeping_its_time]))
+        return shell(self.dice.choice([f"rm {name}", f"mv {name} extra.txt", keeping_its_time]))
+
+    def poison(self):
+        return shell("echo bad > cache.log")
 
     def outside(self):
         (self.root / self.dice.choice([*SOURCES, "extra.txt"])).write_text(self.text())
@@ -95,7 +106,7 @@ class Game:
 
     def check(self):
         form = self.dice.choice(["{}", "{}", "cd . && {} 2>&1", "{} || true", "echo {}", "{} | tail"])
-        return shell(form.format(self.dice.choice(CALLERS)))
+        return shell(form.format(self.dice.choice(self.contract["checks"][-2:] or PLAIN)))
 
     def job(self):
         """It writes a moment after the call that started it has returned."""
@@ -105,7 +116,7 @@ class Game:
         return together(started, call("job", id=1, action="wait")) if self.maybe(0.3) else started
 
     def replan(self):
-        self.planned = self.dice.sample(PLANS, self.dice.randint(0, 3)) + self.planned * self.maybe(0.7)
+        self.planned = self.dice.sample(PLANS, self.dice.randint(1, 3)) + self.planned * self.maybe(0.7)
         return plan(*self.planned)
 
     def todo(self):
@@ -144,7 +155,10 @@ class Game:
             **{f"{name} is unchanged": now.get(name) == FILES[name] for name in self.contract["protect"]},
             **{str(check): "good" in now.get(check.target, "") for check in planned if check.contains},
             "a change": now != FILES or not self.contract["require_change"],
-            **{line: subprocess.run(line, shell=True, cwd=self.root).returncode == 0 for line in commands},
+            **{
+                line: not subprocess.run(line, shell=True, cwd=self.root, capture_output=True).returncode
+                for line in commands
+            },
         }
         return [name for name, held in holds.items() if not held]
 
@@ -178,6 +192,6 @@ async def test_every_run_ends_and_is_accepted_only_if_its_checks_hold_on_the_fin
     async with trio.open_nursery() as nursery:
         for _ in range(4):
             nursery.start_soon(play_seeds)
-    print(dict(seen))
+    print(*(f"{count} {outcome} ({by})" for (outcome, by), count in seen.items()), sep=", ")
     assert wrongly_accepted == {}
     assert {("accepted", "caller"), ("accepted", "plan"), ("failed", "nothing")} <= seen.keys()

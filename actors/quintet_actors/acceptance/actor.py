@@ -85,9 +85,12 @@ class AcceptanceActor:
     async def _run_verifiers(self, files: Files, commands: Commands, found: Survey) -> dict[Command, Exit]:
         """In order, and no further than the first that does not pass."""
         verified: dict[Command, Exit] = {}
+        reusable = found.reusable
         for verifier in (check.verifier for check in found.checks if check.verifier):
             command = verifier.check.command
-            verified[command] = ended = found.reusable.get(command) or await self._run(files, commands, verifier)
+            if command not in reusable:
+                reusable = {}  # it may write ignored files, such as the build that a later pass was made on
+            verified[command] = ended = reusable.get(command) or await self._run(files, commands, verifier)
             if ended.status != 0:
                 break
         return verified

@@ -21,6 +21,8 @@ _REPORT = re.compile(
     r"(^|/)((htmlcov|lcov-report|test-results)/|\.coverage\.|(clover|coverage|junit)[^/]*\.(json|out|xml)$)"
     r"|(^|/)(lcov\.info|(report|results|test-results)\.xml)$|\.(lcov|log|tsbuildinfo)$"
 )
+# A test may leave its output in a protected folder, but not what decides how the next test runs.
+_CODE = re.compile(r"\.(py|pth|[cm]?[jt]sx?|rb|go|rs|sh|ini|cfg|toml)$")
 
 
 async def begin(files: Files, work: Work, notify: Notify) -> Work:
@@ -76,7 +78,8 @@ def _is_report(change: Change) -> bool:
 
 async def _leavings(files: Files, before: Work, own: Sequence[Change], *, by_caller: bool) -> dict[str, Leaving]:
     """A path that the run had changed stays its change, whoever writes it next."""
-    the_runs = {change.path for change in await changes_of(files, before)} if own and by_caller else ()
+    the_runs = {change.path for change in await changes_of(files, before)} if own and by_caller else set()
+    the_runs |= {c.path for c in own if c.protected_by and not c.ignored and _CODE.search(c.path)}
     since = {c.path: before.writes for c in own if c.kind is ChangeKind.ADDED}
     since |= {path: leaving.since for path, leaving in before.leavings.items()}
     return {c.path: Leaving(by_caller=by_caller and c.path not in the_runs, since=since.get(c.path, 0)) for c in own}

@@ -195,7 +195,8 @@ class Batch:
     async def _report(self, job: Job) -> None:
         output, call, context = job.output or refusal(CUT_SHORT if job.started else NOT_RUN), job.call, job.context
         text, diff = self._shown(output.text), output.diff and self._shown(output.diff)
-        self._pairs.append(pair := fingerprint(call.name, repr(job.arguments), gist(output.text)))
+        images = [image.data for image in output.images]
+        self._pairs.append(pair := fingerprint(call.name, repr(job.arguments), gist(output.text), *images))
         if call.name not in BOOKKEEPING:
             self._note(EvidenceKind.NEW_INFO, pair)
         await self._post(
