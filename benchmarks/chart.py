@@ -10,7 +10,7 @@ from .results import Race, Results, number
 from .workloads import BARE, QUINTET, RATE
 
 MARGIN, PANEL_WIDTH, GAP, HEAD, ROW = 24, 420, 32, 64, 20
-LABEL_WIDTH, BAR_WIDTH = 104, 260
+LABEL_WIDTH, BAR_WIDTH = 112, 256
 WIDTH = 2 * (MARGIN + PANEL_WIDTH) + GAP
 _STYLE = """
 svg { --page: #fff; --ink: #1f2328; --faint: #59636e; --ours: #0969da; --peer: #9aa4af; --rule: #d1d9e0 }
@@ -35,7 +35,7 @@ def draw(results: Results) -> str:
     for place, race in enumerate(alone):
         parts.append(_placed(place % 2, y + place // 2 * (HEAD + ROW), _figure(race)))
     y += (len(alone) + 1) // 2 * (HEAD + ROW)
-    notes = "Bars are medians and lines are ranges. Quintet saves every step in every panel; the bare loop never does."
+    notes = "Bars are medians; lines, ranges. Quintet always saves every step; the peers, only where a title says so."
     parts += [_text(MARGIN, y, notes, "faint"), _text(MARGIN, y + 18, f"{results.machine}; {results.date}", "faint")]
     return _document(y + 18 + MARGIN, parts)
 

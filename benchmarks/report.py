@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 
 from .results import Race, Results, number
 from .workloads import BARE, QUINTET
@@ -26,8 +27,8 @@ def rewrite(page: Path, text: str) -> None:
 
 def _section(race: Race) -> str:
     rows = [_row(race, name) for name in race.ranking()]
-    rows += [[name, f"void: {reason}", "", "", ""] for name, reason in race.void.items()]
-    table = _table(["Contestant", race.workload.unit, "Range", "Rounds", "Quintet's lead"], rows)
+    rows += [[name, f"void: {reason}", "", "", "", ""] for name, reason in race.void.items()]
+    table = _table(["Contestant", race.workload.unit, "Range", "Rounds", "Wall seconds", "Quintet's lead"], rows)
     remarks = " ".join(race.verdicts()) + _load(race)
     return f"### {race.workload.heading}\n\n{table}\n{remarks}".rstrip() + "\n"
 
@@ -37,7 +38,8 @@ def _row(race: Race, name: str) -> list[str]:
     label = f"{name} (best peer)" if name == race.best_peer() else "bare httpx2 loop" if name == BARE.name else name
     spread = f"{number(min(values))} to {number(max(values))}" if len(values) > 1 else ""
     shown = f"{lead:.2f}x" if lead and name != QUINTET.name else ""
-    return [label, number(race.median(name)), spread, str(len(values)), shown]
+    wall = median(trial.get("wall_seconds", 0) for trial in race.trials[name])
+    return [label, number(race.median(name)), spread, str(len(values)), number(wall) if wall else "", shown]
 
 
 def _load(race: Race) -> str:

@@ -16,7 +16,7 @@ _FOR_SPEED = ("uvloop", "openai[aiohttp]")
 
 
 def install(peer: Contestant) -> None:
-    """Install its latest release, unless it has an environment already."""
+    """Install its latest release, unless its environment already has one."""
     python, uv = python_of(peer), [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, python.parent.parent], check=True)
     packages = [*peer.packages, *_FOR_SPEED]
@@ -28,8 +28,8 @@ def versions(peers: Iterable[Contestant]) -> dict[str, str]:
     found["quintet"] = _output("git", "-C", ROOT, "describe", "--always", "--dirty") or "unknown"
     found |= {name: _version(Path(sys.executable), name) for name in ("trio", "httpx2")}
     for peer in peers:
-        found[peer.name] = _version(python_of(peer), peer.packages[0])
-        found[f"openai (under {peer.name})"] = _version(python_of(peer), "openai")
+        own, sdk = (_version(python_of(peer), package) for package in (peer.packages[0], "openai"))
+        found[peer.name] = f"{own} (openai {sdk})"
     return found
 
 
