@@ -124,17 +124,20 @@ async def _play(start: Start, ports: Ports) -> Result:
     return results[0]
 
 
-@frozen
 class _Upward:
     """A child's journal. Its events are committed by its parent, and its transcript is not stored."""
 
-    parent: Courier
+    def __init__(self, parent: Courier) -> None:
+        self.parent, self._relayed = parent, 0
 
     async def commit(self, step: Step) -> None:
-        for event in step.events:
+        # After a failure the child offers its events again, but the parent has kept those that it could not store.
+        new = [event for event in step.events if (event.seq or 0) > self._relayed]
+        self._relayed += len(new)
+        for event in new:
             if isinstance(event.payload, LedgerReconciled):
                 await self.parent.post(Charge(evolve(event.payload.entry, purpose="subagent")))
-        events = tuple(_upward(event) for event in step.events if not isinstance(event.payload, LedgerReconciled))
+        events = tuple(_upward(event) for event in new if not isinstance(event.payload, LedgerReconciled))
         await self.parent.commit(lambda done: Relay(events=events, committed=done))
 
     def publish(self, events: Sequence[Event]) -> None:
