@@ -64,5 +64,5 @@ def within(parts: Iterable[str], tokens: int) -> list[str]:
 
 
 def shortened(text: str, tokens: int) -> str:
-    size = count_text(text)
-    return text if size <= tokens else clip(text, len(text) * max(tokens, 0) // size)
+    size, tokens = count_text(text), max(tokens, 0)
+    return text if size <= tokens else clip(text, len(text) * tokens // size)
