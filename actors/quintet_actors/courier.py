@@ -15,10 +15,18 @@ T = TypeVar("T")
 
 
 class Courier:
-    __slots__ = ("_ask_seconds", "_inbox", "_ports")
+    __slots__ = ("_ask_seconds", "_inbox", "_open", "_ports", "_waiting")
 
     def __init__(self, inbox: trio.MemorySendChannel[Mail], ports: Ports, ask_seconds: float) -> None:
         self._inbox, self._ports, self._ask_seconds = inbox, ports, ask_seconds
+        self._waiting: set[trio.MemorySendChannel[Any]] = set()
+        self._open = True
+
+    def close(self) -> None:
+        """The run is over, so nobody may go on waiting for a reply. A sub-agent, which is shielded, would for ever."""
+        self._open = False
+        for channel in self._waiting:
+            channel.close()
 
     async def serve(self, inbox: trio.MemoryReceiveChannel[Request[T]], handle: Callable[..., Awaitable[Any]]) -> None:
         """An actor's life: answer each request once. `handle` works inside the request's scope."""
@@ -43,8 +51,14 @@ class Courier:
     async def call(self, message: Callable[[trio.MemorySendChannel[T]], Mail]) -> T:
         """Post a message that carries a one-slot reply channel, and wait for the reply."""
         send, receive = trio.open_memory_channel[T](1)
-        await self.post(message(send))
-        return await receive.receive()
+        self._waiting.add(send)
+        try:
+            await self.post(message(send))
+            if not self._open:
+                raise trio.EndOfChannel
+            return await receive.receive()
+        finally:
+            self._waiting.remove(send)
 
     async def commit(self, message: Callable[[trio.MemorySendChannel[None]], Mail]) -> None:
         """Post a message and wait until what it adds is durable."""

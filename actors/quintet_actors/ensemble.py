@@ -40,6 +40,7 @@ async def play(start: Start, ports: Ports, inbox: Inbox) -> Result:
             return await SessionActor(start, ports, inbox[1], addresses).run()
         finally:
             inbox[1].close()
+            courier.close()
             for address in addresses.values():
                 address.close()
 

@@ -62,7 +62,7 @@ class SessionActor:
         except ActorGone:
             pass
         except Exception as error:
-            self._desk.fail(error)
+            self._desk.give_up(error)
         return await self._end()
 
     async def _turn(self) -> None:
@@ -120,6 +120,8 @@ class SessionActor:
         record.tell(*setup.notes)
         if calls := open_calls(record.messages):
             await self._run_calls(calls, recovering=True)
+        elif start.resumed_from and not record.state.notes and isinstance(record.messages[-1], Assistant):
+            record.tell(notes.RESUMED)  # providers refuse a prompt that ends with the model's own words
         return True
 
     async def _do_errand(self) -> None:

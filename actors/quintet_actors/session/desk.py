@@ -101,8 +101,15 @@ class Desk:
             self._serve(message)
 
     def close(self) -> None:
-        self.serve_waiting()
+        if self._crashed != self._addresses.keys():
+            self.serve_waiting()
         self._inbox.close()
+
+    def give_up(self, error: Exception) -> None:
+        """The SessionActor crashed. If a request was out, mail may be lost, so no more of it can be believed."""
+        self.fail(error)
+        if self._scope:
+            self._crashed.update(self._addresses)
 
     def fail(self, error: Exception, where: str = "") -> None:
         if not isinstance(error, StoreError) and not where:
@@ -122,12 +129,6 @@ class Desk:
             return None
 
     def _serve(self, message: Mail) -> None:
-        try:
-            self._dispatch(message)
-        except Exception as error:  # the request that is out must still be waited for
-            self.fail(error)
-
-    def _dispatch(self, message: Mail) -> None:
         record = self._record
         match message:
             case Stream():

@@ -31,8 +31,8 @@ class Record:
 
     def emit(self, payload: Any) -> None:
         """Add an event, which leaves with the next commit."""
+        self.unsaved.append(self._event(payload, self._seq + 1))
         self._seq += 1
-        self.unsaved.append(self._event(payload, self._seq))
 
     def stream(self, payload: Any) -> None:
         """Publish at once what is never stored."""
