@@ -1,0 +1,159 @@
+"""One simulated process: it drives one run of the real actors, and can die at any step."""
+
+import sys
+from contextlib import suppress
+from copy import copy
+from datetime import UTC, datetime
+from inspect import CO_COROUTINE, CO_GENERATOR
+from unittest.mock import patch
+
+import trio
+
+from quintet.context.briefing import Briefing, Opening
+from quintet_actors.ensemble import open_inbox, play
+from quintet_actors.errors import StoreError
+from quintet_actors.events import Allow, Ask, Deny, Reply
+from quintet_actors.messages import Interrupt, Respond, Steer
+from quintet_actors.ports import Ports
+from quintet_actors.session import actor as session_actor
+from quintet_actors.session.notes import note
+from quintet_actors.session.record import Record
+from quintet_actors.state.transcript import KEEP_RUN
+from tests.simulation.model import DiceModel
+from tests.simulation.store import FAILURES, failure
+from tests.simulation.world import TOOLS, Workspace
+
+ACTORS = ("SessionActor", "ProviderActor", "ToolActor", "AcceptanceActor", "ProgressActor")
+COMMANDS = {"interrupt": Interrupt(), "suspend": Interrupt(suspend=True), "steer": Steer(text="Also do this.")}
+
+
+class PlantedCrash(Exception):
+    pass
+
+
+class Process:
+    """It is also the run's Journal and Calibration."""
+
+    mean_error = 0.0
+
+    def __init__(self, simulation, store, lease, start):
+        self.dice, self.start, self._simulation, self._store, self._lease = (
+            simulation.dice,
+            start,
+            simulation,
+            store,
+            lease,
+        )
+        self.dead = self.store_failed = self.crashed = self._store_lost = False
+        self.result = self.live = None
+        self.published = []
+        self._inbox = open_inbox()
+
+    async def run(self):
+        async with trio.open_nursery() as self._people:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._play, name="SessionActor")
+            self._people.cancel_scope.cancel()
+
+    async def _play(self):
+        with patch.object(session_actor, "Record", self._watched_record):
+            try:
+                self.result = await play(self.start, self._ports(), self._inbox)
+            except* PlantedCrash:  # as the run was set up or ended, which leaves it as a dead process would
+                self.dead = True
+
+    def _watched_record(self, start, ports):
+        record = Record(start, ports)
+        self.live = self.live or record
+        return record
+
+    def _ports(self):
+        simulation = self._simulation
+        workspace = Workspace(self, simulation.disk)
+        return Ports(
+            model=DiceModel(self, simulation.real_window),
+            capabilities=simulation.capabilities,
+            calibration=self,
+            context=Briefing(self._gather, None),
+            journal=self,
+            guard=workspace,
+            files=workspace,
+            commands=workspace,
+            now=lambda: datetime.fromtimestamp(trio.current_time(), UTC),
+            new_id=simulation.new_id,
+            attended=self.dice.random() < 0.8,
+            services=workspace.services,
+        )
+
+    async def _gather(self, notify):
+        await self.dice.delay(3)
+        notes = () if self.start.resumed_from or self.start.errand else (note("The terms.", KEEP_RUN),)
+        return Opening(system="You are simulated.", tools=TOOLS, notes=notes)
+
+    def record(self, error_ratio):
+        self.mean_error = (self.mean_error + error_ratio) / 2
+
+    # Mishaps
+
+    def before_step(self, task):
+        for kind in self._simulation.due("step"):
+            self.dead |= kind == "kill"  # from here on it reaches nothing, and the interrupt only clears it away
+            with suppress(trio.BrokenResourceError):
+                self._inbox[0].send_nowait(COMMANDS.get(kind, Interrupt()))
+        self._actor = task.name.rpartition(".")[2]
+        if self._simulation.awaits(self._actor):
+            sys.setprofile(self._before_call)
+
+    def after_step(self, task):
+        sys.setprofile(None)
+
+    def _before_call(self, frame, event, argument):
+        """An actor's steps, for a crash, are the calls that it makes of the core's plain functions."""
+        if event == "call" and not frame.f_code.co_flags & (CO_COROUTINE | CO_GENERATOR):
+            core = frame.f_globals.get("__name__", "").startswith("quintet_actors")
+            if core and self._simulation.due(self._actor):
+                self.crashed = True
+                raise PlantedCrash(frame.f_code.co_qualname)
+
+    # The Journal
+
+    async def commit(self, step):
+        due = set(self._simulation.due("write")).intersection(FAILURES)
+        self._store_lost |= "store_lost" in due
+        with trio.CancelScope(shield=True):
+            await self.dice.delay(0.1)
+            try:
+                if self.dead or self._store_lost or "write_refused" in due:
+                    raise failure()
+                await self._store.commit(self._lease if not due else copy(self._lease), step)
+                self._simulation.committed(step)
+                await self.dice.delay(0.1)
+                if due:
+                    raise failure()
+            except StoreError:
+                self.store_failed = True
+                raise
+
+    def publish(self, events):
+        for event in () if self.dead else events:
+            self._simulation.published(event)
+            self.published.append(event)
+            if isinstance(event.payload, Ask):
+                self._people.start_soon(self._answer, event.payload)
+
+    async def _answer(self, ask):
+        """A person may take longer than an ask lasts, and may answer twice."""
+        for _ in range(self.dice.choice([1, 1, 2])):
+            await self.dice.delay(40)
+            answer = self.dice.choice([Allow(), Allow(), Allow(remember=True), Deny("No."), Reply("This one.")])
+            with suppress(trio.BrokenResourceError):
+                await self._inbox[0].send(Respond(request_id=ask.request_id, answer=answer))
+
+    # What the world sees
+
+    def prompted(self, prompt):
+        return 0 if self.dead else self._simulation.prompted(prompt)
+
+    def began_writing(self, context):
+        if not self.dead:
+            self._simulation.began_writing(context.run_id, context.call_id)

@@ -1,0 +1,64 @@
+"""Faults that the simulation found, each shown again through the public API."""
+
+import trio
+
+import quintet
+from quintet.context.composer import shortened
+from quintet.testing import ScriptedModel, call, finish, together
+from quintet_actors.errors import StoreError
+from quintet_actors.events import TextDelta
+from quintet_actors.state.transcript import Assistant, User
+from tests.support import events_of, play, read
+
+
+class Stalling(ScriptedModel):
+    def __init__(self):
+        super().__init__([])
+        self.stalled = trio.Event()
+
+    async def complete(self, prompt, on_delta):
+        await on_delta(TextDelta(text="I was about to"))
+        self.stalled.set()
+        await trio.sleep_forever()
+
+
+async def test_a_run_suspended_in_mid_reply_goes_on_with_a_word_from_the_user(tmp_path):
+    async with quintet.open_host(tmp_path / "s.db") as host:
+        await (await host.create_session(model=(model := Stalling()), id="s")).start("Go.")
+        await model.stalled.wait()
+    async with quintet.open_host(tmp_path / "s.db") as host:
+        session = await host.open_session("s", model=(model := ScriptedModel([finish()])))
+        await (await session.recover()).result()
+    assert [type(message) for message in model.prompts[0].messages[-2:]] == [Assistant, User]
+
+
+async def test_a_failed_write_does_not_store_or_charge_a_sub_agents_turn_twice(project, monkeypatch):
+    commit, refused = project.host.store.commit, []
+
+    async def refusing_once(lease, step):
+        if not refused and any(event.parent_run_id and event.type == "assistant_message" for event in step.events):
+            refused.append(step)
+            raise StoreError("The disk is full.")
+        await commit(lease, step)
+
+    monkeypatch.setattr(project.host.store, "commit", refusing_once)
+    played = await project.play([call("spawn_agent", role="researcher", task="Look."), read("calc.py")])
+    counts = [len(played.of(kind)) for kind in ("assistant_message", "ledger_reconciled", "subagent_finished")]
+    assert (played.result.error, counts) == ("The disk is full.", [2, 2, 1])
+
+
+async def test_a_crash_of_the_session_actor_leaves_no_gap_and_a_session_that_goes_on(host):
+    @quintet.tool
+    async def spoil(context: quintet.ToolContext) -> str:
+        context.events.append("not a payload")
+        return "Done."
+
+    played = await play(host, [together(call("spoil"), call("spoil")), finish()], tools=[spoil])
+    assert played.result.reason == "fatal_error"
+    assert (await played.session.resume()).reason == "completed"
+    seqs = [event.seq for event in await events_of(played.session)]
+    assert seqs == list(range(1, len(seqs) + 1))
+
+
+def test_an_empty_text_fits_where_there_is_no_room_at_all():
+    assert shortened("", -5) == ""
