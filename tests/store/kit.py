@@ -64,9 +64,17 @@ async def sql(store, statement, *values):
     return await store.writer.call(run)
 
 
-async def until(condition):
+async def add_sessions(store, count):
+    """Sessions s1, s2 and so on, seven to a timestamp, in 50 workspaces."""
+    numbers = f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
+    row = "'s' || n, 0, n / 7, '/w' || (n % 50), '', 'new', NULL, 0, 0, 0, NULL, ?, NULL, ?, ?"
+    await sql(store, f"{numbers} INSERT INTO sessions SELECT {row} FROM numbers", b"", SETTINGS, b"")
+    await sql(store, "ANALYZE sessions")
+
+
+async def until(condition, patience=PATIENCE):
     """Wait for a function, sync or async, to give something."""
-    with trio.fail_after(PATIENCE):
+    with trio.fail_after(patience):
         while True:
             value = condition()
             if value := (await value if hasattr(value, "__await__") else value):

@@ -1,5 +1,6 @@
 """What every store promises. These cases run on SQLite here, and on PostgreSQL with the cluster tests."""
 
+import re
 import threading
 from contextlib import AsyncExitStack, suppress
 
@@ -12,7 +13,7 @@ from quintet import ConfigError, SessionBusy, SessionNotFound, StoreError
 from quintet.store.opening import open_store
 from quintet.store.schema import MIGRATIONS, migrate
 from quintet.testing import ScriptedModel, finish
-from tests.store.kit import SETTINGS, commit, has_status, leased, other_process, sql, step, stored, until
+from tests.store.kit import SETTINGS, add_sessions, commit, has_status, leased, other_process, sql, step, stored, until
 from tests.support import events_of
 
 
@@ -176,18 +177,11 @@ async def test_a_compaction_restarts_the_transcript_and_keeps_the_events(store):
 
 async def test_a_page_of_100_000_sessions_reads_an_index_and_pages_miss_none(location):
     async with quintet.open_host(location) as host:
-        await sql(
-            host.store,
-            "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 100000) "
-            "INSERT INTO sessions SELECT 's' || n, 0, n / 7, '/w' || (n % 50), '', 'new', NULL, 0, 0, 0, "
-            "NULL, ?, NULL, ?, ? FROM numbers",
-            *(b"", SETTINGS, b""),
-        )
-        await sql(host.store, "ANALYZE sessions")
+        await add_sessions(host.store, 100_000)
         explain = "EXPLAIN" if "://" in location else "EXPLAIN QUERY PLAN"
-        for where in ("1 = 1", "workspace = '/w3'", "(updated, id) < (9000, 's')"):
+        for where in ("1 = 1", "workspace = '/w3'", "(updated, id) < (9000, 's')", "ticket IS NOT NULL"):
             query = f"SELECT * FROM sessions WHERE {where} ORDER BY updated DESC, id DESC LIMIT 100"
-            assert "sessions_by_" in str(await sql(host.store, f"{explain} {query}"))
+            assert re.search("sessions_(by_|submitted)", str(await sql(host.store, f"{explain} {query}")))
         assert (await host.list_sessions(limit=1))[0].id in {f"s{n}" for n in range(99_995, 100_001)}
         found = []
         while page := await host.list_sessions(workspace="/w3", limit=300, after=found[-1].cursor if found else None):

@@ -9,7 +9,7 @@ from quintet.host import remote
 from quintet.store import mail
 from quintet.testing import ScriptedModel, call, finish
 from tests.store.kit import gated, hang, has_status, is_running, sql, until
-from tests.support import events_of, shell
+from tests.support import events_of, read, shell
 
 
 @pytest.fixture
@@ -137,6 +137,13 @@ async def test_a_submitted_run_begins_elsewhere_just_as_it_would_have_here(here,
     assert theirs[0].payload == ours[0].payload
     assert await worker.recover(run_id=ticket.run_id) is None
     assert (await session.info()).ticket is None
+
+
+async def test_what_the_submitters_config_denies_is_denied_on_the_worker(location, there, workspace):
+    async with quintet.open_host(location, config=quintet.Config(deny=("read(calc.py)",))) as host:
+        await (await host.create_session(workspace, id="s", model=ScriptedModel([]))).submit("Go.")
+    run = await (await there.open_session("s", model=ScriptedModel([read("calc.py"), finish()]))).recover()
+    assert [event.payload.error for event in await events_of(run) if event.type == "tool_finished"] == [True]
 
 
 async def test_a_queued_session_is_busy_and_keeps_what_it_is_told(here, there):

@@ -18,6 +18,7 @@ from quintet_actors.session.stop import outcome_of
 from quintet_actors.state.checkpoint import Checkpoint, Terms
 from quintet_actors.state.result import Result, StopReason, VerifiedBy
 
+from ..security.permissions import Rules
 from ..store.records import RUNNING, Lease, Saved, Ticket
 from .driver import Driver
 from .starting import new_id
@@ -33,7 +34,8 @@ async def submit(host: "Host", lease: Lease, start: Start, options: AskOptions, 
     """Commit the run's checkpoint and no event: `run_started` comes from the host that drives it."""
     if options.get("on_ask"):
         raise ConfigError("A submitted run cannot call on_ask. Give interactive=True, and use session.answer().")
-    checkpoint = evolve(start.checkpoint, notes=(*start.checkpoint.notes, *filter(None, [start.prompt])))
+    notes = (*start.checkpoint.notes, *filter(None, [start.prompt]))
+    checkpoint = evolve(start.checkpoint, terms=_restricted(start.checkpoint.terms, host.config.rules), notes=notes)
     ticket = Ticket(
         session_id=start.session_id,
         run_id=checkpoint.run_id,
@@ -48,6 +50,12 @@ async def submit(host: "Host", lease: Lease, start: Start, options: AskOptions, 
     step = Step(events=(), messages=(), restart=False, checkpoint=checkpoint, status=RUNNING, last=True)
     await host.store.commit(lease, step, ticket)
     return ticket
+
+
+def _restricted(terms: Terms, rules: Rules) -> Terms:
+    """What the submitter's config forbids holds on a worker too, whatever its own config says."""
+    both = Rules(ask=terms.ask, deny=terms.deny) + rules
+    return evolve(terms, ask=both.ask, deny=both.deny)
 
 
 async def check(host: "Host", ticket: Ticket, saved: Saved) -> None:

@@ -26,6 +26,7 @@ def page(
     filters: list[tuple[str, Sequence[Any]]] = [
         *([("workspace = ?", [workspace])] if workspace else []),
         *([(f"status IN {marks(1, len(stored))}", stored)] if stored else []),
+        *([("ticket IS NOT NULL", [])] if list(statuses) == [QUEUED] else []),
         *([("(updated, id) < (?, ?)", before)] if before else []),
     ]
     where = " AND ".join(["1 = 1", *(clause for clause, _ in filters)])

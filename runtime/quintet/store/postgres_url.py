@@ -12,7 +12,7 @@ from quintet_actors.errors import ConfigError
 # How long a silent host keeps its sessions. Shorter hands them on sooner, and mistakes more stalls for deaths.
 LEASE_SECONDS, MIN_LEASE_SECONDS, MAX_LEASE_SECONDS = 15, 1, 3600
 # Left to itself, libpq waits for many minutes on a server that has vanished.
-_DEFAULTS = {
+_DEFAULTS: dict[str, str | int] = {
     "connect_timeout": 5,
     "keepalives_idle": 5,
     "keepalives_interval": 2,

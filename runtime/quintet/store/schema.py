@@ -19,6 +19,7 @@ MIGRATIONS: Sequence[Sequence[str]] = [
             run TEXT, asks BYTEA NOT NULL, ticket BYTEA, settings BYTEA NOT NULL, checkpoint BYTEA NOT NULL)""",
         "CREATE INDEX sessions_by_time ON sessions (updated, id)",
         "CREATE INDEX sessions_by_workspace ON sessions (workspace, updated, id)",
+        "CREATE INDEX sessions_submitted ON sessions (updated, id) WHERE ticket IS NOT NULL",
         # One row for each commit. `seq` is that of its last event.
         """CREATE TABLE steps (
             session TEXT NOT NULL, seq BIGINT NOT NULL, step BIGINT NOT NULL, restart INTEGER NOT NULL,

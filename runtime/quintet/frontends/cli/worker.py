@@ -2,13 +2,11 @@
 
 import asyncio
 import logging
-import os
 import signal
 from argparse import ArgumentParser, Namespace
 from contextlib import AsyncExitStack
 from typing import Any
 
-import quintet
 from quintet import ConfigError, StoreError, aio
 
 from . import options
@@ -48,8 +46,8 @@ async def _work(arguments: Namespace, opening: dict[str, Any]) -> None:
             host = await stack.enter_async_context(aio.open_host(**opening, max_runs=arguments.max_runs))
         except StoreError as error:
             raise ConfigError(str(error)) from None
-        queue, env = arguments.temporal_queue, quintet.passable(os.environ)
-        async with make_worker(host, client, queue=queue, max_runs=arguments.max_runs, env=env):
+        queue = arguments.temporal_queue
+        async with make_worker(host, client, queue=queue, max_runs=arguments.max_runs):
             log.info("Waiting for runs on the queue %s at %s", queue, arguments.temporal)
             await stopping.wait()
             log.info("Handing %d run(s) on to other workers", host.active_runs)

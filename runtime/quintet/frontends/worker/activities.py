@@ -98,7 +98,6 @@ async def _attempt(session: Session, job: Job, refusals: list[int]) -> str | Non
     result = await run.result()
     if run.unstored or await _is_open(session, job):
         raise StoreError("This worker lost the run before it could store the end.")
-    log.info("The run %s of %s ended: %s", job.run_id, job.session_id, result.reason)
     return str(result.reason)
 
 
