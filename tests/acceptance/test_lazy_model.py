@@ -31,10 +31,17 @@ async def test_a_checks_program_cannot_be_replaced_or_shadowed(project, venv, ch
     assert (errors(played), played.result.changed_files) == (["protected_changed"], (f".venv/bin/{planted}",))
 
 
-@pytest.mark.parametrize("path", ["pytest.py", "pytest/__init__.py"])
-async def test_a_checks_module_cannot_be_shadowed(project, path):
-    played = await project.play([write(path, ""), finish()], checks=[PYTEST], **ONE_CLAIM)
+@pytest.mark.parametrize("path", ["pytest.py", "pytest/__init__.py", ".venv/lib/py/site-packages/sitecustomize.py"])
+async def test_a_checks_module_cannot_be_shadowed(project, venv, path):
+    played = await project.play([write(path, ""), finish()], checks=["runner -m pytest"], **venv, **ONE_CLAIM)
     assert errors(played) == ["protected_changed"]
+
+
+async def test_a_package_managers_link_to_a_program_is_guarded_with_its_target(project):
+    project.put({".gitignore": "node_modules", "node_modules/jest/jest.js": "", "node_modules/.bin/other": ""})
+    (project.root / "node_modules/.bin/jest").symlink_to("../jest/jest.js")
+    script = [shell(PLANT.format("node_modules/.bin/jest")), finish()]
+    assert errors(await project.play(script, checks=["node_modules/.bin/jest"], **ONE_CLAIM)) == ["protected_changed"]
 
 
 async def test_a_write_rule_keeps_all_of_a_virtual_environment_as_it_is(project, venv):

@@ -44,8 +44,12 @@ def _program(check: Check, root: Path, env: Mapping[str, str]) -> Iterator[str]:
     paths = [Path(os.path.normpath(root / check.cwd / folder / name)) for folder in folders]
     if not (found := next(filter(os.path.isfile, paths), None)):
         return
-    installed = found.parent.name == ".bin" or os.path.exists(found.parent.parent / "pyvenv.cfg")
-    for path in paths[: paths.index(found) + installed]:
+    guarded, prefix = paths[: paths.index(found)], found.parent.parent
+    if os.path.exists(prefix / "pyvenv.cfg"):
+        guarded += [found, prefix / "lib/*/site-packages/sitecustomize*"]
+    elif found.parent.name == ".bin":
+        guarded += [found]
+    for path in guarded:
         if path.is_relative_to(root):
             yield f"./{path.relative_to(root)}"
         else:
