@@ -48,6 +48,13 @@ def test_a_person_reads_the_calls_the_rejection_and_the_report(cli):
     assert "\x1b" not in ran.out
 
 
+def test_a_loop_is_warned_of_before_it_is_stopped(cli):
+    script = [read("calc.py")] * 5
+    warning = next(line for line in cli.run(script, "--json").lines if line["type"] == "progress_warning")
+    shown = cli.run(script).flat
+    assert shown.index(f"! {warning['payload']['message']}") < shown.index("INCOMPLETE")
+
+
 def test_json_is_only_events_and_the_result_file_is_the_last_one(cli, workspace):
     ran = cli.run([fix(), finish()], "--json", "--result", "result.json")
     stored = [line["seq"] for line in ran.lines if line["seq"]]

@@ -48,7 +48,7 @@ def _demo(arguments: Namespace) -> int:
             workspace=root,
             store=Path(scratch, "sessions.db"),
             scratch=True,
-            check=[shlex.join([Path(sys.executable).name, "-m", "unittest"])],
+            check=[shlex.join([Path(sys.executable).name, "test_bill.py"])],
             protect=["test_bill.py"],
             result=None,
             image=None,

@@ -31,6 +31,10 @@ class SplitBill(unittest.TestCase):
     def test_fairness(self):
         shares = split_bill(1001, 3)
         self.assertLessEqual(max(shares) - min(shares), 1)
+
+
+if __name__ == "__main__":
+    unittest.main()
 """,
 }
 WORD_SECONDS, TURN_SECONDS = 0.03, 0.6

@@ -75,7 +75,7 @@ class Story:
             case events.ReplyRestarted():
                 void = " Disregard the reply above." * bool(self._blocks.closed)
                 self._blocks = Blocks()
-                yield warning(f"{payload.reason.rstrip('.')}. Trying again in {payload.delay:.0f}s.{void}")
+                yield warning(f"{payload.reason.rstrip('.')}. Trying again in {payload.delay:.1f}s.{void}")
             case Result():
                 self._blocks, self._arguments = Blocks(), {}
                 yield from self._spoken([payload.answer] * (payload.answer.strip() != self._said.strip()), 0)
