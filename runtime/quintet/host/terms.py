@@ -101,8 +101,9 @@ def _vet(source: ProjectConfig, file: str) -> None:
     """A wrong value is named with its file, since it could as well have come from an option."""
     try:
         _globs(source.protect)
-        for check in filter(None, [*source.checks, *source.verifiers.values()]):
-            _inside(check)
+        for check in (*source.checks, *source.verifiers.values()):
+            if check is not False:
+                _inside(check)
         if source.profile is not None:
             _named(PROFILES, source.profile, "profile")
     except ConfigError as error:
