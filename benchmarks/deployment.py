@@ -40,13 +40,17 @@ async def timed(action: Callable[[], Awaitable[object]]) -> float:
     return time.perf_counter() - began
 
 
-async def turns(location: str, sessions: int, server: int) -> tuple[float, float, float]:
+async def turns(location: str, at_once: int, server: int) -> tuple[float, float, float]:
     """Per turn: the host's CPU, PostgreSQL's CPU, and wall time."""
 
     async def one() -> None:
         model = ScriptedModel([*(call("look", n=n) for n in range(STEPS)), finish()], record=False)
         session = await host.create_session(model=model, tools=[look], builtin_tools=False)
         assert (await session.run("Go.")).usage.turns == STEPS + 1
+
+    async def several() -> None:
+        for _ in range(SESSIONS // at_once):
+            await one()
 
     def clocks() -> tuple[float, float, float]:
         return time.process_time(), cpu_seconds(server), time.perf_counter()
@@ -55,9 +59,9 @@ async def turns(location: str, sessions: int, server: int) -> tuple[float, float
         await one()
         before = clocks()
         async with trio.open_nursery() as nursery:
-            for _ in range(sessions):
-                nursery.start_soon(one)
-        own, theirs, wall = ((b - a) / (sessions * (STEPS + 1)) for a, b in zip(before, clocks(), strict=True))
+            for _ in range(at_once):
+                nursery.start_soon(several)
+        own, theirs, wall = ((b - a) / (SESSIONS * (STEPS + 1)) for a, b in zip(before, clocks(), strict=True))
     return own, theirs, wall
 
 

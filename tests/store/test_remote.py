@@ -84,6 +84,15 @@ async def test_mail_for_a_run_that_has_ended_never_reaches_the_next(here, there,
     assert not second.done
 
 
+async def test_old_letters_that_no_run_can_take_are_cleared_away(here):
+    session = await here.create_session(id="s", model=ScriptedModel([]))
+    ticket = await session.submit("Go.")
+    for key, run_id, taken in [("stale", "ended", None), ("taken", ticket.run_id, 1), ("waiting", ticket.run_id, None)]:
+        await sql(here.store, "INSERT INTO mail VALUES (?, 's', ?, 0, ?, ?)", key, run_id, b"{}", taken)
+    await session.steer("New.")
+    assert await sql(here.store, "SELECT id FROM mail WHERE sent = 0") == [("waiting",)]
+
+
 async def test_a_host_asks_the_store_nothing_while_it_has_no_run(there, monkeypatch):
     await (await there.create_session(model=ScriptedModel([finish()]))).run("Go.")
     reads = []

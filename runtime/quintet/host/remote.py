@@ -127,14 +127,15 @@ class Remote:
             await trio.sleep(POLL_SECONDS)
             if not (self._host.drivers or self._unreleased):
                 break
-            with suppress(StoreError):
-                try:
-                    await self.deliver()
-                    if polls % POLLS_PER_AUDIT == 0:
-                        await self._audit()
-                except Unreachable:  # for so long that other hosts may have taken every session
-                    for journal in self._journals():
-                        await _stop_lost(journal)
+            try:
+                await self.deliver()
+                if polls % POLLS_PER_AUDIT == 0:
+                    await self._audit()
+            except Unreachable:  # for so long that other hosts may have taken every session
+                for journal in self._journals():
+                    await _stop_lost(journal)
+            except Exception:  # it must not reach the runs, whose own commits will tell of a store that has failed
+                log.debug("The poll for mail failed", exc_info=True)
         self._polling = False
 
     async def _audit(self) -> None:

@@ -17,6 +17,9 @@ from .sql import Store
 
 # Letters that may wait for one run. They must fit its inbox, since a queued run gets them before it starts.
 MAX_WAITING = 32
+# By then no sender still waits for a receipt, so a letter that no run can take any more is litter.
+LITTER_SECONDS = 3600
+_ITS_RUN = "SELECT 1 FROM sessions WHERE sessions.id = mail.session AND sessions.run = mail.run"
 
 
 @frozen(kw_only=True)
@@ -59,6 +62,8 @@ async def post(store: Store, to: Addressee, body: bytes) -> Letter:
         sql = "SELECT count(*) FROM mail WHERE session = ? AND run = ? AND taken IS NULL"
         if connection.execute(sql, (to.session_id, to.run_id)).fetchall()[0][0] >= MAX_WAITING:
             raise SessionBusy(f"{MAX_WAITING} messages already wait for the run of {to.session_id!r}. Try again later.")
+        sql = f"DELETE FROM mail WHERE sent < ? AND (taken IS NOT NULL OR NOT EXISTS ({_ITS_RUN}))"
+        connection.execute(sql, (time.time() - LITTER_SECONDS,))
         row = (letter.id, to.session_id, to.run_id, time.time(), body)
         connection.execute("INSERT INTO mail VALUES (?, ?, ?, ?, ?, NULL)", row)
 
@@ -68,9 +73,9 @@ async def post(store: Store, to: Addressee, body: bytes) -> Letter:
 
 async def waiting(store: Store) -> list[Letter]:
     """The letters for the runs of this host, oldest first. The cost does not grow with its runs."""
+    # As a subquery of one value it is looked up for each letter. A join might be planned as a scan of the sessions.
     sql = (
-        "SELECT id, session, run, body FROM mail WHERE taken IS NULL AND run = "
-        "(SELECT sessions.run FROM sessions WHERE sessions.id = mail.session AND owner = ?) ORDER BY sent"
+        f"SELECT id, session, run, body FROM mail WHERE taken IS NULL AND ({_ITS_RUN} AND owner = ?) = 1 ORDER BY sent"
     )
     return await store.read(lambda c: [Letter(*row) for row in c.execute(sql, (store.database.owner,)).fetchall()])
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import count
+from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -68,7 +69,7 @@ class Postgres:
         self._address, self.owner = parse_url(url), secrets.token_hex(8)
         self.name = self._address.name
         self._idle: list[_Link] = []  # at most one for each of the store's few threads
-        self._commits, self._lenient_until = 0, 0.0
+        self._commits, self._away_since, self._lenient_until = 0, inf, 0.0
         self._closing = threading.Event()
         self._heart = threading.Thread(target=self._keep_beating, name="quintet-heartbeat", daemon=True)
 
@@ -99,7 +100,7 @@ class Postgres:
     def write(self, change: Callable[[Connection], T]) -> T:
         self._commits += 1
         sent: list[T] = []  # the result of an attempt that got as far as its COMMIT
-        deadline = None
+        since = inf
         while True:
             try:
                 with self._link() as link:
@@ -107,11 +108,10 @@ class Postgres:
                         self._attempt(link, change, sent)
                 return sent[0]
             except (Unreachable, DeadlockDetected, LockNotAvailable) as error:
-                deadline = deadline or time.monotonic() + OUTAGE_SECONDS
-                if time.monotonic() > deadline:
-                    raise Unreachable(
-                        f"The store {self.name} is away: {in_one_line(error.__cause__ or error)}"
-                    ) from None
+                since = min(since, self._away_since, time.monotonic())  # all writes share the wait for one outage
+                if time.monotonic() > since + OUTAGE_SECONDS:
+                    cause = in_one_line(error.__cause__ or error)
+                    raise Unreachable(f"The store {self.name} is away: {cause}") from None
                 if isinstance(error, LockNotAvailable):
                     self._try(lambda link: link.execute(_EVICT))
                 time.sleep(RETRY_SECONDS)
@@ -146,8 +146,8 @@ class Postgres:
         self._try(lambda link: link.execute("DELETE FROM hosts WHERE id = ?", (self.owner,)))
 
     def _try(self, statement: Callable[[Connection], object]) -> None:
-        with suppress(Unreachable, psycopg.Error):
-            self.read(statement)
+        with suppress(Unreachable, psycopg.Error), self._link() as link:
+            statement(link)
 
     @contextmanager
     def _link(self) -> Iterator[_Link]:
@@ -156,9 +156,11 @@ class Postgres:
         try:
             link = self._idle_link() or self._connect()
             yield link
+            self._away_since = inf
         except psycopg.Error as error:
             if link and not link.raw.closed and not isinstance(error, ReadOnlySqlTransaction):
                 raise
+            self._away_since = min(self._away_since, time.monotonic())
             self._lenient_until = time.monotonic() + self._address.lease
             while link:  # the idle ones lead to the same server
                 link.raw.close()

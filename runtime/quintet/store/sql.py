@@ -41,6 +41,7 @@ class Store:
         """A server that is away is waited for here, where the wait can be cancelled."""
         deadline = trio.current_time() + OUTAGE_SECONDS
         while True:
+            self.writer.check_open()
             try:
                 return await trio.to_thread.run_sync(self.database.read, query, limiter=self._readers)
             except Unreachable:

@@ -37,10 +37,13 @@ class Writer:
         self._thread = threading.Thread(target=self._serve, name="quintet-store", daemon=True)
         self._thread.start()
 
-    async def submit(self, write: Write, item: Any) -> Any:
-        """Have `write` store an item, with the others queued for it, and give its result. This cannot be cancelled."""
+    def check_open(self) -> None:
         if self._closed:
             raise StoreError("The host is closed. Use it only inside `async with open_host()`.")
+
+    async def submit(self, write: Write, item: Any) -> Any:
+        """Have `write` store an item, with the others queued for it, and give its result. This cannot be cancelled."""
+        self.check_open()
         self._queue.put(_Job(write, item))
         return await trio.lowlevel.wait_task_rescheduled(_refuse)
 
