@@ -1,4 +1,4 @@
-"""Faults that the simulation found, each shown again through the public API."""
+"""Faults at the seams between stopping, resuming and sub-agents, each shown through the public API."""
 
 import trio
 
@@ -9,6 +9,8 @@ from quintet_actors.errors import StoreError
 from quintet_actors.events import TextDelta
 from quintet_actors.state.transcript import Assistant, User
 from tests.support import events_of, play, read
+
+RESEARCH = call("spawn_agent", role="researcher", task="Look.")
 
 
 class Stalling(ScriptedModel):
@@ -42,9 +44,26 @@ async def test_a_failed_write_does_not_store_or_charge_a_sub_agents_turn_twice(p
         await commit(lease, step)
 
     monkeypatch.setattr(project.host.store, "commit", refusing_once)
-    played = await project.play([call("spawn_agent", role="researcher", task="Look."), read("calc.py")])
+    played = await project.play([RESEARCH, read("calc.py")])
     counts = [len(played.of(kind)) for kind in ("assistant_message", "ledger_reconciled", "subagent_finished")]
     assert (played.result.error, counts) == ("The disk is full.", [2, 2, 1])
+
+
+async def test_an_interrupted_sub_agents_calls_count_against_its_parent(project):
+    async def interrupt(prompt):
+        await session.interrupt()
+        await trio.sleep_forever()
+
+    model = ScriptedModel([RESEARCH, read("calc.py"), read("check.py"), interrupt])
+    session = await project.host.create_session(project.root, model=model)
+    assert (await session.run("Go.")).usage.tool_calls == 3
+
+
+async def test_an_answer_remembered_for_a_sub_agent_holds_for_its_parent(project):
+    script = [RESEARCH, read("calc.py"), finish(), read("calc.py"), finish()]
+    rules = quintet.Rules(ask=["read(calc.py)"])
+    played = await project.play(script, rules=rules, on_ask=lambda ask: quintet.Allow(remember=True))
+    assert len(played.of("permission_requested")) == 1
 
 
 async def test_a_crash_of_the_session_actor_leaves_no_gap_and_a_session_that_goes_on(host):

@@ -7,7 +7,6 @@ from typing import Any, Literal, cast
 import trio
 from attrs import evolve, frozen
 
-from quintet_actors.courier import Courier
 from quintet_actors.ensemble import open_inbox, play
 from quintet_actors.errors import ToolError
 from quintet_actors.events import Event, LedgerReconciled, SubagentFinished
@@ -44,7 +43,6 @@ async def spawn_agent(role: Literal["researcher", "coder", "reviewer"], task: st
     start = _start(task, context)
     async with context.use(ShellOpener).open() if role == "coder" else nullcontext() as shell:
         result = await _play(start, _ports(role, shell, context))
-    await context.batch.actor.courier.post(CountCalls(result.usage.tool_calls))
     if result.reason is StopReason.PERMISSION_DENIED:
         context.batch.halt(result.message)
     await trio.lowlevel.checkpoint_if_cancelled()
@@ -96,7 +94,7 @@ def _ports(role: str, shell: Shell | None, parent: ToolContext) -> Ports:
     return evolve(
         ports,
         context=Briefing(gather, briefing.nested),
-        journal=_Upward(parent.batch.actor.courier),
+        journal=_Upward(parent),
         guard=ports.guard if shell else _ReadOnly(ports.guard),
         commands=shell,
         ask=parent.ask,
@@ -127,8 +125,9 @@ async def _play(start: Start, ports: Ports) -> Result:
 class _Upward:
     """A child's journal. Its events are committed by its parent, and its transcript is not stored."""
 
-    def __init__(self, parent: Courier) -> None:
-        self.parent, self._relayed = parent, 0
+    def __init__(self, parent: ToolContext) -> None:
+        self._context, self.parent = parent, parent.batch.actor.courier
+        self._relayed = self._counted = 0
 
     async def commit(self, step: Step) -> None:
         # After a failure the child offers its events again, but the parent has kept those that it could not store.
@@ -137,8 +136,18 @@ class _Upward:
         for event in new:
             if isinstance(event.payload, LedgerReconciled):
                 await self.parent.post(Charge(evolve(event.payload.entry, purpose="subagent")))
+        if step.checkpoint:
+            await self._pass_up(step.checkpoint)
         events = tuple(_upward(event) for event in new if not isinstance(event.payload, LedgerReconciled))
         await self.parent.commit(lambda done: Relay(events=events, committed=done))
+
+    async def _pass_up(self, child: Checkpoint) -> None:
+        """The child's calls, and what the user answered it, hold for the parent however the child ends."""
+        work = self._context.work
+        grants, degraded = dict.fromkeys(work.grants + child.work.grants), {*work.degraded, *child.work.degraded}
+        self._context.work = evolve(work, grants=tuple(grants), degraded=tuple(sorted(degraded)))
+        calls, self._counted = child.usage.tool_calls - self._counted, child.usage.tool_calls
+        await self.parent.post(CountCalls(calls))
 
     def publish(self, events: Sequence[Event]) -> None:
         if events and events[0].seq is None and not isinstance(events[0].payload, Result):
