@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := acp,mcp,postgres,server,temporal
 
-.PHONY: demo test test-cluster lint bench bench-peers
+.PHONY: demo test test-cluster simulate crash-test lint bench bench-peers
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -28,6 +28,12 @@ test-cluster: .venv/dev
 	@command -v temporal >/dev/null || test -x .venv/temporal/bin/temporal || \
 		micromamba create --yes --quiet --prefix $(CURDIR)/.venv/temporal --channel conda-forge temporalio-cli
 	$(BIN)/pytest -q tests/cluster
+
+simulate: .venv/base
+	@$(BIN)/python -m tests.simulation --seeds 10000
+
+crash-test: .venv/base
+	@$(BIN)/python -m tests.simulation.kills --kills 200
 
 lint: .venv/dev
 	$(BIN)/ruff check
