@@ -131,7 +131,7 @@ class Batch:
             return
         diff = ""
         if job and job.tool.preview and ruling.verdict is Verdict.ASK and self._ports.attended:
-            diff = self._shown(await job.tool.preview(job.arguments, context))
+            diff = redacted(await job.tool.preview(job.arguments, context), self._ports.secrets)  # whole, to be judged
         courier = self.actor.courier
         consent = await seek_permission(courier, self._ports, ruling, context.tool, access, context.call_id, diff)
         if not isinstance(consent, str):
