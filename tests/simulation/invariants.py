@@ -47,7 +47,7 @@ def of_prompt(messages):
 
 
 def of_run(process, status, saved, disk, files_before):
-    require(not trio.lowlevel.current_task().child_nurseries, "something is left running")
+    require(trio.lowlevel.current_statistics().tasks_living == process.tasks_before, "a task is left running")
     if process.dead:
         return
     result, live, errand = process.result, process.live, process.start.errand

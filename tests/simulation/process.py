@@ -5,6 +5,7 @@ from contextlib import suppress
 from copy import copy
 from datetime import UTC, datetime
 from inspect import CO_COROUTINE, CO_GENERATOR
+from math import inf
 from unittest.mock import patch
 
 import trio
@@ -25,6 +26,8 @@ from tests.simulation.world import TOOLS, Workspace
 
 ACTORS = ("SessionActor", "ProviderActor", "ToolActor", "AcceptanceActor", "ProgressActor")
 COMMANDS = {"interrupt": Interrupt(), "suspend": Interrupt(suspend=True), "steer": Steer(text="Also do this.")}
+# An interrupt waits for the commits that are under way, and for nothing else.
+GRACE_SECONDS = 1
 
 
 class PlantedCrash(Exception):
@@ -46,7 +49,8 @@ class Process:
         )
         self.dead = self.store_failed = self.crashed = self._store_lost = False
         self.result = self.live = None
-        self.published = []
+        self.published, self.quiet_from = [], inf
+        self.tasks_before = trio.lowlevel.current_statistics().tasks_living
         self._inbox = open_inbox()
 
     async def run(self):
@@ -98,6 +102,8 @@ class Process:
     def before_step(self, task):
         for kind in self._simulation.due("step"):
             self.dead |= kind == "kill"  # from here on it reaches nothing, and the interrupt only clears it away
+            if kind != "steer":
+                self.quiet_from = min(self.quiet_from, trio.current_time() + GRACE_SECONDS)
             with suppress(trio.BrokenResourceError):
                 self._inbox[0].send_nowait(COMMANDS.get(kind, Interrupt()))
         self._actor = task.name.rpartition(".")[2]

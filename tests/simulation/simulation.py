@@ -195,9 +195,11 @@ class Simulation:
 
     def prompted(self, prompt):
         self._watch(invariants.of_prompt, prompt.messages)
+        self._watch(require, trio.current_time() < self._process.quiet_from, "the model was called after an interrupt")
         return next(self._calls)
 
     def began_writing(self, *call):
         self._watch(require, call in self.intents, "a write started without a committed intent")
         self._watch(require, call not in self.writes, "a write started twice")
+        self._watch(require, trio.current_time() < self._process.quiet_from, "a write started after an interrupt")
         self.writes.add(call)

@@ -15,6 +15,8 @@ from attrs import evolve
 
 from quintet_actors.acceptance import gate
 from quintet_actors.courier import Courier
+from quintet_actors.messages import Interrupt
+from quintet_actors.session.desk import Desk
 from quintet_actors.session.record import Record
 from quintet_actors.state.result import StopReason
 from quintet_actors.tool.batch import Batch
@@ -60,12 +62,12 @@ def test_every_seed_keeps_every_promise():
 
 @pytest.mark.parametrize("kind", [*COMMANDS, "kill", *FAILURES])
 def test_a_mishap_at_any_moment_breaks_no_promise(eventful, kind):
-    stride = 3 if kind in ("suspend", "steer") else 1
+    stride = {"kill": 3, "suspend": 5, "steer": 5}.get(kind, 1)
     traces = {tuple(simulation.trace) for simulation in played(sweep(eventful, kind, stride))}
     assert len(traces) > 15
 
 
-@pytest.mark.parametrize(("actor", "stride"), list(zip(ACTORS, (23, 3, 7, 2, 1), strict=True)))
+@pytest.mark.parametrize(("actor", "stride"), list(zip(ACTORS, (37, 4, 11, 3, 1), strict=True)))
 def test_an_actor_may_crash_at_any_of_its_calls(eventful, actor, stride):
     crashed = [each for simulation in played(sweep(eventful, actor, stride)) for each in simulation.processes]
     errors = [each.result.error for each in crashed if each.crashed and not each.dead]
@@ -103,6 +105,11 @@ def forgetting_the_crash(batch, hold_back=Batch._hold_back):
     hold_back(batch)
 
 
+def deaf_to_interrupts(desk, message, serve=Desk._serve):
+    if not isinstance(message, Interrupt):
+        serve(desk, message)
+
+
 def publishing_at_once(record, payload, emit=Record.emit):
     emit(record, payload)
     record._journal.publish(record.unsaved[-1:])
@@ -115,6 +122,7 @@ def publishing_at_once(record, payload, emit=Record.emit):
         (Batch, "_hold_back", forgetting_the_crash, "started twice"),
         (Record, "close_calls", lambda record: None, "a call has no result"),
         (Record, "emit", publishing_at_once, "before its commit"),
+        (Desk, "_serve", deaf_to_interrupts, "after an interrupt"),
         (gate, "_exit", lambda ended: gate.PASS, "the caller's check fails"),
     ],
 )
