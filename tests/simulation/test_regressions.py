@@ -1,14 +1,17 @@
 """Faults at the seams between stopping, resuming and sub-agents, each shown through the public API."""
 
+from itertools import count
+
 import trio
 
 import quintet
 from quintet.context.composer import shortened
 from quintet.testing import ScriptedModel, call, finish, together
-from quintet_actors.errors import StoreError
+from quintet.workspace.folder import Folder
+from quintet_actors.errors import StoreError, WorkspaceError
 from quintet_actors.events import TextDelta
 from quintet_actors.state.transcript import Assistant, User
-from tests.support import events_of, play, read
+from tests.support import events_of, play, read, shell, write
 
 RESEARCH = call("spawn_agent", role="researcher", task="Look.")
 
@@ -64,6 +67,19 @@ async def test_an_answer_remembered_for_a_sub_agent_holds_for_its_parent(project
     rules = quintet.Rules(ask=["read(calc.py)"])
     played = await project.play(script, rules=rules, on_ask=lambda ask: quintet.Allow(remember=True))
     assert len(played.of("permission_requested")) == 1
+
+
+async def test_a_file_that_failed_snapshots_missed_is_not_taken_for_a_checks_leaving(project, monkeypatch):
+    snapshot, numbers = Folder.snapshot, count()
+
+    async def failing_twice(folder, baseline):
+        if next(numbers) in (1, 2):  # after the write, and before the command
+            raise WorkspaceError("Too many open files.")
+        return await snapshot(folder, baseline)
+
+    monkeypatch.setattr(Folder, "snapshot", failing_twice)
+    played = await project.play([write("new.txt"), shell("true"), finish()], checks=["true"])
+    assert played.result.changed_files == ("new.txt",)
 
 
 async def test_a_crash_of_the_session_actor_leaves_no_gap_and_a_session_that_goes_on(host):

@@ -1,7 +1,6 @@
 """One batch of calls. Each passes validation, then permission, then runs; each gets one result, in call order."""
 
 import logging
-from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -155,8 +154,10 @@ class Batch:
             self.work = await begin(files, self.work, self.actor.courier.notify)
             command = commands.parse(access.target) if commands and access.kind == "shell" else None
             if command and owner(contract, self.work, command):
-                with suppress(WorkspaceError):  # its fact will be no fresher than the snapshot that failed
+                try:
                     self.work = await look(files, self.work)
+                except WorkspaceError:
+                    alone = False  # what the next snapshot shows may be an earlier call's doing
         self.work = evolve(self.work, writes=self.work.writes + 1)
         await self.actor.courier.commit(lambda done: CommitIntent(payload=started, work=self.work, committed=done))
         output = await self._execute(job)
