@@ -18,6 +18,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx2
@@ -49,7 +50,7 @@ def reply(prompt: quintet.Prompt) -> quintet.Completion:
 
 
 async def be_the_server(root: Path, sessions: int) -> None:
-    """Takes its token on standard input, and gives its port on standard output."""
+    """Takes its token on standard input, gives its port on standard output, and ends when its input does."""
     token, model = sys.stdin.readline(), ScriptedModel(reply, record=False)
     (listener,) = await server.listen("127.0.0.1", 0)
     listener.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
@@ -58,7 +59,7 @@ async def be_the_server(root: Path, sessions: int) -> None:
         server.open_app(host, root=root, token=token, model=model, limits=server.Limits(streams=sessions)) as app,
     ):
         print(listener.socket.getsockname()[1], end="", flush=True)
-        await server.serve(app, [listener])
+        await server.serve(app, [listener], partial(trio.lowlevel.wait_readable, sys.stdin))
 
 
 @asynccontextmanager
@@ -69,9 +70,8 @@ async def open_server(root: Path, sessions: int) -> AsyncIterator[httpx2.AsyncCl
         [*argv, f"--sessions={sessions}"], cwd=Path(__file__).parents[1], **pipes
     )
     try:
-        async with process.stdin, process.stdout:
-            await process.stdin.send_all(f"{token}\n".encode())
-            url = f"http://127.0.0.1:{int(await process.stdout.receive_some())}"
+        await process.stdin.send_all(f"{token}\n".encode())
+        url = f"http://127.0.0.1:{int(await process.stdout.receive_some())}"
         headers = {"Authorization": f"Bearer {token}"}
         async with httpx2.AsyncClient(base_url=url, headers=headers, timeout=None, trust_env=False) as http:
             yield http
@@ -79,6 +79,8 @@ async def open_server(root: Path, sessions: int) -> AsyncIterator[httpx2.AsyncCl
         process.kill()
         with trio.CancelScope(shield=True):
             await process.wait()
+            await process.stdin.aclose()
+            await process.stdout.aclose()
 
 
 @define

@@ -3,7 +3,7 @@ import json
 import trio
 
 import quintet
-from quintet.frontends.server import streams
+from quintet.frontends.server import recovery, streams
 from quintet.testing import ScriptedModel, call, finish, say, together
 from tests.server.kit import frames, serving
 from tests.support import BUGGY, fix, read, write
@@ -152,3 +152,24 @@ async def test_metrics_count_runs_tokens_and_responses(served):
             'quintet_http_responses_total{status="202"} 1.0',
             "quintet_runs_queued 0.0",
         } <= set(lines)
+
+
+async def test_a_server_picks_up_what_a_closing_peer_leaves(served, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(recovery, "SWEEP_SECONDS", 0.01)
+    (tmp_path / "gone").mkdir()
+    async with served([finish("Taken over.")]) as api:
+        async with (
+            quintet.open_host(tmp_path / "store.db") as other,
+            serving(other, tmp_path, lambda _: trio.sleep_forever()) as peer,
+        ):
+            session, lost = await peer.session(), await peer.session("gone")
+            for each in (session, lost):
+                await peer.post(f"{each}/runs", prompt="Go.")
+                await peer.until(each, "budget_checked")
+            (tmp_path / "gone").rmdir()
+        suspended = (await api.until(session))[-1]["seq"]
+        assert (await api.until(session, after=suspended))[-1]["payload"]["answer"] == "Taken over."
+        while "cannot be picked up" not in caplog.text:
+            await trio.sleep(0.01)
+        await trio.sleep(0.1)
+        assert (caplog.text.count("cannot be picked up"), (await api.get(lost))["status"]) == (1, "suspended")

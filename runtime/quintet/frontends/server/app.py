@@ -28,6 +28,7 @@ from .guard import Bearer, Gate, checked_host, checked_origin, checked_token
 from .launching import Launcher, launch_here
 from .metrics import Metrics
 from .openapi import document
+from .recovery import recovering
 from .routing import Operation, route
 from .service import Service
 
@@ -54,7 +55,7 @@ async def open_app(
 
     Every session gets `options`, and lies under `root`. `profile` and `budget` are the widest that a client may ask
     for. `yes` allows every permission ask. `hosts` are the server's names besides loopback, and `origins` the other
-    sites whose pages may call it. Entering picks up the runs that a shutdown or a crash cut off.
+    sites whose pages may call it. While it is open, it picks up the runs that a shutdown or a crash cut off.
     """
     token, hosts, origins = checked_token(token), [*map(checked_host, hosts)], [*map(checked_origin, origins)]
     service = Service(
@@ -72,8 +73,8 @@ async def open_app(
         app = CORSMiddleware(app, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["Retry-After"])
     stop_counting = host.observe(metrics.count)
     try:
-        await service.recover()
-        yield _counted(Gate(app, hosts, origins), metrics)
+        async with recovering(service):
+            yield _counted(Gate(app, hosts, origins), metrics)
     finally:
         stop_counting()
 

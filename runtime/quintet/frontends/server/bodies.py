@@ -122,7 +122,7 @@ class OpenAsk(Struct, frozen=True):
 
 
 class SessionView(Struct, frozen=True, kw_only=True):
-    """`status` is new, running, suspended, crashed, or the last run's stop reason."""
+    """`status` is new, queued, running, suspended, crashed, or the last run's stop reason."""
 
     id: str
     workspace: str | None

@@ -9,6 +9,8 @@ import quintet
 
 from .errors import Refusal
 
+CUT_OFF = ("crashed", "suspended")
+
 
 @frozen(kw_only=True)
 class Launch:
@@ -37,7 +39,10 @@ def launch_elsewhere(
     """Submit each run to the store, and have `dispatch` tell the workers of it."""
 
     async def launch(session: quintet.Session, launch: Launch) -> str | None:
-        if launch.kind != "recover" and await _has_queued(host, max_queued):
+        if launch.kind == "recover":
+            if (await session.info()).status not in CUT_OFF:
+                return None  # another server was quicker
+        elif await _has_queued(host, max_queued):
             raise Refusal("too_many", f"{max_queued} runs wait for a worker. Try again soon.")
         if launch.kind == "start":
             ticket = await session.submit(launch.prompt or "", **launch.options)

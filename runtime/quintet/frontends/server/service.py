@@ -12,14 +12,12 @@ import quintet
 
 from .bodies import Limits, NewRun, NewSession, Resumption, Started
 from .ceiling import Ceiling
-from .errors import Refusal, log
+from .errors import Refusal
 from .launching import Launch, Launcher
 
 # In a session's metadata. Sessions without it have rules and endpoints that their user chose for nobody else.
 MARK = "quintet.server"
 SCAN_PAGE = 200
-# Runs that are picked up side by side, so that their commits share transactions.
-RECOVERERS = 16
 
 
 @frozen
@@ -88,7 +86,7 @@ class Service:
 
     async def launch(self, opened: Opened, request: NewRun | Resumption) -> Started:
         resuming = isinstance(request, Resumption)
-        options = self.ceiling.options(request, resuming=resuming) | self._asking(request.interactive)
+        options = self.ceiling.options(request, resuming=resuming) | self.asking(request.interactive)
         launch = Launch(kind="resume" if resuming else "start", prompt=request.prompt, options=options)
         if self.host.active_runs + self.host.queued_runs >= self.host.max_runs + self.limits.queued_runs:
             raise Refusal("too_many", f"The server is full, and {self.limits.queued_runs} runs wait. Try again soon.")
@@ -96,7 +94,7 @@ class Service:
             run_id = await self.launcher(opened.session, launch)
         return Started(session_id=opened.info.id, run_id=run_id, after=opened.info.seq)
 
-    def _asking(self, interactive: bool) -> quintet.RunOptions:
+    def asking(self, interactive: bool) -> quintet.RunOptions:
         async def allow_permissions(ask: quintet.Ask) -> quintet.Answer:
             if isinstance(ask, quintet.events.PermissionRequested):
                 return quintet.Allow()
@@ -105,24 +103,3 @@ class Service:
             return quintet.Deny("Nobody is here to answer.")
 
         return {"interactive": interactive, "on_ask": allow_permissions} if self.yes else {"interactive": interactive}
-
-    async def recover(self) -> None:
-        """Pick up the runs that a shutdown or a crash cut off."""
-        waiting = [info.id for status in ("crashed", "suspended") for info in await self.find(status=status)]
-
-        async def work() -> None:
-            while waiting:
-                await self._recover(waiting.pop())
-
-        async with anyio.create_task_group() as group:
-            for _ in range(RECOVERERS):
-                group.start_soon(work)
-
-    async def _recover(self, session_id: str) -> None:
-        try:
-            opened = await self.open(session_id)
-            await self.launcher(opened.session, Launch(kind="recover", options=self._asking(interactive=True)))
-        except quintet.QuintetError as error:
-            log.warning("The run of session %s was not picked up: %s", session_id, error)
-        else:
-            log.info("Picked up the run of session %s", session_id)
