@@ -37,7 +37,7 @@ from .providers.model import Model, usual_key_variable
 from .providers.presets import PRESETS as PROVIDERS
 from .security.environment import passable
 from .security.permissions import Rules
-from .security.sandbox import Sandbox
+from .security.sandbox.settings import Sandbox
 from .store.codec import to_json
 from .store.records import SessionInfo, Ticket
 from .tools.define import tool

@@ -16,7 +16,7 @@ from quintet_actors.state.checks import Check
 
 from .providers.model import ModelEntry
 from .security.permissions import Rules
-from .security.sandbox import Sandbox
+from .security.sandbox.settings import Sandbox
 from .tools.mcp import McpServer
 
 if TYPE_CHECKING:

@@ -19,3 +19,7 @@ class Threads:
         if (limiter := self._limiter.get()) is None:
             self._limiter.set(limiter := trio.CapacityLimiter(self._limit))
         return await trio.to_thread.run_sync(call, limiter=limiter, abandon_on_cancel=abandon)
+
+
+# For work on files. Cancellation waits for the call, so give it bounded work.
+in_thread = Threads(16).run

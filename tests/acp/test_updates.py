@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from quintet import events
 from quintet.testing import call, finish, say, together
-from quintet.workspace.diffs import Side, unified
+from quintet.workspace.files.diffs import Side, unified
 from quintet_actors.text import clip
 from tests.support import CHECK, fix, plan, play, read, shell, todos
 

@@ -12,7 +12,7 @@ from quintet.context.ranking import terms_of
 from quintet.context.retrieval import FEW_FILES
 from quintet.providers.estimate import count_text
 from quintet.testing import call, together
-from quintet.workspace.processes import open_processes
+from quintet.workspace.commands.processes import open_processes
 from tests.context.world import commit, put, readable, results_of, root  # noqa: F401
 
 BILLING = "import os\n\n\ndef compute_refund(order):\n    return order.total\n"

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from quintet.security.permissions import Rules
-from quintet.security.sandbox import Sandbox
-from quintet.workspace.launch import PROBE
-from quintet.workspace.processes import open_processes
-from quintet.workspace.shell import open_shell
+from quintet.security.sandbox.settings import Sandbox
+from quintet.workspace.commands.launch import PROBE
+from quintet.workspace.commands.processes import open_processes
+from quintet.workspace.commands.shell import open_shell
 
 
 @cache

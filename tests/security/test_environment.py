@@ -3,7 +3,7 @@ import os
 import pytest
 
 from quintet.security.environment import child_environment, find_program, passable
-from quintet.security.sandbox import Sandbox
+from quintet.security.sandbox.settings import Sandbox
 from quintet_actors.errors import ConfigError
 from tests.security.kit import put
 

@@ -1,8 +1,8 @@
 import random
 import shutil
 
-from quintet.workspace import diffs
-from quintet.workspace.diffs import Side, unified
+from quintet.workspace.files import diffs
+from quintet.workspace.files.diffs import Side, unified
 from tests.workspace.trees import contents, git, needs_git, put
 
 

@@ -10,9 +10,9 @@ import pytest
 import trio
 
 from quintet import WorkspaceError
-from quintet.workspace import quiet, scan, worker
 from quintet.workspace.folder import Workspaces
-from quintet.workspace.history import History
+from quintet.workspace.snapshots import scan, unchanged, worker
+from quintet.workspace.snapshots.history import History
 from tests.workspace.trees import changed, contents, git, needs_git, put
 
 
@@ -192,7 +192,7 @@ def test_skipping_quiet_folders_gives_the_tree_of_a_full_walk(root, tmp_path, mo
 
 async def test_a_large_workspace_is_read_by_a_child_that_cancellation_ends(root, workspaces):
     put(root, {"seed": ""})
-    for n in range(2 * quiet.FILES_PER_FORK // 100):
+    for n in range(2 * unchanged.FILES_PER_FORK // 100):
         (root / str(n)).mkdir()
         for k in range(100):
             os.link(root / "seed", root / f"{n}/{k}")

@@ -6,8 +6,8 @@ from contextlib import suppress
 import pytest
 
 from quintet import Undone
-from quintet.workspace import scan
-from quintet.workspace.history import BEFORE_UNDO, History
+from quintet.workspace.snapshots import scan
+from quintet.workspace.snapshots.history import BEFORE_UNDO, History
 from tests.workspace.trees import contents, put
 
 NAMES = ["a", "b", "é c"]

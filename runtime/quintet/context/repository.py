@@ -9,9 +9,9 @@ from attrs import frozen
 from quintet_actors.errors import WorkspaceError
 
 from ..providers.estimate import count_text
+from ..threads import in_thread
+from ..workspace.commands.processes import Processes
 from ..workspace.git import find_git
-from ..workspace.processes import Processes
-from ..workspace.worker import in_thread
 from . import overview
 from .files import Readable
 from .retrieval import Hit, Survey, printable

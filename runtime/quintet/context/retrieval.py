@@ -15,10 +15,10 @@ import trio
 from attrs import define, field, frozen
 
 from ..security.environment import find_program
-from ..workspace.disk import FOLDER_FLAGS, open_file
-from ..workspace.processes import Output, Processes
-from ..workspace.rules import Rules, Scope
-from ..workspace.worker import in_thread
+from ..threads import in_thread
+from ..workspace.commands.processes import Output, Processes
+from ..workspace.files.disk import FOLDER_FLAGS, open_file
+from ..workspace.files.ignore_rules import IgnoreRules, Scope
 from . import ranking
 from .files import FOREIGN_FOLDERS, INSTRUCTION_NAMES, Readable
 
@@ -158,7 +158,7 @@ def content(root: Path, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def _walk(root: str) -> Iterator[str]:
     """The regular files that git would not ignore, breadth first."""
-    waiting = deque([("", Scope.above(root, Rules(protect=[], skip=[])))])
+    waiting = deque([("", Scope.above(root, IgnoreRules(protect=[], skip=[])))])
     while waiting:
         with suppress(OSError):
             scope, files, folders = _look(root, *waiting.popleft())

@@ -8,8 +8,9 @@ from quintet_actors.state.transcript import Image
 
 from ..context.skills import load_skills
 from ..security.permissions import Permissions
-from ..workspace import disk, finder
-from ..workspace.images import MAX_BYTES
+from ..workspace import finder
+from ..workspace.files import disk
+from ..workspace.files.images import MAX_BYTES
 from .settings import Kit
 from .starting import image_of
 

@@ -18,8 +18,8 @@ from quintet_actors.text import redacted
 from ..config import PROJECT_FILE, load_project
 from ..security.environment import find_program
 from ..security.permissions import Rules
+from ..workspace.commands.shell import Shell, open_shell, sandbox_trouble
 from ..workspace.git import find_git
-from ..workspace.shell import Shell, open_shell, sandbox_trouble
 from .settings import Kit
 from .terms import RunOptions, new_terms
 from .wiring import open_model

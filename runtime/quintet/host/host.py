@@ -24,8 +24,8 @@ from ..store.codec import from_json
 from ..store.opening import Location, open_store
 from ..store.records import SessionInfo
 from ..store.sql import Store
+from ..workspace.commands.processes import Processes, open_processes
 from ..workspace.folder import Workspaces
-from ..workspace.processes import Processes, open_processes
 from .diagnosis import Diagnosis, Finding
 from .driver import Driver
 from .remote import Remote

@@ -21,8 +21,8 @@ from ..context.repository import load_repository
 from ..context.skills import Skills, load_skills
 from ..security.permissions import Permissions
 from ..tools.builtin import builtin_tools
+from ..workspace.commands.processes import Processes
 from ..workspace.folder import Folder
-from ..workspace.processes import Processes
 from .settings import Kit
 
 

@@ -13,7 +13,7 @@ from attrs import evolve
 from quintet_actors.state.checkpoint import Contract
 from quintet_actors.state.checks import Check
 
-from ..workspace.patterns import Glob
+from ..workspace.files.patterns import Glob
 
 # `python -m NAME` looks in the current folder first. Any other name may be the very module that the task asks for.
 RUNNERS = frozenset({

@@ -14,7 +14,7 @@ from quintet_actors.tool.port import Tool
 from ..config import Config
 from ..providers.model import Model, resolve
 from ..security.permissions import Rules
-from ..security.sandbox import Sandbox
+from ..security.sandbox.settings import Sandbox
 from ..store.codec import to_json
 from ..tools.mcp import McpServer, check_mcp
 

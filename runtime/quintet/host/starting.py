@@ -15,7 +15,7 @@ from quintet_actors.text import well_formed
 
 from ..store.records import RUNNING, SUSPENDED, Lease, Saved
 from ..store.sql import Store
-from ..workspace.images import read_image
+from ..workspace.files.images import read_image
 
 # Ten times the largest context window.
 MAX_PROMPT_CHARS = 40_000_000

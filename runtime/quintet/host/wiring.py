@@ -22,9 +22,9 @@ from ..providers.model import Model, resolve
 from ..security.permissions import Permissions, Rules
 from ..tools.agents import ShellOpener
 from ..tools.mcp import start_mcp
+from ..workspace.commands.processes import Processes
+from ..workspace.commands.shell import Shell, open_shell
 from ..workspace.folder import Folder
-from ..workspace.processes import Processes
-from ..workspace.shell import Shell, open_shell
 from .opening import own_tools, plain_opening, workspace_opening
 from .settings import Kit
 from .starting import new_id

@@ -11,7 +11,7 @@ from attrs import field, frozen
 from quintet_actors.errors import ConfigError, WorkspaceError
 from quintet_actors.tool.port import OnDeny
 
-from ..workspace.patterns import Glob
+from ..workspace.files.patterns import Glob
 from . import bash
 from .bash import Word
 

@@ -22,7 +22,7 @@ from quintet_actors.tool.port import MAY_WRITE, Access, Effect, Guard, Ruling, T
 
 from ..context.briefing import Briefing, Opening
 from ..context.prompts import ROLES
-from ..workspace.shell import Shell
+from ..workspace.commands.shell import Shell
 from .define import define
 
 MAX_TURNS = 100

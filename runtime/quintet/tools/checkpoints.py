@@ -14,11 +14,11 @@ from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Access, Effect
 
 from ..security.permissions import Permissions
-from ..workspace.bounds import is_reserved
+from ..threads import in_thread
+from ..workspace.files.bounds import is_reserved
+from ..workspace.files.patterns import Glob
 from ..workspace.folder import Folder
-from ..workspace.history import BEFORE_UNDO, History
-from ..workspace.patterns import Glob
-from ..workspace.worker import in_thread
+from ..workspace.snapshots.history import BEFORE_UNDO, History
 from .define import define
 
 START, BEFORE_RESTORE = "start", "before-restore"

@@ -14,13 +14,13 @@ from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Access, Effect, ToolOutput
 
 from ..security.permissions import Permissions
-from ..workspace import disk, edits
-from ..workspace.diffs import ABSENT, Side, unified
+from ..threads import in_thread
+from ..workspace.files import disk, edits
+from ..workspace.files.diffs import ABSENT, Side, unified
+from ..workspace.files.images import read_image
 from ..workspace.finder import SNIFF_BYTES
 from ..workspace.folder import Folder
-from ..workspace.images import read_image
-from ..workspace.scan import MAX_KEPT_BYTES
-from ..workspace.worker import in_thread
+from ..workspace.snapshots.scan import MAX_KEPT_BYTES
 from .define import define
 
 # A page stays under the size at which a tool's output is clipped.

@@ -17,9 +17,9 @@ from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Effect, ToolOutput
 
 from ..security.permissions import Permissions
+from ..workspace.commands.shell import Shell
 from ..workspace.folder import Folder
 from ..workspace.git import Git, find_git
-from ..workspace.shell import Shell
 from .define import define
 
 MAX_FILES = 200  # listed in one answer

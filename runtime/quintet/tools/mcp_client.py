@@ -20,8 +20,8 @@ from quintet_actors.ports import Notify
 from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Tool, ToolOutput
 
-from ..workspace.processes import Output, Processes
-from ..workspace.worker import in_thread
+from ..threads import in_thread
+from ..workspace.commands.processes import Output, Processes
 from .mcp import McpServer
 from .mcp_stdio import open_stdio
 from .mcp_values import as_output, as_tool

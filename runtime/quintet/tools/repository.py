@@ -8,9 +8,9 @@ from quintet_actors.tool.port import Effect
 
 from ..context.retrieval import Survey
 from ..security.permissions import Permissions
+from ..threads import in_thread
+from ..workspace.commands.processes import Processes
 from ..workspace.folder import Folder
-from ..workspace.processes import Processes
-from ..workspace.worker import in_thread
 from .define import define
 
 # The model asked, so it can wait longer than the start of a run does.

@@ -12,12 +12,14 @@ from quintet_actors.tool.port import Access, Effect
 
 from ..security.environment import find_program
 from ..security.permissions import Permissions
-from ..workspace import disk, finder
-from ..workspace.bounds import Bounds
+from ..threads import in_thread
+from ..workspace import finder
+from ..workspace.commands.processes import Finished, Processes
+from ..workspace.files import disk
+from ..workspace.files.bounds import Bounds
+from ..workspace.files.ignore_rules import UNSEEN, user_config
 from ..workspace.folder import Folder
-from ..workspace.processes import Finished, Processes
-from ..workspace.rules import UNSEEN, user_config
-from ..workspace.worker import in_thread, python_calling
+from ..workspace.snapshots.worker import python_calling
 from .define import define
 from .files import require_text
 

@@ -15,8 +15,8 @@ from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Access, Effect, ToolOutput
 
 from ..security.bash import MAX_LINE
-from ..workspace.jobs import Job
-from ..workspace.shell import Shell
+from ..workspace.commands.jobs import Job
+from ..workspace.commands.shell import Shell
 from .define import define
 
 DEFAULT_SECONDS = 120

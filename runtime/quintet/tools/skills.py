@@ -13,7 +13,7 @@ from quintet_actors.tool.port import Effect
 
 from ..context.files import Readable, Unusable, read_text, resolve_inside
 from ..context.skills import MAX_SKILL_BYTES, Skill, Skills
-from ..workspace.worker import in_thread
+from ..threads import in_thread
 from .define import define
 
 # Enough to show what a skill brings; its instructions name the files that matter.

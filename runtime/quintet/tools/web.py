@@ -15,7 +15,7 @@ from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Effect
 
 from ..security.permissions import Permissions
-from ..workspace.worker import in_thread
+from ..threads import in_thread
 from .define import define
 from .web_address import Target, is_public, parse_url
 from .web_text import is_text, page_text

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
-from . import disk
-from .history import History
-from .patterns import Glob
-from .rules import Rules, Scope
-from .scan import Spend, list_folder, open_subfolder
+from .files import disk
+from .files.ignore_rules import IgnoreRules, Scope
+from .files.patterns import Glob
+from .snapshots.history import History
+from .snapshots.scan import Spend, list_folder, open_subfolder
 
 # Enough of a line to see what it is, even in minified code.
 MAX_LINE_BYTES = 400
@@ -47,7 +47,7 @@ def walk(root: str, start: str, skip: Sequence[str], enter: Callable[[str], bool
                 yield from visit(below, scope, folder + name) if below is not None and enter(folder + name) else ()
 
     with disk.parent_of(root, "") as (top, _):
-        yield from visit(top, Scope.above(root, Rules([], list(skip))), "")
+        yield from visit(top, Scope.above(root, IgnoreRules([], list(skip))), "")
 
 
 def _matches(root: str, path: str, regex: re.Pattern[str]) -> Iterator[bytes]:

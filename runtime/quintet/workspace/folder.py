@@ -15,12 +15,14 @@ from quintet_actors.errors import ToolError, WorkspaceError
 from quintet_actors.ports import Notify
 from quintet_actors.state.facts import Change, FileFact
 
-from . import disk, vault
-from .bounds import Bounds
-from .history import History
+from ..threads import in_thread
+from .files import disk
+from .files.bounds import Bounds
 from .lock import Lock
-from .restore import Undone
-from .worker import Worker, in_thread
+from .snapshots import vault
+from .snapshots.history import History
+from .snapshots.restore import Undone
+from .snapshots.worker import Worker
 
 __all__ = ["Folder", "Undone", "Workspaces"]
 

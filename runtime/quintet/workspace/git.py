@@ -9,7 +9,8 @@ from attrs import evolve, frozen
 from quintet_actors.errors import WorkspaceError
 
 from ..security.environment import find_program
-from .processes import Processes
+from .commands.processes import Processes
+from .files.repository import repository_top
 
 TIMEOUT_SECONDS = 60  # far above `git status` on the largest repositories
 MAX_OUTPUT = 64 << 20  # the names of about a million files
@@ -85,11 +86,6 @@ async def find_git(processes: Processes, root: Path, env: Mapping[str, str] = os
     if await git.run("config", "--get", "core.hooksPath", may_fail=True) != f"{os.devnull}\n".encode():
         raise WorkspaceError("Quintet needs git 2.31 or later, which can be told to run no hooks or filters.")
     return git
-
-
-def repository_top(root: Path) -> Path | None:
-    """The nearest folder at or above `root` that has a `.git`."""
-    return next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), None)
 
 
 def _locate(processes: Processes, root: Path, env: Mapping[str, str]) -> Git | None:

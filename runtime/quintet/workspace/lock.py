@@ -14,7 +14,7 @@ import trio
 from quintet_actors.errors import WorkspaceError
 from quintet_actors.ports import Notify
 
-from .worker import in_thread
+from ..threads import in_thread
 
 # The kernel cannot tell a task that a lock has come free, so waiters ask again at this pace.
 RETRY_SECONDS = 0.1

@@ -20,14 +20,14 @@ from attrs import asdict, evolve
 from quintet_actors.errors import WorkspaceError
 from quintet_actors.state.facts import Change, ChangeKind
 
-from . import disk
-from .diffs import ABSENT, Side, unified
-from .disk import display
-from .patterns import Glob
-from .quiet import quiet_folders
+from ..files import disk
+from ..files.diffs import ABSENT, Side, unified
+from ..files.disk import display
+from ..files.ignore_rules import IgnoreRules, Scope
+from ..files.patterns import Glob
 from .restore import Undone, entry_at, restore
-from .rules import Rules, Scope
 from .scan import BYTES_PER_STEP, Listing, Scan
+from .unchanged import unchanged_folders
 from .vault import IGNORED, Vault, gone, split_entry
 
 T = TypeVar("T")
@@ -96,7 +96,7 @@ class History:
             time.sleep(PAUSE_SECONDS)
 
     def baseline(self) -> str:
-        rules, known = Rules(list(self.protect), list(self.skip)), self._listings
+        rules, known = IgnoreRules(list(self.protect), list(self.skip)), self._listings
         scan = Scan(self.root, self.vault, known, self.spend, gather=True)
         tree, run = scan.run(Scope.above(self.root, rules), {}), os.urandom(8).hex()
         stored = (self.vault.put(json.dumps(value).encode()) for value in (asdict(rules), scan.modes))
@@ -115,8 +115,8 @@ class History:
         """While the run is `running`, this also notes how it has left the unseen files that it saved."""
         run = _run(baseline)
         scan = Scan(self.root, self.vault, self._listings, self.spend, gather=False)
-        quiet = quiet_folders(self.root, self._listings) if self.may_fork and self._listed_for == run else {}
-        tree = scan.run(self._scope(run), quiet)
+        unchanged = unchanged_folders(self.root, self._listings) if self.may_fork and self._listed_for == run else {}
+        tree = scan.run(self._scope(run), unchanged)
         self._listings, self._listed_for = scan.listings, run
         for path, *_ in self._unseen(run) if running else ():
             self._note_unseen(run, path)
@@ -194,7 +194,7 @@ class History:
 
     def _scope(self, run: str) -> Scope:
         if run not in self._scopes:
-            rules = Rules(**self._of_run(run, "rules"))
+            rules = IgnoreRules(**self._of_run(run, "rules"))
             self._scopes[run] = Scope.above(self.root, evolve(rules, skip=sorted({*rules.skip, *self.skip})))
         return self._scopes[run]
 

@@ -14,15 +14,15 @@ from quintet_actors.errors import WorkspaceError
 from quintet_actors.state.checks import Check
 from quintet_actors.tool.port import Verdict
 
-from ..security import places
-from ..security.bubblewrap import HIDDEN_TEXT, Layout, Mode
-from ..security.environment import passes_through
-from ..security.permissions import Permissions
-from ..security.sandbox import Sandbox
-from ..security.secrets import SECRET_FOLDERS, is_secret_name, is_test_key
-from .git_index import MaskedIndex
-from .stand_ins import StandIns
-from .survey import Find, Survey, drop_stale_bytecode
+from ..environment import passes_through
+from ..permissions import Permissions
+from ..secrets import SECRET_FOLDERS, is_secret_name, is_test_key
+from . import places
+from .bubblewrap import HIDDEN_TEXT, Layout, Mode
+from .inventory import Find, Inventory, drop_stale_bytecode
+from .masked_index import MaskedIndex
+from .sealed import Sealed
+from .settings import Sandbox
 
 MAX_MOUNTS = 1500  # bubblewrap takes 9,000 arguments, and its start slows with the square of the mounts
 RESERVED = (".git", "quintet.toml")
@@ -51,13 +51,13 @@ class Confinement:
         self._tools |= places.own_python(root)
         self._checks = checks
         self._secrets = places.secrets(env) - self._readable - self._writable
-        self._surveys = {top: Survey(top, partial(_classify, None)) for top in self._projects}
-        self._surveys[root] = Survey(root, partial(_classify, permissions))
+        self._inventories = {top: Inventory(top, partial(_classify, None)) for top in self._projects}
+        self._inventories[root] = Inventory(root, partial(_classify, permissions))
         self._made_here: dict[Path, int | None] = {}  # of each secrets file and nested `.git`: when, if a command did
         self._started = 0
         self._last_command = range(0)  # in nanoseconds
         self.scratch = Path(tempfile.gettempdir(), scratch_prefix + uuid.uuid4().hex)
-        self._stand_ins = StandIns(self.scratch)
+        self._sealed = Sealed(self.scratch)
         self._index = MaskedIndex(root, self.scratch / "index")
 
     def layout(self, hidden: Sequence[Path], check: Check | None) -> Layout:
@@ -67,7 +67,7 @@ class Confinement:
             (self.scratch / "hidden").write_text(HIDDEN_TEXT)
         layout = Layout(self.scratch)
         self._show(layout, Mode.EMPTY if check else Mode.SCRATCH)
-        started, finds = time.time_ns(), self._survey(check)
+        started, finds = time.time_ns(), self._finds(check)
         self._hide(layout, finds, [path for path in map(Path.resolve, hidden) if path != self._root], check)
         self._freeze(layout, finds)
         if len(layout.mounts) > MAX_MOUNTS:
@@ -89,7 +89,7 @@ class Confinement:
         secrets = [*self._secrets, *filter(self._is_the_users, finds[Find.SECRET])]
         layout.protect([*private, *secrets, *forbidden, self.scratch], Mode.HIDE)
         layout.pin(layout.masked)
-        layout.cover({path: self._stand_ins.of(path) for path in forbidden if check or not path.is_dir()})
+        layout.cover({path: self._sealed.of(path) for path in forbidden if check or not path.is_dir()})
 
     def _freeze(self, layout: Layout, finds: Finds) -> None:
         reserved = {*(self._root / name for name in RESERVED), *filter(self._is_the_users, finds[Find.REPOSITORY])}
@@ -122,10 +122,10 @@ class Confinement:
             if layout.mode_at(cache) is Mode.EMPTY:
                 layout.mounts[cache] = Mode.SCRATCH
 
-    def _survey(self, check: Check | None) -> Finds:
+    def _finds(self, check: Check | None) -> Finds:
         finds: Finds = {find: [] for find in Find}
-        for top, survey in self._surveys.items():
-            for find, path in survey.finds():
+        for top, inventory in self._inventories.items():
+            for find, path in inventory.finds():
                 if top != self._root and path.startswith(f"{self._root}/"):
                     continue
                 if find is not Find.BYTECODE:

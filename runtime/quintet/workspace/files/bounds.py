@@ -10,7 +10,7 @@ from attrs import frozen
 
 from quintet_actors.errors import ToolError
 
-from .redirects import output_files
+from .own_output import output_files
 
 CONFIG_NAME = "quintet.toml"
 

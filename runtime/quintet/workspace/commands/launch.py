@@ -15,12 +15,12 @@ from quintet_actors.errors import WorkspaceError
 from quintet_actors.state.checks import Check, ErrorClass
 from quintet_actors.state.facts import Exit
 
-from ..security.bubblewrap import ISOLATE, Layout, variables
-from ..security.environment import find_program
-from . import trees
-from .confinement import Confinement, set_aside, unguarded
+from ...security.environment import find_program
+from ...security.sandbox.bubblewrap import ISOLATE, Layout, variables
+from ...security.sandbox.confinement import Confinement, set_aside, unguarded
+from ...security.sandbox.inventory import Find, Inventory, drop_stale_bytecode
+from . import process_tree
 from .processes import Finished, Output, Processes
-from .survey import Find, Survey, drop_stale_bytecode
 
 PROBE_SECONDS = 20  # bubblewrap starts in milliseconds, but the machine may be very busy
 ADVICE_WINDOW = 8_000  # characters at the end of a failed command's output that are searched for its cause
@@ -49,7 +49,7 @@ class Launcher(Protocol):
 
 class Bare:
     def __init__(self, processes: Processes, root: Path, env: Mapping[str, str]) -> None:
-        self._processes, self._env, self._survey = processes, env, Survey(root, None)
+        self._processes, self._env, self._inventory = processes, env, Inventory(root, None)
 
     async def run(self, launch: Launch) -> Exit:
         await self._processes.in_thread(partial(self._prepare, launch))
@@ -70,7 +70,7 @@ class Bare:
         """There is no scratch space."""
 
     def _prepare(self, launch: Launch) -> None:
-        for find, path in self._survey.finds():
+        for find, path in self._inventory.finds():
             if find is Find.BYTECODE:
                 drop_stale_bytecode(path, for_check=bool(launch.check))
 
@@ -166,7 +166,7 @@ class Confined:
                     self._enter = ()
 
     def close(self) -> None:
-        trees.remove(str(self._confinement.scratch))
+        process_tree.remove(str(self._confinement.scratch))
 
 
 def _exit(done: Finished) -> Exit:

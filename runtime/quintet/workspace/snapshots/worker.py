@@ -19,10 +19,10 @@ import trio
 from quintet_actors import errors
 from quintet_actors.errors import QuintetError, WorkspaceError
 
-from ..security.environment import passes_through
-from ..threads import Threads
+from ...security.environment import passes_through
+from ...threads import in_thread
+from ..files.ignore_rules import user_config
 from .history import History, TooHeavy
-from .rules import user_config
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,9 +32,6 @@ THREAD_ALLOWANCE = 25_000
 # With more files than this even an unchanged snapshot is heavy, so the child stays for the rest of the run.
 LARGE_WORKSPACE = 8000
 _LENGTH_BYTES = 8
-
-# Cancellation waits for the call, so give it bounded work.
-in_thread = Threads(16).run
 
 
 def python_calling(function: Callable[..., None], root: str) -> tuple[list[str], dict[str, str]]:
@@ -46,7 +43,7 @@ def python_calling(function: Callable[..., None], root: str) -> tuple[list[str],
     def trusted(path: str) -> bool:
         return os.path.isabs(path) and (path.endswith("-packages") or not passes_through(Path(path), Path(root)))
 
-    paths = [*filter(trusted, sys.path), str(Path(__file__).parents[2]), str(Path(errors.__file__).parents[1])]
+    paths = [*filter(trusted, sys.path), str(Path(__file__).parents[3]), str(Path(errors.__file__).parents[1])]
     code = f"import sys; sys.path += {paths!a}; from {function.__module__} import {function.__name__} as main"
     env = {name: os.environ[name] for name in ("LANG", "LC_ALL", "LC_CTYPE") if name in os.environ} | user_config()
     for name in os.environ.keys() & {"PATH", "LD_LIBRARY_PATH"}:

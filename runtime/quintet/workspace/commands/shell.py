@@ -15,11 +15,11 @@ from quintet_actors.errors import ConfigError
 from quintet_actors.state.checks import Check, Command, ErrorClass
 from quintet_actors.state.facts import Exit
 
-from ..security.bash import plain_command
-from ..security.environment import child_environment, find_program, screened
-from ..security.permissions import Permissions, Rules
-from ..security.sandbox import Sandbox
-from .confinement import Confinement, unguarded
+from ...security.bash import plain_command
+from ...security.environment import child_environment, find_program, screened
+from ...security.permissions import Permissions, Rules
+from ...security.sandbox.confinement import Confinement, unguarded
+from ...security.sandbox.settings import Sandbox
 from .jobs import Job, Jobs
 from .launch import PROBE, PROBE_SECONDS, Bare, Confined, Launch, Launcher
 from .processes import Processes

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from .git import repository_top
+from ...workspace.files.repository import repository_top
 
 _ASSUME_UNCHANGED = 0x80  # in the first of the two bytes of flags before an entry's path
 _PLAIN_PATHS = (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3")  # version 4 abbreviates them

@@ -33,7 +33,7 @@ class _Listing:
     finds: list[tuple[Find, str]]
 
 
-class Survey:
+class Inventory:
     def __init__(self, top: Path, classify: Classify | None) -> None:
         self._top, self._classify = f"{top}/", classify
         self._listings: dict[str, _Listing] = {}

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from attrs import frozen
 
-from . import disk
-from .disk import display
+from ..files import disk
+from ..files.disk import display
 from .scan import entry_of
 from .vault import IGNORED, Vault, split_entry
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from quintet_actors.state.checks import Check
 
-from .environment import PLACES, passes_through
+from ..environment import PLACES, passes_through
 
 # Sockets stay reachable through a read-only mount, so /run, /var and /tmp are left out.
 _SYSTEM = """

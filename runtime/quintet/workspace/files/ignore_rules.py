@@ -12,7 +12,7 @@ from attrs import define, evolve, field, frozen
 
 from quintet_actors.errors import WorkspaceError
 
-from ..security.environment import find_program
+from ...security.environment import find_program
 from .disk import display, open_in
 from .patterns import Glob, Patterns, parse
 
@@ -30,7 +30,7 @@ GIT_SECONDS = 30
 
 
 @define
-class Rules:
+class IgnoreRules:
     """All that decides what is seen, as plain data. Folders are relative to the workspace and end with a slash."""
 
     protect: list[str]
@@ -104,7 +104,7 @@ def _git(program: str | None, top: Path, cwd: Path, *arguments: str) -> str:
 class Scope:
     """The rules as they hold inside one folder."""
 
-    rules: Rules
+    rules: IgnoreRules
     globs: tuple[Glob, ...]
     key: str  # equal for scopes that judge alike
     folder: str = ""
@@ -113,7 +113,7 @@ class Scope:
     ignored: bool = False
 
     @classmethod
-    def above(cls, root: str, rules: Rules) -> "Scope":
+    def above(cls, root: str, rules: IgnoreRules) -> "Scope":
         """The scope from which the workspace itself is entered, as the folder ""."""
         return cls(rules, tuple(Glob(text, root) for text in rules.protect), _key(rules.protect, rules.skip))
 

@@ -17,7 +17,7 @@ from typing import IO, TypeVar
 import trio
 from attrs import frozen
 
-from . import trees
+from . import process_tree
 
 T = TypeVar("T")
 Child = subprocess.Popen[bytes]
@@ -140,7 +140,7 @@ class Processes:
                 await self.in_thread(partial(self._end, child, f"{self._mark}={number}", older))
 
     def _spawn(self, popen: Callable[[], Child]) -> tuple[Child, frozenset[str]]:
-        older = trees.listed()
+        older = process_tree.listed()
         if self._watchdog is None:
             self._watchdog = self._start_watchdog()
             self._tell(" ".join(older))
@@ -154,7 +154,7 @@ class Processes:
     def _start_watchdog(self) -> Child:
         scratch = os.path.join(tempfile.gettempdir(), self.scratch_prefix)
         return subprocess.Popen(
-            [sys.executable, "-I", "-S", trees.__file__, f"{self._mark}=", scratch],
+            [sys.executable, "-I", "-S", process_tree.__file__, f"{self._mark}=", scratch],
             cwd="/",
             env={},
             stdin=subprocess.PIPE,
@@ -165,12 +165,12 @@ class Processes:
         )
 
     def _end(self, child: Child, mark: str, older: frozenset[str]) -> None:
-        trees.end([child.pid], mark, older)
+        process_tree.end([child.pid], mark, older)
         self._tell(f"-{child.pid}")
         for pipe in filter(None, (child.stdin, child.stdout, child.stderr)):
             pipe.close()
         with suppress(subprocess.TimeoutExpired):
-            child.wait(trees.GRACE_SECONDS)
+            child.wait(process_tree.GRACE_SECONDS)
 
     def _tell(self, line: str) -> None:
         if self._watchdog and self._watchdog.stdin:

@@ -5,14 +5,14 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from .disk import FOLDER_FLAGS
+from ..files.disk import FOLDER_FLAGS
 from .scan import Listing, is_as_listed
 
 # A fork costs about as much as looking at two thousand files.
 FILES_PER_FORK, MAX_FORKS = 10_000, 8
 
 
-def quiet_folders(root: str, known: dict[str, Listing]) -> dict[str, Listing]:
+def unchanged_folders(root: str, known: dict[str, Listing]) -> dict[str, Listing]:
     """The listings of the folders in and below which nothing has changed. It forks: call it with no other thread."""
     listings = list(known.items())
     shares = min(sum(len(listing.names) for listing in known.values()) // FILES_PER_FORK, MAX_FORKS, _cores())

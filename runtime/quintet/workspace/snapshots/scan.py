@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from quintet_actors.errors import WorkspaceError
 
-from .disk import FOLDER_FLAGS, open_in
-from .rules import Scope
+from ..files.disk import FOLDER_FLAGS, open_in
+from ..files.ignore_rules import Scope
 from .vault import IGNORED, Vault, digest_of, digest_of_file
 
 # Larger files are data rather than source. They are only hashed, so undo cannot bring them back.
@@ -60,9 +60,9 @@ class Scan:
         self.read = 0  # bytes
         self.began = time.time_ns()
 
-    def run(self, above: Scope, quiet: dict[str, Listing]) -> str:
-        """The workspace's tree. The `quiet` folders are taken as they are listed."""
-        self.listings = quiet
+    def run(self, above: Scope, unchanged: dict[str, Listing]) -> str:
+        """The workspace's tree. The `unchanged` folders are taken as they are listed."""
+        self.listings = unchanged
         fd = os.open(self.root, FOLDER_FLAGS)
         try:
             return self._folder(fd, above, "", False)

@@ -1,0 +1,1 @@
+"""Single files and their paths: what may be named, what is ignored, and reading, editing and comparing."""

@@ -1,0 +1,1 @@
+"""Records of the whole workspace, for freshness, diffs, checkpoints and undo. Start at history.py."""
