@@ -32,7 +32,7 @@ from .host.session import Session
 from .host.settings import SessionOptions
 from .host.starting import image_of
 from .host.terms import VERIFICATIONS, RunOptions
-from .providers.facts import Description
+from .providers.catalog.facts import Description
 from .providers.model import Model, usual_key_variable
 from .providers.presets import PRESETS as PROVIDERS
 from .security.environment import passable

@@ -8,7 +8,8 @@ import sys
 import pytest
 import trio
 
-from quintet.providers import calibration, catalog, discovery
+from quintet.providers import calibration, catalog
+from quintet.providers.catalog import discovery
 from quintet.providers.estimate import count_message, count_text, count_tools
 from quintet.providers.hub import Providers
 from quintet.providers.model import Model

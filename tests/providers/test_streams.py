@@ -8,11 +8,12 @@ import msgspec
 import pytest
 import trio
 
-from quintet.providers import exchange, reply, sse
+from quintet.providers import exchange, sse
 from quintet.providers.client import FORMATS
 from quintet.providers.faults import Fault
+from quintet.providers.formats import reply
+from quintet.providers.formats.request import Body, Options
 from quintet.providers.presets import PRESETS, Dialect
-from quintet.providers.request import Body, Options
 from quintet_actors.events import ReasoningDelta, ReplyRestarted, TextDelta
 from quintet_actors.provider.port import Ending, Failure
 from quintet_actors.state.ledger import Tokens

@@ -15,8 +15,8 @@ import trio
 from quintet import Allow, Rules, ToolError
 from quintet.testing import call, together
 from quintet.tools import web
-from quintet.tools.web_address import is_public, parse_url
-from quintet.tools.web_text import page_text
+from quintet.tools.web.address import is_public, parse_url
+from quintet.tools.web.text import page_text
 from tests.context.world import results_of, root  # noqa: F401
 
 TEXT = {"Content-Type": "text/plain"}

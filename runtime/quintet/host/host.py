@@ -17,7 +17,7 @@ from quintet_actors.messages import Interrupt
 from quintet_actors.ports import Notify
 
 from ..config import Config
-from ..providers.facts import Description
+from ..providers.catalog.facts import Description
 from ..providers.hub import Providers
 from ..providers.model import Model, resolve
 from ..store.codec import from_json

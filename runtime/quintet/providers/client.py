@@ -11,14 +11,14 @@ from quintet_actors.events import ReplyRestarted
 from quintet_actors.provider.port import Completion, Failure, OnDelta, Overflow, Prompt
 from quintet_actors.text import well_formed
 
-from .anthropic import ANTHROPIC
-from .chat import CHAT
 from .endpoint import dialect_of
 from .exchange import SILENCE_SECONDS, Exchange
 from .faults import Fault, Kind, blames_history, overflow, taught
+from .formats.anthropic import ANTHROPIC
+from .formats.chat import CHAT
+from .formats.request import Body, Options, encode
+from .formats.responses import RESPONSES
 from .model import Model
-from .request import Body, Options, encode
-from .responses import RESPONSES
 from .retry import MAX_WAIT, Gate, delay_after
 from .transport import Link, Route
 

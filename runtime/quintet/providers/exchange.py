@@ -10,7 +10,7 @@ import trio
 from quintet_actors.provider.port import OnDelta
 
 from .faults import Fault, Kind, from_response
-from .reply import Reply
+from .formats.reply import Reply
 from .sse import Events
 from .transport import BROKEN, Link, cause_of, chunks_of, read_body
 

@@ -14,8 +14,8 @@ from quintet_actors.state.ledger import Capabilities
 
 from .calibration import ErrorWindow
 from .catalog import Catalog
+from .catalog.facts import Description, combine
 from .endpoint import endpoint_of, key_of
-from .facts import Description, combine
 from .model import Model
 from .retry import Gate
 from .shared import KeyValues, Memo, in_thread

@@ -14,13 +14,13 @@ from attrs import evolve, frozen
 from quintet_actors.errors import ConfigError, StoreError
 from quintet_actors.state.ledger import Confidence
 
-from .endpoint import ANTHROPIC_VERSION, base_url_of, is_vendors_own
+from ..endpoint import ANTHROPIC_VERSION, base_url_of, is_vendors_own
+from ..model import Model, preset_of, public_url
+from ..shared import KeyValues, Memo, in_thread
 from .facts import Description, Facts, combine, overrides
-from .model import Model, preset_of, public_url
-from .shared import KeyValues, Memo, in_thread
 
 if TYPE_CHECKING:
-    from .client import HttpModel
+    from ..client import HttpModel
 
 # The table's prices change by date. What a server says, or fails to say, changes whenever it is restarted.
 TABLE_TTL, DISCOVERY_TTL = 24 * 3600, 300

@@ -11,7 +11,7 @@ from quintet_actors.provider.port import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
-from .faults import Fault, Kind, from_error
+from ..faults import Fault, Kind, from_error
 from .reply import ITEM_SIZE, Call, Reply, arguments_text, openai_tokens
 from .request import NO_REPLY, Format, Json, Options, data_url, is_object, wire_arguments, wire_id, wire_name
 

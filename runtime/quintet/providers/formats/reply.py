@@ -13,7 +13,7 @@ from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Opaque, ToolCall
 from quintet_actors.text import clip
 
-from .faults import Fault, Kind
+from ..faults import Fault, Kind
 
 # In characters. No model may write this much at once, so a reply that does is repeating itself without end.
 MAX_PROSE = 2_000_000

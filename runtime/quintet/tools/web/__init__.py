@@ -14,11 +14,11 @@ from quintet_actors.errors import ToolError
 from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Effect
 
-from ..security.permissions import Permissions
-from ..threads import in_thread
-from .define import define
-from .web_address import Target, is_public, parse_url
-from .web_text import is_text, page_text
+from ...security.permissions import Permissions
+from ...threads import in_thread
+from ..define import define
+from .address import Target, is_public, parse_url
+from .text import is_text, page_text
 
 if TYPE_CHECKING:
     import httpx2

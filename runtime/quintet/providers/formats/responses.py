@@ -9,7 +9,7 @@ from quintet_actors.provider.port import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Message, ToolResult, User
 
-from .faults import from_error
+from ..faults import from_error
 from .reply import ITEM_SIZE, Reply, arguments_text, openai_tokens
 from .request import Format, Json, Options, data_url, weave, wire_arguments, wire_id, wire_name
 

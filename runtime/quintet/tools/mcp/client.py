@@ -20,11 +20,11 @@ from quintet_actors.ports import Notify
 from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Tool, ToolOutput
 
-from ..threads import in_thread
-from ..workspace.commands.processes import Output, Processes
-from .mcp import McpServer
-from .mcp_stdio import open_stdio
-from .mcp_values import as_output, as_tool
+from ...threads import in_thread
+from ...workspace.commands.processes import Output, Processes
+from . import McpServer
+from .stdio import open_stdio
+from .values import as_output, as_tool
 
 # A list that never ends must not hold up the run. Providers refuse far fewer tools than these pages hold.
 MAX_PAGES = 100

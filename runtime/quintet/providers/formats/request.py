@@ -14,7 +14,7 @@ from quintet_actors.provider.port import Prompt
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 from quintet_actors.text import well_formed
 
-from .presets import Dialect
+from ..presets import Dialect
 from .reply import Reply
 
 Json = dict[str, Any]

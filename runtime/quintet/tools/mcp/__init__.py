@@ -1,4 +1,4 @@
-"""MCP servers as the user names them. The SDK takes seconds to import, so only mcp_client.py imports it."""
+"""MCP servers as the user names them. The SDK takes seconds to import, so only client.py imports it."""
 
 import importlib
 import importlib.util
@@ -15,7 +15,7 @@ from quintet_actors.errors import ConfigError
 from quintet_actors.ports import Notify
 from quintet_actors.tool.port import Tool
 
-from ..workspace.commands.processes import Processes
+from ...workspace.commands.processes import Processes
 
 # No dot, which ends the server's part of a rule, and no double underscore, which ends its part of a tool's name.
 _NAME = re.compile(r"[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*")
@@ -119,7 +119,7 @@ async def start_mcp(
     """
     if not servers:
         return []
-    client = await processes.in_thread(lambda: importlib.import_module(".mcp_client", __package__), abandon=True)
+    client = await processes.in_thread(lambda: importlib.import_module(".client", __package__), abandon=True)
     links = [client.Link(name, _expanded(server, str(root or "")), notify) for name, server in servers.items()]
     for link in links:
         nursery.start_soon(link.serve, root, processes)

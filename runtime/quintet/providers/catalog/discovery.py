@@ -8,10 +8,10 @@ import trio
 
 from quintet_actors.state.ledger import Confidence, Price
 
+from ..faults import Fault
+from ..formats.reply import count
+from ..transport import BROKEN, Link, Route, read_body
 from .facts import Facts, price_of
-from .faults import Fault
-from .reply import count
-from .transport import BROKEN, Link, Route, read_body
 
 # A run waits for this before its first call, and can do without it.
 DISCOVERY_SECONDS = 2.0

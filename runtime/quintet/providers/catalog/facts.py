@@ -6,7 +6,7 @@ from attrs import evolve, frozen
 
 from quintet_actors.state.ledger import Capabilities, Confidence, Price
 
-from .model import Model
+from ..model import Model
 
 T = TypeVar("T")
 

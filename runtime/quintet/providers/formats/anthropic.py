@@ -12,7 +12,7 @@ from quintet_actors.provider.port import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Message, ToolResult, User
 
-from .faults import from_error
+from ..faults import from_error
 from .reply import ITEM_SIZE, Call, Reply, arguments_text, count
 from .request import Format, Json, Options, encode, weave, wire_arguments, wire_id, wire_name
 
