@@ -118,8 +118,8 @@ def _contract(old: Contract, options: RunOptions, config: Config, project: Proje
         *(Verifier(check=_check(each)) for each in _listed(options.get("checks"), "checks")),
     ]
     if options.get("confine_checks"):
-        own = [*config.verifiers.values(), *project.verifiers.values()]
-        named = [each if each.check in own else evolve(each, untrusted=True, confined=True) for each in named]
+        given = [each for each in named if not each.untrusted and each.check not in config.verifiers.values()]
+        named = [evolve(each, untrusted=True, confined=True) if each in given else each for each in named]
     verifiers: dict[object, Verifier] = {}
     for verifier in [*named, *(each for each in old.verifiers if each.if_changed or not named)]:
         timeout = options.get("check_timeout")
