@@ -119,6 +119,7 @@ async def test_a_stored_session_gets_the_rules_of_the_server_that_runs_it(served
 async def test_without_a_sandbox_a_clients_checks_do_not_run(served, workspace):
     async with served(forever(finish()), sandbox="off", yes=True) as api:
         session, touch = await api.session(), ["touch", "ran"]
+        (workspace / "quintet.toml").write_text('[verifiers]\ntest = "touch ran"')  # which earns it no trust
         await api.run(session)
         for terms in ({"checks": [touch]}, {"verify": "config", "verifiers": {"command": touch}}):
             for action in ("runs", "resume"):
@@ -211,3 +212,13 @@ async def test_a_connection_is_closed_as_soon_as_its_client_has_gone(served):
         await stream.send_eof()
         with trio.fail_after(IDLE_SECONDS / 2):
             assert await stream.receive_some() == b""
+
+
+async def test_no_choice_of_workspace_gets_round_a_deny_rule(served, workspace):
+    (workspace / "ops/keys").mkdir(parents=True)
+    async with served(
+        rules=quintet.Rules(deny=["read(ops/keys/**)", "write(**/*.pem)", f"write({workspace}/x)"])
+    ) as api:
+        for name in ("work/ops", "work/ops/keys"):
+            assert "read(ops/keys/**)" in await api.refused(403, "POST", "/v1/sessions", {"workspace": name})
+        await api.session("work")

@@ -1,8 +1,10 @@
 """The sessions that clients may reach: those that a server made, in folders under its root."""
 
 import os
+import re
 import sys
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import anyio
@@ -18,6 +20,7 @@ from .launching import Launch, Launcher
 # In a session's metadata. Sessions without it have rules and endpoints that their user chose for nobody else.
 MARK = "quintet.server"
 SCAN_PAGE = 200
+_PATH_RULE = re.compile(r"\s*(?:read|write)\s*\(\s*(.*?)\s*\)\s*", re.IGNORECASE)
 
 
 @frozen
@@ -79,6 +82,11 @@ class Service:
         # The guards on .git and .ssh go by a path's name inside the workspace, so from within they would not hold.
         if any(part.startswith(".") for part in path.relative_to(self.root).parts):
             raise Refusal("forbidden", f"The workspace {name!r} is in a hidden folder.")
+        for rule in (self.host.config.rules + (self.options.get("rules") or quintet.Rules())).deny:
+            if _names_a_folder_of(rule, path, self.root):
+                raise Refusal(
+                    "forbidden", f"The rule {rule} would not hold in the workspace {name!r}. Use one above it."
+                )
         return path
 
     def _owns(self, info: quintet.SessionInfo) -> bool:
@@ -103,3 +111,11 @@ class Service:
             return quintet.Deny("Nobody is here to answer.")
 
         return {"interactive": interactive, "on_ask": allow_permissions} if self.yes else {"interactive": interactive}
+
+
+def _names_a_folder_of(rule: str, workspace: Path, root: Path) -> bool:
+    """A relative pattern starts at the workspace, so `keys/**` would guard nothing in the workspace `keys`."""
+    if not (found := _PATH_RULE.fullmatch(rule)) or found[1].startswith(("~", f"{root}/")):
+        return False
+    names = [name for name in re.split("[/{,}]", found[1].lower()) if name.strip("*")]
+    return any(fnmatchcase(part.lower(), name) for part in workspace.relative_to(root).parts for name in names)

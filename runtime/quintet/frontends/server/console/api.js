@@ -31,7 +31,8 @@ export async function follow(id, leaving, take) {
   let after = 0;
   while (!leaving.aborted) {
     if (document.hidden) await new Promise((shown) => addEventListener("visibilitychange", shown, { once: true }));
-    const hiding = new AbortController(), signal = AbortSignal.any([leaving, hiding.signal]);
+    const hiding = new AbortController(),
+      signal = AbortSignal.any([leaving, hiding.signal]);
     addEventListener("visibilitychange", () => hiding.abort(), { signal });
     try {
       for await (const events of batches(await send(`${sessionPath(id, "events")}?after=${after}`, { signal }))) {
@@ -50,7 +51,7 @@ export async function follow(id, leaving, take) {
 async function* batches(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     yield lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6)));

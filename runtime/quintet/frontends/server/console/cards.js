@@ -5,11 +5,17 @@ import { button, fill, h } from "./dom.js";
 import { compact, counted, dollars, spaced, status } from "./words.js";
 
 const MARKS = {
-  pass: ["✓", "good"], completed: ["✓", "good"],
-  fail: ["✕", "bad"], failed: ["✕", "bad"], soft_block: ["✕", "bad"],
-  hard_block: ["!", "warn"], blocked: ["!", "warn"],
-  skipped: ["–", "idle"], canceled: ["–", "idle"],
-  pending: ["", "open"], in_progress: ["", "busy"],
+  pass: ["✓", "good"],
+  completed: ["✓", "good"],
+  fail: ["✕", "bad"],
+  failed: ["✕", "bad"],
+  soft_block: ["✕", "bad"],
+  hard_block: ["!", "warn"],
+  blocked: ["!", "warn"],
+  skipped: ["–", "idle"],
+  canceled: ["–", "idle"],
+  pending: ["", "open"],
+  in_progress: ["", "busy"],
 };
 const CHECKS = {
   output_only: "Gives an answer",
@@ -34,7 +40,10 @@ export function mark(state) {
 /** Code blocks, code spans, headings and bold are set off. Everything else, links and HTML too, stays as written. */
 export function prose(text) {
   const blocks = text.trim().split(/\n*^```.*$\n*/m);
-  return h(".prose", blocks.map((block, index) => block && (index % 2 ? h("pre", block) : h("p", spans(block)))));
+  return h(
+    ".prose",
+    blocks.map((block, index) => block && (index % 2 ? h("pre", block) : h("p", spans(block)))),
+  );
 }
 
 function spans(text) {
@@ -48,38 +57,74 @@ export function checkRow(check, { details = false } = {}) {
   const title = [mark(check.status), h("span.what", CHECKS[check.kind], " ", check.target && h("code", check.target))];
   if (!details) return h("li.check", title);
   const verdict = check.status === "pass" ? SOURCES[check.source] : spaced(check.error_class ?? check.status);
-  return h("li.check", title, h("small", verdict), check.detail && check.status !== "skipped" && h("pre", check.detail));
+  return h(
+    "li.check",
+    title,
+    h("small", verdict),
+    check.detail && check.status !== "skipped" && h("pre", check.detail),
+  );
 }
 
-const report = (checks) => checks.length > 0 && h("ul.checks", checks.map((check) => checkRow(check, { details: true })));
+const report = (checks) =>
+  checks.length > 0 &&
+  h(
+    "ul.checks",
+    checks.map((check) => checkRow(check, { details: true })),
+  );
 
 export function rejectionCard({ answer, checks, repairs_left }) {
   const passed = checks.filter((check) => check.status === "pass").length;
-  return h("section.card.rejection",
-    h("header", h("strong.bad", "Claim rejected"), h("span", `${passed} of ${counted(checks.length, "check")} passed`),
-      h("small", `sent back · ${counted(repairs_left, "repair round")} left`)),
+  return h(
+    "section.card.rejection",
+    h(
+      "header",
+      h("strong.bad", "Claim rejected"),
+      h("span", `${passed} of ${counted(checks.length, "check")} passed`),
+      h("small", `sent back · ${counted(repairs_left, "repair round")} left`),
+    ),
     answer && h("blockquote", prose(answer)),
-    report(checks.filter((check) => !["pass", "skipped"].includes(check.status))));
+    report(checks.filter((check) => !["pass", "skipped"].includes(check.status))),
+  );
 }
 
 export function resultCard(result, showDiff) {
-  const { label, tone } = status(result.reason), { usage } = result;
-  const accepted = result.outcome === "accepted", tokens = usage.input_tokens + usage.output_tokens;
-  const figures = [counted(usage.turns, "turn"), `${compact(tokens)} tokens`, usage.cost != null && dollars(usage.cost)];
-  return h(`section.card.result.is-${accepted && result.verified_by !== "caller" ? "idle" : tone}`,
-    h("header", h(`strong.${tone}`, label), h("span", accepted ? PROOFS[result.verified_by] : result.message),
-      h("small", figures.filter(Boolean).join(" · "))),
+  const { label, tone } = status(result.reason),
+    { usage } = result;
+  const accepted = result.outcome === "accepted",
+    tokens = usage.input_tokens + usage.output_tokens;
+  const figures = [
+    counted(usage.turns, "turn"),
+    `${compact(tokens)} tokens`,
+    usage.cost != null && dollars(usage.cost),
+  ];
+  return h(
+    `section.card.result.is-${accepted && result.verified_by !== "caller" ? "idle" : tone}`,
+    h(
+      "header",
+      h(`strong.${tone}`, label),
+      h("span", accepted ? PROOFS[result.verified_by] : result.message),
+      h("small", figures.filter(Boolean).join(" · ")),
+    ),
     result.answer && prose(result.answer),
     report(result.checks),
-    result.dropped_checks.length > 0 && h("p.warn", `The agent dropped these checks: ${result.dropped_checks.join("; ")}`),
-    result.changed_files.length > 0 && h("footer", h("span.changed", "Changed ", h("code", result.changed_files.join(", "))),
-      button("View diff", showDiff, "show-diff")));
+    result.dropped_checks.length > 0 &&
+      h("p.warn", `The agent dropped these checks: ${result.dropped_checks.join("; ")}`),
+    result.changed_files.length > 0 &&
+      h(
+        "footer",
+        h("span.changed", "Changed ", h("code", result.changed_files.join(", "))),
+        button("View diff", showDiff, "show-diff"),
+      ),
+  );
 }
 
 export function planBlock(plan) {
   return [
     h("p.goal", plan.goal),
-    h("ol", plan.steps.map((step) => h("li", step))),
+    h(
+      "ol",
+      plan.steps.map((step) => h("li", step)),
+    ),
     plan.constraints.map((constraint) => h("p.aside", constraint)),
   ];
 }
@@ -99,7 +144,13 @@ const ASKS = {
   approval_requested: ({ plan }, answer, note) => ({
     title: "Approve this plan?",
     why: "Nothing is written until you do",
-    body: [planBlock(plan), h("ul.checks", plan.verify.map((check) => checkRow(planned(check))))],
+    body: [
+      planBlock(plan),
+      h(
+        "ul.checks",
+        plan.verify.map((check) => checkRow(planned(check))),
+      ),
+    ],
     hint: "What should change? (optional)",
     choices: [
       button("Approve", () => answer({ allow: true }), "primary"),
@@ -108,7 +159,13 @@ const ASKS = {
   }),
   question_asked: (ask, answer, note) => ({
     title: "The agent asks",
-    body: [prose(ask.question), h(".options", ask.options.map((text) => button(text, () => answer({ text }))))],
+    body: [
+      prose(ask.question),
+      h(
+        ".options",
+        ask.options.map((text) => button(text, () => answer({ text }))),
+      ),
+    ],
     hint: "Your reply",
     choices: [button("Reply", () => answer({ text: note.value }), "primary")],
   }),
@@ -126,8 +183,13 @@ export function askCard(type, ask, answer) {
   note.onkeydown = (event) => {
     if (event.key === "Enter" && !event.isComposing) choices.at(-1).click();
   };
-  const card = h("section.card.ask", { tabIndex: -1, role: "alert" },
-    h("header", h("strong.warn", title), h("span", why)), body, h("footer", note, choices));
+  const card = h(
+    "section.card.ask",
+    { tabIndex: -1, role: "alert" },
+    h("header", h("strong.warn", title), h("span", why)),
+    body,
+    h("footer", note, choices),
+  );
   const subject = ask.plan?.goal ?? ask.question ?? h("code", `${ask.tool} ${ask.target}`);
   const settle = (verdict, text) => {
     Object.assign(card, { className: "note", role: null });

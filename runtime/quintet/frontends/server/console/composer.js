@@ -3,8 +3,18 @@
 import { button, h } from "./dom.js";
 import { commandLine, spaced } from "./words.js";
 
-const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
-const LIMITS = { max_turns: "Turns", max_seconds: "Seconds", max_tool_calls: "Tool calls", max_tokens: "Tokens", max_cost: "Dollars" };
+const lines = (text) =>
+  text
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
+const LIMITS = {
+  max_turns: "Turns",
+  max_seconds: "Seconds",
+  max_tool_calls: "Tool calls",
+  max_tokens: "Tokens",
+  max_cost: "Dollars",
+};
 
 export const field = (label, control, hint) => h("label.field", h("span", label, hint && h("small", hint)), control);
 
@@ -20,17 +30,39 @@ export class TermsForm {
 
   constructor(server) {
     const select = (name, usual, others) =>
-      h("select", { name }, h("option", { value: "" }, usual), others.map((value) => h("option", { value }, spaced(value))));
-    this.#profile = select("profile", server.profile, server.profiles.filter((name) => name !== server.profile));
+      h(
+        "select",
+        { name },
+        h("option", { value: "" }, usual),
+        others.map((value) => h("option", { value }, spaced(value))),
+      );
+    this.#profile = select(
+      "profile",
+      server.profile,
+      server.profiles.filter((name) => name !== server.profile),
+    );
     this.#verify = select("verify", "task only", server.verifications.slice(1));
     this.#limits = Object.keys(LIMITS).map((name) =>
-      h("input", { name, type: "number", min: 0, step: "any", placeholder: server.budget[name] ?? "no limit" }));
-    this.element = h(".terms",
-      h(".pair", field("Checks", this.#checks, "must pass; one a line"), field("Protected", this.#protect, "must not change")),
+      h("input", { name, type: "number", min: 0, step: "any", placeholder: server.budget[name] ?? "no limit" }),
+    );
+    this.element = h(
+      ".terms",
+      h(
+        ".pair",
+        field("Checks", this.#checks, "must pass; one a line"),
+        field("Protected", this.#protect, "must not change"),
+      ),
       h(".toggles", h("label", this.#plan, "Approve the plan first"), h("label", this.#change, "Require a change")),
-      h("details", h("summary", "Profile and budget"),
+      h(
+        "details",
+        h("summary", "Profile and budget"),
         h(".pair", field("Profile", this.#profile), field("Verification", this.#verify)),
-        h(".pair", this.#limits.map((input) => field(LIMITS[input.name], input)))));
+        h(
+          ".pair",
+          this.#limits.map((input) => field(LIMITS[input.name], input)),
+        ),
+      ),
+    );
   }
 
   /** A follow-up is held to the last run's checks, unless the person changes them. */
@@ -69,12 +101,16 @@ export class TermsForm {
 /** A text box and its button. The text stays until `send` has succeeded. */
 export function composer(label, send) {
   const box = h("textarea.prompt", { name: "prompt", ariaLabel: "Message to the agent" });
-  const submit = button(label, async () => {
-    const text = box.value;
-    if (!text.trim()) return box.focus();
-    await send(text);
-    if (box.value === text) box.value = "";
-  }, "primary");
+  const submit = button(
+    label,
+    async () => {
+      const text = box.value;
+      if (!text.trim()) return box.focus();
+      await send(text);
+      if (box.value === text) box.value = "";
+    },
+    "primary",
+  );
   const onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) submit.click();
   };

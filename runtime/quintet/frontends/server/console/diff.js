@@ -10,7 +10,11 @@ const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 /** Inside a hunk the counts decide, since a removed line may itself look like a header. */
 export function parseDiff(text) {
   const files = [];
-  let file, old, now, oldLeft = 0, nowLeft = 0;
+  let file,
+    old,
+    now,
+    oldLeft = 0,
+    nowLeft = 0;
   const begin = (name) => files.push((file = { name, rows: [], added: 0, removed: 0 }));
   for (const line of text.replace(/\n$/, "").split("\n")) {
     const hunk = HUNK.exec(line);
@@ -40,9 +44,14 @@ export function tally(files) {
 }
 
 export function rowsOf(rows) {
-  const shown = rows.slice(0, ROWS_AT_ONCE), rest = rows.slice(ROWS_AT_ONCE);
+  const shown = rows.slice(0, ROWS_AT_ONCE),
+    rest = rows.slice(ROWS_AT_ONCE);
   const more = rest.length > 0 && button(`Show more (${rest.length} lines left)`, () => more.replaceWith(rowsOf(rest)));
-  return h(".rows", shown.map((row) => h(`.row.${row.kind}`, h("i", row.old), h("i", row.now), h("code", row.text))), more);
+  return h(
+    ".rows",
+    shown.map((row) => h(`.row.${row.kind}`, h("i", row.old), h("i", row.now), h("code", row.text))),
+    more,
+  );
 }
 
 export const diffRows = (text) => rowsOf(parseDiff(text).flatMap((file) => file.rows));

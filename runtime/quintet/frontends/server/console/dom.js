@@ -5,14 +5,18 @@ const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]/g;
 const TOAST_MS = 6000;
 
 export function inert(text) {
-  return String(text).replace(/\r(?=\n|$)/g, "").replace(UNSEEN, (mark) => `‹U+${hex(mark)}›`);
+  return String(text)
+    .replace(/\r(?=\n|$)/g, "")
+    .replace(UNSEEN, (mark) => `‹U+${hex(mark)}›`);
 }
 
 const hex = (mark) => mark.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0");
 
 function nodes(children) {
   const shown = children.flat(Infinity).filter((child) => child || child === 0);
-  return shown.map((child) => (child instanceof Node ? child : Object.assign(new Text(), { textContent: inert(child) })));
+  return shown.map((child) =>
+    child instanceof Node ? child : Object.assign(new Text(), { textContent: inert(child) }),
+  );
 }
 
 /** h("p.note", { title: "…" }, "text", element, [more]). The properties are optional, and empty children are left out. */

@@ -69,10 +69,12 @@ async function navigate() {
     return present(next.element, next);
   }
   const recent = sidebar.sessions.map(({ workspace }) => workspace.slice(server.root.length).replace(/^\//, "") || ".");
-  present(startPage(server, [...new Set(recent)], (session) => {
-    location.hash = new URLSearchParams({ session });
-    refresh();
-  }));
+  present(
+    startPage(server, [...new Set(recent)], (session) => {
+      location.hash = new URLSearchParams({ session });
+      refresh();
+    }),
+  );
 }
 
 // No key answers an ask, since one may appear just as a key is pressed.
@@ -102,7 +104,9 @@ const root = document.documentElement;
 root.style.colorScheme = localStorage.getItem("quintet theme") ?? "";
 $("#help").onclick = KEYS["?"];
 $("#theme").onclick = () => {
-  const dark = root.style.colorScheme ? root.style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const dark = root.style.colorScheme
+    ? root.style.colorScheme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   localStorage.setItem("quintet theme", (root.style.colorScheme = dark ? "light" : "dark"));
 };
 

@@ -59,25 +59,42 @@ function todoRow({ status, content, required, blocked_reason }) {
 }
 
 function gauge(label, used, limit, shown = compact) {
-  const share = Math.min(used / limit, 1), bar = h(`i.${share >= 1 ? "bad" : share >= NEARLY_SPENT ? "warn" : "live"}`);
+  const share = Math.min(used / limit, 1),
+    bar = h(`i.${share >= 1 ? "bad" : share >= NEARLY_SPENT ? "warn" : "live"}`);
   bar.style.width = `${100 * share}%`;
-  return h(".gauge", h("span", label), h("span.figure", shown(used), limit && h("small", ` / ${shown(limit)}`)),
-    limit && h(".bar", { role: "meter", ariaLabel: label, ariaValueNow: used, ariaValueMax: limit }, bar));
+  return h(
+    ".gauge",
+    h("span", label),
+    h("span.figure", shown(used), limit && h("small", ` / ${shown(limit)}`)),
+    limit && h(".bar", { role: "meter", ariaLabel: label, ariaValueNow: used, ariaValueMax: limit }, bar),
+  );
 }
 
 function budget({ terms: { budget, policy }, usage, spent }) {
-  return usage && section("Budget", policy.name,
-    gauge("Turns", usage.turns, budget.max_turns ?? policy.turns),
-    spent && gauge("Context", spent.prompt_tokens, spent.context_window),
-    gauge("Tokens", usage.input_tokens + usage.output_tokens, budget.max_tokens),
-    gauge("Tool calls", usage.tool_calls, budget.max_tool_calls),
-    spent && gauge("Time", spent.seconds, budget.max_seconds, duration),
-    usage.cost != null && gauge("Cost", usage.cost, budget.max_cost, dollars));
+  return (
+    usage &&
+    section(
+      "Budget",
+      policy.name,
+      gauge("Turns", usage.turns, budget.max_turns ?? policy.turns),
+      spent && gauge("Context", spent.prompt_tokens, spent.context_window),
+      gauge("Tokens", usage.input_tokens + usage.output_tokens, budget.max_tokens),
+      gauge("Tool calls", usage.tool_calls, budget.max_tool_calls),
+      spent && gauge("Time", spent.seconds, budget.max_seconds, duration),
+      usage.cost != null && gauge("Cost", usage.cost, budget.max_cost, dollars),
+    )
+  );
 }
 
 function progress({ terms: { policy }, progress, warning }) {
-  return progress && section("Progress", "",
-    warning && h("p.note.warning", warning),
-    gauge("Turns without progress", progress.streak, policy.no_progress_limit),
-    progress.repeats > 1 && gauge("Repeats", progress.repeats, policy.repeats));
+  return (
+    progress &&
+    section(
+      "Progress",
+      "",
+      warning && h("p.note.warning", warning),
+      gauge("Turns without progress", progress.streak, policy.no_progress_limit),
+      progress.repeats > 1 && gauge("Repeats", progress.repeats, policy.repeats),
+    )
+  );
 }

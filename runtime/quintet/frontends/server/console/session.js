@@ -16,9 +16,21 @@ const DIFF_MS = 500;
 
 export class SessionPage {
   #leaving = new AbortController();
-  #parts = { head: h(".head"), status: h(".status"), actions: h(".actions"), panel: h("aside.panel"), diff: h(".diff") };
-  #tabs = { transcript: button("Transcript", () => this.show("transcript"), "tab"), diff: button("Diff", () => this.show("diff"), "tab") };
-  #transcript = new Transcript((answer) => this.#post("answer", answer), () => this.show("diff"));
+  #parts = {
+    head: h(".head"),
+    status: h(".status"),
+    actions: h(".actions"),
+    panel: h("aside.panel"),
+    diff: h(".diff"),
+  };
+  #tabs = {
+    transcript: button("Transcript", () => this.show("transcript"), "tab"),
+    diff: button("Diff", () => this.show("diff"), "tab"),
+  };
+  #transcript = new Transcript(
+    (answer) => this.#post("answer", answer),
+    () => this.show("diff"),
+  );
   #scroller = h(".scroller", { tabIndex: 0 });
   #pinned = true;
   #top = 0;
@@ -32,14 +44,21 @@ export class SessionPage {
     Object.assign(this, { server, info, changed, id: info.id });
     this.#terms = new TermsForm(server);
     this.#composer = composer("Send", (text) => this.#send(text));
-    const { box, submit, onkeydown } = this.#composer, { head, status, actions, panel } = this.#parts;
-    const more = button("Checks and limits", () => (this.#terms.element.hidden = !this.#terms.element.hidden), "quiet.idle-only");
+    const { box, submit, onkeydown } = this.#composer,
+      { head, status, actions, panel } = this.#parts;
+    const more = button(
+      "Checks and limits",
+      () => (this.#terms.element.hidden = !this.#terms.element.hidden),
+      "quiet.idle-only",
+    );
     this.#terms.element.hidden = true;
-    this.element = h(".session",
+    this.element = h(
+      ".session",
       h("header", head, status, h(".tabs", Object.values(this.#tabs)), actions),
       this.#scroller,
       h(".composer", { onkeydown }, this.#terms.element, h(".entry", box, more, submit)),
-      panel);
+      panel,
+    );
     this.#scroller.onscroll = () => this.#scrolled();
     this.show("transcript");
     this.#draw();
@@ -106,14 +125,26 @@ export class SessionPage {
   }
 
   #draw() {
-    const { info } = this, run = this.#run, state = this.#status, { label, tone } = status(state);
+    const { info } = this,
+      run = this.#run,
+      state = this.#status,
+      { label, tone } = status(state);
     this.#redraw("head", [info.title, run?.sandbox], () => [
       h("h1", { title: info.title }, info.title || "New session"),
-      h("p", h("code", folder(info.workspace, this.server.root)), h("span", run?.model ?? info.model),
-        run && (run.sandbox === "none" ? h("span.warn", "no sandbox") : h("span", "sandboxed")), h("code", info.id)),
+      h(
+        "p",
+        h("code", folder(info.workspace, this.server.root)),
+        h("span", run?.model ?? info.model),
+        run && (run.sandbox === "none" ? h("span.warn", "no sandbox") : h("span", "sandboxed")),
+        h("code", info.id),
+      ),
     ]);
     this.#redraw("status", [state, run?.phase], () => [
-      this.#active && h("ol.phases", PHASES.map((phase) => h("li", { ariaCurrent: phase === run?.phase ? "step" : null }, phase))),
+      this.#active &&
+        h(
+          "ol.phases",
+          PHASES.map((phase) => h("li", { ariaCurrent: phase === run?.phase ? "step" : null }, phase)),
+        ),
       h(`span.pill.${tone}`, { role: "status" }, label),
     ]);
     this.#redraw("actions", [state], () => this.#actions(state));
@@ -167,9 +198,12 @@ export class SessionPage {
 
   async #loadDiff() {
     try {
-      const { diff } = await request("GET", sessionPath(this.id, "diff")), files = parseDiff(diff);
+      const { diff } = await request("GET", sessionPath(this.id, "diff")),
+        files = parseDiff(diff);
       fill(this.#tabs.diff, "Diff", files.length > 0 && tally(files));
-      this.#redraw("diff", [diff], () => (files.length ? diffFiles(files) : h("p.empty", "The last run changed no file.")));
+      this.#redraw("diff", [diff], () =>
+        files.length ? diffFiles(files) : h("p.empty", "The last run changed no file."),
+      );
     } catch (error) {
       this.#redraw("diff", [error.message], () => h("p.empty.bad", error.message));
     }

@@ -5,16 +5,27 @@ import { TermsForm, composer, field } from "./composer.js";
 import { h } from "./dom.js";
 
 export function signInPage(problem, retry) {
-  const token = h("input", { name: "token", type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "off" });
+  const token = h("input", {
+    name: "token",
+    type: "password",
+    required: true,
+    pattern: "\\s*[!-~]+\\s*",
+    autocomplete: "off",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     keepToken(token.value);
     retry();
   };
-  return h("form.page.narrow", { onsubmit },
+  return h(
+    "form.page.narrow",
+    { onsubmit },
     h("h1", "Connect to Quintet"),
     h("p.aside", "Paste the token that the server printed, or the value of QUINTET_TOKEN."),
-    field("Token", token), problem && h("p.bad", { role: "alert" }, problem), h("footer", h("button.primary", "Connect")));
+    field("Token", token),
+    problem && h("p.bad", { role: "alert" }, problem),
+    h("footer", h("button.primary", "Connect")),
+  );
 }
 
 export function startPage(server, recent, opened) {
@@ -32,12 +43,19 @@ export function startPage(server, recent, opened) {
     opened(id);
   });
   box.placeholder = "Fix the failing test in…";
-  return h(".page", { onkeydown },
+  return h(
+    ".page",
+    { onkeydown },
     h("h1", "What should the agent do?"),
     h("p.aside", "Its work is accepted only when your checks pass."),
     box,
     field("Workspace", workspace, `a folder in ${server.root}`),
-    h("datalist", { id: "recent" }, recent.map((value) => h("option", { value }))),
+    h(
+      "datalist",
+      { id: "recent" },
+      recent.map((value) => h("option", { value })),
+    ),
     terms.element,
-    h("footer", h("code.aside", server.model), submit));
+    h("footer", h("code.aside", server.model), submit),
+  );
 }

@@ -35,7 +35,10 @@ export class Transcript {
 
   run_started({ prompt, resumed_from }, event) {
     if (event.parent_run_id) {
-      this.#children.set(event.run_id, this.#add(event, h(".subagent", h(".note", h("strong", "Sub-agent"), " ", prompt))));
+      this.#children.set(
+        event.run_id,
+        this.#add(event, h(".subagent", h(".note", h("strong", "Sub-agent"), " ", prompt))),
+      );
       return;
     }
     this.#abandon();
@@ -48,7 +51,8 @@ export class Transcript {
   }
 
   #draft(event) {
-    if (!this.#drafts.has(event.run_id)) this.#drafts.set(event.run_id, this.#add(event, h(".draft", h("p.aside"), h("p"))));
+    if (!this.#drafts.has(event.run_id))
+      this.#drafts.set(event.run_id, this.#add(event, h(".draft", h("p.aside"), h("p"))));
     return this.#drafts.get(event.run_id);
   }
 
@@ -128,7 +132,10 @@ export class Transcript {
 
   check_started({ target }, event) {
     this.#checking?.remove();
-    this.#checking = this.#add(event, h(".call", h(".line", mark("in_progress"), h("b", "checking"), h("code", target))));
+    this.#checking = this.#add(
+      event,
+      h(".call", h(".line", mark("in_progress"), h("b", "checking"), h("code", target))),
+    );
   }
 
   acceptance_decided(decision, event) {

@@ -34,10 +34,15 @@ export const spaced = (name) => name.replaceAll("_", " ");
 export const compact = (number) => COMPACT.format(number);
 export const counted = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 export const dollars = (amount) => `$${amount.toFixed(amount && amount < 0.01 ? 4 : 2)}`;
-export const folder = (path, root) => (path === root ? path.split("/").at(-1) || "/" : path.slice(root.length).replace(/^\//, ""));
+export const folder = (path, root) =>
+  path === root ? path.split("/").at(-1) || "/" : path.slice(root.length).replace(/^\//, "");
 
 export function duration(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  const [size, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "m"],
+  ].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.floor(seconds / size)}${unit}`;
 }
 
