@@ -15,7 +15,7 @@ from pathlib import Path
 
 import trio
 
-from quintet.workspace.folder import Workspaces
+from quintet.workspace.workspaces import Workspaces
 
 ROUNDS = 11
 FILES_PER_FOLDER = 20

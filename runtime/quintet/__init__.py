@@ -25,8 +25,7 @@ from quintet_actors.tool.port import OnDeny, Tool
 from . import events
 from .config import Config, load_config, user_config_path
 from .host.browsing import load_image
-from .host.diagnosis import Finding
-from .host.host import Host, Pruned, open_host
+from .host.host import Finding, Host, Pruned, open_host
 from .host.run import Run
 from .host.session import Session
 from .host.settings import SessionOptions
@@ -42,7 +41,7 @@ from .store.codec import to_json
 from .store.records import SessionInfo, Ticket
 from .tools.define import tool
 from .tools.mcp import McpServer
-from .workspace.folder import Undone
+from .workspace.snapshots.undone import Undone
 
 __all__ = [
     "PROFILES",

@@ -1,7 +1,7 @@
 import pytest
 
-from quintet.workspace.folder import Workspaces
 from quintet.workspace.snapshots import worker
+from quintet.workspace.workspaces import Workspaces
 
 
 @pytest.fixture

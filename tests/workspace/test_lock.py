@@ -6,11 +6,11 @@ import trio
 
 from quintet import WorkspaceError
 from quintet.workspace import folder as folder_module
-from quintet.workspace.folder import Workspaces
+from quintet.workspace.workspaces import Workspaces
 
 HOLDER = """
 import pathlib, sys, trio
-from quintet.workspace.folder import Workspaces
+from quintet.workspace.workspaces import Workspaces
 async def main():
     async with Workspaces(pathlib.Path("unused")).open(pathlib.Path(sys.argv[1])) as folder:
         await folder.lock(None)

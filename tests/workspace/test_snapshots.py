@@ -10,9 +10,9 @@ import pytest
 import trio
 
 from quintet import WorkspaceError
-from quintet.workspace.folder import Workspaces
 from quintet.workspace.snapshots import scan, unchanged, worker
 from quintet.workspace.snapshots.history import History
+from quintet.workspace.workspaces import Workspaces
 from tests.workspace.trees import changed, contents, git, needs_git, put
 
 
@@ -111,7 +111,7 @@ async def test_caches_and_quintets_own_files_are_not_seen(root):
 
 LOGGING = """
 import pathlib, sys, time, trio
-from quintet.workspace.folder import Workspaces
+from quintet.workspace.workspaces import Workspaces
 async def main():
     async with Workspaces(pathlib.Path("../data")).open(pathlib.Path.cwd()) as folder:
         baseline = await folder.snapshot(None)
@@ -275,14 +275,14 @@ async def test_pruning_keeps_what_is_named_and_what_is_in_use(root, workspaces):
         between = await folder.snapshot(baseline)
         put(root, {"a": "last"})
         final = await folder.snapshot(baseline)
-        assert await workspaces.prune([]) == 0
-    assert await workspaces.prune([baseline, final]) > 90_000
+        assert await workspaces.prune(needing()) == 0
+    assert await workspaces.prune(needing(baseline, final)) > 90_000
     async with workspaces.open(root) as folder:
         with pytest.raises(WorkspaceError, match="pruned"):
             await folder.changes(baseline, between)
         await folder.undo(baseline, final)
     assert (root / "a").read_bytes() == first
-    assert await workspaces.prune([]) > 90_000
+    assert await workspaces.prune(needing()) > 90_000
     assert not list(workspaces.data_dir.iterdir())
 
 
@@ -295,3 +295,24 @@ async def test_declared_paths_are_looked_up_on_disk(root, workspaces, tmp_path):
         assert (await folder.inspect("b.md", ["x"])).missing == ("x",)
         for path in ("../outside", "link", "", "a\0"):
             assert (await folder.inspect(path)).problem
+
+
+def needing(*snapshots):
+    async def needed():
+        return snapshots
+
+    return needed
+
+
+async def test_pruning_spares_a_run_that_ends_while_the_store_is_read(root, workspaces):
+    taken = []
+
+    async def needed():
+        async with workspaces.open(root) as folder:
+            taken.append(await folder.snapshot(None))
+        return []
+
+    put(root, {"a": "0"})
+    assert await workspaces.prune(needed) == 0
+    async with workspaces.open(root) as folder:
+        assert await folder.snapshot(taken[0]) == taken[0]

@@ -8,7 +8,7 @@ from quintet_actors.state.transcript import Image
 
 from ..context.skills import load_skills
 from ..security.permissions import Permissions
-from ..workspace import finder
+from ..threads import preload
 from ..workspace.files import disk
 from ..workspace.files.images import MAX_BYTES
 from .settings import Kit
@@ -30,6 +30,9 @@ def load_image(path: str | os.PathLike[str]) -> Image:
 async def paths(host: "Host", kit: Kit, limit: int) -> list[str]:
     if kit.root is None:
         return []
+    await preload("quintet.workspace.finder")
+    from ..workspace import finder
+
     async with host.workspaces.open(kit.root) as folder:
         found, _ = await folder.do(finder.find, "", "*", limit)
     return list(map(disk.display, found))

@@ -1,11 +1,8 @@
 """Trying what a run would need, without a run: the model, git, the sandbox, the config and the checks."""
 
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
 
 import trio
-from attrs import frozen
 
 from quintet_actors.errors import ConfigError, QuintetError
 from quintet_actors.events import Delta
@@ -18,31 +15,21 @@ from quintet_actors.text import redacted
 from ..config import PROJECT_FILE, load_project
 from ..security.environment import find_program
 from ..security.permissions import Rules
-from ..workspace.commands.shell import Shell, open_shell, sandbox_trouble
+from ..workspace.commands.shell import Shell, sandbox_trouble
 from ..workspace.git import find_git
+from .host import Finding, Host
 from .settings import Kit
 from .terms import RunOptions, new_terms
 from .wiring import open_model
-
-if TYPE_CHECKING:
-    from .host import Host
+from .workbench import shell_for
 
 MODEL_SECONDS = 30
 QUOTED_CHARS = 400
 _TRIAL = Prompt(system="Be brief.", messages=(User(text="Say OK."),), tools=(), max_output=64, epoch=0)
 
 
-@frozen
-class Finding:
-    """A fault would keep a run from working. A warning would not."""
-
-    level: Literal["ok", "warning", "fault"]
-    topic: str
-    message: str
-
-
 class Diagnosis:
-    def __init__(self, host: "Host", kit: Kit, root: Path) -> None:
+    def __init__(self, host: Host, kit: Kit, root: Path) -> None:
         self._host, self._kit, self._root = host, kit, root
         self._secrets: tuple[str, ...] = ()
 
@@ -102,16 +89,8 @@ class Diagnosis:
         if not verifiers:
             advice = f"None, so work will be unverified. Give --check, or list checks in {PROJECT_FILE}."
             return [Finding("warning", "checks", advice)]
-        async with open_shell(
-            host.processes,
-            root,
-            sandbox=kit.sandbox,
-            env=kit.env,
-            rules=kit.settings.rules + host.config.rules + Rules(ask=terms.ask, deny=terms.deny),
-            hidden=partial(host.private_paths, root),
-            secrets=self._secrets,
-            checks=[each.check for each in verifiers if not each.untrusted],
-        ) as shell:
+        rules = kit.settings.rules + host.config.rules + Rules(ask=terms.ask, deny=terms.deny)
+        async with shell_for(host, kit, root, rules, self._secrets, verifiers) as shell:
             return [await self._try(shell, verifier) for verifier in verifiers]
 
     async def _try(self, shell: Shell, verifier: Verifier) -> Finding:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Unpack
+from typing import Literal, Unpack
 
 import trio
 from attrs import frozen
@@ -24,9 +24,9 @@ from ..store.codec import from_json
 from ..store.opening import Location, open_store
 from ..store.records import SessionInfo
 from ..store.sql import Store
+from ..threads import preload
 from ..workspace.commands.processes import Processes, open_processes
-from ..workspace.folder import Workspaces
-from .diagnosis import Diagnosis, Finding
+from ..workspace.workspaces import Workspaces
 from .driver import Driver
 from .remote import Remote
 from .session import Session
@@ -79,6 +79,15 @@ class Pruned:
     snapshot_bytes: int
 
 
+@frozen
+class Finding:
+    """A fault would keep a run from working. A warning would not."""
+
+    level: Literal["ok", "warning", "fault"]
+    topic: str
+    message: str
+
+
 class Host:
     def __init__(
         self,
@@ -90,7 +99,9 @@ class Host:
         data_dir: str | os.PathLike[str] | None,
     ) -> None:
         self.store, self.processes, self.nursery, self.config = store, processes, nursery, config
-        self.workspaces = Workspaces(Path(data_dir or store.database.data_dir).absolute(), store.database.files)
+        database = store.database
+        shelf = database.identity if data_dir else ""
+        self.workspaces = Workspaces(Path(data_dir or database.data_dir).absolute(), database.files, shelf)
         self.providers, self.feeds = Providers(store, nursery), Feeds(store, nursery)
         self.drivers: dict[str, Driver] = {}  # of the sessions that this host holds
         self.remote = Remote(self)
@@ -183,7 +194,7 @@ class Host:
                 with suppress(SessionBusy, SessionNotFound):
                     await self.delete_session(info.id)
                     deleted += 1
-        return Pruned(sessions=deleted, snapshot_bytes=await self.workspaces.prune(await self.store.snapshots()))
+        return Pruned(sessions=deleted, snapshot_bytes=await self.workspaces.prune(self.store.snapshots))
 
     async def describe_model(self, model: str | Model, *, refresh: bool = False) -> Description:
         """A model's window, output limit and prices, each with its sources, and the stored estimation error."""
@@ -193,6 +204,9 @@ class Host:
         self, workspace: str | os.PathLike[str], run: RunOptions | None = None, **options: Unpack[SessionOptions]
     ) -> list[Finding]:
         """Try what a run with these options would need. This makes one tiny model call, and runs the checks."""
+        await preload("quintet.host.diagnosis")
+        from .diagnosis import Diagnosis
+
         root = await trio.to_thread.run_sync(find_workspace, workspace)
         model = options.get("model") or self.config.model
         kit = equip(Settings(workspace=root), options | {"model": model}, self.config)

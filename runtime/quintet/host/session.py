@@ -19,7 +19,7 @@ from ..config import ProjectConfig, load_project
 from ..security.environment import child_environment
 from ..store.codec import to_json
 from ..store.records import RUNNING, SUSPENDED, Lease, Saved, SessionInfo, Ticket
-from ..workspace.folder import Undone
+from ..workspace.snapshots.undone import Undone
 from . import browsing, starting, tickets
 from .driver import Driver
 from .protection import fitted

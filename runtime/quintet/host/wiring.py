@@ -1,9 +1,8 @@
 """Plugging the world into the core's ports, for one run."""
 
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -20,12 +19,10 @@ from ..context.briefing import Briefing, Opening
 from ..context.instructions import nested_instructions
 from ..providers.model import Model, resolve
 from ..security.permissions import Permissions, Rules
-from ..tools.agents import ShellOpener
+from ..threads import preload
 from ..tools.mcp import start_mcp
 from ..workspace.commands.processes import Processes
-from ..workspace.commands.shell import Shell, open_shell
-from ..workspace.folder import Folder
-from .opening import own_tools, plain_opening, workspace_opening
+from .opening import own_tools, plain_opening
 from .settings import Kit
 from .starting import new_id
 
@@ -78,14 +75,13 @@ class Wiring:
             )
         gather = partial(self._gather, await own_tools(kit, self._terms))
         if root := kit.root:
-            folder = await self._stack.enter_async_context(
-                self._host.workspaces.open(root, self._terms.contract.protect)
+            await preload("quintet.host.workbench")
+            from .workbench import open_workbench
+
+            folder, shell, more = await open_workbench(
+                self._stack, self._host, kit, root, self._rules, self._secrets, self._terms.contract
             )
-            shell = await self._stack.enter_async_context(self._open_shell(root))
-            await self._check_artifacts(folder)
-            if not shell.sandboxed and any(each.confined for each in self._terms.contract.verifiers):
-                raise ConfigError("A client's check commands run only in the sandbox, and this session has none.")
-            services |= {Folder: folder, Shell: shell, ShellOpener: ShellOpener(partial(self._open_shell, root))}
+            services |= more
         guard = Permissions(self._rules, root, shell is not None and shell.sandboxed, self._terms.policy.ask_first)
         services[Permissions] = guard
         if root:
@@ -108,23 +104,6 @@ class Wiring:
             user_context=kit.context,
         )
 
-    async def _check_artifacts(self, folder: Folder) -> None:
-        for path in self._terms.contract.artifacts:
-            if problem := (await folder.inspect(path)).problem:
-                raise ConfigError(f"The artifact {path!r} cannot be checked: {problem}")
-
-    def _open_shell(self, root: Path) -> AbstractAsyncContextManager[Shell]:
-        return open_shell(
-            self._host.processes,
-            root,
-            sandbox=self._kit.sandbox,
-            env=self._kit.env,
-            rules=self._rules,
-            hidden=partial(self._host.private_paths, root),
-            secrets=self._secrets,
-            checks=[verifier.check for verifier in self._terms.contract.verifiers if not verifier.untrusted],
-        )
-
     async def _gather(self, tools: list[Tool], notify: Notify) -> Opening:
         """Wait for a place in the host, and only then start servers and read the workspace."""
         host, kit = self._host, self._kit
@@ -133,5 +112,7 @@ class Wiring:
             tools = [*await start_mcp(self._nursery, kit.mcp, kit.root, notify, host.processes), *tools]
         if not kit.root:
             return plain_opening(kit, self._start, tools)
+        from .workbench import workspace_opening
+
         window = self._terms.budget.context_window or self._model.capabilities.window
         return await workspace_opening(kit, self._start, tools, window, self._services, notify)

@@ -26,6 +26,7 @@ class Database(Protocol):
     owner: str  # this host, as the `owner` of the sessions that it drives
     errors: tuple[type[Exception], ...]
     files: Sequence[Path]  # on this machine, which runs must not see
+    identity: str  # a file name that is the same for all its hosts, and no other store's
     data_dir: Path  # for snapshots, unless the host names another
 
     def open(self, migrate: Callable[[Connection], None]) -> None:

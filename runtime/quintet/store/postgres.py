@@ -63,6 +63,7 @@ def _numbered(sql: str) -> bytes:
 class Postgres:
     errors: tuple[type[Exception], ...] = (psycopg.Error,)
     files: Sequence[Path] = ()
+    identity: str
     data_dir: Path
 
     def __init__(self, url: str) -> None:
@@ -87,7 +88,8 @@ class Postgres:
             link.execute("INSERT INTO cache VALUES ('store', ?) ON CONFLICT DO NOTHING", (self.owner.encode(),))
             (store_id,) = link.execute("SELECT value FROM cache WHERE key = 'store'").fetchone()
             self._beat(link)
-        self.data_dir = platformdirs.user_data_path("quintet") / f"postgres-{store_id.decode()}.d"
+        self.identity = f"postgres-{store_id.decode()}"
+        self.data_dir = platformdirs.user_data_path("quintet") / f"{self.identity}.d"
         self._heart.start()
 
     def close(self) -> None:

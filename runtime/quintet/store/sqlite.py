@@ -1,6 +1,7 @@
 """The default database: one SQLite file, shared safely by the processes of one machine."""
 
 import fcntl
+import hashlib
 import os
 import secrets
 import sqlite3
@@ -25,6 +26,7 @@ class Sqlite:
     def __init__(self, path: Path) -> None:
         self._path = path = path.expanduser().resolve()
         self.name, self.owner = str(path), secrets.token_hex(8)
+        self.identity = f"sqlite-{hashlib.sha256(bytes(path)).hexdigest()[:16]}"
         self.data_dir = path.with_name(f"{path.name}.d")
         self.files: Sequence[Path] = [
             *(path.with_name(path.name + end) for end in ("", "-wal", "-shm", "-journal")),

@@ -1,17 +1,14 @@
 """A workspace's files as one run sees them: the lock, snapshots, diffs and undo."""
 
 import os
-import sqlite3
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 import trio
-from attrs import field, frozen
+from attrs import frozen
 
-from quintet_actors.errors import ToolError, WorkspaceError
+from quintet_actors.errors import ToolError
 from quintet_actors.ports import Notify
 from quintet_actors.state.facts import Change, FileFact
 
@@ -21,45 +18,16 @@ from .files.bounds import Bounds
 from .lock import Lock
 from .snapshots import vault
 from .snapshots.history import History
-from .snapshots.restore import Undone
+from .snapshots.undone import Undone
 from .snapshots.worker import Worker
-
-__all__ = ["Folder", "Undone", "Workspaces"]
+from .workspaces import Workspaces
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 # A run may wait out another of ordinary length. A person who asks for an undo wants to hear at once.
 LOCK_SECONDS, UNDO_LOCK_SECONDS = 600, 5
-# A new child process's first job may take a core for seconds.
-MAX_NEW_CHILDREN = 8
 SEARCH_BYTES = 1 << 20
-
-
-@frozen
-class Workspaces:
-    """`data_dir` holds the snapshots. Neither it nor the paths in `skip` are seen by snapshots or file tools."""
-
-    data_dir: Path
-    skip: Sequence[Path] = ()
-    new_children: trio.CapacityLimiter = field(init=False, factory=lambda: trio.CapacityLimiter(MAX_NEW_CHILDREN))
-
-    @asynccontextmanager
-    async def open(self, root: Path, protect: Sequence[str] = ()) -> AsyncIterator["Folder"]:
-        """Entering does no I/O. Leaving releases the lock."""
-        folder = Folder(self, root, protect)
-        try:
-            yield folder
-        finally:
-            await folder.aclose()
-
-    async def prune(self, keep: Iterable[str]) -> int:
-        """Drop what these snapshots do not need, and return the bytes freed. Workspaces in use are left alone."""
-        began, needed = time.time_ns(), set(keep)
-        try:
-            return await in_thread(lambda: vault.prune(self.data_dir, needed, began))
-        except (OSError, sqlite3.Error) as error:
-            raise WorkspaceError(f"Cannot prune the snapshots in {self.data_dir}: {error}") from None
 
 
 @frozen
@@ -130,7 +98,7 @@ class Folder:
 
     def _make_parts(self) -> _Parts:
         data_dir = self._workspaces.data_dir.absolute()
-        place = data_dir / vault.digest_of(os.fsencode(os.path.realpath(self.root)))
+        place = data_dir / self._workspaces.shelf / vault.digest_of(os.fsencode(os.path.realpath(self.root)))
         bounds = Bounds.of(self.root, (data_dir, place, *self._workspaces.skip))
         history = History(bounds.root, place, bounds.skip, self._protect)
         return _Parts(bounds, Lock(Path(bounds.root)), Worker(history, self._workspaces.new_children))

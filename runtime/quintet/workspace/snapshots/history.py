@@ -25,10 +25,11 @@ from ..files.diffs import ABSENT, Side, unified
 from ..files.disk import display
 from ..files.ignore_rules import IgnoreRules, Scope
 from ..files.patterns import Glob
-from .restore import Undone, entry_at, restore
+from .restore import entry_at, restore
 from .scan import BYTES_PER_STEP, Listing, Scan
 from .unchanged import unchanged_folders
-from .vault import IGNORED, Vault, gone, split_entry
+from .undone import Undone
+from .vault import IGNORED, Vault, gone, run_of, split_entry, tree_of
 
 T = TypeVar("T")
 
@@ -47,13 +48,20 @@ class History:
     def __init__(self, root: str, place: Path, skip: Sequence[str], protect: Sequence[str]) -> None:
         self.root, self.place, self.skip, self.protect = root, place, skip, protect
         self.may_fork = False
+        self._vault: Vault | None = None
         self._listed_for = ""  # the run by whose rules the listings were made
         self._allowance = math.inf
         self._scopes: dict[str, Scope] = {}
 
-    @cached_property
+    @property
+    def is_open(self) -> bool:
+        return self._vault is not None
+
+    @property
     def vault(self) -> Vault:
-        return Vault(self.place)
+        """Opened on first use, so that a run that only searches stores nothing."""
+        self._vault = self._vault or Vault(self.place)
+        return self._vault
 
     @cached_property
     def _listings(self) -> dict[str, Listing]:
@@ -68,7 +76,8 @@ class History:
         return sum(len(listing.names) + 1 for listing in self._listings.values()) if self._listed_for else 0
 
     def close(self) -> None:
-        if vault := vars(self).pop("vault", None):
+        vault, self._vault = self._vault, None
+        if vault:
             vault.close()
 
     def do(self, job: Callable[..., T], arguments: Sequence[Any], allowance: float = math.inf) -> T:
@@ -76,11 +85,11 @@ class History:
         self._allowance = allowance
         try:
             result = job(self, *arguments)
-            if "vault" in vars(self):
+            if self.is_open:
                 self.vault.db.commit()
             return result
         except BaseException as error:
-            if "vault" in vars(self):
+            if self.is_open:
                 self.vault.db.rollback()
                 vars(self).pop("_listings", None)  # they may vouch for contents that were not stored
                 self._listed_for = ""
@@ -113,7 +122,7 @@ class History:
 
     def snapshot(self, baseline: str, running: bool = False) -> str:
         """While the run is `running`, this also notes how it has left the unseen files that it saved."""
-        run = _run(baseline)
+        run = run_of(baseline)
         scan = Scan(self.root, self.vault, self._listings, self.spend, gather=False)
         unchanged = unchanged_folders(self.root, self._listings) if self.may_fork and self._listed_for == run else {}
         tree = scan.run(self._scope(run), unchanged)
@@ -136,7 +145,7 @@ class History:
 
     def write(self, baseline: str | None, path: str, data: bytes) -> None:
         """Replace a file. Its contents are stored first, so that undo can bring back even one that is ignored."""
-        run = _run(baseline or "")
+        run = run_of(baseline or "")
         entry = run and entry_at(self.root, path, self.vault)
         if unseen := run and not self._scope(run).sees(path):
             self.vault.rows("INSERT OR IGNORE INTO unseen VALUES (?, ?, ?, ?)", run, os.fsencode(path), entry, entry)
@@ -148,7 +157,7 @@ class History:
 
     def undo(self, baseline: str, final: str) -> Undone:
         now = self.snapshot(baseline)
-        steps = [*self._steps(baseline, final), *self._unseen(_run(baseline))]
+        steps = [*self._steps(baseline, final), *self._unseen(run_of(baseline))]
         touched = {path for path, *_ in self._steps(baseline, now)}
         if any(path in touched for path, *_ in steps):  # else an earlier undo's checkpoint would be lost
             self.save_checkpoint(BEFORE_UNDO, now)
@@ -165,12 +174,12 @@ class History:
         return dict(self.vault.rows("SELECT name, snapshot FROM checkpoints"))
 
     def _restore(self, snapshot: str, steps: list[tuple[str, str, str]]) -> Undone:
-        folders = self._of_run(_run(snapshot), "folders")
+        folders = self._of_run(run_of(snapshot), "folders")
         self.vault.db.commit()  # what is about to be overwritten is safe first
         return restore(self.root, self.vault, steps, folders)
 
     def _steps(self, before: str, after: str) -> Iterator[tuple[str, str, str]]:
-        for step in self.vault.differences(before.partition(".")[2], after.partition(".")[2]):
+        for step in self.vault.differences(tree_of(before), tree_of(after)):
             self.spend(4)
             if not any(f"{step[0]}/".startswith(f"{path}/") for path in self.skip):
                 yield step
@@ -202,10 +211,6 @@ class History:
         for (digest,) in self.vault.rows(f"SELECT {column} FROM runs WHERE run = ?", run):
             return json.loads(self.vault.need(digest))
         raise gone()
-
-
-def _run(snapshot: str) -> str:
-    return snapshot.partition(".")[0]
 
 
 def _kind(old: str, new: str) -> ChangeKind:

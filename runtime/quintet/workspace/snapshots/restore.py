@@ -5,18 +5,11 @@ import stat
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from attrs import frozen
-
 from ..files import disk
 from ..files.disk import display
 from .scan import entry_of
+from .undone import Undone
 from .vault import IGNORED, Vault, split_entry
-
-
-@frozen
-class Undone:
-    restored: tuple[str, ...]
-    skipped: tuple[str, ...]  # changed since, never stored, or not writable
 
 
 def entry_at(root: str, path: str, vault: Vault) -> str:

@@ -7,8 +7,8 @@ import sqlite3
 import stat
 import time
 import zlib
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
@@ -29,8 +29,8 @@ CREATE TABLE IF NOT EXISTS checkpoints (name TEXT PRIMARY KEY, snapshot TEXT) WI
 CREATE TABLE IF NOT EXISTS listings (data BLOB);
 COMMIT;
 """
-_FILE = "snapshots-1.db"  # the number is the format's version
-_IN_USE = "in-use"
+FILE = "snapshots-1.db"  # the number is the format's version
+IN_USE = "in-use"
 
 # An entry is "MODE-DIGEST", with IGNORED after it if it is seen only for being protected. "" is no entry.
 IGNORED = "!"
@@ -46,6 +46,14 @@ def digest_of_file(file: BufferedReader) -> str:
     return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
 
+def run_of(snapshot: str) -> str:
+    return snapshot.partition(".")[0]
+
+
+def tree_of(snapshot: str) -> str:
+    return snapshot.partition(".")[2]
+
+
 def split_entry(entry: str) -> tuple[int, str]:
     mode, digest = entry.removesuffix(IGNORED).split("-")
     return int(mode, 8), digest
@@ -57,7 +65,7 @@ class Vault:
     def __init__(self, place: Path, *, pruning: bool = False) -> None:
         self._in_use = _hold(place, fcntl.LOCK_EX | fcntl.LOCK_NB if pruning else fcntl.LOCK_SH)
         try:
-            self.db = sqlite3.connect(place / _FILE, timeout=BUSY_SECONDS, check_same_thread=False)
+            self.db = sqlite3.connect(place / FILE, timeout=BUSY_SECONDS, check_same_thread=False)
             self.db.executescript(_SETTINGS)
             if not self.rows("SELECT 1 FROM sqlite_master LIMIT 1"):
                 self.db.executescript(_SCHEMA)
@@ -123,7 +131,7 @@ def _hold(place: Path, how: int) -> int:
         place.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         place.mkdir(mode=0o700, exist_ok=True)
         try:
-            fd = os.open(place / _IN_USE, os.O_RDWR | os.O_CREAT, 0o600)
+            fd = os.open(place / IN_USE, os.O_RDWR | os.O_CREAT, 0o600)
         except FileNotFoundError:
             if place.exists():
                 raise
@@ -136,57 +144,3 @@ def _hold(place: Path, how: int) -> int:
         if os.fstat(fd).st_nlink:  # else a prune removed the folder while this waited
             return fd
         os.close(fd)
-
-
-def prune(data_dir: Path, keep: Collection[str], since: int) -> int:
-    """Drop what `keep` does not need, in every workspace that has not been in use `since`. Returns the bytes freed."""
-    freed = 0
-    for file in data_dir.glob(f"*/{_FILE}"):
-        with suppress(BlockingIOError, FileNotFoundError), closing(Vault(file.parent, pruning=True)) as vault:
-            if (file.parent / _IN_USE).stat().st_mtime_ns < since:
-                size = file.stat().st_size
-                if _sweep(vault, keep):
-                    size -= file.stat().st_size
-                else:
-                    _remove(file.parent)
-                freed += max(size, 0)
-    return freed
-
-
-def _remove(place: Path) -> None:
-    """The lock goes last, since a run may start afresh here as soon as it has gone."""
-    for name in (_FILE, f"{_FILE}-journal", _IN_USE):
-        (place / name).unlink(missing_ok=True)
-    with suppress(OSError):
-        place.rmdir()
-
-
-def _sweep(vault: Vault, keep: Collection[str]) -> bool:
-    """False if nothing here is needed."""
-    runs = {run for (run,) in vault.rows("SELECT run FROM runs")} & {snapshot.partition(".")[0] for snapshot in keep}
-    if not runs:
-        return False
-    vault.db.create_function("kept", 1, lambda snapshot: snapshot.partition(".")[0] in runs)
-    for table, column in (("runs", "run"), ("unseen", "run"), ("checkpoints", "snapshot")):
-        vault.rows(f"DELETE FROM {table} WHERE NOT kept({column})")
-    snapshots = [*keep, *(snapshot for (snapshot,) in vault.rows("SELECT snapshot FROM checkpoints"))]
-    entries = [tree for run, _, tree in (snapshot.partition(".") for snapshot in snapshots) if run in runs]
-    entries += [entry for row in vault.rows("SELECT before, after FROM unseen") for entry in row]
-    needed = _reach(vault, entries) | {
-        digest for row in vault.rows("SELECT rules, folders FROM runs") for digest in row
-    }
-    vault.db.create_function("needed", 1, needed.__contains__)
-    if vault.db.execute("DELETE FROM objects WHERE NOT needed(digest)").rowcount:
-        vault.rows("DELETE FROM listings")  # they vouch for contents that are now gone
-    vault.db.commit()
-    return True
-
-
-def _reach(vault: Vault, entries: list[str]) -> set[str]:
-    seen = {""}
-    while entries:
-        if (entry := entries.pop()) not in seen:
-            seen.add(entry)
-            with suppress(WorkspaceError):  # pruned earlier
-                entries += vault.tree(entry).values() if entry.startswith(TREE) else ()
-    return {split_entry(entry)[1] for entry in seen if entry}

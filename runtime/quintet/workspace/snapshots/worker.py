@@ -72,7 +72,7 @@ class Worker:
     async def aclose(self) -> None:
         with trio.CancelScope(shield=True):
             await self._end_child()
-            if "vault" in vars(self._history):
+            if self._history.is_open:
                 await in_thread(self._history.close)
 
     async def _in_child(self, request: object) -> Any:

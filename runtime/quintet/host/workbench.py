@@ -1,0 +1,88 @@
+"""What a run in a workspace has besides: its folder, its shell, and what the files add to its opening.
+
+Importing this loads the snapshot and sandbox machinery, so `preload` it.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from quintet_actors.errors import ConfigError
+from quintet_actors.messages import Start
+from quintet_actors.ports import Notify
+from quintet_actors.session.notes import note
+from quintet_actors.state.checkpoint import Contract, Verifier
+from quintet_actors.tool.port import Tool
+
+from ..context import prompts
+from ..context.briefing import Opening
+from ..context.composer import repository_text, system_prompt
+from ..context.instructions import load_instructions
+from ..context.repository import load_repository
+from ..context.skills import Skills, load_skills
+from ..security.permissions import Permissions, Rules
+from ..tools.agents import ShellOpener
+from ..workspace.commands.processes import Processes
+from ..workspace.commands.shell import Shell, open_shell
+from ..workspace.folder import Folder
+from .opening import contract_notes
+from .settings import Kit
+
+if TYPE_CHECKING:
+    from .host import Host
+
+
+async def open_workbench(
+    stack: AsyncExitStack, host: "Host", kit: Kit, root: Path, rules: Rules, secrets: Sequence[str], contract: Contract
+) -> tuple[Folder, Shell, dict[type, Any]]:
+    """The folder and the shell, which `stack` closes, and the services that tools find them by."""
+    opener = ShellOpener(partial(shell_for, host, kit, root, rules, secrets, contract.verifiers))
+    folder = await stack.enter_async_context(host.workspaces.open(root, contract.protect))
+    shell = await stack.enter_async_context(opener.open())
+    for path in contract.artifacts:
+        if problem := (await folder.inspect(path)).problem:
+            raise ConfigError(f"The artifact {path!r} cannot be checked: {problem}")
+    if not shell.sandboxed and any(each.confined for each in contract.verifiers):
+        raise ConfigError("A client's check commands run only in the sandbox, and this session has none.")
+    return folder, shell, {Folder: folder, Shell: shell, ShellOpener: opener}
+
+
+def shell_for(
+    host: "Host", kit: Kit, root: Path, rules: Rules, secrets: Sequence[str], verifiers: Iterable[Verifier]
+) -> AbstractAsyncContextManager[Shell]:
+    return open_shell(
+        host.processes,
+        root,
+        sandbox=kit.sandbox,
+        env=kit.env,
+        rules=rules,
+        hidden=partial(host.private_paths, root),
+        secrets=secrets,
+        checks=[verifier.check for verifier in verifiers if not verifier.untrusted],
+    )
+
+
+async def workspace_opening(
+    kit: Kit, start: Start, tools: Sequence[Tool], window: int, services: dict[type, Any], notify: Notify
+) -> Opening:
+    """Adds the skills that it finds to `services`."""
+    folder, guard, processes = services[Folder], services[Permissions], services[Processes]
+    root, codes = folder.root, kit.settings.builtin_tools != ()
+    instructions = await load_instructions(root, guard.readable)
+    services[Skills] = skills = await load_skills(root, guard.readable)
+    tools = [tool for tool in tools if skills or tool.spec.name != "load_skill"]
+    warnings, notes = [*instructions.warnings, *skills.warnings], contract_notes(start)
+    if codes and start.prompt and not start.resumed_from:
+        bounds = await folder.bounds()
+        bundle = await load_repository(
+            root, start.prompt.text, processes, lambda path: guard.readable(path) and not bounds.is_own(path)
+        )
+        warnings += bundle.warnings
+        notes = (note(text), *notes) if (text := repository_text(bundle.parts, window)) else notes
+    for warning in warnings:
+        await notify(warning)
+    own = [prompts.GENERAL, prompts.CODING * codes, f"The workspace is {root}.", kit.settings.instructions]
+    found = [instructions.text, skills.text * any(tool.spec.name == "load_skill" for tool in tools)]
+    return Opening(system=system_prompt(own, found, window), tools=tools, notes=notes)
