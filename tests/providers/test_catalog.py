@@ -157,7 +157,7 @@ async def test_a_broken_store_costs_only_the_cache(nursery):
 
 
 def test_importing_the_hub_imports_nothing_heavy():
-    code = "import sys, quintet.providers.hub; print({'genai_prices', 'httpcore2'} & set(sys.modules))"
+    code = "import sys, quintet.providers.hub; print({'genai_prices', 'httpcore2', 'email'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -13,9 +13,10 @@ import pytest
 import trio
 
 from quintet.providers import retry
-from quintet.providers.faults import Kind, from_response
+from quintet.providers.faults import Kind
 from quintet.providers.hub import Providers
 from quintet.providers.model import Model
+from quintet.providers.refusals import from_response
 from quintet_actors.errors import ConfigError
 from quintet_actors.events import ReplyRestarted
 from quintet_actors.provider.port import Failure, Overflow
@@ -48,6 +49,9 @@ async def ask(hub, url, key=KEY):
         (400, "Please reduce the length of the messages or completion.", None, None),
         (400, "request (6010 tokens) exceeds the available context size (4096 tokens)", 4096, 6010),
         (429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 31538.", 30_000, None),
+        (400, "The input (9000 tokens) is longer than the model's context length (8192 tokens).", 8192, None),
+        (422, "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8193.", 8193, None),
+        (413, "Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested 32979", 8000, None),
         (413, "", None, None),
     ],
 )
@@ -68,6 +72,7 @@ async def test_each_vendors_overflow_is_recognised(nursery, status, words, windo
         (429, {"message": OUT_OF_QUOTA + " See error-code#token-limit", "code": "insufficient_quota"}, Kind.RATE_LIMIT),
         (429, {"message": "This would exceed the token limit per minute."}, Kind.RATE_LIMIT),
         (400, {"message": "API key not valid. Please pass a valid API key."}, Kind.KEY),
+        (502, {"message": "context deadline exceeded (Client.Timeout or context cancellation)"}, Kind.PASSING),
         (529, {"type": "overloaded_error"}, Kind.PASSING),
         (
             400,
@@ -108,6 +113,7 @@ async def test_a_wait_of_hours_ends_the_call_at_once(nursery):
         ("openai", {"error": {"code": 502, "message": "Provider returned error"}}),
         ("openai", kit.chunk("error")),
         ("openai", b"{broken"),
+        ("openai", kit.chunk() | {"x_groq": {"error": "over_capacity"}}),
         ("anthropic", {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}),
         ("openai-responses", {"type": "error", "code": "rate_limit_exceeded", "message": "Slow down"}),
         ("openai-responses", {"type": "response.failed", "response": {"error": {"code": "server_error"}}}),
@@ -133,6 +139,7 @@ async def test_an_overflow_inside_a_stream_is_an_overflow(nursery):
         (refusal(400, "Bad \ud800 field" + "!" * 9999), 1, "HTTP 400: Bad ? field"),
         (refusal(400, "stream_options is bad"), 2, "stream_options"),
         (kit.sse({"error": {"type": "invalid_request_error", "message": KEY}}), 1, "[secret]"),
+        (refusal(400, "Function tools are not supported. Please use /v1/responses instead."), 1, "openai-responses:"),
         (Answer([], 308, {"location": "/elsewhere"}), 1, "check the base URL"),
         (b"<html>Sign in</html>", 1, "not from a model API"),
         (b'{"status": "ok"}', 1, "not from a model API"),
@@ -242,6 +249,27 @@ async def test_plain_requests_go_through_the_proxy_except_to_loopback(nursery, m
     (request,) = proxy.requests
     assert request.target == "http://model.test/v1/chat/completions"
     assert request.headers["proxy-authorization"] == "Basic bWU6cGFzcw=="
+
+
+class Loopback(trio.abc.HostnameResolver):
+    async def getaddrinfo(self, host, port, *_, **__):
+        return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", port))]
+
+    async def getnameinfo(self, *_):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize(
+    ("exempt", "direct"),
+    [("api.model.test", True), ("other.test, .Model.test", True), ("*", True), ("del.test", False), ("", False)],
+)
+async def test_a_host_that_no_proxy_names_is_reached_directly(nursery, monkeypatch, exempt, direct):
+    proxy, server = await serve(nursery, [OK]), await serve(nursery, [OK])
+    trio.socket.set_custom_hostname_resolver(Loopback())
+    monkeypatch.setenv("HTTP_PROXY", proxy.url.removesuffix("/v1"))
+    monkeypatch.setenv("NO_PROXY", exempt)
+    await ask(Providers(Memory(), nursery), server.url.replace("127.0.0.1", "api.model.test"))
+    assert (len(server.requests), len(proxy.requests)) == (direct, not direct)
 
 
 async def test_secure_requests_go_through_a_tunnel(nursery, certificate, monkeypatch):

@@ -57,13 +57,15 @@ def test_a_custom_url_gets_a_key_from_the_environment_only_by_name(monkeypatch):
     [
         ("openai:m", "HTTP://Host/v1/ ", "/v1/chat/completions"),
         ("openai:m", "http://host/v1/chat/completions", "/v1/chat/completions"),
+        ("openai:m", None, "/v1/responses"),
+        ("openai:m", "https://api.openai.com/v1/", "/v1/responses"),
         ("openai-responses:m", "http://[::1]:8/a b?api-version=1", "/a%20b/responses?api-version=1"),
         ("anthropic:m", "http://host", "/v1/messages"),
         ("anthropic:m", "http://host/anthropic/v1/", "/anthropic/v1/messages"),
     ],
 )
 def test_a_base_url_is_taken_as_people_write_it(name, url, target):
-    assert endpoint_of(Model(name, base_url=url)).target() == target
+    assert endpoint_of(Model(name, base_url=url, api_key=KEY)).target() == target
 
 
 @pytest.mark.parametrize(

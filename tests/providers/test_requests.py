@@ -7,6 +7,7 @@ import pytest
 from attrs import evolve
 
 from quintet_actors.state.transcript import Assistant, Image, ToolCall, ToolResult, User
+from tests.providers import kit
 from tests.providers.kit import ARGUMENTS, KEY, OK, PROVIDERS, SIGNATURE, STREAMS, TEXT, anthropic, client, refusal
 
 HI, RESULT = User(text="Hi"), ToolResult(call_id="c1", text="Found.")
@@ -162,7 +163,7 @@ async def test_mistral_gets_no_user_message_right_after_a_result(nursery):
 async def test_calls_from_elsewhere_get_what_thinking_models_insist_on(nursery):
     gemini, deepseek = [await sent(nursery, name, HI, calling("c1"), RESULT) for name in ("gemini", "deepseek")]
     assert "thought_signature" in gemini["messages"][2]["tool_calls"][0]["extra_content"]["google"]
-    assert deepseek["messages"][2]["reasoning_content"] == ""
+    assert deepseek["messages"][2]["reasoning_content"] == " "
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -203,6 +204,7 @@ LESSONS = [
     ("openai", 400, "Invalid max_tokens value, the valid range of max_tokens is [1, 2048]", "4000"),
     ("openai", 500, "image input is not supported - hint: you may need to provide the mmproj", IMAGE.data),
     ("openai", 404, "No endpoints found that support image input", IMAGE.data),
+    ("openai", 400, "<400> InternalError.Algo.InvalidParameter: Range of max_tokens should be [1, 2048]", "4000"),
     ("anthropic", 400, "max_tokens: 4000 > 2048, which is the maximum allowed number of output tokens", "4000"),
     ("anthropic", 400, "adaptive thinking is not supported on this model", "adaptive"),
     ("anthropic", 400, "Could not process image", IMAGE.data),
@@ -227,3 +229,48 @@ async def test_a_rejected_signature_is_dropped_and_later_ones_are_kept(nursery):
         for _ in range(3):
             messages += (await c.ask(*messages)).message, RESULT
     assert [json.dumps(body).count(SIGNATURE) for body in c.server.bodies] == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("words", "signatures", "images"),
+    [
+        ("Invalid `signature` in `thinking` block. The block is bound to a different conversation.", 0, 1),
+        ("messages.2.content.1.image.source.base64: image exceeds 5 MB maximum", 1, 0),
+    ],
+)
+async def test_only_the_kind_of_thing_that_was_rejected_is_dropped(nursery, words, signatures, images):
+    stream = STREAMS["anthropic"]
+    async with client(nursery, [stream, refusal(400, words), stream], "anthropic:m") as c:
+        await c.ask(User(text="A summary"), (await c.ask(HI)).message, evolve(RESULT, images=(IMAGE,)), epoch=1)
+    body = json.dumps(c.server.bodies[2])
+    assert (body.count(SIGNATURE), body.count(IMAGE.data)) == (signatures, images)
+
+
+@pytest.mark.parametrize(("images", "marked"), [((), True), ((IMAGE,), False)])
+async def test_anthropic_gets_no_image_in_a_result_that_is_marked_as_an_error(nursery, images, marked):
+    body = await sent(nursery, "anthropic", HI, calling("c1"), evolve(RESULT, error=True, images=images))
+    assert body["messages"][2]["content"][0]["is_error"] is marked
+
+
+@pytest.mark.parametrize(
+    ("name", "tools", "asked"),
+    [
+        ("openrouter:anthropic/claude", (kit.READ,), True),
+        ("openrouter:anthropic/claude", (), False),
+        ("openrouter:openai/gpt", (kit.READ,), False),
+        ("openai:anthropic/claude", (kit.READ,), False),
+    ],
+)
+async def test_openrouter_is_asked_to_cache_claudes_prompts(nursery, name, tools, asked):
+    async with client(nursery, [OK], name) as c:
+        await c.ask(tools=tools)
+    assert ("cache_control" in c.server.bodies[0]) is asked
+
+
+async def test_mistrals_thinking_goes_back_as_it_came(nursery):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    stream = kit.chat(kit.chunk(content=[thinking]), kit.chunk(content="Yes."))
+    async with client(nursery, [stream] * 2, "mistral:m") as c:
+        await c.ask(HI, (await c.ask(HI)).message, HI)
+    content = [thinking, {"type": "text", "text": "Yes."}]
+    assert c.server.bodies[1]["messages"][2] == {"role": "assistant", "content": content}

@@ -1,5 +1,6 @@
 # ruff: noqa: F811
 import importlib.util
+import itertools
 import json
 import re
 import socket
@@ -19,6 +20,7 @@ from quintet.workspace.commands.processes import open_processes
 from quintet_actors.errors import ConfigError, ToolError
 from quintet_actors.tool.port import Access, Effect
 from tests.context.world import put, results_of, root  # noqa: F401
+from tests.providers.kit import serve
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("mcp"), reason="the mcp extra is not installed")
 SAMPLE = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
@@ -124,7 +126,10 @@ async def test_a_server_that_cannot_start_is_reported_with_the_cause(root, serve
         assert cause in await running.notice()
 
 
-async def test_an_http_server_gets_its_headers_and_may_go_away(root, monkeypatch):
+async def test_a_local_http_server_gets_its_headers_past_any_proxy_and_may_go_away(root, monkeypatch, nursery):
+    proxy = await serve(nursery, itertools.repeat(None))
+    monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+    monkeypatch.setenv("no_proxy", "")
     monkeypatch.setenv("TOKEN", "abc")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
@@ -141,6 +146,21 @@ async def test_an_http_server_gets_its_headers_and_may_go_away(root, monkeypatch
     finally:
         child.kill()
         child.wait()
+    assert proxy.connections == 0
+
+
+def test_a_schema_that_providers_refuse_is_shown_in_a_form_they_take_and_is_still_enforced():
+    from mcp_types import Tool
+
+    from quintet.tools.mcp.values import as_tool
+
+    branches = [{"properties": {name: {"type": "array"}}, "required": [name]} for name in "ab"]
+    tool = as_tool("s", Tool(name="t", input_schema={"type": "object", "oneOf": branches}), None, 1)
+    array = {"type": "array", "items": {}}
+    assert tool.spec.parameters == {"type": "object", "properties": {"a": array, "b": array}}
+    assert tool.parse('{"a": []}') == {"a": []}
+    with pytest.raises(ToolError, match="Bad arguments"):
+        tool.parse("{}")
 
 
 @pytest.mark.parametrize(

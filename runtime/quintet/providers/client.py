@@ -11,14 +11,16 @@ from quintet_actors.events import ReplyRestarted
 from quintet_actors.provider.port import Completion, Failure, OnDelta, Overflow, Prompt
 from quintet_actors.text import well_formed
 
+from ..store.codec import to_json
 from .endpoint import dialect_of
 from .exchange import SILENCE_SECONDS, Exchange
-from .faults import Fault, Kind, blames_history, overflow, taught
+from .faults import Fault, Kind
 from .formats.anthropic import ANTHROPIC
 from .formats.chat import CHAT
-from .formats.request import Body, Options, encode
+from .formats.request import Body, Options
 from .formats.responses import RESPONSES
 from .model import Model
+from .refusals import advice, blamed, overflow, taught
 from .retry import MAX_WAIT, Gate, delay_after
 from .transport import Link, Route
 
@@ -45,7 +47,7 @@ class HttpModel:
     def __init__(self, model: Model, route: Route, gate: Gate) -> None:
         endpoint = route.endpoint
         try:
-            encode(model.extra_body)
+            to_json(model.extra_body)
         except (TypeError, ValueError, OverflowError):
             raise ConfigError("A model's extra_body must hold only JSON values.") from None
         self.name, self.secrets = model.name, endpoint.secrets
@@ -82,7 +84,7 @@ class HttpModel:
         words = "".join(filter(str.isprintable, words)).rstrip(".")
         if (fault.retry_after or 0) > MAX_WAIT:
             words += f". It asks for a wait of {fault.retry_after:.0f} seconds"
-        return f"{endpoint.blot(lead)}: {words}."
+        return f"{endpoint.blot(lead)}: {words}.{advice(fault)}"
 
 
 class HttpConnection:
@@ -126,10 +128,9 @@ class HttpConnection:
     def _adapt(self, fault: Fault, prompt: Prompt, sent: Options) -> bool:
         """Change the request so as to avoid this refusal, if that can be done. No change is ever made twice."""
         model = self._model
-        if blames_history(fault) and self._body.strip(prompt):
+        if (baggage := blamed(fault)) and self._body.strip(prompt, baggage):
             return True
-        if taught(sent.dialect, fault, sent.limit(prompt)) == sent.dialect:
-            return False
-        if model.options is sent:  # Otherwise another run has learnt something meanwhile.
-            model.options = evolve(sent, dialect=taught(sent.dialect, fault, sent.limit(prompt)))
-        return True
+        dialect = taught(sent.dialect, fault, sent.limit(prompt))
+        if dialect != sent.dialect and model.options is sent:  # Otherwise another run has learnt something meanwhile.
+            model.options = evolve(sent, dialect=dialect)
+        return dialect != sent.dialect

@@ -53,7 +53,7 @@ def base_url_of(model: Model) -> str:
 
 def is_vendors_own(model: Model) -> bool:
     """The model is at its preset's address, rather than at a custom one."""
-    return base_url_of(model).rstrip("/").removesuffix("/v1") == preset_of(model).base_url.removesuffix("/v1")
+    return preset_of(model).is_at(base_url_of(model))
 
 
 def key_variable(model: Model) -> str | None:
@@ -65,8 +65,7 @@ def key_of(model: Model) -> str:
 
 
 def dialect_of(model: Model) -> Dialect:
-    # Servers that call themselves compatible follow OpenAI's older, looser rules.
-    dialect = Dialect() if model.provider == "openai" and not is_vendors_own(model) else preset_of(model).dialect
+    dialect = preset_of(model).dialect
     return dialect if model.images is None else evolve(dialect, images=model.images)
 
 

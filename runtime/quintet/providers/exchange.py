@@ -9,8 +9,9 @@ import trio
 
 from quintet_actors.provider.port import OnDelta
 
-from .faults import Fault, Kind, from_response
+from .faults import Fault, Kind
 from .formats.reply import Reply
+from .refusals import from_response
 from .sse import Events
 from .transport import BROKEN, Link, cause_of, chunks_of, read_body
 

@@ -1,21 +1,6 @@
-"""What a provider's refusal means. Each vendor words it differently, and the status alone does not tell."""
+"""The ways in which one attempt at a model call can fail."""
 
-import json
-import re
-import time
-from collections.abc import Mapping
-from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
-from typing import Any
-
-from attrs import evolve
-
-from quintet_actors.provider.port import Overflow
-
-from .presets import Dialect
-
-# Patterns read no more of a refusal than this, since some servers echo the whole request.
-MAX_READ = 4000
 
 
 class Kind(Enum):
@@ -30,181 +15,16 @@ class Kind(Enum):
     REFUSED = auto()
 
 
+class Baggage(Enum):
+    """What a message can go without, if the server rejects it."""
+
+    IMAGES = auto()
+    OPAQUE = auto()
+
+
 class Fault(Exception):
     """One attempt failed. `detail` is all that the server said; it and the message may hold a secret."""
 
     def __init__(self, kind: Kind, message: str, *, detail: str = "", retry_after: float | None = None) -> None:
         super().__init__(message)
         self.kind, self.detail, self.retry_after = kind, detail, retry_after
-
-
-def _any(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
-
-
-_QUOTA = _any(
-    "insufficient.(quota|balance|credits|funds)",
-    "credit balance is too low|billing.(error|hard.limit|not.active)|arrearage",
-    "exceeded your current quota|spend(ing)?.limit|specified (workspace )?API usage limits",
-)
-# Gemini and Qwen word a limit per minute as OpenAI words an empty account.
-_PER_MINUTE = _any("PerMinute|retryDelay|please retry in|#token-limit")
-_RATE_LIMIT = _any("rate.?limit|too.many.requests|resource.exhausted|throttl")
-_OVERFLOW = _any(
-    "context.(length|window|size).exceeded|exceed.context.size|request_too_large|request too large",
-    "(prompt|input) (is )?too (long|large)|maximum (context|prompt) length|token limit exceeded",
-    "context window exceeds|(input tokens|prompt token count of \\d+) exceed|prompt exceeds max",
-    r"exceed\w* .{0,40}(context|token limit|maximum number of tokens)",
-    "reduce the length of the messages|range of input length|greater than the context length",
-)
-_KEY = _any("api.key.(not.valid|invalid)|(invalid|incorrect).(x-)?api.key|authentication.error")
-_BAD_REQUEST = _any("invalid.(request|prompt|argument)|permission.error|not.found|filter|policy|residency|image")
-# The model wrote a call that the server could not parse. Another sample will differ.
-_BAD_SAMPLE = _any("tool_use_failed|output_parse_failed")
-_STALE_OPAQUE = _any(
-    "invalid.{0,12}signature|signature.{0,20}(invalid|not valid)|corrupted thought signature",
-    "invalid.encrypted.content|thinking.{0,40}cannot be modified",
-)
-
-_WINDOW = _any(
-    r"n_ctx\W+(\d+)",
-    r"maximum (?:context|prompt) length (?:is|of) (?:only )?(\d+)",
-    r"> (\d+) maximum|\+ \d+ > (\d+)|(\d+) maximum context length",
-    r"(?:tokens allowed|context size|context length) \((\d+)",
-    r"input length should be \[1, (\d+)|limit:? (?:of )?(\d+)\b(?! \+)",
-)
-_SIZE = _any(
-    r"n_prompt_tokens\W+(\d+)",
-    r"(\d+) (?:in the messages|of text input|input tokens|tokens > )|(\d+) \+ \d+ >",
-    r"(?:resulted in|contains|token count \(|request \()\s?(\d+)",
-)
-_OUTPUT_LIMIT = _any(
-    r"max_\w*tokens.{0,80}?(?:> |at most |less than or equal to `?|\[1, |<= ?)(\d+)",
-    r"maxOutputTokens.{0,80}?to (\d+)",
-)
-_SAYS_WAIT = _any(r"(?:try again in|retry in|retryDelay\W+)\s?(?:(\d+)h)?(?:(\d+)m(?!s))?(?:(\d+(?:\.\d+)?)(m?s))?")
-
-# What a server's refusal teaches about its dialect.
-_LESSONS: tuple[tuple[re.Pattern[str], dict[str, Any]], ...] = (
-    (_any("use .?max_completion_tokens"), {"limit_field": "max_completion_tokens"}),
-    (_any("stream_options|include_usage"), {"usage_option": False}),
-    (_any("role .user. after role .tool."), {"user_after_tool": False}),
-    (_any("tool call id was .* length of 9"), {"call_id": "[a-zA-Z0-9]{9}"}),
-    (_any("reasoning_content.{0,60}(missing|must be passed)|missing .?reasoning_content"), {"needs_reasoning": True}),
-    (_any("missing a .?thought_signature"), {"needs_signature": True}),
-    (
-        _any("adaptive.{0,40}not (supported|match)|not support the effort|output_config: extra"),
-        {"adaptive_thinking": False},
-    ),
-    (_any("cache_control"), {"cache_marks": False}),
-    (_any("encrypted content is not supported"), {"encrypted_reasoning": False}),
-    (_any(r"reasoning\.summary|reasoning summaries"), {"reasoning_summary": False}),
-)
-_NO_IMAGES = _any(
-    "(image|vision|multi.?modal).{0,60}(not |un|only )supported",
-    "(not|n't|that) support.{0,30}(image|vision|multi.?modal)",
-    "unknown variant .image_url|not a multi.?modal model|content.{0,3} must be a string",
-)
-_BAD_IMAGE = _any(
-    "(could not|unable to|failed to) (process|load|decode).{0,10} image|(invalid|unsupported).image",
-    r"image.{0,60}(exceed|too large|not valid|does not (match|represent))|too many images",
-)
-
-
-def from_response(status: int, headers: Mapping[bytes, bytes], body: bytes) -> Fault:
-    text = body.decode(errors="replace")
-    try:
-        fault = from_error(json.loads(text), status)
-    except (ValueError, RecursionError):
-        fault = from_error(re.sub(r"<[^<>]*>", " ", text[:MAX_READ]), status)
-    if (wait := _retry_after(headers)) is not None:
-        fault.retry_after = wait
-    return fault
-
-
-def from_error(error: Any, status: int | None = None) -> Fault:
-    """Judge an error as JSON. Inside a stream it has no status, though its code may stand for one."""
-    detail = (error if isinstance(error, str) else json.dumps(error, ensure_ascii=False))[:MAX_READ]
-    code = status or _number(re.search(r'"(?:code|status|status_code)": "?([45]\d\d)\b', detail))
-    words = _words(error) or detail
-    message = f"HTTP {status}: {words}".rstrip(": ") if status else words
-    return Fault(_kind(code, detail), message, detail=detail, retry_after=_said_wait(detail))
-
-
-def _kind(status: int | None, detail: str) -> Kind:
-    if _BAD_SAMPLE.search(detail):  # First, because it quotes the model, which may have written anything.
-        return Kind.PASSING
-    if status == 402 or (_QUOTA.search(detail) and ("PerDay" in detail or not _PER_MINUTE.search(detail))):
-        return Kind.QUOTA
-    if status == 401 or _KEY.search(detail):
-        return Kind.KEY
-    # A request that is larger than a whole minute's allowance will never pass, but a smaller one will.
-    if status == 413 or (_OVERFLOW.search(detail) and (status != 429 or "too large" in detail)):
-        return Kind.OVERFLOW
-    if status == 429 or (status is None and _RATE_LIMIT.search(detail)):
-        return Kind.RATE_LIMIT
-    if status in (408, 409, 498, 499) or (status or 0) >= 500:
-        return Kind.PASSING
-    if status in (301, 302, 307, 308, 404, 405) and not _NO_IMAGES.search(detail):
-        return Kind.MISSING
-    return Kind.REFUSED if status or _BAD_REQUEST.search(detail) else Kind.PASSING
-
-
-def _words(error: Any) -> str:
-    """The sentence for people, wherever this vendor nests it."""
-    while error and isinstance(error, list | dict):
-        if isinstance(error, list):
-            error = error[0]
-        elif isinstance(error.get("metadata"), dict) and error["metadata"].get("raw"):
-            return f"{error.get('message')}: {error['metadata']['raw']}"  # a router, quoting the real provider
-        else:
-            keys = ("message", "error", "detail")
-            error = next((error[key] for key in keys if error.get(key)), None)
-    return error if isinstance(error, str) else ""
-
-
-def _number(match: re.Match[str] | None) -> int | None:
-    return int(match[match.lastindex or 0][:12]) if match else None
-
-
-def _retry_after(headers: Mapping[bytes, bytes]) -> float | None:
-    for name, unit in (b"retry-after-ms", 0.001), (b"retry-after", 1):
-        value = headers.get(name, b"").decode("latin-1")
-        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value):
-            return float(value) * unit
-        if (date := parsedate_tz(value)) and date[0] < 9999:
-            return max(0, mktime_tz(date) - time.time())
-    return None
-
-
-def _said_wait(detail: str) -> float | None:
-    found = _SAYS_WAIT.search(detail)
-    if not found or not found.lastindex:
-        return None
-    hours, minutes, seconds = (float(part or 0) for part in found.group(1, 2, 3))
-    return hours * 3600 + minutes * 60 + (seconds / 1000 if found[4] == "ms" else seconds)
-
-
-def overflow(fault: Fault, message: str) -> Overflow:
-    detail = re.sub(r"(?<=\d),(?=\d{3})", "", fault.detail)
-    return Overflow(message=message, window=_number(_WINDOW.search(detail)), size=_number(_SIZE.search(detail)))
-
-
-def taught(dialect: Dialect, fault: Fault, asked: int) -> Dialect:
-    """The dialect that avoids this refusal of a request for `asked` output tokens; the same one if none does."""
-    if fault.kind not in (Kind.REFUSED, Kind.PASSING):
-        return dialect
-    if _NO_IMAGES.search(fault.detail):  # llama.cpp says so with status 500
-        return evolve(dialect, images=False)
-    if fault.kind is Kind.PASSING:
-        return dialect
-    if 0 < (limit := _number(_OUTPUT_LIMIT.search(fault.detail)) or 0) < asked:
-        return evolve(dialect, output_limit=limit - ("exclusive" in fault.detail))
-    learnt = (evolve(dialect, **change) for pattern, change in _LESSONS if pattern.search(fault.detail))
-    return next((each for each in learnt if each != dialect), dialect)
-
-
-def blames_history(fault: Fault) -> bool:
-    """The server rejects a signature or an image that is in the transcript, and would do so on every later turn."""
-    blamed = _STALE_OPAQUE.search(fault.detail) or _BAD_IMAGE.search(fault.detail)
-    return fault.kind is Kind.REFUSED and bool(blamed)

@@ -15,7 +15,7 @@ from quintet_actors.state.ledger import Capabilities
 from .calibration import ErrorWindow
 from .catalog import Catalog
 from .catalog.facts import Description, combine
-from .endpoint import endpoint_of, key_of
+from .endpoint import Endpoint, endpoint_of, key_of
 from .model import Model
 from .retry import Gate
 from .shared import KeyValues, Memo, in_thread
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
     from .client import HttpModel
-    from .endpoint import Endpoint
 
 _IN_PROCESS = combine("", []).capabilities
 
@@ -75,9 +74,9 @@ class Providers:
     async def _open(self, model: Model) -> "HttpModel":
         endpoint = endpoint_of(model)
         gate = self._gates.setdefault((endpoint.host, endpoint.port, key_of(model), endpoint.secrets), Gate())
-        return await in_thread(self._build, model, endpoint, gate)
+        return await in_thread(partial(self._build, model, endpoint, gate))
 
-    def _build(self, model: Model, endpoint: "Endpoint", gate: Gate) -> "HttpModel":
+    def _build(self, model: Model, endpoint: Endpoint, gate: Gate) -> "HttpModel":
         from .client import HttpModel
         from .transport import find_route
 

@@ -143,7 +143,11 @@ def preset_of(model: Model) -> Preset:
         raise ConfigError(
             f"Unknown provider {model.provider!r}. Use one of {', '.join(PRESETS)}, or add it under [models]."
         )
-    return PRESETS[model.provider]
+    preset = PRESETS[model.provider]
+    # OpenAI's own recent models refuse tools on Chat Completions unless their reasoning is switched off.
+    if model.provider == "openai" and preset.is_at(model.base_url or preset.base_url):
+        return PRESETS["openai-responses"]
+    return preset
 
 
 def usual_key_variable(name: str) -> str | None:

@@ -13,10 +13,11 @@ class Dialect:
     usage_option: bool = True  # `stream_options`
     call_id: str = ".+"  # ids that do not match are replaced
     user_after_tool: bool = True  # a user message may follow a tool result directly
-    needs_reasoning: bool = False  # every reply with calls must carry `reasoning_content`
+    needs_reasoning: bool = False  # every reply must carry `reasoning_content`
     needs_signature: bool = False  # every reply with calls must carry a thought signature
     adaptive_thinking: bool = True  # rather than a budget of tokens
     cache_marks: bool = True
+    cache_on_request: tuple[str, ...] = ()  # how the names start of models that a router caches only when asked to
     encrypted_reasoning: bool = True
     reasoning_summary: bool = True
 
@@ -29,16 +30,14 @@ class Preset:
     dialect: Dialect = Dialect()
     window: int | None = None  # a better guess than the fallback, for a model that nothing else knows
 
+    def is_at(self, url: str) -> bool:
+        return url.strip().rstrip("/").removesuffix("/v1") == self.base_url.removesuffix("/v1")
+
 
 _OPENAI = "https://api.openai.com/v1"
 
 PRESETS = {
-    "openai": Preset(
-        base_url=_OPENAI,
-        key_variable="OPENAI_API_KEY",
-        dialect=Dialect(limit_field="max_completion_tokens", call_id=".{1,40}"),
-        window=128_000,
-    ),
+    "openai": Preset(base_url=_OPENAI, key_variable="OPENAI_API_KEY"),  # for compatible servers: see `preset_of`
     "openai-responses": Preset(
         base_url=_OPENAI,
         key_variable="OPENAI_API_KEY",
@@ -70,7 +69,11 @@ PRESETS = {
         key_variable="DASHSCOPE_API_KEY",
         window=128_000,
     ),
-    "openrouter": Preset(base_url="https://openrouter.ai/api/v1", key_variable="OPENROUTER_API_KEY"),
+    "openrouter": Preset(
+        base_url="https://openrouter.ai/api/v1",
+        key_variable="OPENROUTER_API_KEY",
+        dialect=Dialect(cache_on_request=("anthropic/", "~anthropic/")),
+    ),
     "groq": Preset(base_url="https://api.groq.com/openai/v1", key_variable="GROQ_API_KEY"),
     "mistral": Preset(
         base_url="https://api.mistral.ai/v1",

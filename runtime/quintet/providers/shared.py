@@ -1,18 +1,18 @@
 """Work that thousands of runs ask for at once and that should be done once."""
 
 from collections.abc import Awaitable, Callable, Hashable
-from functools import partial
-from typing import Generic, ParamSpec, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import trio
 
+from ..threads import Threads
+
 T = TypeVar("T")
-P = ParamSpec("P")
 
 # A host whose tenants each bring a key meets ever more models. Those not asked for longest are forgotten.
 MAX_REMEMBERED = 4096
 # Imports and certificates are bound by the CPU, so more threads would gain nothing.
-MAX_THREADS = 2
+_threads = Threads(2)
 
 
 class KeyValues(Protocol):
@@ -49,11 +49,6 @@ class Memo(Generic[T]):
             del self.values[next(iter(self.values))]
 
 
-_threads = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("provider threads")
-
-
-async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+async def in_thread(call: Callable[[], T]) -> T:
     """Run work that has no effect but its result, so that cancelling need not wait for it."""
-    if (limiter := _threads.get(None)) is None:
-        _threads.set(limiter := trio.CapacityLimiter(MAX_THREADS))
-    return await trio.to_thread.run_sync(partial(function, *args, **kwargs), limiter=limiter, abandon_on_cancel=True)
+    return await _threads.run(call, abandon=True)

@@ -1,6 +1,7 @@
 """Values to JSON and back, for the store and the wire."""
 
 import json
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,7 +14,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_encode = msgspec.json.Encoder().encode
+
+def _plain(value: object) -> Any:
+    if isinstance(value, msgspec.Raw):
+        return msgspec.json.decode(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"A {type(value).__name__} cannot be written as JSON.")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
 @cache
@@ -39,7 +49,8 @@ def to_json(value: Any) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:
-        return json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")
+        plain = msgspec.to_builtins(value, enc_hook=_plain)
+        return json.dumps(plain, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def from_json(data: bytes | str, kind: type[T]) -> T:

@@ -21,6 +21,9 @@ Function = Callable[..., Any]
 
 # The names that every provider accepts.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+# Gemini's schemas have no exclusive bounds. The arguments are still checked against the exact one.
+_BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
+_IMPLIED: tuple[tuple[str, Any], ...] = (("default", None), ("required", []), ("additionalProperties", False))
 _threads = Threads(64)  # for sync tools and callbacks
 # Calls an async function of the user's. `quintet.aio` sets one that does so on the user's own loop.
 caller = trio.lowlevel.RunVar[Callable[..., Awaitable[Any]]]("caller", operator.call)
@@ -140,6 +143,11 @@ def _plain(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
         node = definitions[node.pop("$ref")] | node
     if all(isinstance(choice, str) for choice in node.get("enum", [None])):
         node["type"] = "string"
+    if node.get("type") == "array":  # OpenAI and Gemini refuse one that does not say what it holds.
+        node["items"] = node.get("items") or {}
+    for exclusive, inclusive in _BOUNDS.items():
+        if exclusive in node:
+            node[inclusive] = node.pop(exclusive)
     for key in ("items", "additionalProperties"):
         if isinstance(node.get(key), dict):
             node[key] = _plain(node[key], definitions)
@@ -147,13 +155,8 @@ def _plain(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
         node[key] = [_plain(branch, definitions) for branch in node[key]]
     if "properties" in node:
         node["properties"] = {name: _plain(value, definitions) for name, value in node["properties"].items()}
-    implied: dict[str, Any] = {
-        "title": node.get("title"),
-        "default": None,
-        "required": [],
-        "additionalProperties": False,
-    }
-    return {key: value for key, value in node.items() if (key, value) not in implied.items()}
+    node.pop("title", None)
+    return {key: value for key, value in node.items() if (key, value) not in _IMPLIED}
 
 
 def _parse(name: str, decoder: "msgspec.json.Decoder[Any]", text: str) -> Any:

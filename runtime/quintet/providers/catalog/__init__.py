@@ -83,7 +83,7 @@ class Catalog:
         if old and old.table_expires > now:
             table, table_expires = old.table, old.table_expires
         else:
-            table, table_expires = await in_thread(_from_table, model), now + TABLE_TTL
+            table, table_expires = await in_thread(partial(_from_table, model)), now + TABLE_TTL
         found, expires = None, table_expires
         if not (table.window and table.prices and table.confidence is Confidence.HIGH):
             # A server that is down for a moment has not lost its window.
@@ -103,7 +103,7 @@ class Catalog:
         from .discovery import fetch_list, read_list  # Opening has imported all that is slow.
 
         body = await fetch_list(port.route)
-        return await in_thread(read_list, body, model.id) if body else None
+        return await in_thread(partial(read_list, body, model.id)) if body else None
 
     async def _renew(self, key: str, model: Model, old: _Record) -> None:
         try:

@@ -12,15 +12,15 @@ from quintet_actors.provider.port import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Message, ToolResult, User
 
-from ..faults import from_error
+from ...store.codec import to_json
+from ..refusals import from_error
 from .reply import ITEM_SIZE, Call, Reply, arguments_text, count
-from .request import Format, Json, Options, encode, weave, wire_arguments, wire_id, wire_name
+from .request import CACHE_MARK, Format, Json, Options, weave, wire_arguments, wire_id, wire_name
 
 # For models that take a budget of thinking tokens rather than an effort. The API's least is 1,024.
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384}
-_CACHE = {"cache_control": {"type": "ephemeral"}}
 _MESSAGE_END = b"}]}"  # of the last block, the content and the message
-_MARKED_END = b"," + encode(_CACHE)[1:-1] + _MESSAGE_END
+_MARKED_END = b"," + to_json(CACHE_MARK)[1:-1] + _MESSAGE_END
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _ENDINGS = {
     "max_tokens": Ending.CUT,
@@ -32,7 +32,7 @@ _ENDINGS = {
 
 
 def _fields(prompt: Prompt, options: Options) -> Json:
-    system = {"type": "text", "text": prompt.system} | (_CACHE if _caches(prompt, options) else {})
+    system = {"type": "text", "text": prompt.system} | (CACHE_MARK if options.caches(prompt) else {})
     tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in prompt.tools]
     return {
         "model": options.model,
@@ -56,14 +56,9 @@ def _thinking(options: Options, limit: int) -> Json:
     return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= _BUDGETS["minimal"] else {}
 
 
-def _caches(prompt: Prompt, options: Options) -> bool:
-    """Writing to the cache costs extra, and a summary request, which has no tools, is never extended."""
-    return options.dialect.cache_marks and bool(prompt.tools)
-
-
 def _mark(history: list[bytes], prompt: Prompt, options: Options) -> list[bytes]:
     """Put breakpoints where this request ends and where the last one did, since the API looks back only 20 blocks."""
-    if not _caches(prompt, options):
+    if not options.caches(prompt):
         return history
     return history[:-2] + [batch[: -len(_MESSAGE_END)] + _MARKED_END for batch in history[-2:]]
 
@@ -79,7 +74,8 @@ def _blocks(message: Message, options: Options) -> Iterator[Json]:
         yield from _content(message)
     elif isinstance(message, ToolResult):
         id = wire_id(message.call_id, options)
-        yield {"type": "tool_result", "tool_use_id": id, "content": _content(message), "is_error": message.error}
+        error = message.error and not message.images  # The API refuses an image in a result that is marked so.
+        yield {"type": "tool_result", "tool_use_id": id, "content": _content(message), "is_error": error}
     else:
         for part, item in weave(message):
             if part is None:
@@ -157,7 +153,8 @@ class AnthropicReply(Reply):
             self._begin(None, block)
         if event.delta and event.type == "content_block_delta":
             self._extend(self._open.get(event.index) or self._begin(event.index, {"type": "text"}), event.delta)
-        if isinstance(usage := event.message.usage if isinstance(event.message, _Message) else event.usage, dict):
+        usage = event.message.usage if isinstance(event.message, _Message) else event.usage
+        if isinstance(usage, dict):  # The last report may hold zeros for what the first one counted.
             self.usage = {name: usage.get(name) or self.usage.get(name, usage.get(name)) for name in _USAGE}
         if reason := event.delta.stop_reason if event.delta else event.stop_reason:
             self._end(_ENDINGS.get(reason, Ending.COMPLETE))

@@ -11,9 +11,21 @@ from quintet_actors.provider.port import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
-from ..faults import Fault, Kind, from_error
+from ..faults import Fault, Kind
+from ..refusals import from_error
 from .reply import ITEM_SIZE, Call, Reply, arguments_text, openai_tokens
-from .request import NO_REPLY, Format, Json, Options, data_url, is_object, wire_arguments, wire_id, wire_name
+from .request import (
+    CACHE_MARK,
+    NO_REPLY,
+    Format,
+    Json,
+    Options,
+    data_url,
+    is_object,
+    wire_arguments,
+    wire_id,
+    wire_name,
+)
 
 # Google documents this value for calls that Gemini did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -30,12 +42,14 @@ _FAILURES = ("error", "abort", "network_error", "insufficient_system_resource")
 
 def _fields(prompt: Prompt, options: Options) -> Json:
     tools = [{"type": "function", "function": asdict(tool, recurse=False)} for tool in prompt.tools]
+    caches = options.caches(prompt) and options.model.startswith(options.dialect.cache_on_request)
     return {
         "model": options.model,
         "stream": True,
         "stream_options": {"include_usage": True} if options.dialect.usage_option else None,
         options.dialect.limit_field: options.limit(prompt),
         "reasoning_effort": options.effort,
+        **(CACHE_MARK if caches else {}),
         "tools": tools or None,
     }
 
@@ -71,19 +85,25 @@ def _content(message: User) -> str | list[Json]:
     if not message.images:
         return message.text
     images: list[Json] = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
-    return [{"type": "text", "text": message.text}, *images] if message.text else images
+    return _text_parts(message.text) + images
 
 
 def _assistant(message: Assistant, options: Options) -> Json:
     opaque = message.opaque.data if message.opaque else {}
-    wire = {"role": "assistant", "content": message.text, **opaque.get("fields", {})}
-    if not message.calls:
-        return wire if message.text.strip() else wire | {"content": NO_REPLY}
+    text = message.text if message.calls or message.text.strip() else NO_REPLY
+    wire = {"role": "assistant", "content": text or None, **opaque.get("fields", {})}
+    if thinking := opaque.get("thinking"):
+        wire["content"] = [{"type": "thinking", "thinking": _text_parts(thinking)}, *_text_parts(text)]
     if options.dialect.needs_reasoning:
-        wire.setdefault("reasoning_content", "")
-    extras = iter(opaque.get("calls") or [_UNSIGNED if options.dialect.needs_signature else None])
-    calls = [_call(call, next(extras, None), options) for call in message.calls]
-    return wire | {"content": message.text or None, "tool_calls": calls}
+        wire.setdefault("reasoning_content", " ")  # An empty one may count as missing.
+    if message.calls:
+        extras = iter(opaque.get("calls") or [_UNSIGNED if options.dialect.needs_signature else None])
+        wire["tool_calls"] = [_call(call, next(extras, None), options) for call in message.calls]
+    return wire
+
+
+def _text_parts(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}] if text else []
 
 
 def _call(call: ToolCall, extra: Any, options: Options) -> Json:
@@ -150,11 +170,12 @@ class ChatReply(Reply):
         self._refused = self._began = False
 
     def take(self, event: _Chunk) -> None:
-        if event.error or event.object == "error":
-            raise from_error(event.error or event.message)
+        groq = event.x_groq or {}
+        if (error := event.error or groq.get("error")) or event.object == "error":
+            raise from_error(error or event.message)
         if event.choices:
             self._take_choice(event.choices[0])
-        if isinstance(usage := event.usage or (event.x_groq and event.x_groq.get("usage")), dict):
+        if isinstance(usage := event.usage or groq.get("usage"), dict):
             self.usage = usage
 
     def close(self) -> None:
@@ -194,7 +215,9 @@ class ChatReply(Reply):
             self.write(to, content)
             return
         for block in content:
-            self._take_content(block.thinking or "", self.reasoning)
+            if block.thinking:
+                self._reasoning_field = "content"
+                self._take_content(block.thinking, self.reasoning)
             self.write(to, block.text)
 
     def _take_reasoning(self, delta: _Delta) -> None:
@@ -213,7 +236,7 @@ class ChatReply(Reply):
         same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
         if not last or not same or last.get("signature") or "data" in detail:
             self._details.append(({}, []))
-            self.size += ITEM_SIZE
+            self.size += ITEM_SIZE + len(str(detail))
         fields, pieces = self._details[-1]
         fields.update({key: value for key, value in detail.items() if value or key not in fields})
         self.write(pieces, words)
@@ -235,16 +258,25 @@ class ChatReply(Reply):
         self.write(call.arguments, arguments)
 
     def opaque(self) -> Json | None:
+        extras = [call.extra for call in self.calls]
+        parts = {
+            "fields": self._own_fields(),
+            "calls": extras if any(extras) else None,
+            "thinking": "".join(self.reasoning) if self._reasoning_field == "content" else None,
+        }
+        return {name: part for name, part in parts.items() if part} or None
+
+    def _own_fields(self) -> Json:
+        """What goes back beside the message's content, under the names that it came with."""
         fields: Json = {"extra_content": self._extra} if self._extra else {}
         if self._details:
             fields["reasoning_details"] = [
                 detail | {_words_field(detail): "".join(pieces)} if pieces else detail
                 for detail, pieces in self._details
             ]
-        if self._reasoning_field == "reasoning_content" or (self._reasoning_field and not self._details):
+        if self._reasoning_field == "reasoning_content" or (self._reasoning_field == "reasoning" and not self._details):
             fields[self._reasoning_field] = "".join(self.reasoning)
-        extras = [call.extra for call in self.calls]
-        return {"fields": fields, "calls": extras if any(extras) else []} if fields or any(extras) else None
+        return fields
 
     def tokens(self) -> Tokens | None:
         return openai_tokens(self.usage, "prompt_tokens", "completion_tokens")

@@ -1,6 +1,5 @@
 """A request's body: the part of writing that is the same for every wire format."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -12,8 +11,9 @@ from attrs import evolve, frozen
 
 from quintet_actors.provider.port import Prompt
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
-from quintet_actors.text import well_formed
 
+from ...store.codec import to_json
+from ..faults import Baggage
 from ..presets import Dialect
 from .reply import Reply
 
@@ -22,10 +22,10 @@ Json = dict[str, Any]
 # Several providers refuse a message with no content.
 NO_REPLY, NO_TEXT = "(no reply)", "(empty)"
 IMAGE_LEFT_OUT = "\n[An image is left out here, since this model cannot be shown it.]"
+CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 # The distinct system prompts and tool lists that runs can share at one time.
 MAX_SHARED = 256
 
-_encoder = msgspec.json.Encoder(enc_hook=dict)
 _object = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _TOOL_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
@@ -42,6 +42,10 @@ class Options:
 
     def limit(self, prompt: Prompt) -> int:
         return min(prompt.max_output, self.dialect.output_limit or prompt.max_output)
+
+    def caches(self, prompt: Prompt) -> bool:
+        """Writing to the cache costs extra, and a summary request, which has no tools, is never extended."""
+        return self.dialect.cache_marks and bool(prompt.tools)
 
 
 @frozen(kw_only=True)
@@ -66,37 +70,39 @@ class Body:
         self._head: list[bytes] = []
         self._history: list[bytes] = []
         self._count = 0
-        self._stripped = (0, 0)  # an epoch, and how many of its messages go without images and opaque fields
+        self._stripped: Mapping[Baggage, tuple[int, int]] = {}  # an epoch, and how many of its messages go without
 
     def pieces(self, prompt: Prompt, options: Options) -> list[bytes]:
         if (key := (prompt.epoch, prompt.max_output, options)) != self._key or len(prompt.messages) < self._count:
             self._key, self._head, self._history, self._count = key, self._encode_head(prompt, options), [], 0
-        if batch := encode(list(self._format.messages(self._news(prompt, options), options)))[1:-1]:
+        if batch := to_json(list(self._format.messages(self._news(prompt, options), options)))[1:-1]:
             self._history.append(b"," + batch if self._history or self._head[-1] else batch)
         self._count = len(prompt.messages)
         return [*self._head, *self._format.mark(self._history, prompt, options), b"]}"]
 
-    def strip(self, prompt: Prompt) -> bool:
-        """Send these messages without images and opaque fields from now on. False if that is so already."""
-        before, self._stripped, self._key = self._stripped, (prompt.epoch, len(prompt.messages)), None
+    def strip(self, prompt: Prompt, baggage: Baggage) -> bool:
+        """Send these messages without it from now on. False if that is so already."""
+        before, self._key = self._stripped, None
+        self._stripped = {**before, baggage: (prompt.epoch, len(prompt.messages))}
         return before != self._stripped
 
     def _news(self, prompt: Prompt, options: Options) -> list[Message]:
         messages, news = prompt.messages, list[Message]()
-        stripped = self._stripped[1] if self._stripped[0] == prompt.epoch else 0
+        stripped = {baggage: count for baggage, (epoch, count) in self._stripped.items() if epoch == prompt.epoch}
         for index, message in enumerate(messages[self._count :], self._count):
             after_tool = index and isinstance(messages[index - 1], ToolResult)
             if after_tool and isinstance(message, User) and not options.dialect.user_after_tool:
                 news.append(Assistant())
-            news.append(_fitted(message, options, strip=index < stripped))
+            baggage = Baggage.OPAQUE if isinstance(message, Assistant) else Baggage.IMAGES
+            news.append(_fitted(message, options, strip=bool(stripped) and index < stripped.get(baggage, 0)))
         return news
 
     def _encode_head(self, prompt: Prompt, options: Options) -> list[bytes]:
         format, extra = self._format, options.extra_body or {}
         fields = _merged(format.fields(prompt, options), extra)
         fields.pop(format.history_field, None)
-        head = b'%b,"%b":[' % (encode(fields)[:-1], format.history_field.encode())
-        return [_shared(head), _shared(encode(format.opening(prompt))[1:-1])]
+        head = b'%b,"%b":[' % (to_json(fields)[:-1], format.history_field.encode())
+        return [_shared(head), _shared(to_json(format.opening(prompt))[1:-1])]
 
 
 @lru_cache(MAX_SHARED)
@@ -115,17 +121,6 @@ def _merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Json:
         else:
             merged[key] = value
     return {key: value for key, value in merged.items() if value is not None}
-
-
-def encode(value: Any) -> bytes:
-    try:
-        return _encoder.encode(value)
-    except UnicodeEncodeError:
-        return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain)).encode()
-
-
-def _plain(value: Any) -> Any:
-    return json.loads(bytes(value)) if isinstance(value, msgspec.Raw) else dict(value)
 
 
 def _fitted(message: Message, options: Options, *, strip: bool) -> Message:

@@ -9,7 +9,7 @@ from quintet_actors.provider.port import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Message, ToolResult, User
 
-from ..faults import from_error
+from ..refusals import from_error
 from .reply import ITEM_SIZE, Reply, arguments_text, openai_tokens
 from .request import Format, Json, Options, data_url, weave, wire_arguments, wire_id, wire_name
 
@@ -120,18 +120,24 @@ class ResponsesReply(Reply):
 
     def take(self, event: _Event) -> None:
         if isinstance(event.delta, str):
-            self.write(
-                self.text if event.type in _TEXT else self.reasoning if event.type in _REASONING else [], event.delta
-            )
+            self._show(event.type, event.delta)
         elif event.error or event.type == "error":
             raise from_error(event.error or {"code": event.code, "message": event.message})
         elif event.type == "response.output_item.done" and event.item:
             self._items.append((len(self._items) if event.output_index is None else event.output_index, event.item))
-            self.size += ITEM_SIZE + len(str(event.item.get("encrypted_content")))
+            self.size += ITEM_SIZE + len(str(event.item))
         elif event.type == "response.reasoning_summary_part.added" and self.reasoning:
             self.write(self.reasoning, "\n\n")
         elif event.type in _ENDS or event.output is not None:
             self._end(event.response or event, event.type.removeprefix("response."))
+
+    def _show(self, kind: str, delta: str) -> None:
+        if kind in _TEXT:
+            self.write(self.text, delta)
+        elif kind in _REASONING:
+            self.write(self.reasoning, delta)
+        else:  # Arguments, which count toward the reply's limit.
+            self.size += len(delta)
 
     def _end(self, response: _Response, status: str) -> None:
         statuses = (status, response.status)
@@ -159,11 +165,15 @@ class ResponsesReply(Reply):
                 self._layout.append({key: value for key, value in raw.items() if key not in ("status", "slot")})
             if item.type == "reasoning":
                 reasoning += [part.text for part in item.summary or item.content or () if part.text]
-        for pieces, whole in (self.text, "".join(text)), (self.reasoning, "\n\n".join(reasoning)):
-            if whole.startswith(shown := "".join(pieces)):
-                self.write(pieces, whole[len(shown) :])
-            elif whole:
-                pieces[:] = [whole]
+        self._settle(self.text, "".join(text))
+        self._settle(self.reasoning, "\n\n".join(reasoning))
+
+    def _settle(self, pieces: list[str], whole: str) -> None:
+        """Add what the deltas left out, or replace them if the items say otherwise."""
+        if whole.startswith(shown := "".join(pieces)):
+            self.write(pieces, whole[len(shown) :])
+        elif whole:
+            pieces[:] = [whole]
 
     def _message(self, item: _Item) -> str:
         words = "".join(part.text or part.refusal or "" for part in item.content or ())

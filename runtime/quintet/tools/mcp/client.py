@@ -30,6 +30,8 @@ from .values import as_output, as_tool
 MAX_PAGES = 100
 # Of standard error, to explain a failure.
 KEPT_ERROR_BYTES, SHOWN_ERROR_CHARACTERS = 8192, 400
+# A proxy cannot reach this machine's own servers, and must not see their headers.
+_DIRECT = dict.fromkeys(f"all://{host}" for host in ("localhost", "127.0.0.1", "[::1]"))
 
 # With no handler, Python would print the SDK's log, which quotes servers, over the terminal.
 for _logger in ("mcp", "client"):
@@ -105,8 +107,8 @@ async def _open_http(url: str, server: McpServer, errors: Output) -> AsyncIterat
             errors.add(f"HTTP {response.status_code} {response.reason_phrase}".encode())
 
     # Cancel scopes bound the start and every call. Making a client reads the certificate store.
-    hooks = {"response": [note_refusal]}
-    http = await in_thread(partial(httpx2.AsyncClient, headers=dict(server.headers), timeout=None, event_hooks=hooks))
+    headers, hooks = dict(server.headers), {"response": [note_refusal]}
+    http = await in_thread(lambda: httpx2.AsyncClient(headers=headers, timeout=None, event_hooks=hooks, mounts=_DIRECT))
     async with http, streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams:
         yield streams
 

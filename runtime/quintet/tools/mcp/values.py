@@ -25,6 +25,7 @@ MAX_COMPLAINT = 500  # a schema error quotes the arguments
 IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 MAX_IMAGE_CHARACTERS = 5_000_000
 
+_COMBINERS = ("allOf", "anyOf", "oneOf")
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 # Patterns are left to the server: they are in another dialect, and a slow one would stall every run.
 _PATTERNS = dict.fromkeys(("pattern", "patternProperties"), lambda *_: ())
@@ -44,15 +45,43 @@ def as_tool(
 ) -> Tool:
     name, access = tool_name(server, listed.name), Access("mcp", f"{server}.{listed.name}")
     description = clip(listed.description or listed.title or "", MAX_DESCRIPTION)
-    parameters = {"type": "object", "properties": {}} | {k: v for k, v in listed.input_schema.items() if k != "$schema"}
     return Tool(
-        spec=ToolSpec(name=name, description=description, parameters=parameters),
+        spec=ToolSpec(name=name, description=description, parameters=_parameters(listed.input_schema)),
         parse=partial(_parse, name, listed.input_schema),
         run=run,
         effect=Effect.READ if listed.annotations and listed.annotations.read_only_hint else Effect.OUTSIDE,
         access=lambda _: access,
         timeout=timeout,
     )
+
+
+def _parameters(schema: dict[str, Any]) -> dict[str, Any]:
+    """The schema in a form that providers take, since one that they refuse fails every request of the run.
+
+    They refuse alternatives at the top, so the fields of all are listed together. Calls must still fit the original.
+    """
+    properties: dict[str, Any] = {}
+    for key in _COMBINERS:
+        for branch in schema[key] if isinstance(schema.get(key), list) else ():
+            properties |= _properties(branch)
+    kept = {key: value for key, value in schema.items() if key not in (*_COMBINERS, "not", "enum", "$schema")}
+    parameters: dict[str, Any] = _with_items(kept | {"type": "object", "properties": properties | _properties(schema)})
+    return parameters
+
+
+def _properties(schema: Any) -> dict[str, Any]:
+    found = schema.get("properties") if isinstance(schema, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def _with_items(node: Any) -> Any:
+    """OpenAI and Gemini refuse an array that does not say what it holds."""
+    if isinstance(node, list):
+        return [_with_items(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _with_items(value) for key, value in node.items()}
+    return {"items": {}} | node if node.get("type") in ("array", ["array", "null"]) else node
 
 
 def _parse(name: str, schema: dict[str, Any], text: str) -> dict[str, Any]:
