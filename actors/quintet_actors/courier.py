@@ -1,17 +1,21 @@
 """How the other four actors reach the SessionActor."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import trio
 
 from .errors import StoreError
 from .events import Allow, Answer, Ask, Deny, Notice, PermissionResolved, QuestionAsked, Reply
-from .messages import AskEnded, AskPerson, Done, Emit, Mail, Request
+from .messages import AskEnded, AskPerson, Done, Emit, Mail, Queued, Request
 from .ports import Ports
 
 T = TypeVar("T")
+
+# The world waits in the host's queues inside `async with queueing.get()()`, which stops the calling run's clock.
+queueing = ContextVar[Callable[[], AbstractAsyncContextManager[None]]]("queueing", default=nullcontext)
 
 
 class Courier:
@@ -69,6 +73,14 @@ class Courier:
 
     async def notify(self, message: str) -> None:
         await self.post(Emit(Notice(message=message)))
+
+    @asynccontextmanager
+    async def queued(self) -> AsyncIterator[None]:
+        await self.post(Queued(True))
+        try:
+            yield
+        finally:
+            await self.post(Queued(False))
 
     async def ask(self, ask: Ask) -> Answer:
         """Wait for a person's answer. An ask that expires is denied."""

@@ -7,7 +7,7 @@ from typing import Any
 import trio
 
 from .acceptance.actor import AcceptanceActor
-from .courier import Courier
+from .courier import Courier, queueing
 from .messages import Crashed, Mail, Request, Start
 from .ports import Ports
 from .progress.actor import ProgressActor
@@ -31,6 +31,8 @@ def open_inbox() -> Inbox:
 async def play(start: Start, ports: Ports, inbox: Inbox) -> Result:
     """Drive a run to its one stop reason. Stop it with Interrupt: cancelling this leaves it as a crash would."""
     courier = Courier(inbox[0], ports, start.checkpoint.terms.policy.ask_seconds)
+    if not start.parent_run_id:  # a sub-agent goes by its parent's clock
+        queueing.set(courier.queued)
     addresses = {}
     async with trio.open_nursery() as nursery:
         for actor in (ProviderActor, ToolActor, AcceptanceActor, ProgressActor):

@@ -225,6 +225,13 @@ class AskEnded:
     payload: PermissionResolved
 
 
+@frozen
+class Queued:
+    """A call has begun to wait its turn in the host, or has stopped waiting."""
+
+    waiting: bool
+
+
 @frozen(kw_only=True)
 class Relay:
     """Send a sub-agent's events down this run's path. Without `committed` they are live deltas."""
@@ -241,4 +248,4 @@ class Crashed:
 
 Command = Steer | Respond | Interrupt
 Report = Stream | Emit | Charge | CountCalls | BeginWriting | CommitIntent | CallFinished | AskPerson | AskEnded | Relay
-Mail = Command | Report | Done | Crashed
+Mail = Command | Report | Queued | Done | Crashed

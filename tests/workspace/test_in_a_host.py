@@ -1,9 +1,15 @@
 import subprocess
 import sys
+from types import SimpleNamespace
+
+import pytest
+import trio
+import trio.testing
 
 import quintet
-from quintet.testing import finish
-from tests.support import BUGGY, fix, play
+from quintet.testing import call, finish
+from quintet_actors.session import clock
+from tests.support import BUGGY, CHECK, fix, play, shell
 
 
 async def test_pruning_one_store_spares_the_snapshots_of_another_in_the_same_data_folder(workspace, tmp_path):
@@ -40,3 +46,32 @@ trio.run(main)
 def test_snapshots_and_the_sandbox_are_imported_in_a_thread_once_a_run_has_a_workspace(workspace):
     said = subprocess.check_output([sys.executable, "-c", IMPORTS], cwd=workspace.parent, text=True)
     assert said.split() == ["None", "work", "thread", "thread"]
+
+
+@pytest.mark.parametrize("waiter", ["shell", "check", "grep", "sub-agent"])
+async def test_waiting_for_a_process_slot_is_no_part_of_the_wall_time(workspace, tmp_path, monkeypatch, waiter):
+    """An hour passes, by the run's clock, while the host's one slot is taken."""
+    now, skipped = trio.current_time, [0]
+    monkeypatch.setattr(clock, "trio", SimpleNamespace(current_time=lambda: now() + skipped[0]))
+    script = {
+        "shell": [shell("true")],
+        "check": [],
+        "grep": [call("grep", pattern="a")],
+        "sub-agent": [call("spawn_agent", role="coder", task="Try it."), shell("true"), finish()],
+    }[waiter]
+
+    async def hold():
+        async with host.processes.slot():
+            while not host.processes._slots.statistics().tasks_waiting:
+                await trio.sleep(0.01)
+            await trio.testing.wait_all_tasks_blocked(0.05)
+            skipped[0] = 3600
+
+    def first(prompt):
+        nursery.start_soon(hold)
+        return fix()
+
+    async with quintet.open_host(tmp_path / "store.db", max_processes=1) as host, trio.open_nursery() as nursery:
+        budget = quintet.Budget(max_seconds=600)
+        played = await play(host, [first, *script, finish()], workspace=workspace, checks=[CHECK], budget=budget)
+    assert (played.result.reason, skipped) == ("completed", [3600])

@@ -42,7 +42,7 @@ async def test_the_bound_holds_and_time_in_the_queue_is_free(tmp_path):
     async def alone():
         statuses.append((await run(processes, f"mkdir {tmp_path}/lock && rmdir {tmp_path}/lock", timeout=1)).status)
 
-    async with open_processes(1) as processes, trio.open_nursery() as nursery, processes.slots:
+    async with open_processes(1) as processes, trio.open_nursery() as nursery, processes.slot():
         for _ in range(5):
             nursery.start_soon(alone)
         await trio.sleep(1.1)

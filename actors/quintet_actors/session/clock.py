@@ -6,7 +6,7 @@ import trio
 
 
 class Clock:
-    """It stands still while the run waits for its place in the host, or for a person."""
+    """It stands still while the run waits for its turn in the host, or for a person."""
 
     def __init__(self, used: float, limit: float | None) -> None:
         self._used, self._limit = used, limit or inf

@@ -21,6 +21,7 @@ from ..messages import (
     Emit,
     Interrupt,
     Mail,
+    Queued,
     Relay,
     Request,
     Respond,
@@ -53,6 +54,7 @@ class Desk:
         self._halted = self._store_failed = False
         self._crashed: set[str] = set()
         self._asks: dict[str, trio.MemorySendChannel[Answer] | None] = {}
+        self._queued = 0  # calls that wait their turn in the host
         self._awaiting_commit: list[trio.MemorySendChannel[None]] = []
 
     @property
@@ -152,6 +154,9 @@ class Desk:
                 self._awaiting_commit += [message.committed] if message.committed else []
             case AskPerson() | Respond() | AskEnded():
                 self._relay_ask(message)
+            case Queued(waiting):
+                self._queued += 1 if waiting else -1
+                self._set_clock()
             case Steer():
                 self.steered = True
                 record.tell(notes.steering(message.text))
@@ -177,6 +182,9 @@ class Desk:
                 self._record.emit(payload)
                 del self._asks[payload.request_id]
         if not isinstance(message, Respond):
-            self.clock.run(not self._asks)
-            if self._scope:
-                self._scope.deadline = self.clock.deadline
+            self._set_clock()
+
+    def _set_clock(self) -> None:
+        self.clock.run(not (self._asks or self._queued))
+        if self._scope:
+            self._scope.deadline = self.clock.deadline

@@ -17,6 +17,9 @@ from typing import IO, TypeVar
 import trio
 from attrs import frozen
 
+from quintet_actors.courier import queueing
+
+from ...threads import Threads
 from . import process_tree
 
 T = TypeVar("T")
@@ -24,6 +27,7 @@ Child = subprocess.Popen[bytes]
 
 DEFAULT_CAP = 1 << 20  # bytes kept of one stream: far more than a model is shown
 DRAIN_SECONDS = 0.2  # how long a child that outlives its parent may go on holding the pipe
+_threads = Threads(math.inf)  # the slots bound them
 
 
 class Output:
@@ -59,9 +63,8 @@ class Processes:
     """Runs programs. Background jobs are counted apart from the rest, so they can never take the last slot."""
 
     def __init__(self, limit: int) -> None:
-        self.slots = trio.Semaphore(limit)
+        self._slots = trio.Semaphore(limit)
         self.job_slots = trio.Semaphore(limit)
-        self._threads = trio.CapacityLimiter(math.inf)  # the slots bound them
         # Bubblewrap dies with the thread that started it, so that thread lives as long as the host.
         self._spawner = ThreadPoolExecutor(1, "quintet-spawner")
         token = secrets.token_hex(4)
@@ -91,7 +94,7 @@ class Processes:
         """
         output, errors = sink or Output(cap), Output(cap)
         status = None
-        slot = self.slots if queue else nullcontext()
+        slot = self.slot() if queue else nullcontext()
         async with slot, self.child(argv, cwd=cwd, env=env, stdin=bool(stdin), split=split, fds=fds) as child:
             with trio.move_on_after(timeout):
                 async with trio.open_nursery() as nursery:
@@ -103,9 +106,22 @@ class Processes:
                     nursery.cancel_scope.relative_deadline = DRAIN_SECONDS
         return Finished(status=status, cut=bool(output.cut), output=output.take(), errors=errors.take())
 
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        """One of the host's places for a process. The wait for it is no part of a run's wall time."""
+        if self._slots.value:
+            self._slots.acquire_nowait()
+        else:
+            async with queueing.get()():
+                await self._slots.acquire()
+        try:
+            yield
+        finally:
+            self._slots.release()
+
     async def in_thread(self, call: Callable[[], T], *, abandon: bool = False) -> T:
         """Do a child's blocking chores without competing for Trio's shared threads."""
-        return await trio.to_thread.run_sync(call, limiter=self._threads, abandon_on_cancel=abandon)
+        return await _threads.run(call, abandon=abandon)
 
     @asynccontextmanager
     async def child(

@@ -18,13 +18,23 @@ from quintet_actors.state.facts import Exit
 from ...security.bash import plain_command
 from ...security.environment import child_environment, find_program, screened
 from ...security.permissions import Permissions, Rules
-from ...security.sandbox.confinement import Confinement, unguarded
+from ...security.sandbox.confinement import Confinement
+from ...security.sandbox.reserved import unguarded
 from ...security.sandbox.settings import Sandbox
 from .jobs import Job, Jobs
 from .launch import PROBE, PROBE_SECONDS, Bare, Confined, Launch, Launcher
 from .processes import Processes
 
-_probes: WeakKeyDictionary[Processes, tuple[trio.Lock, list[str]]] = WeakKeyDictionary()
+
+@define
+class _Trial:
+    """One host's try of bubblewrap."""
+
+    turn: trio.Lock = Factory(trio.Lock)
+    trouble: str | None = None
+
+
+_trials: WeakKeyDictionary[Processes, _Trial] = WeakKeyDictionary()
 
 
 async def sandboxed(processes: Processes, sandbox: Sandbox, root: Path | None = None) -> bool:
@@ -38,11 +48,11 @@ async def sandboxed(processes: Processes, sandbox: Sandbox, root: Path | None = 
 
 async def sandbox_trouble(processes: Processes, root: Path | None = None) -> str:
     """Why bubblewrap cannot run here, or nothing if it can. It is tried once per host."""
-    lock, answers = _probes.get(processes) or _probes.setdefault(processes, (trio.Lock(), []))
-    if not answers:
-        async with lock:
-            answers[:] = answers or [await _probe(processes, root)]
-    return answers[0]
+    trial = _trials.setdefault(processes, _Trial())
+    async with trial.turn:
+        if trial.trouble is None:
+            trial.trouble = await _probe(processes, root)
+        return trial.trouble
 
 
 async def _probe(processes: Processes, root: Path | None) -> str:
@@ -87,16 +97,15 @@ class Shell:
     async def run(self, line: str, timeout: float, check: Check | None = None) -> Exit:
         """Run a line in the workspace's root. One that is the command of a `check` is confined just as that is."""
         launcher = await self._ready()
-        async with self.processes.slots:
+        async with self.processes.slot():
             return await launcher.run(evolve(self._launch(line, timeout), check=check))
 
     async def start(self, line: str, timeout: float = math.inf) -> tuple[Job, bool]:
         """Start a background job. Also tells whether later commands can reach a server that it opens."""
         launcher = await self._ready()
         reachable = await launcher.share_loopback(self.jobs.nursery)
-        self._git_unguarded |= self.sandboxed and ".git" in await self.processes.in_thread(
-            partial(unguarded, self.root)
-        )
+        if self.sandboxed and ".git" in await self.processes.in_thread(partial(unguarded, self.root)):
+            self._git_unguarded = True
         return self.jobs.start(lambda sink: launcher.run(evolve(self._launch(line, timeout), sink=sink))), reachable
 
     async def verify(self, check: Check) -> Exit:
@@ -104,7 +113,7 @@ class Shell:
         if isinstance(cwd, Exit):
             return cwd
         launcher, env = await self._ready(), screened(check.env, self._secrets)
-        async with self.processes.slots:
+        async with self.processes.slot():
             return await launcher.run(Launch(argv=check.argv, cwd=cwd, env=env, timeout=check.timeout, check=check))
 
     async def end_jobs(self) -> None:
