@@ -37,3 +37,10 @@ def test_a_program_planted_in_the_workspace_is_not_one_of_quintets_own(tmp_path,
 def test_a_wrong_sandbox_setting_is_named(wrong):
     with pytest.raises(ConfigError, match=next(iter(wrong))):
         Sandbox(**wrong)
+
+
+def test_passwords_and_tokens_are_known_in_values_too():
+    kept = {"REMOTE": "ssh://git@example.org/a", "OPTIONS": "--use-password=no", "INDEX": "https://example.org/@a"}
+    dropped = {"A": "postgresql://u@h/db?password=x", "B": "host=h password=x", "C": "https://t0ken@example.org"}
+    git = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": "Authorization: x"}
+    assert passable(kept | dropped | git) == kept

@@ -181,7 +181,7 @@ async def test_a_checks_variables_reach_the_check_and_not_bubblewrap(root):
 
 
 async def test_too_many_files_to_hide_is_a_refusal(root, monkeypatch):
-    monkeypatch.setattr("quintet.workspace.confinement.MAX_MOUNTS", 200)
+    monkeypatch.setattr("quintet.security.sandbox.confinement.MAX_MOUNTS", 200)
     put(root, {f"keys/{number}.key": "" for number in range(200)})
     async with shell_in(root) as shell:
         assert (await shell.verify(Check("true"))).error == "sandbox_error"
@@ -192,7 +192,7 @@ async def test_too_many_files_to_hide_is_a_refusal(root, monkeypatch):
 async def test_git_works_in_a_subfolder_and_in_a_worktree(root, tmp_path):
     put(repository(root, {"sub/a": ""}), {".env": "HELD"})
     git(root, "worktree", "add", "-q", tmp_path / "tree")
-    for folder in root / "sub", tmp_path / "tree":
+    for folder in root / "sub", tmp_path / "tree", tmp_path / "tree/sub":
         async with shell_in(folder) as shell:
             assert (
                 await output_of(shell, "git log --format=%s; grep -s HELD ../.env; git tag t 2>&-; git tag")
@@ -227,3 +227,48 @@ async def test_other_test_commands_work_with_no_set_up(root, program, files):
     async with shell_in(put(root, files)) as shell:
         exit = await shell.verify(Check([program, "test"]))
     assert (exit.status, "1 passed" in exit.output) == (0, True), exit.output
+
+
+@pytest.mark.parametrize("named", [True, False])
+async def test_git_knows_the_users_name_and_ignore_list_and_none_of_their_tokens(root, empty_home, named):
+    config = '[user]\nname = "Ada \\"L\\" K"\nemail = a@example.org\n[github]\ntoken = HELD\n'
+    ignore_list = "my ignores" if named else ".config/git/ignore"
+    put(empty_home, {".gitconfig": config + "[core]\nexcludesFile = ~/my ignores\n" * named, ignore_list: "*.mine"})
+    put(repository(root, {"a": ""}), {"notes.mine": "", "junk": ""})
+    commit = "git clean -fq; cd /tmp; git init -q a; cd a; git commit -q --allow-empty -m a; git log --format=%an"
+    async with shell_in(root) as shell:
+        assert (await output_of(shell, commit)).endswith('Ada "L" K\n')
+        assert await output_of(shell, "git config --global a.b c; git config a.b; git config github.token") == "c\n"
+        assert (await shell.verify(Check("git config a.b"))).status == 1
+    assert sorted(os.listdir(root)) == [".git", "a", "notes.mine"]
+
+
+async def test_a_git_config_that_the_model_can_write_shows_no_file(root, empty_home):
+    put(root, {"gitconfig": "[core]\nexcludesFile = ~/diary"})
+    (put(empty_home, {"diary": "HELD"}) / ".gitconfig").symlink_to(root / "gitconfig")
+    async with shell_in(root) as shell:
+        assert await output_of(shell, "grep -s HELD ~/diary") == ""
+
+
+async def test_a_cache_is_not_set_to_a_place_that_is_absent(root):
+    env = {"UV_CACHE_DIR": "/var/cache/uv", "npm_config_cache": str(root / "npm"), "NO_CACHE": "1"}
+    async with shell_in(root, env=env) as shell:
+        assert await output_of(shell, "echo $UV_CACHE_DIR,$npm_config_cache,$NO_CACHE") == f",{root}/npm,1\n"
+
+
+async def test_editable_installs_show_their_source_and_nothing_beside_it(root, tmp_path):
+    mapping = {name: str(tmp_path / "flat" / name) for name in ("package", "module")}
+    site = {"a.pth": f"{tmp_path}/src\n", "__editable___flat_0_finder.py": f"MAPPING: dict[str, str] = {mapping}"}
+    put(tmp_path / "conda/lib/python3.11/site-packages", site)
+    put(tmp_path, {"src/a.py": "1", "flat/package/b.py": "2", "flat/module.py": "3", "flat/notes.py": "HELD"})
+    async with shell_in(root, env={"CONDA_PREFIX": str(tmp_path / "conda")}) as shell:
+        assert await output_of(shell, "cat ../src/*.py ../flat/*/*.py ../flat/*.py") == "123"
+
+
+@pytest.mark.parametrize("granted", [True, False])
+async def test_the_environment_that_quintet_runs_from_is_read_only_unless_granted(root, monkeypatch, granted):
+    put(root, {"tools/.venv/pyvenv.cfg": ""})
+    monkeypatch.setattr("sys.prefix", str(root / "tools/.venv"))
+    async with shell_in(root, writable=["tools/.venv"] * granted) as shell:
+        await shell.run("touch tools/.venv/a.pth || mv tools moved; touch tools/free", 60)
+    assert ((root / "tools/.venv/a.pth").exists(), (root / "tools/free").exists()) == (granted, True)

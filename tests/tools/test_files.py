@@ -198,3 +198,20 @@ async def test_a_secrets_file_can_be_edited_and_undone_without_its_lines_reachin
     assert "HUSH" not in repr(played.events)
     assert (await played.session.undo()).restored == (".env",)
     assert project.get(".env") == "KEY=HUSH\nPORT=1\n"
+
+
+async def test_a_refused_edit_does_not_tell_what_a_secrets_file_holds(project):
+    async def refuse(ask):
+        return quintet.Deny()
+
+    project.put({".env": "KEY=right\n"})
+    guesses = [edit(guess, "x", ".env") for guess in ("KEY=r", "KEY=w")]
+    played = await project.play([*guesses, finish()], on_ask=refuse)
+    assert played.outputs[0] == played.outputs[1]
+    assert [ask.diff.splitlines()[-2] for ask in played.of("permission_requested")] == ["-KEY=r", "-KEY=w"]
+
+
+async def test_the_environment_that_quintet_runs_from_is_not_written(project, monkeypatch):
+    monkeypatch.setattr("sys.prefix", str(project.root / ".venv"))
+    own, other = await results(project, write(".venv/lib/a.pth"), write("other/lib/a.pth"))
+    assert (own.error, other.error, project.get(".venv/lib/a.pth")) == (True, False, None)

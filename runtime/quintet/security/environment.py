@@ -25,16 +25,22 @@ _SECRET_NAME = re.compile(
     r"|(KEYS?|TOKENS?|PASS|PWD|AUTH|COOKIES?|JWT|BEARER|HEADERS|CREDS)(?![A-Z])|(?<![A-Z])(PAT|DSN|PW|SESSION)(?![A-Z])",
     re.IGNORECASE,
 )
-_SECRET_VALUE = re.compile(r"://[^/\s:@]*:[^/\s@]+@|PRIVATE KEY-----")
+_SECRET_VALUE = re.compile(
+    r"://[^/\s:@]*:[^/\s@]+@|https?://[^/\s@]+@|(^|[?&;\s])(password|pwd)=|PRIVATE KEY-----", re.IGNORECASE
+)
+# These settings go together or git refuses to start, and they often hold a token.
+_GIT_SETTING = re.compile(r"GIT_CONFIG_(COUNT|PARAMETERS|(KEY|VALUE)_\d+)")
 # A shorter key is a stand-in for a local server ("x", "test"), and is found inside innocent values such as PATH.
 _MIN_SECRET_LENGTH = 8
 
 
 def passable(environ: Mapping[str, str]) -> dict[str, str]:
-    """An environment less whatever is named like a secret, or holds a private key or a URL with a password."""
-    return {
-        name: value for name, value in environ.items() if not (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
-    }
+    """An environment less whatever is named like a secret, or holds a private key, a password or a URL with a token."""
+    return {name: value for name, value in environ.items() if not _may_be_secret(name, value)}
+
+
+def _may_be_secret(name: str, value: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or _GIT_SETTING.fullmatch(name) or _SECRET_VALUE.search(value))
 
 
 def child_environment(extra: Mapping[str, str], secrets: Sequence[str]) -> dict[str, str]:

@@ -155,11 +155,11 @@ class Permissions:
         folders: set[str] | None = {"."}  # where the shell may be by now; None if anywhere
         for part in script.parts:
             yield from self._part(part, folders)
-            yield from self._files(part, folders)
+            yield from self._redirections(part, folders)
+            if not self._sandboxed:
+                yield from self._arguments(part, folders)
             if part.argv and part.argv[0].text in ("cd", "pushd", "popd"):
-                target = bash.cd_target(part)
-                known = folders and target is not None and len(folders) < MAX_FOLDERS
-                folders = folders | {_join(each, target or "") for each in folders} if folders and known else None
+                folders = _after_cd(folders, bash.cd_target(part))
 
     def _part(self, part: Part, folders: set[str] | None) -> Objections:
         def matches(rule: Rule, widely: bool) -> bool:
@@ -183,8 +183,8 @@ class Permissions:
         elif self._ask_first:
             yield Objection(Verdict.ASK, f"this profile asks before commands, and {reason}", general)
 
-    def _files(self, part: Part, folders: set[str] | None) -> Objections:
-        """A redirection reads or writes its file. Without a sandbox to hide them, so may an argument that names one."""
+    def _redirections(self, part: Part, folders: set[str] | None) -> Objections:
+        """A redirection reads or writes its file."""
         outside = Verdict.ALLOW if self._sandboxed else Verdict.ASK
         for redirect in part.redirects:
             kind, path = "write" if ">" in redirect.operator else "read", redirect.target.text
@@ -196,18 +196,26 @@ class Permissions:
                 yield from self._unruled(f"it is not known which file {path} is", general=False)
             for folder in folders or ["."]:
                 yield from self._path(kind, os.path.join(folder, path), outside=outside)
-        for word in () if self._sandboxed else part.argv[1:]:
+
+    def _arguments(self, part: Part, folders: set[str] | None) -> Objections:
+        """With no sandbox to hide it, a file that an argument names may be read."""
+        for word in part.argv[1:]:
+            name = os.path.expanduser(word.text) if word.expands else word.text
             for folder in folders or ["."]:
-                path = os.path.join(
-                    self._root or "/", folder, os.path.expanduser(word.text) if word.expands else word.text
-                )
-                if os.path.isfile(path):
+                if os.path.isfile(path := os.path.join(self._root or "/", folder, name)):
                     yield from self._path("read", path, outside=Verdict.ALLOW)
 
 
 def _by_rule(found: tuple[Verdict, Rule] | None) -> Objections:
     if found and found[0] is not Verdict.ALLOW:
         yield Objection(found[0], f"the rule {found[1]} {'denies it' if found[0] is Verdict.DENY else 'asks first'}")
+
+
+def _after_cd(folders: set[str] | None, target: str | None) -> set[str] | None:
+    """A `cd` may fail, so the shell may also be where it was."""
+    if not folders or target is None or len(folders) >= MAX_FOLDERS:
+        return None
+    return folders | {_join(folder, target) for folder in folders}
 
 
 def _join(folder: str, target: str) -> str:

@@ -65,9 +65,9 @@ async def _restore(context: ToolContext, name: str) -> str:
     changed = [change.path for change in await folder.changes(known[name], now)]
     paths = [path for path in changed if not is_reserved(path)]
     permissions = context.use(Permissions)
-    for path in paths:
-        if permissions.ruled("write", path) or not permissions.readable(path):
-            await context.permit(Access("write", path), Effect.FILES)
+    ruled = await in_thread(lambda: [p for p in paths if permissions.ruled("write", p) or not permissions.readable(p)])
+    for path in ruled:
+        await context.permit(Access("write", path), Effect.FILES)
     await _save(context, BEFORE_RESTORE, now)
     restored = (await folder.revert(known[name], now, paths)).restored
     return "\n".join([
@@ -94,11 +94,10 @@ async def _changes(context: ToolContext, work: Work, under: str) -> list[str]:
     glob = await in_thread(partial(Glob, under, str(folder.root)))
     paths = await in_thread(lambda: {c.path for c in changes if glob.covers(c.path) and readable(c.path)})
     diff = await folder.diff(work.baseline, work.snapshot, paths)
-    advice = ["[The diff is cut. Give `path` to see one part.]"] * (len(diff) > MAX_DIFF_CHARACTERS)
+    if len(diff) > MAX_DIFF_CHARACTERS:
+        diff = f"{clip(diff, MAX_DIFF_CHARACTERS)}\n[The diff is cut. Give `path` to see one part.]"
     rows = [f"{change.kind} {change.path}{' (protected)' * bool(change.protected_by)}" for change in changes]
-    return (
-        [*_section("Changed", rows), clip(diff, MAX_DIFF_CHARACTERS), *advice] if rows else ["No files have changed."]
-    )
+    return [*_section("Changed", rows), diff] if rows else ["No files have changed."]
 
 
 def _state(result: CheckResult) -> str:

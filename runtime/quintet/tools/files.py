@@ -25,6 +25,7 @@ from .define import define
 
 # A page stays under the size at which a tool's output is clipped.
 PAGE_CHARACTERS, PAGE_LINES = 28_000, 2000
+PLAIN_MODE = 0o100644
 
 Transform = Callable[[bytes | None], tuple[bytes, str]]  # from a file's bytes, if any, to new ones and a report
 
@@ -103,7 +104,7 @@ async def _draft(context: ToolContext, path: str, transform: Transform) -> _Draf
             return _Draft(relative, None, ToolOutput(text=f"{path} already has this content."))
         # A diff is stored and published, so it must not carry the lines of a secrets file that was never read.
         shown = old if context.use(Permissions).readable(relative) or not old.mode else old._replace(data=None)
-        diff = unified(relative, shown, Side(old.mode or 0o100644, data))
+        diff = unified(relative, shown, Side(old.mode or PLAIN_MODE, data))
         return _Draft(relative, data, ToolOutput(text=report, diff=diff))
 
     if path.endswith("/"):
@@ -151,6 +152,12 @@ async def _preview_write(call: Any, context: ToolContext) -> str:
 
 
 async def _preview_edit(call: Any, context: ToolContext) -> str:
+    bounds = await context.use(Folder).bounds()
+    relative = await in_thread(partial(bounds.locate_for_writing, call.path))
+    if not context.use(Permissions).readable(relative):
+        # Trying the edit would tell the model whether `old` is in the file, before anyone has allowed that.
+        old, new = (Side(PLAIN_MODE, f"{text}\n".encode()) for text in (call.old, call.new))
+        return await in_thread(partial(unified, relative, old, new))
     transform = partial(_editing, call.path, call.old, call.new, call.replace_all)
     return (await _draft(context, call.path, transform)).output.diff
 

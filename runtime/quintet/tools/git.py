@@ -17,6 +17,7 @@ from quintet_actors.tool.context import ToolContext
 from quintet_actors.tool.port import Effect, ToolOutput
 
 from ..security.permissions import Permissions
+from ..threads import in_thread
 from ..workspace.commands.shell import Shell
 from ..workspace.folder import Folder
 from ..workspace.git import Git, find_git
@@ -76,13 +77,10 @@ class Repository:
         self._git, self._readable = git, readable
 
     async def status(self, paths: Sequence[str]) -> str:
-        files = [
-            {"path": path}
-            | {side: _STATES[code] for side, code in zip(("staged", "unstaged"), codes, strict=True) if code != " "}
-            for codes, path in await self._changes(paths)
-        ]
+        changes = await self._changes(paths)
+        files = [_status(codes, path) for codes, path in changes[:MAX_FILES]]
         branch = await self._text("symbolic-ref", "--short", "-q", "HEAD", may_fail=True)
-        return _json({"branch": branch or None, **_listed(files)})
+        return _json({"branch": branch or None, **_listed(files, len(changes))})
 
     async def log(self, ref: str | None, paths: Sequence[str], limit: int, message: str) -> list[dict[str, str]]:
         if not ref and not await self._head():
@@ -102,13 +100,13 @@ class Repository:
         """A line of JSON with the changed files, then the patch of the first of those that may be read."""
         arguments = ["--relative", "--no-renames", *revisions]
         rows = await self._git.fields(command, "--numstat", *arguments, "--", *self._specs(paths))
-        files = [self._counted(*row.split("\t", 2)) for row in rows]
+        files = await in_thread(lambda: [self._counted(*row.split("\t", 2)) for row in rows])
         shown = [file["path"] for file in files[:MAX_FILES] if "withheld" not in file]
         # A path also matches what is below it, which matters where a folder became a file.
         below = tuple(f"{path}/" for path in shown)
         barred = [f":(exclude,literal){f['path']}" for f in files if "withheld" in f and f["path"].startswith(below)]
         patch = await self._text(command, *arguments, "--", *self._specs(shown), *barred) if shown else ""
-        return f"{_json(about | _listed(files))}\n{clip(patch, MAX_PATCH)}".rstrip("\n")
+        return f"{_json(about | _listed(files, len(files)))}\n{clip(patch, MAX_PATCH)}".rstrip("\n")
 
     async def commit(self, message: str, paths: Sequence[str]) -> str:
         """Commit these paths as they are on disk. Whatever else the user has staged stays staged."""
@@ -117,13 +115,12 @@ class Repository:
         files, head = await self.committable(paths), await self._head()
         stage = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         text = f"{message.strip()}\n".encode()
-        commit = await self._text(
-            "commit-tree", await self._tree(head, stage, files), *["-p", head] * bool(head), stdin=text
-        )
+        tree, parents = await self._tree(head, stage, files), ["-p", head] if head else []
+        commit = await self._text("commit-tree", tree, *parents, stdin=text)
         with trio.CancelScope(shield=True):  # the branch and the index move together
             await self._git.run(*stage, stdin=_names(files))
             await self._git.run("update-ref", "-m", f"commit: {message.strip().splitlines()[0]}", "HEAD", commit, head)
-        return _json({"commit": commit, **_listed(files)})
+        return _json({"commit": commit, **_listed(files, len(files))})
 
     async def committable(self, paths: Sequence[str]) -> list[str]:
         if not paths:
@@ -132,7 +129,9 @@ class Repository:
             if await self._text("rev-parse", "-q", "--verify", name, may_fail=True):
                 raise ToolError(f"The repository has a {name}: the user must finish or abort that first.")
         changes = await self._changes(paths)
-        files = sorted({path for _, path in changes if self._readable(path) and path[-1] != "/"})
+        files = await in_thread(
+            lambda: sorted({path for _, path in changes if self._readable(path) and path[-1] != "/"})
+        )
         if not files:
             raise ToolError("Nothing to commit in these paths. Ignored files and secrets files are left out.")
         attributes = await self._git.fields("check-attr", "--stdin", "filter", stdin=_names(files))
@@ -157,7 +156,8 @@ class Repository:
 
     async def _changes(self, paths: Sequence[str]) -> list[tuple[str, str]]:
         rows = await self._git.fields("status", "--porcelain", "--no-renames", "-uall", "--", *self._specs(paths))
-        return [(row[:2].replace("??", " ?"), row[3:].removeprefix(self._git.prefix)) for row in rows]
+        prefix = self._git.prefix
+        return await in_thread(lambda: [(row[:2].replace("??", " ?"), row[3:].removeprefix(prefix)) for row in rows])
 
     async def _head(self) -> str:
         return await self._text("rev-parse", "-q", "--verify", "HEAD", may_fail=True)
@@ -200,8 +200,13 @@ def _names(paths: Sequence[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
-def _listed(files: Sequence[object]) -> dict[str, Any]:
-    return {"files": files[:MAX_FILES]} | ({"more_files": len(files) - MAX_FILES} if len(files) > MAX_FILES else {})
+def _status(codes: str, path: str) -> dict[str, str]:
+    sides = zip(("staged", "unstaged"), codes, strict=True)
+    return {"path": path} | {side: _STATES[code] for side, code in sides if code != " "}
+
+
+def _listed(files: Sequence[object], total: int) -> dict[str, Any]:
+    return {"files": files[:MAX_FILES]} | ({"more_files": total - MAX_FILES} if total > MAX_FILES else {})
 
 
 def _json(value: object) -> str:

@@ -17,7 +17,8 @@ from ..workspace import finder
 from ..workspace.commands.processes import Finished, Processes
 from ..workspace.files import disk
 from ..workspace.files.bounds import Bounds
-from ..workspace.files.ignore_rules import UNSEEN, user_config
+from ..workspace.files.ignore_rules import UNSEEN
+from ..workspace.files.repository import user_config
 from ..workspace.folder import Folder
 from ..workspace.snapshots.worker import python_calling
 from .define import define
@@ -48,13 +49,14 @@ async def glob(pattern: str, context: ToolContext, path: str | None = None) -> s
     bounds = await folder.bounds()
     plain = _PLAIN_FOLDERS.findall(_bounded(pattern))[0]
     start = await in_thread(partial(bounds.locate, os.path.join(path or ".", plain)))
-    rest = "/" * bool(plain) + pattern[len(plain) :]
+    rest = f"/{pattern.removeprefix(plain)}" if plain else pattern
     found, total = await folder.do(finder.find, "" if start == "." else start + "/", rest, 4 * MAX_PATHS)
     visible = _visible(context, bounds)
     paths = await in_thread(lambda: [disk.display(path) for path in found if visible(path.removesuffix("/"))])
-    shown = _fitting(paths, MAX_PATHS)
-    more = len(paths) - len(shown) + total - len(found)
-    return "\n".join(sorted(shown) + [f"[{more:,} more, deeper down. Narrow the search.]"] * bool(more)) or _NOTHING
+    shown = sorted(_fitting(paths, MAX_PATHS))
+    if more := len(paths) - len(shown) + total - len(found):
+        shown.append(f"[{more:,} more, deeper down. Narrow the search.]")
+    return "\n".join(shown) or _NOTHING
 
 
 def _bounded(pattern: str) -> str:

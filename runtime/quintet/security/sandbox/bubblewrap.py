@@ -40,6 +40,7 @@ class Layout:
 
     scratch: Path
     mounts: dict[Path, Mode] = Factory(lambda: {Path("/proc"): Mode.KERNEL, Path("/dev"): Mode.KERNEL})
+    texts: dict[Path, bytes] = Factory(dict)  # files that are written into EMPTY folders as the command starts
     _covers: dict[Path, Path] = Factory(dict)
 
     @property
@@ -87,7 +88,9 @@ class Layout:
             if mode is not Mode.LINK or above not in (Mode.READ, Mode.WRITE, Mode.LINK):
                 yield from (*self._mount(path, mode), str(path))
         closed = [path for path in self.masked if path.is_dir()]
-        for path in closed + [Path("/")] * (Path("/") not in self.mounts):
+        if Path("/") not in self.mounts:
+            closed.append(Path("/"))
+        for path in closed:
             yield from ("--remount-ro", str(path))
 
     def _mount(self, path: Path, mode: Mode) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """One run's sandbox: its scratch space, and the mounts that each command gets. Everything here blocks."""
 
-import itertools
 import os
+import re
 import tempfile
 import time
 import uuid
@@ -14,20 +14,22 @@ from quintet_actors.errors import WorkspaceError
 from quintet_actors.state.checks import Check
 from quintet_actors.tool.port import Verdict
 
+from ...workspace.files.bounds import RESERVED, own_environment
 from ..environment import passes_through
 from ..permissions import Permissions
 from ..secrets import SECRET_FOLDERS, is_secret_name, is_test_key
 from . import places
 from .bubblewrap import HIDDEN_TEXT, Layout, Mode
+from .git_config import users_git_config
 from .inventory import Find, Inventory, drop_stale_bytecode
 from .masked_index import MaskedIndex
 from .sealed import Sealed
 from .settings import Sandbox
 
 MAX_MOUNTS = 1500  # bubblewrap takes 9,000 arguments, and its start slows with the square of the mounts
-RESERVED = (".git", "quintet.toml")
 _CACHES = (".cache", ".npm")
 _ELSEWHERE = ("XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "XDG_DATA_HOME", "XDG_STATE_HOME", "TMP", "TEMP")
+_NAMES_A_CACHE = re.compile(r".*CACHE(_DIR|_FOLDER)?", re.IGNORECASE)
 
 Finds = dict[Find, list[Path]]
 
@@ -43,12 +45,13 @@ class Confinement:
         scratch_prefix: str,
     ) -> None:
         self._root, self._home = root, Path(env.get("HOME") or "/home/user")
-        self.env = {name: env[name] for name in env if name not in _ELSEWHERE} | {"TMPDIR": "/tmp"}
-        self.env["HOME"] = str(self._home)
+        self._env = {name: env[name] for name in env if name not in _ELSEWHERE}
+        self._env |= {"TMPDIR": "/tmp", "HOME": str(self._home)}
+        self._git_config, ignore_list = users_git_config(root)
         self._readable, self._writable = (_granted(root, paths) for paths in (sandbox.readable, sandbox.writable))
         self._tools = places.tools(root, env, checks)
         self._projects = places.projects(root, env, self._tools)
-        self._tools |= places.own_python(root)
+        self._tools |= places.own_python(root) | places.files_outside({ignore_list}, root)
         self._checks = checks
         self._secrets = places.secrets(env) - self._readable - self._writable
         self._inventories = {top: Inventory(top, partial(_classify, None)) for top in self._projects}
@@ -78,6 +81,12 @@ class Confinement:
         self._started = started
         return layout
 
+    def variables(self, layout: Layout) -> dict[str, str]:
+        """The run's environment. A tool whose cache is set to a place that is not there gets its default instead."""
+        caches = {name: Path(value) for name, value in self._env.items() if _NAMES_A_CACHE.fullmatch(name)}
+        absent = {name for name, path in caches.items() if path.is_absolute() and not layout.mode_at(path)}
+        return {name: value for name, value in self._env.items() if name not in absent}
+
     def _hide(self, layout: Layout, finds: Finds, private: Sequence[Path], check: Check | None) -> None:
         """A check of the caller's may open what the model may not, if it names it."""
         named = places.named_by(check, self._root) if check and check in self._checks else set()
@@ -93,10 +102,11 @@ class Confinement:
 
     def _freeze(self, layout: Layout, finds: Finds) -> None:
         reserved = {*(self._root / name for name in RESERVED), *filter(self._is_the_users, finds[Find.REPOSITORY])}
-        for path in sorted([*reserved - self._writable, *finds[Find.READ_ONLY]]):
+        python = {path for path in [own_environment(str(self._root))] if path} - self._writable
+        for path in sorted([*reserved - self._writable, *python, *finds[Find.READ_ONLY]]):
             if layout.mode_at(Path(os.path.realpath(path))) is Mode.WRITE:
                 layout.protect([path], Mode.READ)
-        layout.pin(finds[Find.READ_ONLY])
+        layout.pin([*python, *finds[Find.READ_ONLY]])
         layout.cover(self._index.covers(layout.masked))
 
     def command_ended(self) -> None:
@@ -121,6 +131,8 @@ class Confinement:
         for cache in (home / name for name in _CACHES):
             if layout.mode_at(cache) is Mode.EMPTY:
                 layout.mounts[cache] = Mode.SCRATCH
+        if layout.mode_at(home / ".gitconfig") is Mode.EMPTY:
+            layout.texts[home / ".gitconfig"] = self._git_config
 
     def _finds(self, check: Check | None) -> Finds:
         finds: Finds = {find: [] for find in Find}
@@ -153,27 +165,3 @@ def _granted(root: Path, paths: Iterable[str]) -> set[Path]:
     # A link in the workspace leads wherever the model likes.
     steady = (path for path in wanted if not passes_through(path, root) or path.resolve().is_relative_to(root))
     return set(filter(os.path.exists, steady))
-
-
-def unguarded(root: Path) -> dict[str, str | None]:
-    """The reserved names that no mount can hold: those that are missing (None), and links with their targets."""
-    return {name: _link(root / name) for name in RESERVED if (root / name).is_symlink() or not (root / name).exists()}
-
-
-def set_aside(root: Path, before: Mapping[str, str | None]) -> str:
-    """Put the `unguarded` names back as they were, and say so. Nothing is deleted, since the user may have made it."""
-    notes = []
-    for name, target in before.items():
-        path = root / name
-        with suppress(OSError):
-            if os.path.lexists(path) and (target is None or _link(path) != target):
-                names = (root / f"{name}.refused{number or ''}" for number in itertools.count())
-                moved = path.rename(next(free for free in names if not os.path.lexists(free)))
-                notes.append(f"[Only the user may create {name}. It was renamed to {moved.name}.]")
-            if target and not os.path.lexists(path):
-                path.symlink_to(target)
-    return "\n".join(notes)
-
-
-def _link(path: Path) -> str | None:
-    return os.readlink(path) if path.is_symlink() else None

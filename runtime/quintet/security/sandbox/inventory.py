@@ -91,7 +91,6 @@ def drop_stale_bytecode(cache: str, *, for_check: bool) -> None:
         for entry in entries:
             source = f"{cache.removesuffix('__pycache__')}{entry.name.partition('.')[0]}.py"
             with suppress(OSError):
-                if entry.name.endswith(".pyc") and (
-                    os.stat(source).st_ctime_ns >= entry.stat().st_mtime_ns or for_check
-                ):
+                stale = os.stat(source).st_ctime_ns >= entry.stat().st_mtime_ns
+                if entry.name.endswith(".pyc") and (stale or for_check):
                     os.unlink(entry.path)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from quintet_actors.state.checks import Check
 
+from ...workspace.files.repository import repository_top
 from ..environment import PLACES, passes_through
 
 # Sockets stay reachable through a read-only mount, so /run, /var and /tmp are left out.
@@ -55,6 +56,10 @@ def own_python(root: Path) -> set[Path]:
     return _outside(set(_installation(Path(sys.executable).parent)), root) - {Path("/")}
 
 
+def files_outside(paths: set[Path], root: Path) -> set[Path]:
+    return set(filter(Path.is_file, _outside(paths, root)))
+
+
 def secrets(env: Mapping[str, str]) -> set[Path]:
     """What stays hidden even where a wider folder is shown."""
     cargo = [Path(env["CARGO_HOME"], name) for name in ("credentials", "credentials.toml") if "CARGO_HOME" in env]
@@ -64,12 +69,22 @@ def secrets(env: Mapping[str, str]) -> set[Path]:
 
 def projects(root: Path, env: Mapping[str, str], shown: set[Path]) -> set[Path]:
     """Source that the workspace needs: the repository around it, PYTHONPATH, and editable installs."""
-    found = {folder for folder in root.parents if (folder / ".git").exists()} if not (root / ".git").is_dir() else set()
-    found = set(sorted(found)[-1:]) | (shown & set(map(Path, env.get("PYTHONPATH", "").split(os.pathsep))))
-    for venv in (path for path in shown if (path / "pyvenv.cfg").exists()):
-        for listing in venv.glob("lib/python*/site-packages/*.pth"):
-            found |= _outside({Path(line) for line in _text(listing).splitlines() if line.startswith("/")}, root)
+    found = shown & set(map(Path, env.get("PYTHONPATH", "").split(os.pathsep)))
+    if not (root / ".git").is_dir() and (top := repository_top(root.parent)):
+        found.add(top)
+    for prefix in shown:
+        found |= _outside(set(_editable(prefix)), root)
     return {path.resolve() for path in found if not any(home.is_relative_to(path) for home in _homes(env))}
+
+
+def _editable(prefix: Path) -> Iterator[Path]:
+    """The source of a Python installation's editable packages. Setuptools names that of a flat project in a finder."""
+    for site in prefix.glob("lib/python*/site-packages"):
+        for listing in site.glob("*.pth"):
+            yield from map(Path, _text(listing).splitlines())
+        for finder in site.glob("__editable__*_finder.py"):
+            for module in re.findall(r"': '(/[^']+)'", _text(finder)):
+                yield from (Path(module), Path(f"{module}.py"))
 
 
 def linked(root: Path) -> Iterator[Path]:
@@ -79,9 +94,9 @@ def linked(root: Path) -> Iterator[Path]:
             if not passes_through(real := venv.resolve(), root):
                 yield real
             yield from (python for python in _pythons(venv) if not passes_through(python, root))
-    if (pointer := _text(root / ".git")).startswith("gitdir: "):
-        folder = (root / pointer.removeprefix("gitdir: ").strip()).resolve()
-        points_back = (folder / _text(folder / "gitdir").strip()).resolve() == root / ".git"
+    if (top := repository_top(root)) and (pointer := _text(top / ".git")).startswith("gitdir: "):
+        folder = (top / pointer.removeprefix("gitdir: ").strip()).resolve()
+        points_back = (folder / _text(folder / "gitdir").strip()).resolve() == top / ".git"
         if points_back and folder.parent.name == "worktrees" and not passes_through(folder, root):
             yield folder.parent.parent
 

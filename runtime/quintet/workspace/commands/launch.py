@@ -4,6 +4,7 @@ import math
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import IO, Protocol
@@ -17,8 +18,9 @@ from quintet_actors.state.facts import Exit
 
 from ...security.environment import find_program
 from ...security.sandbox.bubblewrap import ISOLATE, Layout, variables
-from ...security.sandbox.confinement import Confinement, set_aside, unguarded
+from ...security.sandbox.confinement import Confinement
 from ...security.sandbox.inventory import Find, Inventory, drop_stale_bytecode
+from ...security.sandbox.reserved import set_aside, unguarded
 from . import process_tree
 from .processes import Finished, Output, Processes
 
@@ -75,6 +77,23 @@ class Bare:
                 drop_stale_bytecode(path, for_check=bool(launch.check))
 
 
+class Handouts(ExitStack):
+    """Nameless files that a child inherits. Leaving closes them."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+        self.fds: list[int] = []
+
+    def add(self, data: bytes) -> IO[bytes]:
+        """It blocks."""
+        file = self.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+        file.write(data)
+        file.seek(0)
+        self.fds.append(file.fileno())
+        return file
+
+
 class Confined:
     def __init__(
         self,
@@ -104,32 +123,32 @@ class Confined:
         return _noted(exit, note)
 
     async def _run(self, launch: Launch) -> Exit:
-        enter = self._enter
-        prepare = partial(self._prepare, launch, self._hidden(), shares_network=self._network or bool(enter))
-        layout, options, report = await self._processes.in_thread(prepare)
-        with options, report:
-            fds = options.fileno(), report.fileno()
-            argv = [*enter, self._bwrap, "--args", str(fds[0]), "--json-status-fd", str(fds[1]), "--", *launch.argv]
+        enter, hidden = self._enter, self._hidden()
+        layout = await self._processes.in_thread(partial(self._confinement.layout, hidden, launch.check))
+        with Handouts(layout.scratch) as handouts:
+            prepare = partial(self._prepare, launch, layout, handouts, shares_network=self._network or bool(enter))
+            options, report = await self._processes.in_thread(prepare)
+            bwrap = [self._bwrap, "--args", str(options.fileno()), "--json-status-fd", str(report.fileno())]
+            argv = [*enter, *bwrap, "--", *launch.argv]
             done = await self._processes.run(
-                argv, cwd="/", env={}, timeout=launch.timeout, sink=launch.sink, fds=fds, queue=False
+                argv, cwd="/", env={}, timeout=launch.timeout, sink=launch.sink, fds=handouts.fds, queue=False
             )
             if done.status == 0:
                 return _exit(done)
             return await self._processes.in_thread(partial(self._explain, _exit(done), launch, layout, report))
 
     def _prepare(
-        self, launch: Launch, hidden: Sequence[Path], *, shares_network: bool
-    ) -> tuple[Layout, IO[bytes], IO[bytes]]:
-        layout = self._confinement.layout(hidden, launch.check)
+        self, launch: Launch, layout: Layout, handouts: Handouts, *, shares_network: bool
+    ) -> tuple[IO[bytes], IO[bytes]]:
+        """The file that holds bubblewrap's options, and one for its report."""
         words = [*ISOLATE, *["--share-net"] * shares_network, *layout.arguments(), "--chdir", str(launch.cwd)]
-        words += variables({**self._confinement.env, **launch.env})
+        for path, text in layout.texts.items():
+            words += ["--file", str(handouts.add(text).fileno()), str(path)]
+        words += variables({**self._confinement.variables(layout), **launch.env})
         if any("\0" in word for word in words):  # it would end the word, and start an option of the workspace's choice
             raise ValueError("an environment variable holds a NUL character")
         # In a file, the environment is not shown to everyone who lists processes.
-        options, report = (tempfile.TemporaryFile(dir=layout.scratch, buffering=0) for _ in range(2))  # noqa: SIM115
-        options.write(os.fsencode("".join(f"{word}\0" for word in words)))
-        options.seek(0)
-        return layout, options, report
+        return handouts.add(os.fsencode("".join(f"{word}\0" for word in words))), handouts.add(b"")
 
     def _explain(self, exit: Exit, launch: Launch, layout: Layout, report: IO[bytes]) -> Exit:
         """Bubblewrap reports an exit code only for a command that it managed to start."""

@@ -1,6 +1,7 @@
 """Which paths of a workspace the model may name."""
 
 import os
+import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -13,6 +14,7 @@ from quintet_actors.errors import ToolError
 from .own_output import output_files
 
 CONFIG_NAME = "quintet.toml"
+RESERVED = (".git", CONFIG_NAME)  # only the user writes these
 
 
 @frozen
@@ -46,10 +48,12 @@ class Bounds:
 
     def locate_for_writing(self, path: str) -> str:
         relative = self.locate(path)
-        targets = (self._relative(os.path.realpath(os.path.join(self.root, name))) for name in (CONFIG_NAME, ".git"))
+        targets = (self._relative(os.path.realpath(os.path.join(self.root, name))) for name in RESERVED)
         linked = any(_under(relative, target) for target in targets if target)
         if linked or is_reserved(relative) or is_reserved(os.path.relpath(os.path.join(self.root, path), self.root)):
             raise ToolError(f"{path} may not be written: .git and {CONFIG_NAME} are the user's. Leave it as it is.")
+        if (python := own_environment(self.root)) and _under(relative, os.path.relpath(python, self.root)):
+            raise ToolError(f"{path} may not be written: Quintet itself runs from {python}.")
         return relative
 
     def is_own(self, relative: str) -> bool:
@@ -58,6 +62,12 @@ class Bounds:
     def _relative(self, real: str) -> str | None:
         prefix = self.root.rstrip("/") + "/"
         return real[len(prefix) :] if (real + "/").startswith(prefix) else None
+
+
+def own_environment(root: str) -> Path | None:
+    """The Python environment that Quintet runs from, if it is in the workspace. Its code runs outside the sandbox."""
+    prefix = Path(os.path.realpath(sys.prefix))
+    return prefix if Path(root) in prefix.parents else None
 
 
 def is_reserved(path: str) -> bool:

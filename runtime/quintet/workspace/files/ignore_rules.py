@@ -3,18 +3,16 @@
 import hashlib
 import json
 import os
-import subprocess
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from attrs import define, evolve, field, frozen
 
-from quintet_actors.errors import WorkspaceError
-
 from ...security.environment import find_program
-from .disk import display, open_in
+from .disk import open_in
 from .patterns import Glob, Patterns, parse
+from .repository import ask_git, default_ignore_list, repository_top
 
 # What tools rewrite whenever they run. Seeing these would make every check stale its own result.
 UNSEEN = frozenset({
@@ -25,8 +23,6 @@ UNSEEN = frozenset({
 UNSEEN_PLACES = ("node_modules/.cache", "node_modules/.vite", "node_modules/.vite-temp")
 # Real ignore files are a few kilobytes; a huge one would take minutes to compile.
 MAX_IGNORE_BYTES = 1 << 20
-# Git answers these queries in milliseconds unless something blocks it, such as a pipe in place of its config.
-GIT_SECONDS = 30
 
 
 @define
@@ -47,10 +43,9 @@ class IgnoreRules:
             self._gather_repository(Path(root, folder), folder, find_program("git", Path(root)))
 
     def _gather_repository(self, place: Path, folder: str, program: str | None) -> None:
-        top = next((above for above in (place, *place.parents) if os.path.exists(above / ".git")), None)
-        if top is None:
+        if (top := repository_top(place)) is None:
             return
-        git = partial(_git, program, top)
+        git = partial(ask_git, program, {"GIT_DIR": str(top / ".git"), "GIT_WORK_TREE": str(top)})
         if (lists := _lists_down_to(place, top, git)) is None:
             return
         self.repositories[folder] = lists
@@ -60,8 +55,7 @@ class IgnoreRules:
 
 def _lists_down_to(place: Path, top: Path, git: Callable[..., str]) -> list[tuple[str, str]] | None:
     """The ignore lists from outside `place`, each with the way from its folder to there. None if they ignore it."""
-    default = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git/ignore")
-    users = git(top, "config", "--path", "core.excludesFile").strip() or default
+    users = git(top, "config", "--path", "core.excludesFile").strip() or default_ignore_list()
     own = git(top, "rev-parse", "--git-path", "info/exclude").strip() or ".git/info/exclude"
     lists = [("", _text(os.path.realpath(top / path))) for path in (users, own)]
     for name in place.relative_to(top).parts:
@@ -79,25 +73,6 @@ def _text(name: str, folder: int | None = None) -> str:
             return os.fsdecode(file.read(MAX_IGNORE_BYTES))
     except OSError:
         return ""
-
-
-def user_config() -> dict[str, str]:
-    """The variables that lead a program to the user's own ignore list."""
-    names = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
-    return {name: os.environ[name] for name in names if name in os.environ}
-
-
-def _git(program: str | None, top: Path, cwd: Path, *arguments: str) -> str:
-    """Ask git, with every way shut by which these queries could start a program. Without git there is no answer."""
-    if program is None:
-        return ""
-    env = user_config() | {"GIT_DIR": str(top / ".git"), "GIT_WORK_TREE": str(top), "GIT_ALLOW_PROTOCOL": ""}
-    argv = [program, "-C", str(cwd), "-c", "core.fsmonitor=", *arguments]
-    try:
-        done = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=GIT_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise WorkspaceError(f"Git did not answer within {GIT_SECONDS} s in {display(str(top))}.") from None
-    return os.fsdecode(done.stdout)
 
 
 @frozen

@@ -21,7 +21,7 @@ from quintet_actors.errors import QuintetError, WorkspaceError
 
 from ...security.environment import passes_through
 from ...threads import in_thread
-from ..files.ignore_rules import user_config
+from ..files.repository import user_config
 from .history import History, TooHeavy
 
 P = ParamSpec("P")
