@@ -156,6 +156,13 @@ async def test_a_broken_store_costs_only_the_cache(nursery):
     assert (found.window.value, found.estimation_error) == (9000, 0.5)
 
 
+async def test_a_local_model_does_not_get_the_window_or_price_of_its_hosted_namesake(nursery):
+    server, hub = await serve(nursery, [refusal(404, "None")] * 2), Providers(Memory(), nursery)
+    gateway, local = [await hub.describe(Model(f"{name}:gpt-5", base_url=server.url)) for name in ("openai", "ollama")]
+    assert (gateway.window.chain[-1], gateway.prices.chain[-1]) == ("table", "table")
+    assert (local.window.chain[-1], local.prices.value) == ("fallback", ())
+
+
 def test_importing_the_hub_imports_nothing_heavy():
     code = "import sys, quintet.providers.hub; print({'genai_prices', 'httpcore2', 'email'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -39,7 +39,7 @@ async def compact(
         exchanges, methods = trimmed, ["trim"]
     if thorough or _size(exchanges + ending) > kept + spare:
         cut = _tail_start(exchanges, 0 if thorough else spare // 2)
-        if old := [each for each in exchanges[:cut] if not _is_kept(each)]:
+        if old := _ordinary(exchanges[:cut]):
             earlier, method = await _stand_in(old, summarize, room, spare // 2)
             if count_message(earlier) < _size(old):
                 exchanges = [*filter(_is_kept, exchanges[:cut]), (earlier,), *exchanges[cut:]]
@@ -63,6 +63,10 @@ def _keep(exchange: Exchange) -> str:
 
 def _is_kept(exchange: Exchange) -> bool:
     return _keep(exchange) not in ("", EARLIER)
+
+
+def _ordinary(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    return [each for each in exchanges if not _is_kept(each)]
 
 
 def _released(exchange: Exchange) -> Exchange:
@@ -99,8 +103,8 @@ def _trimmed(message: Message) -> Message:
 def _tail_start(exchanges: Sequence[Exchange], tokens: int) -> int:
     """Where the exchanges begin that stay as they are: the latest reply, and as many before it as `tokens` allow."""
     start = _last_reply(exchanges)
-    tokens -= _size([each for each in exchanges[start:] if not _is_kept(each)])
-    while start and (tokens := tokens - (0 if _is_kept(exchanges[start - 1]) else _size([exchanges[start - 1]]))) >= 0:
+    tokens -= _size(_ordinary(exchanges[start:]))
+    while start and (tokens := tokens - _size(_ordinary([exchanges[start - 1]]))) >= 0:
         start -= 1
     return start
 

@@ -29,6 +29,7 @@ class Preset:
     format: str = "chat"
     dialect: Dialect = Dialect()
     window: int | None = None  # a better guess than the fallback, for a model that nothing else knows
+    hosted: bool = True  # so that a hosted model of the same name hints at its window and price
 
     def is_at(self, url: str) -> bool:
         return url.strip().rstrip("/").removesuffix("/v1") == self.base_url.removesuffix("/v1")
@@ -80,5 +81,5 @@ PRESETS = {
         key_variable="MISTRAL_API_KEY",
         dialect=Dialect(usage_option=False, call_id="[a-zA-Z0-9]{9}", user_after_tool=False),
     ),
-    "ollama": Preset(base_url="http://localhost:11434/v1", key_variable=None),
+    "ollama": Preset(base_url="http://localhost:11434/v1", key_variable=None, hosted=False),
 }

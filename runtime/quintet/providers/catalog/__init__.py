@@ -114,6 +114,8 @@ class Catalog:
 
 
 def _from_table(model: Model) -> Facts:
+    if not preset_of(model).hosted:
+        return Facts(source="table", confidence=Confidence.LOW)
     from .table import look_up
 
     return look_up(model.id, base_url_of(model))

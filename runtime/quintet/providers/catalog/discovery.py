@@ -1,5 +1,6 @@
 """What an endpoint's own model list says of a model."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -49,12 +50,13 @@ async def fetch_list(route: Route) -> bytes:
 
 def read_list(body: bytes, name: str) -> Facts:
     entry = _find(body, name)
-    window, output = (
-        next((size for path in paths if (size := count(entry, *path) or 0) > 0), None) for paths in (_WINDOW, _OUTPUT)
-    )
-    return Facts(
-        source="discovery", confidence=Confidence.HIGH, window=window, max_output=output, prices=_prices(entry)
-    )
+    window, output, prices = _size(entry, _WINDOW), _size(entry, _OUTPUT), _prices(entry)
+    return Facts(source="discovery", confidence=Confidence.HIGH, window=window, max_output=output, prices=prices)
+
+
+def _size(entry: dict[str, Any], paths: Iterable[tuple[str, ...]]) -> int | None:
+    sizes = (count(entry, *path) for path in paths)
+    return next((size for size in sizes if size and size > 0), None)
 
 
 def _find(body: bytes, name: str) -> dict[str, Any]:

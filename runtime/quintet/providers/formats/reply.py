@@ -135,7 +135,9 @@ class Reply(ABC):
 
 def arguments_text(arguments: Any) -> str:
     """Some servers send a call's arguments as an object, not as its JSON."""
-    return arguments or "" if isinstance(arguments, str | None) else json.dumps(arguments, ensure_ascii=False)
+    if arguments is None or isinstance(arguments, str):
+        return arguments or ""
+    return json.dumps(arguments, ensure_ascii=False)
 
 
 def count(usage: Any, *path: str) -> int | None:
