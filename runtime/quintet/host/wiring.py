@@ -79,7 +79,7 @@ class Wiring:
             from .workbench import open_workbench
 
             folder, shell, more = await open_workbench(
-                self._stack, self._host, kit, root, self._rules, self._secrets, self._terms.contract
+                self._stack, self._host, kit, root, self._rules, self._secrets, self._start
             )
             services |= more
         guard = Permissions(self._rules, root, shell is not None and shell.sandboxed, self._terms.policy.ask_first)

@@ -13,7 +13,8 @@ from quintet_actors.errors import ConfigError
 from quintet_actors.messages import Start
 from quintet_actors.ports import Notify
 from quintet_actors.session.notes import note
-from quintet_actors.state.checkpoint import Contract, Verifier
+from quintet_actors.state.checkpoint import Verifier
+from quintet_actors.state.transcript import open_calls
 from quintet_actors.tool.port import Tool
 
 from ..context import prompts
@@ -35,9 +36,10 @@ if TYPE_CHECKING:
 
 
 async def open_workbench(
-    stack: AsyncExitStack, host: "Host", kit: Kit, root: Path, rules: Rules, secrets: Sequence[str], contract: Contract
+    stack: AsyncExitStack, host: "Host", kit: Kit, root: Path, rules: Rules, secrets: Sequence[str], start: Start
 ) -> tuple[Folder, Shell, dict[type, Any]]:
     """The folder and the shell, which `stack` closes, and the services that tools find them by."""
+    contract = start.checkpoint.terms.contract
     opener = ShellOpener(partial(shell_for, host, kit, root, rules, secrets, contract.verifiers))
     folder = await stack.enter_async_context(host.workspaces.open(root, contract.protect))
     shell = await stack.enter_async_context(opener.open())
@@ -46,7 +48,14 @@ async def open_workbench(
             raise ConfigError(f"The artifact {path!r} cannot be checked: {problem}")
     if not shell.sandboxed and any(each.confined for each in contract.verifiers):
         raise ConfigError("A client's check commands run only in the sandbox, and this session has none.")
+    if start.resumed_from and (last := start.checkpoint.work.snapshot) and not _crashed_in_a_call(start):
+        await folder.resume(last)
     return folder, shell, {Folder: folder, Shell: shell, ShellOpener: opener}
+
+
+def _crashed_in_a_call(start: Start) -> bool:
+    """Then what has changed since the last snapshot may be that call's doing."""
+    return start.resumed_from == start.checkpoint.run_id and bool(open_calls(start.messages))
 
 
 def shell_for(

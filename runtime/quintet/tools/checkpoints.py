@@ -61,7 +61,7 @@ async def _restore(context: ToolContext, name: str) -> str:
     folder, known = context.use(Folder), await _known(context)
     if name not in known:
         raise ToolError(f"There is no checkpoint named {name!r}. There are: {', '.join(known)}.")
-    now = await folder.snapshot(known[name])  # under the rules that the checkpoint was taken with
+    now = await folder.do(History.snapshot, known[name])  # under the rules that the checkpoint was taken with
     changed = [change.path for change in await folder.changes(known[name], now)]
     paths = [path for path in changed if not is_reserved(path)]
     permissions = context.use(Permissions)

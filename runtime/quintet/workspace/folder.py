@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 import trio
 from attrs import frozen
 
-from quintet_actors.errors import ToolError
+from quintet_actors.errors import ToolError, WorkspaceError
 from quintet_actors.ports import Notify
 from quintet_actors.state.facts import Change, FileFact
 
@@ -72,6 +73,15 @@ class Folder:
     async def diff(self, before: str, after: str, only: Collection[str] | None = None) -> str:
         """A unified diff in git's style, of all paths or `only` these. Binary and huge files are only named."""
         return await self.do(History.diff, before, after, only)
+
+    async def patch(self, before: str, after: str) -> bytes:
+        """The diff of all paths, with the files' own bytes."""
+        return (await self.do(History.diff, before, after, None, "surrogateescape")).encode(errors="surrogateescape")
+
+    async def resume(self, last: str) -> None:
+        """Go on with a run that stopped at the snapshot `last`. Undo will leave what was changed since."""
+        with suppress(WorkspaceError):  # the run's next snapshot fails too, and says why
+            await self.do(History.resume, last)
 
     async def undo(self, baseline: str, final: str) -> Undone:
         """Take back a run, in the files that are still as it left them. Once it has the lock it runs to its end."""

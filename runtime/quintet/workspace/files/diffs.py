@@ -29,9 +29,10 @@ class Side(NamedTuple):
 ABSENT = Side(0, b"")
 
 
-def unified(path: str, old: Side, new: Side) -> str:
+def unified(path: str, old: Side, new: Side, errors: str = "replace") -> str:
+    """`errors` says what becomes of bytes that are not UTF-8, as in `bytes.decode`."""
     if old.mode and new.mode and stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode):
-        return unified(path, old, ABSENT) + unified(path, ABSENT, new)
+        return unified(path, old, ABSENT, errors) + unified(path, ABSENT, new, errors)
     a, b = _quoted(f"a/{display(path)}"), _quoted(f"b/{display(path)}")
     head = f"diff --git {a} {b}\n{_modes(old.mode, new.mode)}"
     a, b = a if old.mode else "/dev/null", b if new.mode else "/dev/null"
@@ -42,7 +43,7 @@ def unified(path: str, old: Side, new: Side) -> str:
     if b"\0" in old.data or b"\0" in new.data:
         return f"{head}Binary files {a} and {b} differ\n"
     hunks = b"".join(_hunks(_LINE.findall(old.data), _LINE.findall(new.data)))
-    return f"{head}--- {a}\n+++ {b}\n{hunks.decode(errors='replace')}"
+    return f"{head}--- {a}\n+++ {b}\n{hunks.decode(errors=errors)}"
 
 
 def _quoted(name: str) -> str:

@@ -12,6 +12,7 @@ import time
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -135,11 +136,12 @@ class History:
         globs = [Glob(text, self.root) for text in self.protect]
         return sorted((_change(*step, globs) for step in self._steps(before, after)), key=lambda change: change.path)
 
-    def diff(self, before: str, after: str, only: Collection[str] | None) -> str:
+    def diff(self, before: str, after: str, only: Collection[str] | None, errors: str = "replace") -> str:
         parts, size = [], 0
         for path, old, new in self._steps(before, after):
             if only is None or display(path) in only:
-                parts.append(unified(path, *(self._side(entry, size < MAX_DIFF_CHARACTERS) for entry in (old, new))))
+                load = size < MAX_DIFF_CHARACTERS
+                parts.append(unified(path, self._side(old, load), self._side(new, load), errors))
                 size += len(parts[-1])
         return "".join(parts)
 
@@ -155,9 +157,17 @@ class History:
         if unseen:
             self._note_unseen(run, path)
 
+    def resume(self, last: str) -> None:
+        """Note what has changed since a run's `last` snapshot as someone else's work, which undo must leave."""
+        run = run_of(last)
+        self.vault.rows("INSERT INTO pauses VALUES (?, ?, ?)", run, last, self.snapshot(last))
+        for path, _, left in self._unseen(run):
+            if (entry := entry_at(self.root, path, self.vault)) != left:
+                self.vault.rows("REPLACE INTO unseen VALUES (?, ?, ?, ?)", run, os.fsencode(path), entry, entry)
+
     def undo(self, baseline: str, final: str) -> Undone:
         now = self.snapshot(baseline)
-        steps = [*self._steps(baseline, final), *self._unseen(run_of(baseline))]
+        steps = [*self._own_steps(baseline, final), *self._unseen(run_of(baseline))]
         touched = {path for path, *_ in self._steps(baseline, now)}
         if any(path in touched for path, *_ in steps):  # else an earlier undo's checkpoint would be lost
             self.save_checkpoint(BEFORE_UNDO, now)
@@ -183,6 +193,17 @@ class History:
             self.spend(4)
             if not any(f"{step[0]}/".startswith(f"{path}/") for path in self.skip):
                 yield step
+
+    def _own_steps(self, baseline: str, final: str) -> list[tuple[str, str, str]]:
+        """What a run changed while it ran. A file that others changed in a pause goes back no further than that."""
+        pauses = self.vault.rows("SELECT stopped, resumed FROM pauses WHERE run = ? ORDER BY rowid", run_of(baseline))
+        marks = [baseline, *chain.from_iterable(pauses), final]
+        steps: dict[str, tuple[str, str]] = {}
+        for start, end in zip(marks[::2], marks[1::2], strict=True):
+            for path, old, new in self._steps(start, end):
+                first, left = steps.get(path, (old, old))
+                steps[path] = first if left == old else old, new
+        return [(path, old, new) for path, (old, new) in steps.items() if old != new]
 
     def _unseen(self, run: str) -> list[tuple[str, str, str]]:
         rows = self.vault.rows("SELECT path, before, after FROM unseen WHERE run = ?", run)

@@ -38,9 +38,10 @@ def _sweep(vault: Vault, keep: Collection[str]) -> bool:
     if not runs:
         return False
     vault.db.create_function("kept", 1, lambda snapshot: run_of(snapshot) in runs)
-    for table, column in (("runs", "run"), ("unseen", "run"), ("checkpoints", "snapshot")):
+    for table, column in (("runs", "run"), ("unseen", "run"), ("pauses", "run"), ("checkpoints", "snapshot")):
         vault.rows(f"DELETE FROM {table} WHERE NOT kept({column})")
     snapshots = [*keep, *(snapshot for (snapshot,) in vault.rows("SELECT snapshot FROM checkpoints"))]
+    snapshots += [snapshot for row in vault.rows("SELECT stopped, resumed FROM pauses") for snapshot in row]
     entries = [tree_of(snapshot) for snapshot in snapshots if run_of(snapshot) in runs]
     entries += [entry for row in vault.rows("SELECT before, after FROM unseen") for entry in row]
     needed = _reach(vault, entries).union(*vault.rows("SELECT rules, folders FROM runs"))
