@@ -8,6 +8,7 @@ import pytest
 
 from quintet.frontends.cli import COMMANDS
 from quintet.testing import call, finish, say
+from tests.cli.kit import QUINTET
 from tests.support import BUGGY, CHECK, PYTHON, fix, write
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b1m\u202e[bold]"
@@ -37,6 +38,14 @@ def test_a_piped_diff_is_an_exact_patch_and_undo_takes_it_back(cli, workspace):
     assert (workspace / "calc.py").read_text() == BUGGY
     subprocess.run(["git", "apply", "--whitespace=nowarn"], input=patch.encode(), check=True)
     assert (workspace / "new.txt").read_bytes() == content.encode()
+
+
+def test_a_piped_diff_keeps_bytes_that_are_not_utf_8(cli, workspace):
+    (workspace / "menu.txt").write_bytes(b"caf\xe9\ntea\n")
+    cli.run([call("edit_file", path="menu.txt", old="tea", new="milk"), finish()])
+    patch = subprocess.run([*QUINTET, "diff", "s"], capture_output=True, check=True).stdout
+    subprocess.run(["git", "apply", "--reverse"], input=patch, check=True)
+    assert (workspace / "menu.txt").read_bytes() == b"caf\xe9\ntea\n"
 
 
 def test_undo_names_what_it_left_alone(cli, workspace):

@@ -166,11 +166,15 @@ class Session:
 
     async def diff(self) -> str:
         """What its last run changed, so far, as a unified diff."""
+        return (await self.patch()).decode(errors="replace")
+
+    async def patch(self) -> bytes:
+        """The diff with the files' own bytes, so that `git apply` takes it whatever their encoding."""
         checkpoint = await self._host.store.checkpoint(self.id)
         if not (checkpoint and checkpoint.work.baseline and checkpoint.work.snapshot and self._kit.root):
-            return ""
+            return b""
         async with self._host.workspaces.open(self._kit.root, checkpoint.terms.contract.protect) as folder:
-            return await folder.diff(checkpoint.work.baseline, checkpoint.work.snapshot)
+            return await folder.patch(checkpoint.work.baseline, checkpoint.work.snapshot)
 
     async def undo(self) -> Undone:
         """Take back its last run, in the files that are still as the run left them. The rest are listed as skipped."""

@@ -98,13 +98,13 @@ async def _show(arguments: Namespace) -> int:
 async def _diff(arguments: Namespace) -> int:
     outlet = Outlet(sys.stdout)
     async with _open_session(arguments) as session:
-        patch = await session.diff()
+        patch = await session.patch()
     if outlet.isatty():
         from ..terminal.diffs import show_diff
 
-        await outlet.show(show_diff(patch) if patch else "Its last run changed nothing.")
+        await outlet.show(show_diff(patch.decode(errors="replace")) if patch else "Its last run changed nothing.")
     else:
-        await outlet.send(patch.encode(errors="surrogateescape"))
+        await outlet.send(patch)
     return Exit.OK
 
 
