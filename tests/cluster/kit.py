@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -113,7 +114,8 @@ async def open_cluster(location, address, folder, queue):
             try:
                 yield cluster
             finally:
-                for worker in cluster.workers:
+                for number, worker in enumerate(cluster.workers):
+                    logging.getLogger("quintet").warning("Worker %d said:\n%s", number, cluster.log(number))
                     worker.kill()
                     with trio.CancelScope(shield=True):
                         await worker.wait()
