@@ -48,6 +48,11 @@ def test_a_piped_diff_keeps_bytes_that_are_not_utf_8(cli, workspace):
     assert (workspace / "menu.txt").read_bytes() == b"caf\xe9\ntea\n"
 
 
+def test_the_diff_leaves_out_what_the_callers_checks_left_behind(cli):
+    cli.run([fix(), finish()], "--check", "touch report.txt")
+    assert re.findall("^diff .*", cli("diff", "s").out, re.MULTILINE) == ["diff --git a/calc.py b/calc.py"]
+
+
 def test_undo_names_what_it_left_alone(cli, workspace):
     cli.run([fix(), finish()])
     (workspace / "calc.py").write_text("mine")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 import trio
 from attrs import evolve
 
+from quintet_actors.acceptance.freshness import changes_of
 from quintet_actors.errors import ConfigError, StoreError
 from quintet_actors.events import Answer, Ask, CompactApplied, ToolFinished
 from quintet_actors.messages import CompactNow, Start
@@ -174,7 +175,8 @@ class Session:
         if not (checkpoint and checkpoint.work.baseline and checkpoint.work.snapshot and self._kit.root):
             return b""
         async with self._host.workspaces.open(self._kit.root, checkpoint.terms.contract.protect) as folder:
-            return await folder.patch(checkpoint.work.baseline, checkpoint.work.snapshot)
+            paths = {change.path for change in await changes_of(folder, checkpoint.work)}
+            return await folder.patch(checkpoint.work.baseline, checkpoint.work.snapshot, paths)
 
     async def undo(self) -> Undone:
         """Take back its last run, in the files that are still as the run left them. The rest are listed as skipped."""

@@ -74,9 +74,9 @@ class Folder:
         """A unified diff in git's style, of all paths or `only` these. Binary and huge files are only named."""
         return await self.do(History.diff, before, after, only)
 
-    async def patch(self, before: str, after: str) -> bytes:
-        """The diff of all paths, with the files' own bytes."""
-        return (await self.do(History.diff, before, after, None, "surrogateescape")).encode(errors="surrogateescape")
+    async def patch(self, before: str, after: str, only: Collection[str]) -> bytes:
+        """The diff of these paths, with the files' own bytes."""
+        return (await self.do(History.diff, before, after, only, "surrogateescape")).encode(errors="surrogateescape")
 
     async def resume(self, last: str) -> None:
         """Go on with a run that stopped at the snapshot `last`. Undo will leave what was changed since."""
