@@ -1,5 +1,8 @@
 """Quintet runs coding agents, and decides by evidence when they are done."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from quintet_actors.errors import (
     ConfigError,
     QuintetError,
@@ -122,3 +125,11 @@ __all__ = [
     "user_config_path",
     "usual_key_variable",
 ]
+
+if not TYPE_CHECKING:  # a type checker would take every misspelt name for one of these
+
+    def __getattr__(name: str) -> object:
+        """`import quintet` is enough for `quintet.aio` and `quintet.testing`, which load on first use."""
+        if name in ("aio", "testing"):
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,6 +1,8 @@
 """Hosting: many sessions at once, their subscribers, and the caller's own tools."""
 
 import gc
+import subprocess
+import sys
 import threading
 import weakref
 from datetime import timedelta
@@ -235,6 +237,21 @@ async def test_a_denial_leads_to_its_policy(host, policy, reason, asks):
     script = [together(call("act", on=1), call("act", on=2)), finish()]
     played = await play(host, script, tools=[act], rules=Rules(ask=["tool(act)"], on_deny=policy), on_ask=None)
     assert (played.result.reason, len(played.of("permission_requested")), len(played.outputs)) == (reason, asks, 2)
+
+
+async def test_rules_sandbox_and_budget_may_be_dicts_and_a_wrong_key_is_refused(project):
+    options = {"rules": {"deny": ["write(calc.py)"]}, "sandbox": {"mode": "off"}, "budget": {"max_turns": 1}}
+    played = await project.play([fix()], **options)
+    assert (played.result.reason, played.result.changed_files) == ("budget_hard_turn", ())
+    assert played.of("run_started")[0].sandbox == "none"
+    for name in options:
+        with pytest.raises(ConfigError, match=f"{name} is a quintet"):
+            await project.play([], **{name: {"misspelt": 1}})
+
+
+def test_importing_the_package_is_enough_for_its_public_modules():
+    code = "import quintet; quintet.aio.open_host, quintet.testing.ScriptedModel; assert not hasattr(quintet, 'io')"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 async def test_the_users_own_call_obeys_the_rules_reaches_the_model_and_keeps_the_last_run(project):

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
-from attrs import evolve, field, frozen
+from attrs import AttrsInstance, evolve, field, fields_dict, frozen
 
 from quintet_actors.errors import ConfigError
 from quintet_actors.provider.port import ModelPort
@@ -17,6 +17,8 @@ from ..security.permissions import Rules
 from ..security.sandbox.settings import Sandbox
 from ..store.codec import to_json
 from ..tools.mcp import McpServer, check_mcp
+
+T = TypeVar("T", bound=AttrsInstance)
 
 MAX_SETTINGS_BYTES = 1 << 20
 
@@ -80,11 +82,12 @@ def equip(settings: Settings, options: SessionOptions, config: Config) -> Kit:
         settings = evolve(settings, model=None, model_name=model.name)
     sandbox = given.get("sandbox")
     sandbox = evolve(config.sandbox, mode=sandbox) if isinstance(sandbox, str) else sandbox
+    sandbox = None if sandbox is None else value_of(Sandbox, "sandbox", sandbox)
     settings = evolve(
         settings,
         builtin_tools=_names(given["builtin_tools"]) if "builtin_tools" in given else settings.builtin_tools,
         instructions=_typed(given, "instructions", str, settings.instructions),
-        rules=_typed(given, "rules", Rules, settings.rules),
+        rules=value_of(Rules, "rules", given.get("rules", settings.rules)),
         sandbox=evolve(sandbox, env={}) if sandbox else settings.sandbox,
         metadata=dict(_typed(given, "metadata", Mapping, settings.metadata)),
     )
@@ -105,6 +108,16 @@ def refuse_unknown(options: Collection[str], kind: Any) -> None:
     for name in options:
         if name not in kind.__optional_keys__:
             raise TypeError(f"Unknown option {name!r}. The options are: {', '.join(kind.__annotations__)}.")
+
+
+def value_of(kind: type[T], name: str, given: object) -> T:
+    """The option `name`, given as a value of its class or as a mapping of that class's fields."""
+    if isinstance(given, kind):
+        return given
+    known = fields_dict(kind)
+    if isinstance(given, Mapping) and given.keys() <= known.keys():
+        return kind(**given)
+    raise ConfigError(f"{name} is a quintet.{kind.__name__}, or a mapping with keys from: {', '.join(known)}.")
 
 
 def find_workspace(folder: str | os.PathLike[str]) -> str:

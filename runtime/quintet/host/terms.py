@@ -15,6 +15,7 @@ from quintet_actors.state.checks import Check
 from quintet_actors.state.transcript import Image
 
 from ..config import PROJECT_FILE, Config, ProjectConfig
+from .settings import value_of
 
 T = TypeVar("T")
 CheckLike = str | Sequence[str] | Check
@@ -51,7 +52,7 @@ class RunOptions(AskOptions, total=False):
     verifiers: Mapping[str, CheckLike | Literal[False]] | None
     plan: bool | None
     profile: str | Policy | None
-    budget: Budget | None
+    budget: Budget | Mapping[str, float] | None
     images: Sequence[Image]
 
 
@@ -86,13 +87,13 @@ def revised(terms: Terms, options: RunOptions, config: Config, project: ProjectC
     if isinstance(profile, str):
         budgets = {name: getattr(terms.policy, name) for name in ("auto_compactions", "reactive_compactions")}
         profile = evolve(_named(PROFILES, profile, "profile"), **budgets)
-    if not isinstance(profile, Policy | None) or not isinstance(budget, Budget | None):
-        raise ConfigError("profile is a name or a Policy, and budget is a Budget.")
+    if not isinstance(profile, Policy | None):
+        raise ConfigError("profile is a name or a Policy.")
     return evolve(
         terms,
         contract=contract,
         policy=profile or terms.policy,
-        budget=evolve(terms.budget, **_limits(budget)) if budget else terms.budget,
+        budget=evolve(terms.budget, **_limits(value_of(Budget, "budget", budget))) if budget else terms.budget,
         approve_plan=terms.approve_plan if approve_plan is None else approve_plan,
     )
 
