@@ -127,6 +127,12 @@ async def test_the_home_shows_its_tools_and_never_its_secrets(root, tmp_path):
         assert await output_of(shell, line) == "TOOL\nDIARY\n"
 
 
+@pytest.mark.parametrize("home", ["/dev/null", "/dev/null/below", "relative"])
+async def test_commands_run_for_an_account_whose_home_is_no_folder(root, home):
+    async with shell_in(root, env={"HOME": home}) as shell:
+        assert await output_of(shell, "cd && echo ran") == "ran\n"
+
+
 async def test_the_workspace_cannot_point_the_sandbox_at_other_files(root, tmp_path):
     put(tmp_path, {"other/bin/python": "OTHER", "other/lib/a": "OTHER", "work/.venv/pyvenv.cfg": "", "work/a": "OWN"})
     put(root, {".git": f"gitdir: {tmp_path}/other/lib"})

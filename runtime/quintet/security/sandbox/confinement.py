@@ -44,7 +44,7 @@ class Confinement:
         checks: Sequence[Check],
         scratch_prefix: str,
     ) -> None:
-        self._root, self._home = root, Path(env.get("HOME") or "/home/user")
+        self._root, self._home = root, _home_of(env)
         self._env = {name: env[name] for name in env if name not in _ELSEWHERE}
         self._env |= {"TMPDIR": "/tmp", "HOME": str(self._home)}
         self._git_config, ignore_list = users_git_config(root)
@@ -145,6 +145,13 @@ class Confinement:
                 elif top == self._root:
                     drop_stale_bytecode(path, for_check=bool(check))
         return finds
+
+
+def _home_of(env: Mapping[str, str]) -> Path:
+    """Service accounts have homes such as /dev/null, where no folder can be mounted."""
+    home = Path(env.get("HOME", ""))
+    usable = home.is_absolute() and os.path.isdir(next(filter(os.path.exists, (home, *home.parents))))
+    return home if usable else Path("/home/user")
 
 
 def _classify(permissions: Permissions | None, folder: str, name: str, is_dir: bool) -> Find | None:
