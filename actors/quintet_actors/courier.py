@@ -1,7 +1,7 @@
 """How the other four actors reach the SessionActor."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -14,8 +14,8 @@ from .ports import Ports
 
 T = TypeVar("T")
 
-# The world waits in the host's queues inside `async with queueing.get()()`, which stops the calling run's clock.
-queueing = ContextVar[Callable[[], AbstractAsyncContextManager[None]]]("queueing", default=nullcontext)
+# The inbox of the run whose clock this task goes by. Contexts outlive runs, so this holds nothing more.
+timekeeper = ContextVar[trio.MemorySendChannel[Mail] | None]("timekeeper", default=None)
 
 
 class Courier:
@@ -38,14 +38,7 @@ class Courier:
             await self.post(Done(await handle(request.body, request.scope)))
 
     async def post(self, message: Mail) -> None:
-        """Deliver even when cancelled. The wait is short, because the SessionActor never stops serving its inbox."""
-        try:
-            self._inbox.send_nowait(message)
-        except trio.WouldBlock:
-            with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
-                await self._inbox.send(message)
-        except trio.BrokenResourceError:
-            pass  # the run is over
+        await _post(self._inbox, message)
 
     def offer(self, message: Mail) -> None:
         """Deliver a live delta if there is room, and otherwise drop it."""
@@ -74,14 +67,6 @@ class Courier:
     async def notify(self, message: str) -> None:
         await self.post(Emit(Notice(message=message)))
 
-    @asynccontextmanager
-    async def queued(self) -> AsyncIterator[None]:
-        await self.post(Queued(True))
-        try:
-            yield
-        finally:
-            await self.post(Queued(False))
-
     async def ask(self, ask: Ask) -> Answer:
         """Wait for a person's answer. An ask that expires is denied."""
         if self._ports.ask:
@@ -97,6 +82,29 @@ class Courier:
             allowed = isinstance(answer, Reply if isinstance(ask, QuestionAsked) else Allow)
             resolved = PermissionResolved(request_id=ask.request_id, allowed=allowed, text=words_of(answer))
             await self.post(AskEnded(resolved))
+
+
+async def _post(inbox: trio.MemorySendChannel[Mail], message: Mail) -> None:
+    """Deliver even when cancelled. The wait is short, because the SessionActor never stops serving its inbox."""
+    try:
+        inbox.send_nowait(message)
+    except trio.WouldBlock:
+        with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
+            await inbox.send(message)
+    except trio.BrokenResourceError:
+        pass  # the run is over
+
+
+@asynccontextmanager
+async def queued() -> AsyncIterator[None]:
+    """Stop the calling run's clock, if a run is calling, while it waits in one of the host's queues."""
+    if inbox := timekeeper.get():
+        await _post(inbox, Queued(True))
+    try:
+        yield
+    finally:
+        if inbox:
+            await _post(inbox, Queued(False))
 
 
 def words_of(answer: Answer) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import trio
 
 from .acceptance.actor import AcceptanceActor
-from .courier import Courier, queueing
+from .courier import Courier, timekeeper
 from .messages import Crashed, Mail, Request, Start
 from .ports import Ports
 from .progress.actor import ProgressActor
@@ -25,14 +25,14 @@ log = logging.getLogger("quintet")
 
 def open_inbox() -> Inbox:
     """The SessionActor's inbox. The caller keeps the sending end, for Steer, Respond and Interrupt."""
-    return trio.open_memory_channel[Mail](INBOX_SIZE)
+    return trio.open_memory_channel(INBOX_SIZE)
 
 
 async def play(start: Start, ports: Ports, inbox: Inbox) -> Result:
     """Drive a run to its one stop reason. Stop it with Interrupt: cancelling this leaves it as a crash would."""
     courier = Courier(inbox[0], ports, start.checkpoint.terms.policy.ask_seconds)
     if not start.parent_run_id:  # a sub-agent goes by its parent's clock
-        queueing.set(courier.queued)
+        timekeeper.set(inbox[0])
     addresses = {}
     async with trio.open_nursery() as nursery:
         for actor in (ProviderActor, ToolActor, AcceptanceActor, ProgressActor):

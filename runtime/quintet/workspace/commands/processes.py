@@ -17,7 +17,7 @@ from typing import IO, TypeVar
 import trio
 from attrs import frozen
 
-from quintet_actors.courier import queueing
+from quintet_actors.courier import queued
 
 from ...threads import Threads
 from . import process_tree
@@ -112,7 +112,7 @@ class Processes:
         if self._slots.value:
             self._slots.acquire_nowait()
         else:
-            async with queueing.get()():
+            async with queued():
                 await self._slots.acquire()
         try:
             yield
