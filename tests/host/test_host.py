@@ -122,8 +122,10 @@ async def test_a_finished_run_leaves_nothing_in_memory(host):
     played = await play(host, [call("act", on=1), finish()], tools=[act])
     model = weakref.ref(played.model)
     del played
-    await trio.sleep(0.2)
-    gc.collect()
+    with trio.move_on_after(20):
+        while model():
+            await trio.sleep(0.05)
+            gc.collect()
     assert (model(), host.active_runs) == (None, 0)
 
 

@@ -67,8 +67,9 @@ async def sql(store, statement, *values):
 async def add_sessions(store, count):
     """Sessions s1, s2 and so on, seven to a timestamp, in 50 workspaces."""
     numbers = f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
-    row = "'s' || n, 0, n / 7, '/w' || (n % 50), '', 'new', NULL, 0, 0, 0, NULL, ?, NULL, ?, ?"
-    await sql(store, f"{numbers} INSERT INTO sessions SELECT {row} FROM numbers", b"", SETTINGS, b"")
+    row = "'s' || n, 0, n / 7, '/w' || (n % 50), '', 'new', NULL, 0, 0, 0, NULL, ?, NULL, ?"
+    await sql(store, f"{numbers} INSERT INTO sessions SELECT {row} FROM numbers", b"", b"")
+    await sql(store, f"{numbers} INSERT INTO settings SELECT 's' || n, ? FROM numbers", SETTINGS)
     await sql(store, "ANALYZE sessions")
 
 

@@ -1,9 +1,6 @@
 """Finding what a run opens with: its tools, its system prompt and its first notes."""
 
 from collections.abc import Sequence
-from functools import partial
-
-import trio
 
 from quintet_actors.messages import Start
 from quintet_actors.session.notes import note
@@ -23,8 +20,7 @@ async def own_tools(kit: Kit, terms: Terms) -> list[Tool]:
     names = kit.settings.builtin_tools
     if names is not None and (terms.approve_plan or terms.policy.plan_first):
         names = (*names, "plan")
-    load = partial(builtin_tools, names, workspace=kit.root is not None)
-    return [*(load() if names == () else await trio.to_thread.run_sync(load)), *kit.tools]
+    return [*await builtin_tools(names, workspace=kit.root is not None), *kit.tools]
 
 
 def plain_opening(kit: Kit, start: Start, tools: Sequence[Tool]) -> Opening:

@@ -82,16 +82,16 @@ class Subscription:
     def __init__(self, feeds: Feeds, session_id: str, after: int, run: "Run | None", *, follow: bool = False) -> None:
         self.session_id, self.follow = session_id, follow
         self._feeds, self._run = feeds, run
-        self._cursor = self._queued = after  # the last seq that was yielded, and the last that is in the queue
+        self._queued = after  # the last seq that was put in the queue
         self._queue: deque[Event] = deque()
         self._behind = True  # the store may hold events that the queue does not
         self._news = 0  # the highest seq that was missed
-        self._wake: trio.Event | None = None
+        self._waiting = trio.lowlevel.ParkingLot()
         self._ended = False
 
     async def __aenter__(self) -> Self:
         self._feeds.add(self)
-        if self._run and not self._run.done and self._cursor >= self._run.seq - len(self._run.latest):
+        if self._run and not self._run.done and self._queued >= self._run.seq - len(self._run.latest):
             self._behind = False
             self.push(self._run.latest)
         return self
@@ -114,8 +114,7 @@ class Subscription:
             else:
                 self._queue.append(event)
                 self._queued = seq or self._queued
-        if self._wake is not None:
-            self._wake.set()
+        self._waiting.unpark_all()
 
     def hear_of(self, seq: int | None) -> None:
         """The store's last seq for the session, or None if it was deleted."""
@@ -144,14 +143,12 @@ class Subscription:
                 event = self._queue.popleft()
                 if run and run.done and (event.seq or 0) > run.seq:
                     break  # it belongs to a later run
-                self._cursor = event.seq or self._cursor
                 self._ended = run is not None and event.type == "stop_reason_decided" and event.run_id == run.id
                 return event
             if self._behind:
                 await self._catch_up()
             elif self.follow or (run and not run.done):
-                self._wake = trio.Event()
-                await self._wake.wait()
+                await self._waiting.park()
             elif run and run.unstored:
                 self._ended = True
                 return run.unstored

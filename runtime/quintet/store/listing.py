@@ -12,7 +12,8 @@ from .codec import from_json
 from .database import Connection, Database, marks
 from .records import CRASHED, QUEUED, RUNNING, SessionInfo, Ticket
 
-COLUMNS = "id, workspace, title, status, owner, created, updated, seq, settings, ticket"
+SETTINGS = "(SELECT value FROM settings WHERE session = id)"
+COLUMNS = f"id, workspace, title, status, owner, created, updated, seq, {SETTINGS}, ticket"
 
 
 def page(

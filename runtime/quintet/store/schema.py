@@ -16,10 +16,12 @@ MIGRATIONS: Sequence[Sequence[str]] = [
             id TEXT PRIMARY KEY, created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL,
             workspace TEXT, title TEXT NOT NULL, status TEXT NOT NULL, owner TEXT,
             seq BIGINT NOT NULL, step BIGINT NOT NULL, start_seq BIGINT NOT NULL,
-            run TEXT, asks BYTEA NOT NULL, ticket BYTEA, settings BYTEA NOT NULL, checkpoint BYTEA NOT NULL)""",
+            run TEXT, asks BYTEA NOT NULL, ticket BYTEA, checkpoint BYTEA NOT NULL)""",
         "CREATE INDEX sessions_by_time ON sessions (updated, id)",
         "CREATE INDEX sessions_by_workspace ON sessions (workspace, updated, id)",
         "CREATE INDEX sessions_submitted ON sessions (updated, id) WHERE ticket IS NOT NULL",
+        # Apart from `sessions`, whose rows are written anew at every commit.
+        "CREATE TABLE settings (session TEXT PRIMARY KEY, value BYTEA NOT NULL)",
         # One row for each commit. `seq` is that of its last event.
         """CREATE TABLE steps (
             session TEXT NOT NULL, seq BIGINT NOT NULL, step BIGINT NOT NULL, restart INTEGER NOT NULL,

@@ -17,7 +17,7 @@ from quintet_actors.state.transcript import Message
 
 from .codec import converter, from_json, to_json
 from .database import OUTAGE_SECONDS, RETRY_SECONDS, Connection, Database, Unreachable, marks, one
-from .listing import COLUMNS, described, page
+from .listing import COLUMNS, SETTINGS, described, page
 from .records import NEW, RUNNING, Lease, Saved, SessionInfo, Ticket
 from .writer import Writer, explain
 
@@ -52,17 +52,18 @@ class Store:
             await trio.sleep(RETRY_SECONDS)
 
     async def create(self, session_id: str, workspace: str | None, settings: bytes) -> None:
-        row = (session_id, now := time.time(), now, workspace, NEW, b"", settings, b"")
-        sql = (
-            "INSERT INTO sessions VALUES (?, ?, ?, ?, '', ?, NULL, 0, 0, 0, NULL, ?, NULL, ?, ?) ON CONFLICT DO NOTHING"
-        )
-        if not await self.writer.call(lambda connection: connection.execute(sql, row).rowcount):
-            raise ConfigError(f"A session {session_id!r} exists already. Open it, or choose another id.")
+        def create(connection: Connection) -> None:
+            sql = "INSERT INTO sessions VALUES (?, ?, ?, ?, '', ?, NULL, 0, 0, 0, NULL, ?, NULL, ?) ON CONFLICT DO NOTHING"
+            if not connection.execute(sql, (session_id, now := time.time(), now, workspace, NEW, b"", b"")).rowcount:
+                raise ConfigError(f"A session {session_id!r} exists already. Open it, or choose another id.")
+            connection.execute("INSERT INTO settings VALUES (?, ?)", (session_id, settings))
+
+        await self.writer.call(create)
 
     async def delete(self, session_id: str) -> None:
         def delete(connection: Connection) -> None:
             self._take(connection, session_id, submitted=True)
-            for rows in ("steps WHERE session", "mail WHERE session", "sessions WHERE id"):
+            for rows in ("steps WHERE session", "mail WHERE session", "settings WHERE session", "sessions WHERE id"):
                 connection.execute(f"DELETE FROM {rows} = ?", (session_id,))
 
         await self.writer.call(delete)
@@ -77,11 +78,13 @@ class Store:
 
         def acquire(connection: Connection) -> Lease:
             self._take(connection, session_id, submitted)
+            if settings:
+                connection.execute("UPDATE settings SET value = ? WHERE session = ?", (settings, session_id))
             seq, step, start, status, checkpoint, ticket = connection.execute(
-                "UPDATE sessions SET updated = ?, settings = coalesce(?, settings), asks = ?, "
+                "UPDATE sessions SET updated = ?, asks = ?, "
                 "title = CASE title WHEN '' THEN ? ELSE title END, run = CASE WHEN ticket IS NOT NULL THEN run END "
                 "WHERE id = ? RETURNING seq, step, start_seq, status, checkpoint, ticket",
-                (time.time(), settings, b"", title, session_id),
+                (time.time(), b"", title, session_id),
             ).fetchall()[0]
             return Lease(
                 session_id=session_id,
@@ -132,8 +135,12 @@ class Store:
         await self.writer.call(submit)
 
     def _append(self, connection: Connection, commits: Sequence[tuple[Any, Any]]) -> Sequence[None]:
-        """Two statements for a whole group, since each one costs a fight for the interpreter lock."""
-        heads, rows = zip(*commits, strict=True)
+        """Two statements for a whole group, since each one costs a fight for the interpreter lock.
+
+        The group is padded to a power of two, because the statement for each size stays prepared, with its values.
+        """
+        padding = [((None,) * 9, (None,) * 6)] * ((1 << (len(commits) - 1).bit_length()) - len(commits))
+        heads, rows = zip(*commits, *padding, strict=True)
         moved = connection.execute(
             "UPDATE sessions SET seq = new.column2, step = new.column3, start_seq = new.column4, status = new.column5, "
             "owner = new.column6, checkpoint = new.column7, run = new.column8, asks = new.column9, "
@@ -141,9 +148,10 @@ class Store:
             "WHERE id = new.column1 AND owner = ? AND step = new.column3 - 1",
             (*chain.from_iterable(heads), self._owner),
         )
-        if moved.rowcount != len(heads):  # the fence: nothing is written by a host that has lost the session
+        if moved.rowcount != len(commits):  # the fence: nothing is written by a host that has lost the session
             raise StoreError("This host no longer holds the session, so it may not commit to it.")
-        connection.execute(f"INSERT INTO steps VALUES {marks(len(rows), 6)}", tuple(chain.from_iterable(rows)))
+        insert = f"INSERT INTO steps SELECT * FROM (VALUES {marks(len(rows), 6)}) AS new WHERE column1 IS NOT NULL"
+        connection.execute(insert, tuple(chain.from_iterable(rows)))
         return [None] * len(commits)
 
     async def load(self, lease: Lease) -> Saved:
@@ -203,7 +211,7 @@ class Store:
         return await self.read(lambda c: [row for ids in batches for row in c.execute(sql + marks(1, len(ids)), ids)])
 
     async def settings(self, session_id: str) -> bytes:
-        return bytes(await self.read(lambda connection: one(connection, "settings", session_id)[0]))
+        return bytes(await self.read(lambda connection: one(connection, SETTINGS, session_id)[0]))
 
     async def info(self, session_id: str) -> SessionInfo:
         (info,) = await self.read(lambda c: described(self.database, c, [one(c, COLUMNS, session_id)]))

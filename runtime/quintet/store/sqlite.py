@@ -68,6 +68,7 @@ class Sqlite:
         connection = sqlite3.connect(self._path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         self._opened.enter_context(closing(connection))
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA temp_store = MEMORY")  # for the rows of a group commit
         connection.execute("PRAGMA fullfsync = ON")  # macOS otherwise leaves commits in the drive's cache
         return connection
 

@@ -1,30 +1,30 @@
 """The built-in tools, in the order in which the model sees them."""
 
 from collections.abc import Collection
-from functools import cache
+
+import trio
 
 from quintet_actors.errors import ConfigError
 from quintet_actors.tool.port import Tool
 
-from .planning import ask_user, finish, plan, todo_write
+_loaded: dict[bool, dict[str, Tool]] = {}  # by whether there is a workspace
 
 
-def builtin_tools(names: Collection[str] | None, *, workspace: bool) -> list[Tool]:
-    """All that the session can use, or the named ones, and always `finish`. The first call imports them."""
-    if names is not None and not set(names) - {"finish", "plan"}:
-        return [plan, finish] if "plan" in names else [finish]
-    tools = {tool.spec.name: tool for tool in _all(workspace)}
+async def builtin_tools(names: Collection[str] | None, *, workspace: bool) -> list[Tool]:
+    """All that the session can use, or the named ones, and always `finish`. They are imported on first use."""
+    if workspace not in _loaded:
+        _loaded[workspace] = {tool.spec.name: tool for tool in await trio.to_thread.run_sync(_all, workspace)}
+    tools = _loaded[workspace]
     if unknown := [name for name in names or () if name not in tools]:
         where = "" if workspace else " without a workspace"
         raise ConfigError(f"There is no built-in tool {unknown[0]!r}{where}. Choose from: {', '.join(tools)}.")
-    return [tool for name, tool in tools.items() if names is None or name in names or tool is finish]
+    return [tool for name, tool in tools.items() if names is None or name in (*names, "finish")]
 
 
-@cache
 def _all(workspace: bool) -> tuple[Tool, ...]:
-    from . import web
+    from . import planning, web
 
-    anywhere = (web.web_fetch, plan, todo_write, ask_user, finish)
+    anywhere = (web.web_fetch, planning.plan, planning.todo_write, planning.ask_user, planning.finish)
     if not workspace:
         return anywhere
     from . import agents, checkpoints, files, git, repository, search, shell, skills
