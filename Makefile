@@ -17,6 +17,12 @@ $(BIN)/uv:
 	$(BIN)/uv pip install --quiet --python .venv --editable '.[$(EXTRAS)]' --group test --group lint
 	@touch $@
 
+# Embedders who have trio-typing see its stubs in place of Trio's own types.
+.venv/trio-typing/ready: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python .venv $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --editable . --group trio-typing
+	@touch $@
+
 demo: .venv/base
 	@$(BIN)/quintet demo
 
@@ -35,11 +41,13 @@ simulate: .venv/base
 crash-test: .venv/base
 	@$(BIN)/python -m tests.simulation.kills --kills 200
 
-lint: .venv/dev
+lint: .venv/dev .venv/trio-typing/ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mypy examples/fix_a_bug.py examples/many_sessions.py
+	.venv/trio-typing/bin/mypy --config-file= --cache-dir .cache/mypy examples/fix_a_bug.py examples/many_sessions.py
 
 bench: .venv/base
 	@$(BIN)/python -m benchmarks --only saving long paced start in-process

@@ -53,7 +53,8 @@ class Store:
 
     async def create(self, session_id: str, workspace: str | None, settings: bytes) -> None:
         def create(connection: Connection) -> None:
-            sql = "INSERT INTO sessions VALUES (?, ?, ?, ?, '', ?, NULL, 0, 0, 0, NULL, ?, NULL, ?) ON CONFLICT DO NOTHING"
+            row = "(?, ?, ?, ?, '', ?, NULL, 0, 0, 0, NULL, ?, NULL, ?)"
+            sql = f"INSERT INTO sessions VALUES {row} ON CONFLICT DO NOTHING"
             if not connection.execute(sql, (session_id, now := time.time(), now, workspace, NEW, b"", b"")).rowcount:
                 raise ConfigError(f"A session {session_id!r} exists already. Open it, or choose another id.")
             connection.execute("INSERT INTO settings VALUES (?, ?)", (session_id, settings))
