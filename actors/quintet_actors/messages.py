@@ -184,9 +184,10 @@ class Charge:
 
 
 @frozen
-class CountCalls:
-    """Add a sub-agent's tool calls to the run's."""
+class Count:
+    """Add a sub-agent's turns and tool calls to the run's."""
 
+    turns: int
     calls: int
 
 
@@ -247,5 +248,5 @@ class Crashed:
 
 
 Command = Steer | Respond | Interrupt
-Report = Stream | Emit | Charge | CountCalls | BeginWriting | CommitIntent | CallFinished | AskPerson | AskEnded | Relay
+Report = Stream | Emit | Charge | Count | BeginWriting | CommitIntent | CallFinished | AskPerson | AskEnded | Relay
 Mail = Command | Report | Queued | Done | Crashed

@@ -1,6 +1,5 @@
 """A scripted model, for testing with Quintet: everything else in the run is real."""
 
-import itertools
 import json
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -16,19 +15,13 @@ __all__ = ["ScriptedModel", "call", "finish", "say", "together"]
 Reply = Completion | Overflow | Failure
 Step = Reply | Callable[[Prompt], Reply | Awaitable[Reply]]
 
-_call_numbers = itertools.count(1)
-
 
 def say(text: str) -> Completion:
     return Completion(message=Assistant(text=text))
 
 
 def call(tool: str, /, **arguments: Any) -> Completion:
-    return Completion(
-        message=Assistant(
-            calls=(ToolCall(id=f"call_{next(_call_numbers)}", name=tool, arguments=json.dumps(arguments)),)
-        )
-    )
+    return Completion(message=Assistant(calls=(ToolCall(id="", name=tool, arguments=json.dumps(arguments)),)))
 
 
 def finish(summary: str = "Done.", *, blocked: bool = False) -> Completion:

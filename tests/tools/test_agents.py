@@ -77,6 +77,13 @@ async def test_the_parents_budget_binds_its_children_together(project):
     assert played.result.usage.tool_calls == 8
 
 
+async def test_a_childs_turns_count_against_the_parents_and_leave_it_the_last(project):
+    model = cast(main=[spawn("researcher", "a"), finish()], a=forever(read("calc.py"), read("check.py")))
+    played = await project.play(model, budget=Budget(max_turns=5))
+    assert played.of("subagent_finished")[0].result.reason == "budget_hard_turn"
+    assert (played.result.reason, played.result.usage.turns, played.turns) == ("completed", 5, 5)
+
+
 async def test_an_interrupt_ends_a_child_in_good_order(project):
     model = cast(main=[spawn("coder", "go")], go=[shell("touch began; sleep 30")])
     session = await project.host.create_session(project.root, model=model, rules=Rules(allow=["shell(*)"]))

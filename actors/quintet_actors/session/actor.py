@@ -3,13 +3,10 @@
 It never retries a request, judges a permission, parses tool text, or knows git or a tokenizer.
 """
 
-from contextlib import suppress
-
 import trio
 from attrs import evolve
 
-from ..acceptance.gate import verified_by, worst
-from ..errors import describe
+from ..acceptance.gate import worst
 from ..events import AcceptanceDecided, AssistantMessage, Notice, RunStarted
 from ..messages import (
     CallModel,
@@ -20,8 +17,6 @@ from ..messages import (
     RunCalls,
     Score,
     Scored,
-    Settle,
-    Settled,
     Start,
     Verified,
     Verify,
@@ -30,17 +25,15 @@ from ..ports import Ports, Setup
 from ..provider.port import Completion, Ending, Failure, Overflow
 from ..state.checkpoint import Phase
 from ..state.checks import Status
-from ..state.result import Result, StopReason, VerifiedBy
+from ..state.result import Result, StopReason
 from ..state.transcript import Assistant, ToolCall, open_calls
 from . import budget, notes, stop
 from .claim import Claim, claim_of
 from .desk import ActorGone, Addresses, Desk
+from .ending import end
 from .fitting import Fitting
 from .phase import Trigger
 from .record import Record
-
-# The last snapshot is taken even after an interrupt, but not waited for without end.
-SETTLE_SECONDS = 60
 
 
 class SessionActor:
@@ -49,8 +42,6 @@ class SessionActor:
         self._record = Record(start, ports)
         self._desk = Desk(self._record, inbox, others, attended=ports.attended)
         self._fitting = Fitting(self._record, self._desk, ports)
-        self._held = ""  # a claim's answer, which enters the transcript only when the run ends
-        self._narration = ""  # stands in for the answer if the model never gave one
         self._scored_epoch = 0
 
     async def run(self) -> Result:
@@ -63,7 +54,7 @@ class SessionActor:
             pass
         except Exception as error:
             self._desk.give_up(error)
-        return await self._end()
+        return await end(self._start, self._record, self._desk)
 
     async def _turn(self) -> None:
         record, desk = self._record, self._desk
@@ -140,7 +131,7 @@ class SessionActor:
                 record.emit(AssistantMessage(text=message.text, reasoning=completion.reasoning, calls=message.calls))
                 record.charge(reply.entry, turns=not reply.interrupted)
                 self._fitting.learn(reply.entry)
-                self._narration = message.text or self._narration
+                record.narration = message.text or record.narration
                 if not reply.interrupted:
                     return completion
                 record.add(message)
@@ -188,7 +179,7 @@ class SessionActor:
     async def _judge(self, claim: Claim) -> None:
         """Contract, claim, verifiers, gate, decision."""
         record, desk = self._record, self._desk
-        self._held = claim.answer
+        record.claimed = claim.answer
         record.update(answer=claim.answer if claim.answer.strip() else record.state.answer, reminded=False)
         record.shift(Trigger.CLAIM)
         await desk.commit()
@@ -212,52 +203,7 @@ class SessionActor:
         if repairing or (desk.steered and status in (Status.PASS, Status.HARD_BLOCK)):
             if not repairing and claim.answer:  # the user said more, so this answer is not the last word
                 record.add(Assistant(text=claim.answer))
-            self._held = ""
+            record.claimed = ""
             record.shift(Trigger.REPAIR)
         else:
             desk.signals[stop.VERDICTS[status]] = notes.BLOCKED if claim.blocked else notes.verdict(report, status)
-
-    async def _end(self) -> Result:
-        record, desk = self._record, self._desk
-        changed: tuple[str, ...] = ()
-        if record.state.work.baseline or record.state.work.blind:
-            with suppress(ActorGone):
-                scope = trio.move_on_after(SETTLE_SECONDS)
-                settled: Settled = await desk.request("acceptance", Settle(work=record.state.work), scope)
-                record.update(work=settled.work)
-                changed = settled.changed_files
-        desk.close()
-        reason = stop.pick(desk.signals) or StopReason.COMPLETED  # only an errand ends with no signal
-        record.close_calls()
-        if self._held:
-            record.add(Assistant(text=self._held))
-        record.deliver_notes()
-        record.update(seconds=desk.clock.seconds)
-        result = self._result(reason, desk.signals.get(reason, ""), changed)
-        if not self._start.errand:
-            record.emit(result)
-        try:
-            await record.commit(
-                "suspended" if desk.suspended and reason is StopReason.USER_INTERRUPT else reason, last=True
-            )
-        except Exception as error:
-            result = self._result(StopReason.FATAL_ERROR, describe(error), changed)
-            record.stream(result)
-        return result
-
-    def _result(self, reason: StopReason, message: str, changed: tuple[str, ...]) -> Result:
-        state = self._record.state
-        return Result(
-            reason=reason,
-            outcome=stop.outcome_of(reason),
-            verified_by=verified_by(state.report) if reason is StopReason.COMPLETED else VerifiedBy.NOTHING,
-            message=" ".join(message.split()),
-            session_id=self._start.session_id,
-            run_id=state.run_id,
-            answer=state.answer or self._narration,
-            changed_files=changed,
-            dropped_checks=state.work.dropped,
-            error=message if reason is StopReason.FATAL_ERROR else None,
-            usage=state.usage,
-            checks=state.report,
-        )

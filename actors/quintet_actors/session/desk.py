@@ -15,7 +15,7 @@ from ..messages import (
     CallFinished,
     Charge,
     CommitIntent,
-    CountCalls,
+    Count,
     Crashed,
     Done,
     Emit,
@@ -147,8 +147,8 @@ class Desk:
                 record.shift(Trigger.WRITE)
             case Charge():
                 record.charge(message.entry)
-            case CountCalls():
-                record.update(usage=record.state.usage.plus_calls(message.calls))
+            case Count():
+                record.update(usage=record.state.usage.counting(message.turns, message.calls))
             case Relay():
                 record.relay(message.events, stored=message.committed is not None)
                 self._awaiting_commit += [message.committed] if message.committed else []

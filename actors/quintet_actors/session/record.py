@@ -21,6 +21,8 @@ class Record:
         self.epoch = 0  # rises with each compaction
         self.turn = self.state.usage.turns
         self.evidence: tuple[Evidence, ...] = ()  # of phases, for the next score
+        self.claimed = ""  # a claim's answer, which enters the transcript only when the run ends
+        self.narration = ""  # stands in for the answer if the model never gave one
         self.unsaved: list[Event] = []
         self._session_id, self._parent_run_id, self._errand = start.session_id, start.parent_run_id, start.errand
         self._journal, self._now, self._seq = ports.journal, ports.now, start.seq
@@ -88,7 +90,7 @@ class Record:
 
     def finish_call(self, call: CallFinished) -> None:
         self.add(call.result)
-        self.update(work=call.work, usage=self.state.usage.plus_calls(call.counted))
+        self.update(work=call.work, usage=self.state.usage.counting(0, call.counted))
         self.tell(*call.notes)
         for payload in call.events:
             self.emit(payload)

@@ -90,8 +90,8 @@ class Usage:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def plus_calls(self, calls: int) -> "Usage":
-        return evolve(self, tool_calls=self.tool_calls + calls)
+    def counting(self, turns: int, calls: int) -> "Usage":
+        return evolve(self, turns=self.turns + turns, tool_calls=self.tool_calls + calls)
 
     def plus(self, entry: Entry, turns: int = 0) -> "Usage":
         return Usage(

@@ -10,11 +10,12 @@ from attrs import evolve, frozen
 from quintet_actors.ensemble import open_inbox, play
 from quintet_actors.errors import ToolError
 from quintet_actors.events import Event, LedgerReconciled, SubagentFinished
-from quintet_actors.messages import Charge, CountCalls, Interrupt, Relay, Start
+from quintet_actors.messages import Charge, Count, Interrupt, Relay, Start
 from quintet_actors.policy import Budget
 from quintet_actors.ports import Notify, Ports, Step
 from quintet_actors.session.budget import max_turns
 from quintet_actors.state.checkpoint import Checkpoint, Terms
+from quintet_actors.state.ledger import Usage
 from quintet_actors.state.result import Outcome, Result, StopReason
 from quintet_actors.state.transcript import KEEP_TASK, User
 from quintet_actors.tool.context import ToolContext
@@ -74,7 +75,7 @@ def _share(parent: ToolContext) -> Budget:
     ):
         if (limit := getattr(budget, name)) is not None:
             shares[name] = (limit - spent) / agents if name == "max_cost" else (limit - spent) // agents
-    shares["max_turns"] = min(max_turns(parent.terms) - used.turns, MAX_TURNS)
+    shares["max_turns"] = min((max_turns(parent.terms) - used.turns - 1) // agents, MAX_TURNS)  # one is for the parent
     if min(shares.values()) <= 0:
         raise ToolError("Too little of the budget is left for a sub-agent.")
     return Budget(context_window=budget.context_window, **shares)
@@ -127,7 +128,7 @@ class _Upward:
 
     def __init__(self, parent: ToolContext) -> None:
         self._context, self.parent = parent, parent.batch.actor.courier
-        self._relayed = self._counted = 0
+        self._relayed, self._counted = 0, Usage()
 
     async def commit(self, step: Step) -> None:
         # After a failure the child offers its events again, but the parent has kept those that it could not store.
@@ -142,12 +143,12 @@ class _Upward:
         await self.parent.commit(lambda done: Relay(events=events, committed=done))
 
     async def _pass_up(self, child: Checkpoint) -> None:
-        """The child's calls, and what the user answered it, hold for the parent however the child ends."""
+        """The child's turns and calls, and what the user answered it, hold for the parent however the child ends."""
         work = self._context.work
         grants, degraded = dict.fromkeys(work.grants + child.work.grants), {*work.degraded, *child.work.degraded}
         self._context.work = evolve(work, grants=tuple(grants), degraded=tuple(sorted(degraded)))
-        calls, self._counted = child.usage.tool_calls - self._counted, child.usage.tool_calls
-        await self.parent.post(CountCalls(calls))
+        before, self._counted = self._counted, child.usage
+        await self.parent.post(Count(child.usage.turns - before.turns, child.usage.tool_calls - before.tool_calls))
 
     def publish(self, events: Sequence[Event]) -> None:
         if events and events[0].seq is None and not isinstance(events[0].payload, Result):
