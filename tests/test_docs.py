@@ -59,13 +59,13 @@ def test_the_documented_methods_exist(heading, kind):
     assert [name for name in first_column("python.md", heading) if not hasattr(kind, name)] == []
 
 
-def test_every_command_and_its_options_are_documented(capsys):
+def test_every_command_and_its_options_are_documented(capfd):
     manual = "".join(path.read_text() for path in PAGES)
     for command in COMMANDS:
         with suppress(SystemExit):
             main([command, "--help"])
         assert re.search(rf"`(quintet )?{command}\b", page("cli.md")), command
-    options = set(re.findall(r"(?<![\w-])--[a-z][a-z-]*[a-z]\b(?!-)", capsys.readouterr().out)) - {"--help"}
+    options = set(re.findall(r"(?<![\w-])--[a-z][a-z-]*[a-z]\b(?!-)", capfd.readouterr().out)) - {"--help"}
     assert len(options) > 30
     assert {option for option in options if not re.search(rf"{option}(?![\w-])", manual)} == set()
     assert {word for word in quoted(page("cli.md")) if word.startswith("--")} - options <= {"--help"}
