@@ -12,6 +12,7 @@ import trio
 
 import quintet
 from quintet import Allow, Budget, ConfigError, Deny, Policy, Rules, SessionBusy, SessionNotFound, ToolContext
+from quintet.host import crowd
 from quintet.testing import ScriptedModel, call, finish, say, together
 from tests.support import events_of, fix, play
 
@@ -118,15 +119,27 @@ async def test_a_runs_events_stop_at_its_end_and_a_sessions_can_follow_another_h
     assert await events_of(first, after=first.seq) == []
 
 
-async def test_a_finished_run_leaves_nothing_in_memory(host):
-    played = await play(host, [call("act", on=1), finish()], tools=[act])
-    model = weakref.ref(played.model)
-    del played
-    with trio.move_on_after(20):
-        while model():
-            await trio.sleep(0.05)
-            gc.collect()
+async def test_a_finished_run_is_freed_without_the_garbage_collector(host):
+    gc.disable()
+    try:
+        model = weakref.ref((await play(host, [call("act", on=1), finish()], tools=[act])).model)
+        with trio.move_on_after(20):
+            while model():
+                await trio.sleep(0.01)
+    finally:
+        gc.enable()
     assert (model(), host.active_runs) == (None, 0)
+
+
+async def test_full_collections_are_rare_only_while_there_is_a_crowd(host, monkeypatch):
+    monkeypatch.setattr(crowd, "CROWD", 4)
+    usual = gc.get_threshold()
+    runs = [await (await host.create_session(model=stalled())).start("Go.") for _ in range(4)]
+    assert gc.get_threshold() == (*usual[:2], crowd.RARELY)
+    for run in runs:
+        await run.interrupt()
+        await run.result()
+    assert gc.get_threshold() == usual
 
 
 async def test_sessions_are_listed_paged_deleted_and_pruned(host, workspace):

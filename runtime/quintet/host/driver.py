@@ -14,6 +14,7 @@ from quintet_actors.messages import Interrupt, Start
 from quintet_actors.state.result import Result
 
 from ..store.records import Lease, Saved
+from . import crowd
 from .run import Run, RunJournal
 from .settings import Kit
 from .terms import AskOptions
@@ -87,7 +88,7 @@ class Driver:
         """Shielded, because a run is ended by an interrupt and never torn. Nothing escapes to the other runs."""
         outcome: Result | Exception = RuntimeError("The host was torn down.")
         try:
-            with trio.CancelScope(shield=True):
+            with trio.CancelScope(shield=True), crowd.joined():
                 async with trio.open_nursery() as journal.nursery:
                     try:
                         async with AsyncExitStack() as stack:

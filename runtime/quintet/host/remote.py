@@ -140,9 +140,9 @@ class Remote:
 
     async def _audit(self) -> None:
         journals = self._journals()
-        held = await self._store.held([journal.run.session_id for journal in journals])
+        lost = await self._store.lost(journal.run.session_id for journal in journals)
         for journal in journals:
-            if journal.run.session_id not in held:
+            if journal.run.session_id in lost:
                 await _stop_lost(journal)
         for session_id in list(self._unreleased):
             lease = self._unreleased.pop(session_id)

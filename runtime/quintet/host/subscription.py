@@ -4,6 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import TYPE_CHECKING, Self
 
 import trio
@@ -65,11 +66,12 @@ class Feeds:
     async def _poll(self) -> None:
         while self._following:
             await trio.sleep(POLL_SECONDS)
-            asked = list(self._following)
+            asked = sorted(self._following, key=attrgetter("seq"), reverse=True)  # so a session's lowest is asked about
             with suppress(StoreError):
-                heads = await self.store.heads(list({each.session_id for each in asked}))
+                moved = await self.store.moved({each.session_id: each.seq for each in asked})
                 for subscription in asked:
-                    subscription.hear_of(heads.get(subscription.session_id))
+                    if subscription.session_id in moved:
+                        subscription.hear_of(moved[subscription.session_id])
         self._polling = False
 
 
@@ -82,7 +84,7 @@ class Subscription:
     def __init__(self, feeds: Feeds, session_id: str, after: int, run: "Run | None", *, follow: bool = False) -> None:
         self.session_id, self.follow = session_id, follow
         self._feeds, self._run = feeds, run
-        self._queued = after  # the last seq that was put in the queue
+        self.seq = after  # the last seq that was put in the queue
         self._queue: deque[Event] = deque()
         self._behind = True  # the store may hold events that the queue does not
         self._news = 0  # the highest seq that was missed
@@ -91,7 +93,7 @@ class Subscription:
 
     async def __aenter__(self) -> Self:
         self._feeds.add(self)
-        if self._run and not self._run.done and self._queued >= self._run.seq - len(self._run.latest):
+        if self._run and not self._run.done and self.seq >= self._run.seq - len(self._run.latest):
             self._behind = False
             self.push(self._run.latest)
         return self
@@ -107,20 +109,20 @@ class Subscription:
     def push(self, events: Sequence[Event]) -> None:
         for event in events:
             seq = event.seq
-            if seq is not None and seq <= self._queued:
+            if seq is not None and seq <= self.seq:
                 continue
-            if self._behind or len(self._queue) >= QUEUE_SIZE or (seq or 0) > self._queued + 1:
+            if self._behind or len(self._queue) >= QUEUE_SIZE or (seq or 0) > self.seq + 1:
                 self._fall_behind(seq)
             else:
                 self._queue.append(event)
-                self._queued = seq or self._queued
+                self.seq = seq or self.seq
         self._waiting.unpark_all()
 
     def hear_of(self, seq: int | None) -> None:
         """The store's last seq for the session, or None if it was deleted."""
         if seq is None:
             self.stop_following()
-        elif seq > self._queued:
+        elif seq > self.seq:
             self._fall_behind(seq)
             self.push(())
 
@@ -160,12 +162,12 @@ class Subscription:
     async def _catch_up(self) -> None:
         news = self._news
         try:
-            page = await self._feeds.store.events(self.session_id, self._queued)
+            page = await self._feeds.store.events(self.session_id, self.seq)
         except StoreError:
             if not (self._run and self._run.unstored):
                 raise
             page = []  # the run's last event will say what became of the store
         self._queue += page
-        self._queued = (page[-1].seq or 0) if page else self._queued
-        caught_up = not page or (self._run is not None and not self._run.done and self._queued >= self._run.seq)
-        self._behind = not (caught_up and (self._news == news or self._news <= self._queued))
+        self.seq = (page[-1].seq or 0) if page else self.seq
+        caught_up = not page or (self._run is not None and not self._run.done and self.seq >= self._run.seq)
+        self._behind = not (caught_up and (self._news == news or self._news <= self.seq))

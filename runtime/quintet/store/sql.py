@@ -1,7 +1,7 @@
 """The store, in the SQL that SQLite and PostgreSQL share."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -41,15 +41,24 @@ class Store:
         """A server that is away is waited for here, where the wait can be cancelled."""
         deadline = trio.current_time() + OUTAGE_SECONDS
         while True:
-            self.writer.check_open()
             try:
-                return await trio.to_thread.run_sync(self.database.read, query, limiter=self._readers)
+                return await trio.to_thread.run_sync(self._read, query, limiter=self._readers)
             except Unreachable:
                 if trio.current_time() > deadline:
                     raise
             except self.database.errors as error:
                 raise explain(self.database, error) from None
             await trio.sleep(RETRY_SECONDS)
+
+    def _read(self, query: Callable[[Connection], T]) -> T:
+        self.writer.check_open()  # only now, since the store may have closed while this waited for a thread
+        return self.database.read(query)
+
+    async def close(self) -> None:
+        """Refuse new work and wait for what has begun, so that no connection is closed under a query."""
+        await self.writer.close()
+        self._readers.total_tokens = 1
+        await trio.to_thread.run_sync(lambda: None, limiter=self._readers)
 
     async def create(self, session_id: str, workspace: str | None, settings: bytes) -> None:
         def create(connection: Connection) -> None:
@@ -198,18 +207,28 @@ class Store:
 
         return await self.read(read)
 
-    async def heads(self, session_ids: Sequence[str]) -> dict[str, int]:
-        """The last seq of each of these sessions that exists."""
-        return dict(await self._each("seq", session_ids))
+    async def moved(self, seqs: Mapping[str, int]) -> dict[str, int | None]:
+        """The last seq of each session that is not at the given one, or None if it was deleted."""
+        return await self._differing("seq", list(seqs.items()))
 
-    async def held(self, session_ids: Sequence[str]) -> set[str]:
-        """Those of these sessions that this host holds."""
-        return {session_id for session_id, owner in await self._each("owner", session_ids) if owner == self._owner}
+    async def lost(self, session_ids: Iterable[str]) -> Collection[str]:
+        """Those of these sessions that this host does not hold."""
+        return await self._differing("owner", [(session_id, self._owner) for session_id in session_ids])
 
-    async def _each(self, column: str, session_ids: Sequence[str]) -> list[tuple[str, Any]]:
-        batches = [session_ids[at : at + MAX_IDS] for at in range(0, len(session_ids), MAX_IDS)]
-        sql = f"SELECT id, {column} FROM sessions WHERE id IN "
-        return await self.read(lambda c: [row for ids in batches for row in c.execute(sql + marks(1, len(ids)), ids)])
+    async def _differing(self, column: str, expected: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+        """Compared in the database, since each row that comes back costs a fight for the interpreter lock."""
+
+        def compare(connection: Connection) -> dict[str, Any]:
+            found: dict[str, Any] = {}
+            for batch in (expected[at : at + MAX_IDS] for at in range(0, len(expected), MAX_IDS)):
+                sql = (
+                    f"SELECT column1, {column} FROM (VALUES {marks(len(batch), 2)}) AS expected "
+                    f"LEFT JOIN sessions ON id = column1 WHERE {column} IS NULL OR {column} <> column2"
+                )
+                found |= connection.execute(sql, tuple(chain.from_iterable(batch))).fetchall()
+            return found
+
+        return await self.read(compare)
 
     async def settings(self, session_id: str) -> bytes:
         return bytes(await self.read(lambda connection: one(connection, SETTINGS, session_id)[0]))
