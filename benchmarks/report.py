@@ -17,8 +17,8 @@ def summary(results: Results) -> str:
     return "\n".join([setting, *map(_section, results.races)])
 
 
-def rewrite(page: Path, text: str) -> None:
-    before, begin, rest = page.read_text().partition(BEGIN)
+def rewrite(page: Path, text: str, marker: str = BEGIN) -> None:
+    before, begin, rest = page.read_text().partition(marker)
     _, end, after = rest.partition(END)
     if not end:
         raise ValueError(f"{page} lacks the markers between which the results go.")
@@ -28,9 +28,9 @@ def rewrite(page: Path, text: str) -> None:
 def _section(race: Race) -> str:
     rows = [_row(race, name) for name in race.ranking()]
     rows += [[name, f"void: {reason}", "", "", "", ""] for name, reason in race.void.items()]
-    table = _table(["Contestant", race.workload.unit, "Range", "Rounds", "Wall seconds", "Quintet's lead"], rows)
+    figures = table(["Contestant", race.workload.unit, "Range", "Rounds", "Wall seconds", "Quintet's lead"], rows)
     remarks = " ".join(race.verdicts()) + _load(race)
-    return f"### {race.workload.heading}\n\n{table}\n{remarks}".rstrip() + "\n"
+    return f"### {race.workload.heading}\n\n{figures}\n{remarks}".rstrip() + "\n"
 
 
 def _row(race: Race, name: str) -> list[str]:
@@ -53,7 +53,7 @@ def _load(race: Race) -> str:
     )
 
 
-def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
     rule = ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])]
     padded = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in (head, rule, *rows))

@@ -84,29 +84,36 @@ def _event(**fields: Any) -> bytes:
     return b"data: %b\n\n" % msgspec.json.encode(common | {"system_fingerprint": "fp_44709d6fcb"} | fields)
 
 
-def _delta(finish_reason: str | None = None, **delta: Any) -> bytes:
-    return _event(choices=[{"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}], usage=None)
+def delta(finish_reason: str | None = None, **parts: Any) -> bytes:
+    return _event(choices=[{"index": 0, "delta": parts, "logprobs": None, "finish_reason": finish_reason}], usage=None)
+
+
+def ending(request_bytes: int) -> tuple[bytes, bytes]:
+    tokens = request_bytes // CHARS_PER_TOKEN
+    usage = {"prompt_tokens": tokens, "completion_tokens": 24, "total_tokens": tokens + 24}
+    return _event(choices=[], usage=usage), b"data: [DONE]\n\n"
+
+
+def chunked(event: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(event), event)
 
 
 @cache
 def _reply(page: int | None) -> list[bytes]:
     """The events that ask for a page, or that give the answer. `$ID` stands for the reply's number."""
-    opening = _delta(role="assistant", content="", refusal=None)
+    opening = delta(role="assistant", content="", refusal=None)
     if page is None:
-        return [opening, *(_delta(content=word) for word in script.ANSWER), _delta("stop")]
+        return [opening, *(delta(content=word) for word in script.ANSWER), delta("stop")]
     call = {"index": 0, "id": "call_$ID", "type": "function", "function": {"name": script.TOOL, "arguments": ""}}
     pieces = [{"index": 0, "function": {"arguments": piece}} for piece in ('{"', "page", '":', str(page), "}")]
-    words = (_delta(content=word) for word in script.REMARK)
-    return [opening, *words, *(_delta(tool_calls=[part]) for part in (call, *pieces)), _delta("tool_calls")]
+    words = (delta(content=word) for word in script.REMARK)
+    return [opening, *words, *(delta(tool_calls=[part]) for part in (call, *pieces)), delta("tool_calls")]
 
 
 def chunks_of(page: int | None, number: int, request_bytes: int) -> list[bytes]:
     """A whole response: 20 events, each its own HTTP chunk."""
-    tokens = request_bytes // CHARS_PER_TOKEN
-    usage = _event(choices=[], usage={"prompt_tokens": tokens, "completion_tokens": 24, "total_tokens": tokens + 24})
     unique = b"%024d" % number
-    events = [event.replace(b"$ID", unique) for event in (*_reply(page), usage, b"data: [DONE]\n\n")]
-    chunks = [b"%x\r\n%b\r\n" % (len(event), event) for event in events]
+    chunks = [chunked(event.replace(b"$ID", unique)) for event in (*_reply(page), *ending(request_bytes))]
     return [_STREAM + chunks[0], *chunks[1:-1], chunks[-1] + b"0\r\n\r\n"]
 
 
