@@ -28,7 +28,7 @@ async def open_store(location: Location) -> AsyncIterator[Store]:
             yield store
         finally:
             with trio.CancelScope(shield=True):
-                await store.writer.close()
+                await store.close()
     finally:
         with trio.CancelScope(shield=True):
             await trio.to_thread.run_sync(opened.close)
