@@ -112,3 +112,15 @@ async def test_a_todo_that_is_not_done_never_looks_done(host):
         ("Job", "in_progress"),
         ("Job (failed)", "pending"),
     ]
+
+
+async def test_checks_that_a_crash_cut_short_do_not_look_busy_for_ever(project):
+    played = await project.play([fix(), finish()], checks=[CHECK])
+    cut = played.events[: [event.type for event in played.events].index("check_started") + 1]
+    recovered, replayed = Narrator("/w", replay=True), Narrator("/w", replay=True)
+    for updates in (
+        [update for event in [*cut, cut[0]] for update in recovered.tell(event)],
+        [*(update for event in cut for update in replayed.tell(event)), *replayed.abandon()],
+    ):
+        statuses = [each.status for each in updates if getattr(each, "tool_call_id", "").endswith(":checks")]
+        assert statuses == ["in_progress", "failed"]

@@ -8,11 +8,13 @@ from starlette.routing import Mount
 
 import quintet
 from quintet import events
-from quintet.frontends.server import open_app
+from quintet.frontends.server import launch_here, open_app
+from quintet.frontends.server.service import MARK
 from quintet.testing import ScriptedModel, call, finish, say, together
 from tests.server.browser import open_browser
 from tests.server.kit import TOKEN, listening
-from tests.support import BUGGY, fix, forever, plan, read, todos, write
+from tests.store.kit import other_process
+from tests.support import BUGGY, PYTHON, fix, forever, plan, read, todos, write
 
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>bold</b>"
 
@@ -130,6 +132,34 @@ async def test_a_reply_streams_and_the_run_is_steered_interrupted_and_resumed(co
 
     await console(model := Slow(forever(read("calc.py"))), steps)
     assert "Use tabs." in model.seen()
+
+
+async def test_what_a_crash_left_open_neither_spins_nor_asks(console, browser, workspace, tmp_path):
+    async def never_by_itself(session, launch):
+        return None if launch.kind == "recover" else await launch_here(session, launch)
+
+    def steps():
+        browser.see("#sessions a", "Cut off").click()
+        browser.see(".ask", "calc.py")
+        browser.see(".panel", "The checks' own tooling is unchanged")
+        assert browser.all("[name=protect]")[-1].get_property("value") == ""
+        assert {each.value_of_css_property("animation-name") for each in browser.all(".mark.busy")} == {"none"}
+        assert not any(each.is_displayed() for each in browser.all(".ask button"))
+        browser.click("Resume")
+        browser.see(".ask button", "Allow")
+        browser.see(".note", "Not answered")
+        assert [each.accessible_name for each in browser.all(".subagent .mark")] == ["skipped", "pending"]
+
+    crashing = [
+        "spawn = call('spawn_agent', role='researcher', task='Look.')",
+        "model = ScriptedModel([spawn, call('read_file', path='calc.py')])",
+        f"given = {{'rules': {{'ask': ['read(calc.py)']}}, 'metadata': {{{MARK!r}: True}}}}",
+        f"session = await host.create_session({str(workspace)!r}, model=model, **given)",
+        f"await session.run('Go.', checks=['{PYTHON} -m doctest'], on_ask=lambda _: os.kill(os.getpid(), 9))",
+    ]
+    async with other_process(tmp_path / "store.db", crashing) as process:
+        assert await process.wait() == -9
+    await console([read("calc.py")], steps, rules=quintet.Rules(ask=["read(calc.py)"]), launcher=never_by_itself)
 
 
 async def test_a_refusal_is_shown_and_loses_no_typing(console, browser):

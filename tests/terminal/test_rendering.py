@@ -135,5 +135,5 @@ async def test_a_whole_run_fits_any_window_and_a_subagent_is_set_apart(project):
         assert max(map(cell_len, text(*parts, width=width).splitlines())) <= width
     assert "↳ Read calc.py" in text(*parts)
     assert text(*parts).count("VERIFIED") == 1
-    assert story.status.figures[:2] == ["verify", "turn 5"]
+    assert story.status.figures[:2] == ["verify", f"turn {played.result.usage.turns}"]
     assert story.status.activity() is None

@@ -38,6 +38,7 @@ class Contract:
     verifiers: tuple[Verifier, ...] = ()
     artifacts: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()
+    guards: tuple[str, ...] = ()  # those of `protect` that were added for the checks' own tools
     require_change: bool = False
     require_artifact: bool = False
 

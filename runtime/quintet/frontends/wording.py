@@ -1,6 +1,8 @@
 """What the front ends call checks and verdicts, each with a colour for those that have colours."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+
+from attrs import evolve
 
 from quintet import CheckResult, Kind, Result, Source, Status, StopReason, VerifiedBy
 
@@ -14,7 +16,9 @@ STATUSES = {
     Status.FAIL: ("✗ error", "red"),
 }
 SOURCES = {Source.CALLER: "you", Source.PLAN: "its plan", Source.TODO: "its todos"}
-JUDGED = frozenset({StopReason.COMPLETED, StopReason.ACCEPTANCE_FAILED, StopReason.ACCEPTANCE_BLOCKED})
+NAMES_SHOWN = 40
+_GUARDED = "the checks' own tooling"
+_JUDGED = frozenset({StopReason.COMPLETED, StopReason.ACCEPTANCE_FAILED, StopReason.ACCEPTANCE_BLOCKED})
 _KINDS = {
     Kind.OUTPUT_ONLY: "there is an answer",
     Kind.TODO_CONVERGENCE: "required todos are done",
@@ -49,6 +53,32 @@ def name_of(check: CheckResult) -> str:
     return _KINDS[check.kind].format(exact(check.target) or "an artifact")
 
 
-def worth_showing(checks: Sequence[CheckResult]) -> list[CheckResult]:
-    """With nothing to prove there is still a check for the answer, which would only flatter a table."""
-    return [check for check in checks if check.kind is not Kind.OUTPUT_ONLY or check.status is not Status.PASS]
+def is_unmet(check: CheckResult) -> bool:
+    return check.status not in (Status.PASS, Status.SKIPPED)
+
+
+def worth_showing(checks: Sequence[CheckResult], guards: Collection[str]) -> list[CheckResult]:
+    """The contract's `guards` share one row, but for those that are unmet.
+
+    With nothing to prove there is still a check for the answer, which would only flatter a table.
+    """
+    shown: list[CheckResult] = []
+    for check in checks:
+        if check.kind is Kind.UNCHANGED and check.target in guards and not is_unmet(check):
+            if (row := evolve(check, target=_GUARDED, detail="")) not in shown:
+                shown.append(row)
+        elif check.kind is not Kind.OUTPUT_ONLY or check.status is not Status.PASS:
+            shown.append(check)
+    return shown
+
+
+def heading_of(result: Result) -> str:
+    """For its table of checks."""
+    return "Check" if result.reason in _JUDGED else "Check, at the last claim"
+
+
+def lists_of(result: Result) -> Iterator[tuple[str, Sequence[str], str]]:
+    """A title, the first names, and words for the rest."""
+    for title, names in ("Changed", result.changed_files), ("Dropped checks", result.dropped_checks):
+        if names:
+            yield title, names[:NAMES_SHOWN], f" and {len(names) - NAMES_SHOWN:,} more" * (len(names) > NAMES_SHOWN)

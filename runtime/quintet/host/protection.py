@@ -34,7 +34,9 @@ def fitted(contract: Contract, root: Path, env: Mapping[str, str]) -> tuple[Cont
         for glob in contract.protect
         if not any(_may_match(Glob(form, str(root)), root) for form in forms[glob])
     )
-    return evolve(contract, protect=tuple(dict.fromkeys(form for each in forms.values() for form in each))), warnings
+    given = dict.fromkeys(form for glob in contract.protect for form in forms[glob])
+    guards = tuple(dict.fromkeys(form for glob in tools for form in forms[glob] if form not in given))
+    return evolve(contract, protect=(*given, *guards), guards=guards), warnings
 
 
 def _program(check: Check, root: Path, env: Mapping[str, str]) -> Iterator[str]:

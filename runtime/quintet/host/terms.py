@@ -135,6 +135,7 @@ def _contract(old: Contract, options: RunOptions, config: Config, project: Proje
         verifiers=tuple(verifiers.values()),
         artifacts=tuple(artifacts),
         protect=protect,
+        guards=old.guards,
         require_change=old.require_change or needs_change or bool(options.get("require_change")),
         require_artifact=old.require_artifact or needs_artifact,
     )

@@ -87,7 +87,6 @@ class Calls:
         yield schema.ToolCallProgress(tool_call_id=card.id, status="failed" if done.error else "completed", **fields)
 
     def abandon(self) -> Iterator[CallUpdate]:
-        """Close the cards that a crash left open."""
         while self._open:
             yield schema.ToolCallProgress(tool_call_id=self._open.popitem()[1].id, status="failed")
 

@@ -26,7 +26,7 @@ class Conversation:
         async with self._one_prompt, self.session.events() as events:
             async for event in events:
                 await self._send(narrator.tell(event))
-            await self._send(narrator.calls.abandon())
+            await self._send(narrator.abandon())
 
     async def run(self, prompt: str, images: Sequence[Image]) -> Result | None:
         """None if the editor cancelled it. Cancelling this interrupts the run too."""

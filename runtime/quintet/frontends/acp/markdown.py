@@ -1,14 +1,13 @@
 """Editors render Markdown. What tools, files and commands say is quoted, so that it stays text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from quintet import CheckResult, Plan, Result, Status, StopReason
+from quintet import CheckResult, Plan, Result, StopReason
 
 from ..terminal.inert import exact, inert
-from ..wording import JUDGED, SOURCES, STATUSES, name_of, verdict_of, worth_showing
+from ..wording import SOURCES, STATUSES, heading_of, is_unmet, lists_of, name_of, verdict_of, worth_showing
 
-FILES_SHOWN = 40
 _MARKUP = re.compile(r"[][<>`*\\&~$]|\b_|_\b")
 _FENCE = re.compile(r"^ {0,3}(`{3,}+(?!.*`)|~{3,})(.*)", re.MULTILINE)
 
@@ -49,32 +48,24 @@ def show_plan(plan: Plan) -> str:
     return "\n".join([f"**Goal:** {literal(plan.goal)}", "", *steps, "", *constraints, *checks])
 
 
-def show_checks(checks: Sequence[CheckResult], title: str = "Check") -> Iterator[str]:
+def show_checks(checks: Sequence[CheckResult], guards: Collection[str], title: str = "Check") -> Iterator[str]:
     """Paragraphs: a table, then what each unmet check has to say."""
-    if shown := worth_showing(checks):
+    if shown := worth_showing(checks, guards):
         rows = [(STATUSES[each.status][0], literal(name_of(each)), SOURCES[each.source]) for each in shown]
         table = [("Result", title, "Set by"), ("---",) * 3, *rows]
         yield "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in table)
     for check in shown:
-        if check.status not in (Status.PASS, Status.SKIPPED) and check.detail:
+        if is_unmet(check) and check.detail:
             yield f"Not met: {literal(name_of(check))}\n{fenced(inert(check.detail))}"
 
 
-def show_result(result: Result) -> str:
+def show_result(result: Result, guards: Collection[str]) -> str:
     """All but the answer. The verdict comes last, where nothing that the model wrote can follow it."""
-    title = "Check" if result.reason in JUDGED else "Check, at the last claim"
     parts = [
-        *show_checks(result.checks, title),
-        *_listed("Changed", result.changed_files),
-        *_listed("Dropped checks", result.dropped_checks),
+        *show_checks(result.checks, guards, heading_of(result)),
+        *(f"{title}: {', '.join(map(literal, names))}{more}" for title, names, more in lists_of(result)),
     ]
     if result.reason is StopReason.COMPLETED and not parts:
         return "*Unverified answer; no file changed.*"
     label, _, sentence = verdict_of(result)
     return "\n\n".join(["---", *parts, f"**{label}** {literal(sentence)}".rstrip()])
-
-
-def _listed(title: str, names: Sequence[str]) -> Iterator[str]:
-    if names:
-        more = f" and {len(names) - FILES_SHOWN:,} more" * (len(names) > FILES_SHOWN)
-        yield f"{title}: {', '.join(map(literal, names[:FILES_SHOWN]))}{more}"

@@ -55,6 +55,7 @@ class _Stream:
 class Narrator:
     def __init__(self, workspace: str, *, replay: bool) -> None:
         self.calls, self._replay = Calls(workspace), replay
+        self._guards: tuple[str, ...] = ()
         self._text, self._thought = _Stream(schema.AgentMessageChunk), _Stream(schema.AgentThoughtChunk)
         self._answer = ""  # the model's last words that were shown
         self._judging: str | None = None  # the id of the card for the checks of a claim
@@ -76,6 +77,11 @@ class Narrator:
             case events.ToolFinished():
                 yield from self.calls.finish(event)
 
+    def abandon(self) -> Iterator[Update]:
+        """Close the cards that a crash left open."""
+        yield from self.calls.abandon()
+        yield from self._cut_checks()
+
     def _words(self, payload: object) -> Iterator[Update]:
         match payload:
             case events.TextDelta(text=text):
@@ -94,7 +100,7 @@ class Narrator:
                 yield from self._give(answer)
             case Result(answer=answer):
                 yield from self._give(answer)
-                yield from self._text.say(show_result(payload))
+                yield from self._text.say(show_result(payload, self._guards))
             case events.ReplyRestarted(reason=reason):
                 yield from self._thought.end()
                 yield from self._text.say(f"> The model's reply starts again: {literal(reason)}")
@@ -133,11 +139,18 @@ class Narrator:
             case events.CheckStarted(target=target):
                 yield self._judge(event, title=f"Checking: {literal(target)}", status="in_progress")
             case events.AcceptanceDecided() as decided if self._judging or decided.repairing:
-                yield self._judge(event, **_findings(decided))
+                yield self._judge(event, **_findings(decided, self._guards))
                 self._judging = None
-            case Result() if self._judging:
-                yield self._judge(event, title="The checks were cut short", status="failed")
-                self._judging = None
+            case events.RunStarted(terms=terms):
+                self._guards = terms.contract.guards
+                yield from self._cut_checks()
+            case Result():
+                yield from self._cut_checks()
+
+    def _cut_checks(self) -> Iterator[Update]:
+        card, self._judging = self._judging, None
+        if card:
+            yield schema.ToolCallProgress(tool_call_id=card, title="The checks were cut short", status="failed")
 
     def _judge(self, event: Event, **fields: Any) -> CallUpdate:
         if self._judging:
@@ -146,8 +159,8 @@ class Narrator:
         return schema.ToolCallStart(tool_call_id=self._judging, kind="other", **fields)
 
 
-def _findings(decided: events.AcceptanceDecided) -> dict[str, Any]:
-    content = [said(paragraph) for paragraph in show_checks(decided.checks)]
+def _findings(decided: events.AcceptanceDecided, guards: Sequence[str]) -> dict[str, Any]:
+    content = [said(paragraph) for paragraph in show_checks(decided.checks, guards)]
     if decided.status is Status.PASS:
         return {"title": "The checks passed", "status": "completed", "content": content}
     title = "Claim rejected: it goes back to the model" if decided.repairing else "The checks did not pass"

@@ -54,5 +54,5 @@ def _terms(started: RunStarted) -> Iterator[tuple[str, str]]:
     for verifier in contract.verifiers:
         yield "must pass", f"{verifier.check.command}{' (if files change)' * verifier.if_changed}"
     yield from (("must exist", path) for path in contract.artifacts)
-    yield from (("must not change", glob) for glob in contract.protect)
+    yield from (("must not change", glob) for glob in contract.protect if glob not in contract.guards)
     yield from [("must change", "the workspace")] * contract.require_change

@@ -1,20 +1,20 @@
 """The gate's findings and a run's result. Work that nothing verified never looks like work that passed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Column
 from rich.text import Text
 
-from quintet import CheckResult, Result, Status, StopReason, Usage
+from quintet import CheckResult, Result, StopReason, Usage
 from quintet.events import AcceptanceDecided
 
-from ..wording import JUDGED, SOURCES, STATUSES, name_of, verdict_of, worth_showing
+from ..wording import SOURCES, STATUSES, heading_of, is_unmet, lists_of, name_of, verdict_of, worth_showing
 from .calls import excerpt
 from .inert import one_line
 from .ink import Hanging, counted, table, words
 
-FILES_SHOWN, DETAIL_LINES, CLAIM_CHARS = 40, 10, 300
+DETAIL_LINES, CLAIM_CHARS = 10, 300
 
 
 def show_rejection(decided: AcceptanceDecided) -> RenderableType:
@@ -27,17 +27,17 @@ def show_rejection(decided: AcceptanceDecided) -> RenderableType:
     )
 
 
-def show_result(result: Result, seconds: float) -> Iterator[RenderableType]:
+def show_result(result: Result, guards: Collection[str], seconds: float) -> Iterator[RenderableType]:
     """All but the answer, in paragraphs."""
-    if checks := worth_showing(result.checks):
-        yield Hanging("  ", _table(checks, "Check" if result.reason in JUDGED else "Check, at the last claim"))
+    if checks := worth_showing(result.checks, guards):
+        yield Hanging("  ", _table(checks, heading_of(result)))
     if failures := list(_failures(checks)):
         yield Group(*failures)
     spent = Text(f"{show_usage(result.usage)} · {duration(seconds)}", "dim")
     if result.reason is StopReason.COMPLETED and not (checks or result.changed_files or result.dropped_checks):
         yield Hanging("  ", Text.assemble(("Unverified answer, no file changed · ", "dim"), spent))
         return
-    if listed := [*_listed("Changed", result.changed_files), *_listed("Dropped checks", result.dropped_checks)]:
+    if listed := list(_lists(result)):
         yield Group(*listed)
     yield Group(_verdict(result), Hanging("  ", spent))
 
@@ -55,18 +55,16 @@ def _table(checks: Sequence[CheckResult], title: str) -> RenderableType:
 
 
 def _failures(checks: Sequence[CheckResult]) -> Iterator[RenderableType]:
-    for check in checks:
-        if check.status not in (Status.PASS, Status.SKIPPED):
-            colour = STATUSES[check.status][1]
-            cause = f" ({check.error_class})".replace("_", " ") if check.error_class else ""
-            yield Hanging("  ", Text.assemble(("Not met: ", colour), name_of(check), (cause, "dim")))
-            yield from [excerpt(check.detail, colour, DETAIL_LINES)] * bool(check.detail)
+    for check in filter(is_unmet, checks):
+        colour = STATUSES[check.status][1]
+        cause = f" ({check.error_class})".replace("_", " ") if check.error_class else ""
+        yield Hanging("  ", Text.assemble(("Not met: ", colour), name_of(check), (cause, "dim")))
+        yield from [excerpt(check.detail, colour, DETAIL_LINES)] * bool(check.detail)
 
 
-def _listed(title: str, names: Sequence[str]) -> Iterator[RenderableType]:
-    if names:
-        more = f" and {len(names) - FILES_SHOWN:,} more" * (len(names) > FILES_SHOWN)
-        yield Hanging(f"  {title}: ", words(", ".join(names[:FILES_SHOWN]) + more), "dim")
+def _lists(result: Result) -> Iterator[RenderableType]:
+    for title, names, more in lists_of(result):
+        yield Hanging(f"  {title}: ", words(", ".join(names) + more), "dim")
 
 
 def show_usage(usage: Usage) -> str:

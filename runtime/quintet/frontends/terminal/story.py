@@ -31,6 +31,7 @@ class Story:
         self._listing = False  # the last thing told was a one-line call, which the next may follow closely
         self.asked: Ask | None = None  # the last that a person was shown, whose subject need not be shown again
         self._began: datetime | None = None
+        self._guards: tuple[str, ...] = ()
 
     def tell(self, event: Event) -> list[RenderableType]:
         self.status.follow(event)
@@ -63,6 +64,7 @@ class Story:
         match payload := event.payload:
             case events.RunStarted():
                 self._began, self._said, self.asked = event.timestamp, "", None
+                self._guards = payload.terms.contract.guards
                 yield Group(show_prompt(payload.prompt or "(resumed)"), Hanging("  ", plans.show_terms(payload)))
             case events.UserMessage():
                 yield show_prompt(payload.text)
@@ -79,9 +81,8 @@ class Story:
             case Result():
                 self._blocks, self._arguments = Blocks(), {}
                 yield from self._spoken([payload.answer] * (payload.answer.strip() != self._said.strip()), 0)
-                yield from report.show_result(
-                    payload, (event.timestamp - (self._began or event.timestamp)).total_seconds()
-                )
+                took = event.timestamp - (self._began or event.timestamp)
+                yield from report.show_result(payload, self._guards, took.total_seconds())
             case _:
                 yield from self._news(payload)
 

@@ -24,6 +24,7 @@ const CHECKS = {
   file_exists: "Exists",
   content_match: "Has the content",
   unchanged: "Unchanged",
+  guards: "The checks' own tooling is unchanged",
 };
 const SOURCES = { caller: "your check", plan: "its plan", todo: "its todos" };
 const PROOFS = {
@@ -65,6 +66,17 @@ export function checkRow(check, { details = false } = {}) {
   );
 }
 
+/** A contract's `guards` protect the checks' own tools. They share one row, but for those that are unmet. */
+export function foldGuards(checks, guards) {
+  const isQuiet = (check) => check.kind === "unchanged" && guards.includes(check.target) && !isUnmet(check);
+  const first = checks.find(isQuiet);
+  return checks
+    .filter((check) => check === first || !isQuiet(check))
+    .map((check) => (check === first ? { ...check, kind: "guards", target: "", detail: "" } : check));
+}
+
+const isUnmet = (check) => !["pass", "skipped", "pending"].includes(check.status);
+
 const report = (checks) =>
   checks.length > 0 &&
   h(
@@ -83,11 +95,11 @@ export function rejectionCard({ answer, checks, repairs_left }) {
       h("small", `sent back · ${counted(repairs_left, "repair round")} left`),
     ),
     answer && h("blockquote", prose(answer)),
-    report(checks.filter((check) => !["pass", "skipped"].includes(check.status))),
+    report(checks.filter(isUnmet)),
   );
 }
 
-export function resultCard(result, showDiff) {
+export function resultCard(result, guards, showDiff) {
   const { label, tone } = status(result.reason),
     { usage } = result;
   const accepted = result.outcome === "accepted",
@@ -106,7 +118,7 @@ export function resultCard(result, showDiff) {
       h("small", figures.filter(Boolean).join(" · ")),
     ),
     result.answer && prose(result.answer),
-    report(result.checks),
+    report(foldGuards(result.checks, guards)),
     result.dropped_checks.length > 0 &&
       h("p.warn", `The agent dropped these checks: ${result.dropped_checks.join("; ")}`),
     result.changed_files.length > 0 &&

@@ -70,7 +70,7 @@ export class TermsForm {
     const own = contract.verifiers.filter((verifier) => !verifier.if_changed);
     this.#known = new Map(own.map(({ check }) => [commandLine(check), check]));
     this.#checks.value = [...this.#known.keys()].join("\n");
-    this.#protect.value = contract.protect.join("\n");
+    this.#protect.value = contract.protect.filter((glob) => !contract.guards.includes(glob)).join("\n");
     this.#profile.value = policy.name;
     this.#profile.selectedIndex = Math.max(this.#profile.selectedIndex, 0);
   }

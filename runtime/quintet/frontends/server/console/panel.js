@@ -1,6 +1,6 @@
 // Where the latest run stands: its contract, plan, todos, budget and progress.
 
-import { checkRow, mark, planBlock, planned } from "./cards.js";
+import { checkRow, foldGuards, mark, planBlock, planned } from "./cards.js";
 import { h } from "./dom.js";
 import { commandLine, compact, counted, dollars, duration, spaced } from "./words.js";
 
@@ -48,7 +48,8 @@ function contract({ terms: { contract, policy }, checks, plan, repairsLeft, resu
     ...contract.verifiers.map(({ check }) => ({ kind: "command", target: commandLine(check) })),
     ...(plan?.verify ?? []).map(planned),
   ];
-  const rows = (checks ?? promised).map((check) => checkRow({ status: "pending", ...check }));
+  const known = checks ?? promised.map((check) => ({ ...check, status: "pending" }));
+  const rows = foldGuards(known, contract.guards).map((check) => checkRow(check));
   const remark = !result && `${counted(repairsLeft ?? policy.repair_rounds, "repair")} left`;
   return section("Acceptance", remark, rows.length ? h("ul.checks", rows) : h("p.aside", "No checks were set."));
 }

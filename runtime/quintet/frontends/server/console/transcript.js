@@ -13,6 +13,7 @@ export class Transcript {
   #calls = new Map();
   #drafts = new Map(); // by run id: the reply that is being streamed
   #children = new Map(); // by run id: a sub-agent's own list
+  #guards = [];
   #checking = null;
   #held = ""; // an answer that passed, which the result will show
 
@@ -33,7 +34,7 @@ export class Transcript {
     return this.#add(event, h(".note", words));
   }
 
-  run_started({ prompt, resumed_from }, event) {
+  run_started({ prompt, resumed_from, terms }, event) {
     if (event.parent_run_id) {
       this.#children.set(
         event.run_id,
@@ -42,6 +43,7 @@ export class Transcript {
       return;
     }
     this.#abandon();
+    this.#guards = terms.contract.guards;
     if (resumed_from) this.#note(event, resumed_from === event.run_id ? "Picked up after a crash" : "Resumed");
     if (prompt) this.user_message({ text: prompt }, event);
   }
@@ -173,13 +175,13 @@ export class Transcript {
 
   stop_reason_decided(result, event) {
     this.#abandon();
-    for (const { summary } of this.#calls.values()) summary.firstChild.replaceWith(mark("skipped"));
-    this.#add(event, resultCard(result, this.showDiff));
+    this.#add(event, resultCard(result, this.#guards, this.showDiff));
   }
 
   /** What a crash or a stop left half done. The server has the diff of the last run only. */
   #abandon() {
     for (const runId of this.#drafts.keys()) this.#dropDraft(runId);
+    for (const { summary } of this.#calls.values()) summary.firstChild.replaceWith(mark("skipped"));
     for (const ask of this.asks.values()) ask.settle("Not answered");
     this.asks.clear();
     this.#held = "";
