@@ -153,3 +153,25 @@ def test_bash_completes_options(cli):
     trial = 'COMP_WORDS=(quintet run --check-t); COMP_CWORD=2; _shtab_quintet; echo "${COMPREPLY[@]}"'
     done = subprocess.run(["bash"], input=f"{cli('completion', 'bash').out}\n{trial}", capture_output=True, text=True)
     assert done.stdout.split() == ["--check-timeout"]
+
+
+def test_every_command_finds_the_snapshots_in_a_data_folder(cli, workspace, tmp_path, monkeypatch):
+    cli.run([fix(), 400], "--data-dir", tmp_path / "shared")
+    assert cli("diff", "s").refused("snapshot", status=4)
+    assert "+    return a + b" in cli("diff", "s", "--data-dir", tmp_path / "shared").out
+    monkeypatch.setenv("QUINTET_DATA_DIR", str(tmp_path / "shared"))
+    assert cli.resume([finish()], "--json").result["changed_files"] == ["calc.py"]
+    assert (cli("undo", "s").status, (workspace / "calc.py").read_text()) == (0, BUGGY)
+    assert list((tmp_path / "shared").glob("*/*"))
+    assert cli("prune", "s").status == 0
+    assert not [path for path in (tmp_path / "shared").rglob("*") if path.is_file() and path.stat().st_size]
+
+
+def test_guards_on_the_checks_tools_share_a_row_until_one_fails(cli):
+    checks = [f"--check={PYTHON} -m {runner} calc.py" for runner in ("py_compile", "doctest")]
+    ran = cli.run([fix(), 400], *checks, "--protect", "check.py")
+    ran.out += cli.resume([finish()]).out
+    assert (ran.flat.count("✓ pass the checks' own tooling is unchanged"), "__init__" in ran.out) == (1, False)
+    assert "✓ pass check.py is unchanged" in ran.flat
+    ran = cli.run([call("shell", command="touch doctest.py"), finish()], *checks, "--yes")
+    assert "Not met: ./doctest{,/__init__}.py* is unchanged" in ran.flat

@@ -11,9 +11,9 @@ from typing import Any, cast
 
 import acp
 
-from quintet import ConfigError, StoreError, aio
+from quintet import ConfigError, aio
 
-from ..cli.opening import host_options
+from ..cli.opening import enter_host, host_options
 from .agent import Agent
 
 
@@ -26,10 +26,7 @@ def serve(arguments: Namespace) -> None:
 
 async def _serve(arguments: Namespace, options: dict[str, Any]) -> None:
     async with AsyncExitStack() as stack:
-        try:
-            host = await stack.enter_async_context(aio.open_host(**options))
-        except StoreError as error:
-            raise ConfigError(str(error)) from None
+        host = await enter_host(stack, aio.open_host(**options))
         serving = asyncio.create_task(acp.run_agent(cast(acp.Agent, Agent(host, arguments))))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, serving.cancel)

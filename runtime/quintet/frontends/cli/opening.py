@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 import trio
@@ -39,28 +39,39 @@ def _variable(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
 
 
+def _store(arguments: Namespace) -> str | None:
+    return _given(arguments, "store") or _variable("QUINTET_STORE")
+
+
 def host_options(arguments: Namespace) -> dict[str, Any]:
     """Keyword arguments for `open_host`. This reads the user's config, so it blocks."""
-    store = _given(arguments, "store") or _variable("QUINTET_STORE")
-    return {"store": store, "config": quintet.load_config(_given(arguments, "config"))}
+    data_dir = _given(arguments, "data_dir") or _variable("QUINTET_DATA_DIR")
+    return {
+        "store": _store(arguments),
+        "data_dir": data_dir and os.path.expanduser(data_dir),
+        "config": quintet.load_config(_given(arguments, "config")),
+    }
+
+
+async def enter_host(stack: AsyncExitStack, opening: AbstractAsyncContextManager[Host]) -> Host:
+    """A store that cannot be opened is a wrong option, like any other that is found before a model call."""
+    try:
+        return await stack.enter_async_context(opening)
+    except quintet.StoreError as error:
+        raise ConfigError(str(error)) from None
 
 
 @asynccontextmanager
 async def open_host(arguments: Namespace, **more: Any) -> AsyncIterator[Host]:
-    """A store that cannot be opened is a wrong option, like any other that is found before a model call."""
     options = await trio.to_thread.run_sync(host_options, arguments)
     async with AsyncExitStack() as stack:
-        try:
-            host = await stack.enter_async_context(quintet.open_host(**options | more))
-        except quintet.StoreError as error:
-            raise ConfigError(str(error)) from None
-        yield host
+        yield await enter_host(stack, quintet.open_host(**options | more))
 
 
 @asynccontextmanager
 async def open_old_host(arguments: Namespace) -> AsyncIterator[Host]:
     """For work on stored sessions, where a mistyped path should not leave a new store behind."""
-    store = _given(arguments, "store") or _variable("QUINTET_STORE")
+    store = _store(arguments)
     if store and "://" not in store and not await (await trio.Path(store).expanduser()).exists():
         raise ConfigError(f"There is no store at {store}.")
     async with open_host(arguments) as host:

@@ -41,7 +41,14 @@ def _adder(parser: ArgumentParser, title: str) -> Callable[..., object]:
 def add_host_options(parser: ArgumentParser) -> None:
     add = _adder(parser, "store and config")
     add("--store", "PATH|URL", "where sessions are kept (default: $QUINTET_STORE, else your data folder)")
+    add("--data-dir", "DIR", "where snapshots are kept (default: $QUINTET_DATA_DIR, else beside the store)")
     add("--config", "FILE", "your config (default: quintet/config.toml in your config folder)")
+
+
+def add_temporal_options(parser: ArgumentParser, *, required: bool) -> None:
+    add = _adder(parser, "workers")
+    add("--temporal", "ADDRESS", "HOST:PORT of the Temporal that hands runs to workers", required=required)
+    add("--temporal-queue", "NAME", "its task queue (default: %(default)s)", default="quintet")
 
 
 def add_workspace_option(parser: ArgumentParser, help: str = "the workspace (default: the current folder)") -> None:

@@ -36,9 +36,7 @@ def serve(parser: ArgumentParser) -> Action:
     add("--allow-origin", metavar="URL", action="append", default=[], help="a site that may call it; repeatable")
     add("--max-runs", metavar="N", type=above_zero(int), default=1024, help="runs at once (default: 1024)")
     add("--max-queued", metavar="N", type=above_zero(int), default=256, help="runs that may wait (default: 256)")
-    add("--data-dir", metavar="DIR", type=filled, help="where snapshots are kept (default: beside the store)")
-    add("--temporal", metavar="ADDRESS", type=filled, help="hand runs to workers, through Temporal at HOST:PORT")
-    add("--temporal-queue", metavar="NAME", type=filled, default="quintet", help="default: %(default)s")
+    options.add_temporal_options(parser, required=False)
     options.add_agent_options(parser)
     return _serve
 
@@ -55,8 +53,7 @@ async def _serve(arguments: Namespace) -> int:
         for listener in listeners:
             await stack.enter_async_context(listener)
         _check_exposure(listeners, token)
-        opening = open_host(arguments, max_runs=arguments.max_runs, data_dir=arguments.data_dir)
-        host = await stack.enter_async_context(opening)
+        host = await stack.enter_async_context(open_host(arguments, max_runs=arguments.max_runs))
         chosen = _app_options(arguments, host)
         chosen["limits"] = server.Limits(queued_runs=arguments.max_queued)
         if arguments.temporal:

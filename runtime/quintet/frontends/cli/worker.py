@@ -7,21 +7,19 @@ from argparse import ArgumentParser, Namespace
 from contextlib import AsyncExitStack
 from typing import Any
 
-from quintet import ConfigError, StoreError, aio
+from quintet import aio
 
 from . import options
 from .exits import Action, Exit
-from .opening import host_options
+from .opening import enter_host, host_options
 
 log = logging.getLogger("quintet")
 
 
 def worker(parser: ArgumentParser) -> Action:
     add, count = parser.add_argument, options.above_zero(int)
-    add("--temporal", metavar="ADDRESS", type=options.filled, required=True, help="Temporal's HOST:PORT")
-    add("--temporal-queue", metavar="NAME", type=options.filled, default="quintet", help="default: %(default)s")
-    add("--data-dir", metavar="DIR", type=options.filled, help="the folder for snapshots, shared by all hosts")
     add("--max-runs", metavar="N", type=count, default=32, help="runs at once on this worker (default: %(default)s)")
+    options.add_temporal_options(parser, required=True)
     options.add_host_options(parser)
     return _worker
 
@@ -30,7 +28,7 @@ def _worker(arguments: Namespace) -> int:
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.WARNING)
     log.setLevel(logging.INFO)
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # it would repeat each failure, with a traceback
-    asyncio.run(_work(arguments, host_options(arguments) | {"data_dir": arguments.data_dir}))
+    asyncio.run(_work(arguments, host_options(arguments)))
     return Exit.OK
 
 
@@ -42,10 +40,7 @@ async def _work(arguments: Namespace, opening: dict[str, Any]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with AsyncExitStack() as stack:
-        try:
-            host = await stack.enter_async_context(aio.open_host(**opening, max_runs=arguments.max_runs))
-        except StoreError as error:
-            raise ConfigError(str(error)) from None
+        host = await enter_host(stack, aio.open_host(**opening, max_runs=arguments.max_runs))
         queue = arguments.temporal_queue
         async with make_worker(host, client, queue=queue, max_runs=arguments.max_runs):
             log.info("Waiting for runs on the queue %s at %s", queue, arguments.temporal)
