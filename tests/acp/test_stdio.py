@@ -2,8 +2,6 @@
 
 import base64
 import json
-import os
-import shutil
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -13,6 +11,7 @@ import pytest
 import trio
 
 from tests.acp.kit import FINISH, FIX, HANG, Refused, calls, choose, command, open_editor, says, scripted_model
+from tests.npm import node_with
 from tests.providers.kit import refusal
 from tests.support import CHECK
 
@@ -182,12 +181,9 @@ async def test_the_editors_mcp_servers_give_tools_and_its_forms_take_questions(s
 async def test_the_typescript_sdks_client_completes_a_run_with_a_permission_request_and_a_cancel(
     nursery, tmp_path, workspace
 ):
-    modules = Path(os.environ.get("NODE_MODULES", HERE.parents[1] / "node_modules"))
-    if not (shutil.which("node") and (modules / "@agentclientprotocol/sdk").is_dir()):
-        pytest.skip("needs node, and the npm package @agentclientprotocol/sdk in $NODE_MODULES")
-    (tmp_path / "node_modules").symlink_to(modules.absolute())
+    node = node_with("@agentclientprotocol/sdk")
     model = await scripted_model(nursery, [FIX, FINISH, HANG])
     agent = command(model, tmp_path / "store.db", "--check", CHECK, "--ask", "write(*)")
-    argv = ["node", shutil.copy(HERE / "client.mjs", tmp_path), str(workspace), *agent]
+    argv = [node, HERE / "client.mjs", str(workspace), *agent]
     done = await trio.run_process(argv, capture_stdout=True, stderr=subprocess.STDOUT, check=False)
     assert json.loads(done.stdout) == {"asked": ["Edit calc.py"], "stops": ["end_turn", "cancelled"], "verified": True}

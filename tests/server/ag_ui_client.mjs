@@ -1,8 +1,7 @@
 // Drives one thread with the protocol's own client, which checks the order and shape of every event.
-// Usage: node ag_ui_client.mjs URL TOKEN, in a folder where @ag-ui/client is installed.
-import { createRequire } from "node:module";
+// Usage: node ag_ui_client.mjs URL TOKEN
+import { HttpAgent } from "@ag-ui/client";
 
-const { HttpAgent } = createRequire(`${process.cwd()}/`)("@ag-ui/client");
 const [url, token] = process.argv.slice(2);
 const agent = new HttpAgent({ url, headers: { Authorization: `Bearer ${token}` } });
 const forwardedProps = { quintet: { workspace: "work", require_change: true } };
