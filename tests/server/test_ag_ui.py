@@ -1,6 +1,4 @@
 import json
-import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -11,7 +9,8 @@ from pydantic import TypeAdapter
 import quintet
 from quintet import events
 from quintet.testing import ScriptedModel, call, finish, say, together
-from tests.server.kit import TOKEN, frames
+from tests.npm import node_with
+from tests.server.kit import TOKEN, frames, serving
 from tests.support import fix, plan, read
 
 ASK_TO_WRITE = quintet.Rules(ask=["write(**)"])
@@ -96,16 +95,41 @@ async def test_it_is_held_to_the_same_limits_as_the_other_routes(served):
 
 
 async def test_the_protocols_own_client_consumes_a_run(served):
-    folder, node = Path(os.environ.get("AG_UI_CLIENT_DIR", ".")), shutil.which("node")
-    if not (node and (folder / "node_modules/@ag-ui/client").is_dir()):
-        pytest.skip("AG_UI_CLIENT_DIR names no folder where `npm install @ag-ui/client` was run")
+    node = node_with("@ag-ui/client")
     script = Wavering([plan(), together(say("Fixing."), fix()), finish("It adds now.")])
     async with served(script, rules=ASK_TO_WRITE) as api:
         argv = [node, Path(__file__).with_name("ag_ui_client.mjs"), f"{api.url}/v1/ag-ui", TOKEN]
-        done = await trio.run_process(argv, cwd=folder, capture_stdout=True, capture_stderr=True, check=False)
+        done = await trio.run_process(argv, capture_stdout=True, capture_stderr=True, check=False)
     assert (done.returncode, done.stderr) == (0, b"")
     seen = json.loads(done.stdout)
     fixing = next(message for message in seen["messages"] if message.get("content") == "Fixing.")
     assert fixing["toolCalls"][0]["id"] == seen["interrupt"]["toolCallId"]
     assert seen["messages"][-1]["content"] == "It adds now."
     assert (seen["result"]["changed_files"], seen["state"]["plan"]["goal"]) == (["calc.py"], "Do the task")
+
+
+async def test_an_answer_from_before_a_restart_leads_to_the_run_that_was_picked_up(served, workspace, tmp_path):
+    async with (
+        quintet.open_host(tmp_path / "store.db") as first,
+        serving(first, tmp_path, [fix()], rules=ASK_TO_WRITE) as api,
+    ):
+        seen = await run(api, body())
+    async with served([fix(), finish()], rules=ASK_TO_WRITE) as api:
+        for _ in "the ask that has gone", "the new one":
+            (interrupt,) = seen[-1]["outcome"]["interrupts"]
+            seen = await run(
+                api, body(resume=[{"interruptId": interrupt["id"], "status": "resolved", "payload": True}])
+            )
+    assert seen[-1]["result"]["changed_files"] == ["calc.py"]
+
+
+async def test_an_ask_that_is_no_longer_open_is_no_interrupt(served):
+    async with served([call("ask_user", question=f"{n}?") for n in range(3)]) as api:
+        (first,) = (await run(api, body()))[-1]["outcome"]["interrupts"]
+        after, request_id = first["id"].split(":")
+        for _ in range(2):  # in the console, say
+            await api.post("/v1/sessions/thread/answer", request_id=request_id, text="Yes.")
+            ask = (await api.until("/v1/sessions/thread", "question_asked", after))[-1]
+            after, request_id = ask["seq"], ask["payload"]["request_id"]
+        seen = await run(api, body(resume=[{"interruptId": first["id"], "status": "cancelled"}]))
+        assert [each["message"] for each in seen[-1]["outcome"]["interrupts"]] == ["2?"]

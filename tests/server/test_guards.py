@@ -75,8 +75,11 @@ async def test_a_workspace_that_became_a_link_is_not_followed(host, workspace, t
         session = await api.session("inner")
         (workspace / "inner").rmdir()
         (workspace / "inner").symlink_to(tmp_path)
-        assert "leads somewhere else" in await api.refused(400, "POST", f"{session}/runs", {"prompt": "Go."})
+        assert "outside the server's root" in await api.refused(403, "POST", f"{session}/runs", {"prompt": "Go."})
         await api.refused(403, "POST", f"{session}/undo")
+        (workspace / "inner").unlink()
+        (workspace / "inner").symlink_to(workspace)
+        assert "leads somewhere else" in await api.refused(400, "POST", f"{session}/runs", {"prompt": "Go."})
 
 
 async def test_clients_reach_neither_the_users_own_sessions_nor_another_roots(host, workspace, tmp_path):
@@ -222,3 +225,12 @@ async def test_no_choice_of_workspace_gets_round_a_deny_rule(served, workspace):
         for name in ("work/ops", "work/ops/keys"):
             assert "read(ops/keys/**)" in await api.refused(403, "POST", "/v1/sessions", {"workspace": name})
         await api.session("work")
+
+
+async def test_nor_does_a_session_that_an_earlier_server_made(served, workspace):
+    (workspace / "keys").mkdir()
+    async with served() as api:
+        session = await api.session("work/keys")
+    async with served(rules={"deny": ["read(keys/**)"]}) as api:
+        for action in "runs", "resume":
+            assert "read(keys/**)" in await api.refused(403, "POST", f"{session}/{action}", {"prompt": "Read them."})

@@ -111,11 +111,24 @@ async def _frames(session: quintet.Session, after: int, translator: Translator) 
     yield frame(translator.opening())
     async with session.events(after, follow=True) as events:
         async for event in events:
+            if await _is_overtaken(session, event):
+                continue
             if translated := translator.translate(event):
                 yield b"".join(map(frame, translated))
             if translator.ended:
                 return
     yield b"".join(map(frame, translator.cut_off()))
+
+
+async def _is_overtaken(session: quintet.Session, event: quintet.Event) -> bool:
+    """An ask that is no longer open, or a stop that the run was resumed from: neither may end the client's stream."""
+    if isinstance(ask := event.payload, quintet.Ask):
+        return all(each.request_id != ask.request_id for each in await session.asks())
+    if event.seq and event.type == "stop_reason_decided" and event.payload.reason is quintet.StopReason.USER_INTERRUPT:
+        async with session.events(event.seq) as later:
+            async for following in later:
+                return bool(following.type == "run_started" and following.payload.resumed_from == event.run_id)
+    return False
 
 
 OPERATIONS = [Operation("POST", "/v1/ag-ui", run_ag_ui, media_type="text/event-stream", large=True)]

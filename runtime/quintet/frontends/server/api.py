@@ -80,13 +80,13 @@ async def answer_ask(opened: Opened, body: bodies.Answering) -> bodies.Done:
 
 async def get_diff(service: Service, opened: Opened) -> bodies.Diff:
     """What the last run has changed so far, as a unified diff."""
-    await service.folder(opened.info.workspace or "")
+    await service.check_workspace(opened)
     return bodies.Diff(await opened.session.diff())
 
 
 async def undo_run(service: Service, opened: Opened) -> quintet.Undone:
     """Take back the last run, in the files that are still as it left them. The rest are listed as skipped."""
-    await service.folder(opened.info.workspace or "")
+    await service.check_workspace(opened)
     return await opened.session.undo()
 
 

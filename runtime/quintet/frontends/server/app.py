@@ -90,6 +90,7 @@ async def _complete(host: quintet.Host, options: quintet.SessionOptions) -> quin
     if not (model := options.get("model") or host.config.model):
         raise quintet.ConfigError("No model is set. Name one, such as model='openai:gpt-5'.")
     rules, sandbox = options.get("rules") or quintet.Rules(), options.get("sandbox") or host.config.sandbox
+    rules = quintet.Rules(**rules) if isinstance(rules, dict) else rules
     usual: quintet.SessionOptions = {"builtin_tools": True, "instructions": ""}
     return usual | options | {"model": model, "rules": rules, "sandbox": sandbox}
 

@@ -1,7 +1,8 @@
 """Serving an ASGI app on Trio, with Hypercorn's protocol code.
 
-Connections are accepted here, because in Hypercorn's own loop an error in one connection ends the server, and a
-client that has stopped reading holds up shutdown for ever.
+Connections are accepted here, because under `hypercorn.trio.serve` an error in one connection ends the server, a
+client that has stopped reading holds up shutdown for ever, and a socket outlives its client by the whole idle time.
+Each has a test. When those pass with Hypercorn's own loop, use that.
 """
 
 import logging
@@ -55,7 +56,7 @@ async def serve(
 
 
 class _Conversation(TCPServer):
-    """Hypercorn's own keeps its socket for the whole idle time after the client has gone."""
+    """Stops the idle timer when the client has gone."""
 
     _gone = False
 

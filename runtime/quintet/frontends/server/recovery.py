@@ -62,7 +62,8 @@ class _Recovery:
         try:
             with suppress(quintet.SessionBusy, quintet.SessionNotFound):  # somebody else was quicker
                 launch = Launch(kind="recover", options=service.asking(interactive=True))
-                if await service.launcher((await service.open(session_id)).session, launch):
+                await service.check_workspace(opened := await service.open(session_id))
+                if await service.launcher(opened.session, launch):
                     log.info("Picked up the run of session %s", session_id)
         except Exception as error:
             if session_id not in self._reported:

@@ -75,6 +75,10 @@ class Service:
         """The real path of a workspace that a client may use."""
         return await anyio.to_thread.run_sync(self._folder, name)
 
+    async def check_workspace(self, opened: Opened) -> None:
+        """It may have become a link, or have been allowed by an earlier server with other rules."""
+        await self.folder(opened.info.workspace or "")
+
     def _folder(self, name: str) -> Path:
         path = Path(os.path.realpath(self.root / name))
         if not path.is_relative_to(self.root):
@@ -93,6 +97,7 @@ class Service:
         return MARK in info.metadata and info.workspace is not None and Path(info.workspace).is_relative_to(self.root)
 
     async def launch(self, opened: Opened, request: NewRun | Resumption) -> Started:
+        await self.check_workspace(opened)
         resuming = isinstance(request, Resumption)
         options = self.ceiling.options(request, resuming=resuming) | self.asking(request.interactive)
         launch = Launch(kind="resume" if resuming else "start", prompt=request.prompt, options=options)
