@@ -46,7 +46,7 @@ def measure(stage: Stage, rows: Sequence[Row], names: Sequence[str]) -> Iterator
         faces = {name: stack.enter_context(open_face(name, model.url, stage.folder / "home")) for name in names}
         for face in faces.values():
             trial(model, face, warm_up(stage))
-        for row, size in ((row, row.size * factor) for row in rows for factor in row.factors):
+        for row, size in ((each, each.size * factor) for each in rows for factor in each.factors):
             costs = (
                 _timed(model, face, row, row.case(stage, size)) if name in row.faces else None
                 for name, face in faces.items()

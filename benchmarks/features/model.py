@@ -63,7 +63,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = self.rfile.read(int(self.headers["content-length"]))
         if (reply := self.server.answer(request)) is None:
-            return self.send_error(400, "The script has ended")
+            self.send_error(400, "The script has ended")
+            return
         end = b"".join(map(chunked, [*ending(len(request)), b""]))
         self._send("transfer-encoding", "chunked", "text/event-stream", reply + end)
 

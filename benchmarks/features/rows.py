@@ -133,9 +133,9 @@ ROWS = {
         until_asked=True,
         rehearsed=True,
     ),
-    "coding": Row("Read, edit and shell × {}, and a check", 1, _coding("required")),
+    "coding": Row("Rounds of read, edit and shell: {}, and a check", 1, _coding("required")),
     # A server runs no client's check outside the sandbox.
-    "unconfined": Row("The same × {}, without the sandbox", 1, _coding("off"), faces=["trio", "asyncio", "cli"]),
+    "unconfined": Row("The same without the sandbox: {}", 1, _coding("off"), faces=["trio", "asyncio", "cli"]),
     "prompt": Row("First request, {}% of the tree", 10, lambda stage, size: _run(tree(stage, size)), until_asked=True),
     "baseline": Row(
         "A write and a command, {}% of the tree, new store",

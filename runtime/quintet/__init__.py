@@ -33,6 +33,7 @@ from .host.run import Run
 from .host.session import Session
 from .host.settings import SessionOptions
 from .host.starting import image_of
+from .host.subscription import Subscription
 from .host.terms import VERIFICATIONS, RunOptions
 from .providers.catalog.facts import Description
 from .providers.model import Model, usual_key_variable
@@ -100,6 +101,7 @@ __all__ = [
     "Status",
     "StopReason",
     "StoreError",
+    "Subscription",
     "Ticket",
     "Todo",
     "TodoStatus",

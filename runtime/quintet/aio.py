@@ -157,6 +157,10 @@ class _Events:
             self._reader.cancel()
         await self._bridge.to_trio(self._subscription.__aexit__)
 
+    @property
+    def ready(self) -> bool:
+        return bool(self._buffer)
+
     def __aiter__(self) -> Self:
         return self
 

@@ -1,6 +1,8 @@
 """The `quintet` command. Only the chosen subcommand's module is imported, so that help is quick."""
 
 import argparse
+import atexit
+import gc
 import inspect
 import os
 import sys
@@ -78,6 +80,10 @@ def _declare(name: str, parser: argparse.ArgumentParser) -> Action:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status. Trouble is one line on standard error."""
+    if argv is None:
+        # The process is ours. Searching the imported modules for garbage, above all at exit, takes 0.1 s.
+        gc.freeze()
+        atexit.register(gc.freeze)
     try:
         return _carry_out(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:

@@ -9,6 +9,7 @@ from functools import partial
 
 import quintet
 
+from ..batches import next_batch
 from . import opening, options
 from .exits import Action, Exit
 from .outlet import Outlet, off_loop
@@ -90,8 +91,8 @@ async def _sessions(arguments: Namespace) -> int:
 async def _show(arguments: Namespace) -> int:
     sink = await off_loop(partial(open_sink, arguments, replay=True))
     async with _open_session(arguments) as session, session.events() as events:
-        async for event in events:
-            await off_loop(partial(sink.show, event))
+        while batch := await next_batch(events):
+            await off_loop(partial(sink.show, batch))
     return Exit.OK
 
 

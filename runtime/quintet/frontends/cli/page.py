@@ -2,6 +2,7 @@
 
 import shlex
 from argparse import Namespace
+from collections.abc import Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -33,8 +34,8 @@ def put_question(outlet: Outlet, ask: Ask) -> Question[Answer]:
 
 
 def kept_flags(arguments: Namespace) -> str:
-    """The options that a later command needs in order to find the same session and model."""
-    given = ((name, getattr(arguments, name, None)) for name in ("store", "config"))
+    """The options that a later command needs in order to find the same session, snapshots and model."""
+    given = ((name, getattr(arguments, name.replace("-", "_"), None)) for name in ("store", "data-dir", "config"))
     # A store's URL may hold a password.
     return "".join(
         f" --{name} {'URL' if '://' in value else exact(shlex.quote(value))}" for name, value in given if value
@@ -49,7 +50,11 @@ class Page:
         self._unanswered = False
         self._stored = not getattr(arguments, "scratch", False)
 
-    def show(self, event: Event) -> None:
+    def show(self, batch: Sequence[Event]) -> None:
+        if parts := [part for event in batch for part in self._tell(event)]:
+            self._write(self._ink.text(parts), redraw=not self._replay)
+
+    def _tell(self, event: Event) -> list[RenderableType]:
         parts, payload = self._story.tell(event), event.payload
         if isinstance(payload, events.PermissionResolved):
             self._unanswered |= NOBODY in payload.text
@@ -57,8 +62,7 @@ class Page:
             parts[:0] = [*[Text()] * (self._replay and event.seq != 1), _heading(event, payload)]
         elif isinstance(payload, Result) and not self._replay and self._stored:
             parts += self._story.aside(*self._advice(payload))
-        if parts:
-            self._write(self._ink.text(parts), redraw=not self._replay)
+        return parts
 
     def tick(self) -> None:
         self._write("", redraw=True)

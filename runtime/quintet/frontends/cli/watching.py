@@ -5,7 +5,7 @@ import sys
 import termios
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -14,6 +14,7 @@ import trio
 import quintet
 from quintet import Allow, Answer, Ask, Deny, Event, Result, Run
 
+from ..batches import next_batch
 from .exits import open_signals
 from .opening import settled_by_yes
 from .outlet import Outlet, OutputError, off_loop
@@ -31,8 +32,8 @@ class JsonLines:
     def __init__(self, outlet: Outlet) -> None:
         self._outlet = outlet
 
-    def show(self, event: Event) -> None:
-        self._outlet.write_bytes(quintet.to_json(event) + b"\n")
+    def show(self, batch: Sequence[Event]) -> None:
+        self._outlet.write_bytes(b"".join(quintet.to_json(event) + b"\n" for event in batch))
 
 
 Sink: TypeAlias = "JsonLines | Page"  # its methods block, and are called one at a time
@@ -99,10 +100,11 @@ class Watcher:
         async with trio.open_nursery() as nursery, run.events() as events:
             if not isinstance(self._sink, JsonLines):
                 nursery.start_soon(self._tick, self._sink)
-            async for event in events:
+            while batch := await next_batch(events):
                 async with self._pen:
-                    await off_loop(partial(self._sink.show, event))
-                self._cues.note(event)
+                    await off_loop(partial(self._sink.show, batch))
+                for event in batch:
+                    self._cues.note(event)
             async with self._pen:
                 nursery.cancel_scope.cancel()
 

@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 import quintet
 
+from ..batches import next_batch
 from .errors import Refusal
 from .service import Service
 
@@ -28,9 +29,13 @@ def frame(data: bytes, head: str = "") -> bytes:
 
 async def envelopes(session: quintet.Session, after: int, follow: bool) -> AsyncGenerator[bytes]:
     async with session.events(after, follow=follow) as events:
-        async for event in events:
-            position = "" if event.seq is None else f"id: {event.seq}\n"
-            yield frame(quintet.to_json(event), f"{position}event: {event.type}\n")
+        while batch := await next_batch(events):
+            yield b"".join(map(_envelope, batch))
+
+
+def _envelope(event: quintet.Event) -> bytes:
+    position = "" if event.seq is None else f"id: {event.seq}\n"
+    return frame(quintet.to_json(event), f"{position}event: {event.type}\n")
 
 
 def check_room(service: Service) -> None:

@@ -1,6 +1,6 @@
 """From renderables to the text that a terminal gets. Everything that is shown passes through here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from attrs import frozen
@@ -83,6 +83,20 @@ class Verbatim:
         for piece in chop_cells(self.line.expandtabs(4), max(options.max_width, 2)) or [""]:
             yield Segment(piece, Style.parse(self.style))
             yield Segment.line()
+
+
+@frozen
+class Row:
+    """Like `line`, at a fraction of its cost, for lists of thousands. Each part is one line's words and a style."""
+
+    parts: Sequence[tuple[str, str]]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        segments = [Segment(text, Style.parse(style or "none")) for text, style in self.parts]
+        if cell_len("".join(text for text, _ in self.parts).rstrip()) > options.max_width:
+            *segments, last = Segment.adjust_line_length(segments, options.max_width - 1)
+            segments.append(last._replace(text=f"{last.text}…"))
+        yield from (*segments, Segment.line())
 
 
 @frozen

@@ -13,7 +13,7 @@ import quintet
 from quintet import SessionInfo, StopReason, Undone
 
 from .inert import exact, one_line
-from .ink import Hanging, counted, line, table, words
+from .ink import Hanging, Row, counted, table, words
 
 TITLE_CHARS = 40
 _COLOURS: dict[str, str] = {
@@ -43,10 +43,8 @@ def show_sessions(sessions: Sequence[SessionInfo]) -> RenderableType:
     ]
     widths = [max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)]
 
-    def show(row: Sequence[str], *styles: str) -> Text:
-        shown = line(*zip(map(set_cell_size, row, widths), styles, strict=True))
-        shown.rstrip()
-        return shown
+    def show(row: Sequence[str], *styles: str) -> Row:
+        return Row(list(zip(map(set_cell_size, row, widths), styles, strict=True)))
 
     listed = (show(row, "bold", "dim", _COLOURS.get(row[2], "yellow"), "", "dim") for row in rows[1:])
     return Group(show(rows[0], *["dim"] * len(widths)), *listed)
