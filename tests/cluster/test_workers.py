@@ -163,16 +163,9 @@ async def test_100_runs_all_finish_through_a_kill_a_pause_and_a_restart(cluster,
     killed, paused, _ = await cluster.start_workers(3, "--max-runs", "8")
     ran = cluster.folder / "ran"
     ran.touch()
-    runs = [
-        await cluster.submit(
-            f"s{n}", *(f"echo s{n} call{turn} >> ../ran; sleep 0.3; touch {turn}" for turn in range(3))
-        )
-        for n in range(100)
-    ]
-
-    async def after_more_commands(count):
-        goal = len(ran.read_text().splitlines()) + count
-        await until(lambda: len(ran.read_text().splitlines()) >= goal)
+    # However slow the dispatch is, the work must still be there when the faults come.
+    step = "until [ -e ../go ]; do sleep 0.2; done; echo s{0} call{1} >> ../ran; sleep 0.3; touch {1}"
+    runs = [await cluster.submit(f"s{n}", *(step.format(n, turn) for turn in range(3))) for n in range(100)]
 
     async def lapsed():
         rows = await sql(cluster.host.store, "SELECT id FROM hosts WHERE beat + lease < now()")
@@ -184,7 +177,8 @@ async def test_100_runs_all_finish_through_a_kill_a_pause_and_a_restart(cluster,
     async with trio.open_nursery() as nursery:
         for _, ticket in runs:
             nursery.start_soon(cluster.dispatch, ticket)
-    await after_more_commands(30)
+    (cluster.folder / "go").touch()
+    await until(lambda: len(ran.read_text().splitlines()) >= 30)
     killed.kill()
     paused.send_signal(signal.SIGSTOP)
     silent = await until(lapsed)
