@@ -153,8 +153,10 @@ def test_a_denied_ask_says_how_to_allow_it(cli, workspace):
 
 
 def test_the_last_line_is_the_command_that_resumes(cli, tmp_path):
-    ran = cli.run([read("calc.py")], "--max-turns", "1", "--check", CHECK, "--store", tmp_path / "s.db")
+    places = ["--store", tmp_path / "s.db", "--data-dir", tmp_path / "shared"]
+    ran = cli.run([read("calc.py")], "--max-turns", "1", "--check", CHECK, *places)
     command = ran.out.splitlines()[-1].partition("quintet ")[2].replace(" N", " 5")
+    assert f"--data-dir {tmp_path}/shared" in command
     cli.server.script = [fix(), finish()]
     assert "✓ VERIFIED" in cli(*command.split()).out
 

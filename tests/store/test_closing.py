@@ -9,13 +9,17 @@ from trio.testing import wait_all_tasks_blocked
 import quintet
 from quintet.store.sql import READERS
 from quintet.testing import ScriptedModel, say
+from tests.store.kit import until
 
 
 async def test_a_subscriber_that_is_catching_up_hears_that_the_host_has_closed(tmp_path):
-    answers = []
+    begun, answers = [], []
 
     def slow(connection):
-        time.sleep(0.3)
+        begun.append(connection)
+        while not host.store.writer._closed:
+            time.sleep(0.01)
+        time.sleep(0.1)
         answers.extend(connection.execute("SELECT 1").fetchone())
 
     async def subscribe():
@@ -28,7 +32,7 @@ async def test_a_subscriber_that_is_catching_up_hears_that_the_host_has_closed(t
         await session.run("Hello.")
         for _ in range(READERS):
             nursery.start_soon(host.store.read, slow)
-        await wait_all_tasks_blocked()
+        await until(lambda: len(begun) == READERS)
         nursery.start_soon(subscribe)
         await wait_all_tasks_blocked()
     assert answers == [1] * READERS
