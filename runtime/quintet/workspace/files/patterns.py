@@ -7,7 +7,7 @@ pattern that a repository or a model chooses.
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 from quintet_actors.errors import WorkspaceError
 
@@ -35,19 +35,20 @@ class Patterns:
     """One list of patterns. Paths are relative to its folder, and a folder's path ends with a slash."""
 
     def __init__(self, lines: Iterable[str]) -> None:
-        rules = [(_regex(line.removeprefix("!")), not line.startswith("!")) for line in lines]
-        # One regex for each stretch of rules with the same verdict, last first, since the last match decides.
-        self._stretches: list[tuple[re.Pattern[str], bool]] = []
-        while rules:
-            verdict, stretch = rules[-1][1], []
-            while rules and rules[-1][1] == verdict:
-                stretch.append(rules.pop()[0])
-            self._stretches.append((_either(stretch), verdict))
+        # Each stretch of rules with the same verdict is compiled together, last first, since the last match decides.
+        # Most rules speak of a name at any depth, and trying those on the name alone is several times faster.
+        self._stretches: list[tuple[re.Pattern[str], re.Pattern[str], bool]] = []
+        for negated, stretch in groupby(reversed(list(lines)), lambda line: line.startswith("!")):
+            globs = [line.removeprefix("!") for line in stretch]
+            names = _either(_regex(f"/{glob}") for glob in globs if "/" not in glob[:-1])
+            paths = _either(_regex(glob) for glob in globs if "/" in glob[:-1])
+            self._stretches.append((names, paths, not negated))
 
     def verdict(self, path: str) -> bool | None:
         """True if the path is named, False if a `!` line takes it back, None if no line speaks of it."""
-        for regex, verdict in self._stretches:
-            if regex.fullmatch(path):
+        name = path[path.rfind("/", 0, -1) + 1 :]
+        for names, paths, verdict in self._stretches:
+            if names.fullmatch(name) or paths.fullmatch(path):
                 return verdict
         return None
 
