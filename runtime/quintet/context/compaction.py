@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from attrs import evolve
+from trio.lowlevel import checkpoint
 
 from quintet_actors.ports import Compaction, Summarize
 from quintet_actors.session.notes import note
@@ -26,7 +27,10 @@ DROPPED = "[Some earlier steps were dropped to save room.]"
 async def compact(
     messages: Sequence[Message], recap: str, room: int, summarize: Summarize | None, *, thorough: bool = False
 ) -> Compaction:
-    """Leave half of the free room free, so that the next compaction is far off. `thorough` summarises all it can."""
+    """Leave half of the free room free, so that the next compaction is far off. `thorough` summarises all it can.
+
+    Each pass over a million tokens takes some milliseconds, so other tasks get a turn between passes.
+    """
     ending = [(note(recap, RECAP),)] if recap else []
     exchanges = [each for each in _exchanges(messages) if _keep(each) != RECAP]
     task = max((at for at, each in enumerate(exchanges) if _keep(each) == KEEP_TASK), default=0)
@@ -37,6 +41,7 @@ async def compact(
 
     if (trimmed := _trim(exchanges, _size(exchanges + ending) - kept - spare)) != exchanges:
         exchanges, methods = trimmed, ["trim"]
+    await checkpoint()
     if thorough or _size(exchanges + ending) > kept + spare:
         cut = _tail_start(exchanges, 0 if thorough else spare // 2)
         if old := _ordinary(exchanges[:cut]):
@@ -44,7 +49,8 @@ async def compact(
             if count_message(earlier) < _size(old):
                 exchanges = [*filter(_is_kept, exchanges[:cut]), (earlier,), *exchanges[cut:]]
                 methods.append(method)
-    if _size(exchanges + ending) > room and (fitted := _cut(exchanges, room - _size(ending))) != exchanges:
+    await checkpoint()
+    if _size(exchanges + ending) > room and (fitted := await _cut(exchanges, room - _size(ending))) != exchanges:
         exchanges = fitted
         methods.append("cut")
     return Compaction(
@@ -111,6 +117,7 @@ def _tail_start(exchanges: Sequence[Exchange], tokens: int) -> int:
 
 async def _stand_in(old: list[Exchange], summarize: Summarize | None, room: int, tokens: int) -> tuple[User, str]:
     """The note that takes the place of old exchanges. Without a new summary, the last one still holds."""
+    await checkpoint()
     previous = [each[0].text for each in old if _keep(each) == EARLIER]
     record = [clip(_in_words(message), RECORD_CHARS) for each in old if _keep(each) != EARLIER for message in each]
     if summarize and tokens >= LEAST_TOKENS:
@@ -130,7 +137,7 @@ def _in_words(message: Message) -> str:
     return "\n".join([f"{message.role}: {message.text}", *(f"call: {call.name} {call.arguments}" for call in calls)])
 
 
-def _cut(exchanges: list[Exchange], room: int) -> list[Exchange]:
+async def _cut(exchanges: list[Exchange], room: int) -> list[Exchange]:
     """Cut the longest texts down to one length. Only this run's own prompts are never touched."""
     reply = _last_reply(exchanges)
     without_reply = [
@@ -141,6 +148,7 @@ def _cut(exchanges: list[Exchange], room: int) -> list[Exchange]:
     for candidate in [exchanges] if reply == len(exchanges) else [exchanges, without_reply]:
         tokens = room
         while (tokens := tokens * 2 // 3) >= LEAST_TOKENS:
+            await checkpoint()
             fitted = [tuple(_capped(message, tokens) for message in each) for each in candidate]
             if _size(fitted) <= room:
                 return fitted
