@@ -1,5 +1,6 @@
 """`quintet serve`: the HTTP API and the web console, until a signal."""
 
+import gc
 import ipaddress
 import logging
 import os
@@ -97,6 +98,7 @@ def _app_options(arguments: Namespace, host: Host) -> dict[str, Any]:
 
 
 def _prepare_process() -> None:
+    gc.freeze()  # else each full collection would hold up every client while it walks the server's modules
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("quintet.server").setLevel(logging.INFO)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

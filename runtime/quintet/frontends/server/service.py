@@ -94,7 +94,9 @@ class Service:
         return path
 
     def _owns(self, info: quintet.SessionInfo) -> bool:
-        return MARK in info.metadata and info.workspace is not None and Path(info.workspace).is_relative_to(self.root)
+        """Both paths are real ones, so they are compared as text, which is much cheaper in a long listing."""
+        inside = info.workspace is not None and f"{info.workspace}/".startswith(os.path.join(self.root, ""))
+        return inside and MARK in info.metadata
 
     async def launch(self, opened: Opened, request: NewRun | Resumption) -> Started:
         await self.check_workspace(opened)
