@@ -25,8 +25,8 @@ def trial(model: Model, face: Face, case: Case) -> Cost:
     cost = face(case.job)
     if model.replies or case.shown not in cost.output:
         raise Void(f"it ended with {cost.output[-500:]!r}")
-    if case.sent.encode() not in model.last_request or not case.holds():
-        raise Void(f"the work was not done. The model was last sent {model.last_request[-500:]!r}")
+    if case.sent not in model.last_results() or not case.holds():
+        raise Void(f"the work was not done. The last results end in {model.last_results()[-500:]!r}")
     return cost
 
 

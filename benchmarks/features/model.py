@@ -43,11 +43,15 @@ class Model(ThreadingHTTPServer):
     def load(self, script: Iterable[Completion]) -> None:
         """The replies are encoded now, so that a trial does not wait for that."""
         self.replies = [_encoded(reply) for reply in script]
-        self.first_asked, self.last_request = 0.0, b""
+        self.first_asked, self._last_request = 0.0, b""
+
+    def last_results(self) -> str:
+        messages = json.loads(self._last_request)["messages"] if self._last_request else []
+        return "\n".join(message["content"] for message in messages if message["role"] == "tool")
 
     def answer(self, request: bytes) -> bytes | None:
         """None once the script has ended."""
-        self.first_asked, self.last_request = self.first_asked or time.time(), request
+        self.first_asked, self._last_request = self.first_asked or time.time(), request
         if b'"tools":[' not in request:
             return _encoded(say("A scripted summary."))
         return self.replies.pop(0) if self.replies else None

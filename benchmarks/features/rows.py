@@ -23,7 +23,7 @@ READS_A_TURN = 10
 class Case:
     job: Job
     script: Sequence[Completion] = ()
-    sent: str = ""  # must be in the model's last request
+    sent: str = ""  # must be in the tool results of the model's last request
     shown: str = ANSWER  # must be in the interface's output
     holds: Callable[[], bool] = lambda: True
 
@@ -156,7 +156,7 @@ ROWS = {
     "search": Row(
         "`repo_search`, {}% of the tree",
         10,
-        lambda stage, size: _run(tree(stage, size), call("repo_search", query="parse header"), sent="header"),
+        lambda stage, size: _run(tree(stage, size), call("repo_search", query="parse header"), sent="] "),
     ),
     "file": Row("Read and edit a file of {} MB", 1, _large_file),
     "output": Row("A command that prints {} MB", 20, _huge_output),
