@@ -34,8 +34,13 @@ class Courier:
 
     async def serve(self, inbox: trio.MemoryReceiveChannel[Request[T]], handle: Callable[..., Awaitable[Any]]) -> None:
         """An actor's life: answer each request once. `handle` works inside the request's scope."""
-        async for request in inbox:
+        while True:
+            try:
+                request = await inbox.receive()
+            except trio.EndOfChannel:
+                return
             await self.post(Done(await handle(request.body, request.scope)))
+            del request  # or an idle actor would keep its last one alive
 
     async def post(self, message: Mail) -> None:
         await _post(self._inbox, message)

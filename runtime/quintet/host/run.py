@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import trio
 from attrs import evolve
@@ -90,7 +90,7 @@ class RunJournal:
         self.closing = self.released = False
         self.nursery: trio.Nursery  # the run's own
         self._askings: dict[str, trio.CancelScope] = {}
-        self._one_ask = trio.Lock()
+        self._one_ask = trio.Lock() if on_ask else nullcontext()
 
     async def commit(self, step: Step) -> None:
         self.closing = step.last

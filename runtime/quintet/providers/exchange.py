@@ -17,6 +17,8 @@ from .transport import BROKEN, Link, cause_of, chunks_of, read_body
 
 # A model may think, or a local server read its prompt, for minutes without sending a byte.
 SILENCE_SECONDS = 300
+# Moving a deadline is dear, so it is set a little further off than it must be, and moved seldom.
+SLACK = 1.01
 # This bounds a stream that trickles, or sends only keep-alives, for ever.
 MAX_REPLY_SECONDS = 3600
 # How long a whole reply waits for its usage, and then for the end of the body, which keeps the connection usable.
@@ -28,18 +30,19 @@ MAX_ERROR_BYTES = 64 << 10
 BEAT_SECONDS = 0.05
 CROWD = 8
 SLOW_SECONDS, SLOW_BYTES = 0.005, 8192
+_beat = trio.lowlevel.RunVar[trio.lowlevel.ParkingLot | None]("beat", None)
 
 
 class Exchange:
-    __slots__ = ("_ended_at", "_first_output", "_limit", "_link", "_on_delta", "_reply", "_scope", "_silence")
-
     _active: ClassVar[set["Exchange"]] = set()  # in the whole process, since that is what shares the CPU
 
     def __init__(self, link: Link, reply: Reply, on_delta: OnDelta, silence: float) -> None:
         self._link, self._reply, self._on_delta, self._silence = link, reply, on_delta, silence
         now = trio.current_time()
         self._limit = now + max(MAX_REPLY_SECONDS, silence)
-        self._scope = trio.CancelScope(deadline=now + silence)
+        self._scope = trio.CancelScope(deadline=now + silence * SLACK)
+        self._events = Events()
+        self._unparsed: list[bytes] = []
         self._first_output: float | None = None
         self._ended_at: int | None = None  # the reply's size when it seemed whole
 
@@ -70,42 +73,63 @@ class Exchange:
             headers = {name.lower(): value for name, value in response.headers}
             raise from_response(response.status, headers, await _error_body(response))
         self._link.before_read = self._before_read
-        reply, events = self._reply, Events()
-        async with chunks_of(response) as chunks:
-            async for chunk in chunks:
-                for data in events.feed(chunk):
-                    reply.feed(data)
+        try:
+            async with chunks_of(response) as chunks:
+                async for chunk in chunks:
+                    self._unparsed.append(chunk)
+        finally:
+            self._parse()
         await response.aclose()
-        for data in events.close():
-            reply.feed(data)
-        if events.stray:
-            _feed_whole(reply, events.stray)
+        for data in self._events.close():
+            self._reply.feed(data)
+        if self._events.stray:
+            _feed_whole(self._reply, self._events.stray)
         return True
 
-    async def _before_read(self) -> None:
-        """All that the last read held has been parsed, and the next may wait."""
+    def _parse(self) -> None:
+        """All the chunks of one socket read at once."""
+        if self._unparsed:
+            chunks, self._unparsed = self._unparsed, []
+            for data in self._events.feed(b"".join(chunks)):
+                self._reply.feed(data)
+
+    async def _before_read(self) -> bool:
+        """Take in what the last read held, since the next may wait. True if this has waited already."""
+        self._parse()
         await self._send_deltas()
         reply, now = self._reply, trio.current_time()
         if reply.done:
             self._scope.deadline = min(self._scope.deadline, now + DRAIN_SECONDS)
         elif reply.ending is None:
-            self._scope.deadline = min(self._limit, now + self._silence)
-            await self._pace(now)
+            if self._scope.deadline < now + self._silence:
+                self._scope.deadline = min(self._limit, now + self._silence * SLACK)
+            if reply.size and self._is_slow(now) and len(self._active) >= CROWD:
+                await _next_beat(now)
+                return True
         elif reply.size != self._ended_at:  # Some servers go on after they have given a finish reason.
             self._scope.deadline, self._ended_at = min(self._limit, now + USAGE_SECONDS), reply.size
+        return False
 
-    async def _pace(self, now: float) -> None:
-        if not self._reply.size:
-            return
+    def _is_slow(self, now: float) -> bool:
         if self._first_output is None:
             self._first_output = now
-        slow = now - self._first_output > SLOW_SECONDS and self._link.last_read < SLOW_BYTES
-        if slow and len(self._active) >= CROWD:
-            await trio.sleep_until((now // BEAT_SECONDS + 1) * BEAT_SECONDS)
+        return now - self._first_output > SLOW_SECONDS and self._link.last_read < SLOW_BYTES
 
     async def _send_deltas(self) -> None:
         for delta in self._reply.deltas():
             await self._on_delta(delta)
+
+
+async def _next_beat(now: float) -> None:
+    """The first to come keeps the time for the rest. If it is cancelled, they only read a little early."""
+    if (others := _beat.get()) is not None:
+        return await others.park()
+    _beat.set(others := trio.lowlevel.ParkingLot())
+    try:
+        return await trio.sleep_until((now // BEAT_SECONDS + 1) * BEAT_SECONDS)
+    finally:
+        _beat.set(None)
+        others.unpark_all()
 
 
 async def _error_body(response: httpcore2.Response) -> bytes:

@@ -1,5 +1,6 @@
 """One kept-alive HTTP connection, with the proxy and the certificates that the environment names."""
 
+import socket
 import ssl
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
@@ -22,6 +23,7 @@ from .faults import Fault, Kind
 CONNECT_SECONDS = 7.0
 # Routers forget an idle connection without a word, and a request sent on it would wait out the whole silence limit.
 KEEP_ALIVE_SECONDS = 55.0
+READ_BYTES = 64 << 10
 
 BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError, httpcore2.NetworkError, httpcore2.ProtocolError)
 
@@ -77,11 +79,11 @@ class Link(httpcore2.AsyncNetworkBackend):
     """Makes one request at a time, and lends httpcore2 its socket so that a reader can act between socket reads."""
 
     def __init__(self, route: Route) -> None:
-        self.before_read: Callable[[], Awaitable[None]] | None = None
+        self.before_read: Callable[[], Awaitable[bool]] | None = None  # says whether it has let time pass
         self.last_read = 0  # in bytes
         self._route = route
         self._http: httpcore2.AsyncConnectionInterface | None = None
-        self._socket: trio.SocketStream | None = None
+        self._socket: socket.socket | None = None
 
     async def send(self, url: httpcore2.URL, body: list[bytes] | None = None) -> httpcore2.Response:
         """POST the joined body, or GET without one. Then either read and close the response, or call `drop`."""
@@ -103,7 +105,7 @@ class Link(httpcore2.AsyncNetworkBackend):
     def drop(self) -> None:
         """Close the connection at once. The next request opens another."""
         if self._socket:
-            self._socket.socket.close()
+            _close(self._socket)
         self._socket = self._http = None
 
     def _request(self, url: httpcore2.URL, body: list[bytes] | None) -> httpcore2.Request:
@@ -117,11 +119,13 @@ class Link(httpcore2.AsyncNetworkBackend):
         through = "its proxy cannot be reached: " if self._route.proxy else ""
         try:
             with trio.fail_after(CONNECT_SECONDS):
-                self._socket = await trio.open_tcp_stream(host, port)
+                stream = await trio.open_tcp_stream(host, port)
         except trio.TooSlowError:
             raise Fault(Kind.UNREACHABLE, f"{through}no answer in {CONNECT_SECONDS:g} seconds") from None
         except OSError as error:
             raise Fault(Kind.UNREACHABLE, through + cause_of(error)) from None
+        self._socket = socket.socket(fileno=stream.socket.detach())
+        self._socket.setblocking(False)
         return _Channel(_Watched(self._socket, self))
 
 
@@ -149,26 +153,50 @@ class _Body:
 
 
 class _Watched(trio.abc.Stream):
-    """The socket, beneath any TLS: one read from it may hold many records, and each record many events."""
+    """The socket, beneath any TLS: one read from it may hold many records, and each record many events.
 
-    def __init__(self, socket: trio.SocketStream, link: Link) -> None:
-        self._socket, self._link = socket, link
+    Unlike Trio's own stream it yields only to wait, which saves a trip through the scheduler on most calls.
+    """
+
+    def __init__(self, connected: socket.socket, link: Link) -> None:
+        self._socket, self._link = connected, link
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
-        if self._link.before_read:
-            await self._link.before_read()
-        data = await self._socket.receive_some(max_bytes)
-        self._link.last_read = len(data)
-        return data
+        waited = bool(self._link.before_read and await self._link.before_read())
+        while True:
+            try:
+                if not waited:
+                    await trio.lowlevel.wait_readable(self._socket)
+                data = self._socket.recv(max_bytes or READ_BYTES)
+            except BlockingIOError:
+                waited = False
+            except (OSError, ValueError) as error:
+                raise trio.BrokenResourceError from error
+            else:
+                self._link.last_read = len(data)
+                return data
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        await self._socket.send_all(data)
+        unsent = memoryview(data)
+        while unsent:
+            try:
+                unsent = unsent[self._socket.send(unsent) :]
+            except BlockingIOError:
+                await self.wait_send_all_might_not_block()
+            except OSError as error:
+                raise trio.BrokenResourceError from error
 
     async def wait_send_all_might_not_block(self) -> None:
-        await self._socket.wait_send_all_might_not_block()
+        await trio.lowlevel.wait_writable(self._socket)
 
     async def aclose(self) -> None:
-        self._socket.socket.close()
+        _close(self._socket)
+
+
+def _close(connected: socket.socket) -> None:
+    if connected.fileno() != -1:
+        trio.lowlevel.notify_closing(connected)
+        connected.close()
 
 
 class _Channel(httpcore2.AsyncNetworkStream):

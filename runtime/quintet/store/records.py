@@ -56,7 +56,6 @@ class Lease:
     step: int
     start_seq: int
     status: str
-    checkpoint: bytes
     ticket: Ticket | None
     run_id: str | None = None  # for other processes to see from the next commit on, like the open asks
     asks: bytes = b""

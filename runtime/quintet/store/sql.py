@@ -90,10 +90,10 @@ class Store:
             self._take(connection, session_id, submitted)
             if settings:
                 connection.execute("UPDATE settings SET value = ? WHERE session = ?", (settings, session_id))
-            seq, step, start, status, checkpoint, ticket = connection.execute(
+            seq, step, start, status, ticket = connection.execute(
                 "UPDATE sessions SET updated = ?, asks = ?, "
                 "title = CASE title WHEN '' THEN ? ELSE title END, run = CASE WHEN ticket IS NOT NULL THEN run END "
-                "WHERE id = ? RETURNING seq, step, start_seq, status, checkpoint, ticket",
+                "WHERE id = ? RETURNING seq, step, start_seq, status, ticket",
                 (time.time(), b"", title, session_id),
             ).fetchall()[0]
             return Lease(
@@ -102,7 +102,6 @@ class Store:
                 step=step,
                 start_seq=start,
                 status=status,
-                checkpoint=checkpoint,
                 ticket=from_json(ticket, Ticket) if ticket else None,
             )
 
@@ -130,12 +129,12 @@ class Store:
         """With a `ticket`, the step submits a run."""
         seq, number = lease.seq + len(step.events), lease.step + 1
         start, status = seq if step.restart else lease.start_seq, step.status or lease.status
-        checkpoint = to_json(step.checkpoint) if step.checkpoint else lease.checkpoint
+        checkpoint = to_json(step.checkpoint) if step.checkpoint else b""
         owner, run_id = None if step.last else self._owner, None if step.last and status != RUNNING else lease.run_id
         head = (lease.session_id, seq, number, start, status, owner, checkpoint, run_id, lease.asks)
         row = (lease.session_id, seq, number, int(step.restart), to_json(step.events), to_json(step.messages))
         await (self._submit((head, row), ticket) if ticket else self.writer.submit(self._append, (head, row)))
-        lease.seq, lease.step, lease.start_seq, lease.status, lease.checkpoint = seq, number, start, status, checkpoint
+        lease.seq, lease.step, lease.start_seq, lease.status = seq, number, start, status
 
     async def _submit(self, commit: tuple[Any, Any], ticket: Ticket) -> None:
         def submit(connection: Connection) -> None:
@@ -153,7 +152,8 @@ class Store:
         heads, rows = zip(*commits, *padding, strict=True)
         moved = connection.execute(
             "UPDATE sessions SET seq = new.column2, step = new.column3, start_seq = new.column4, status = new.column5, "
-            "owner = new.column6, checkpoint = new.column7, run = new.column8, asks = new.column9, "
+            "owner = new.column6, run = new.column8, asks = new.column9, "
+            "checkpoint = CASE length(new.column7) WHEN 0 THEN checkpoint ELSE new.column7 END, "
             f"ticket = CASE new.column5 WHEN '{RUNNING}' THEN ticket END FROM (VALUES {marks(len(heads), 9)}) AS new "
             "WHERE id = new.column1 AND owner = ? AND step = new.column3 - 1",
             (*chain.from_iterable(heads), self._owner),
@@ -170,11 +170,10 @@ class Store:
             sql = "SELECT restart, messages FROM steps WHERE session = ? AND seq >= ? ORDER BY seq, step"
             for restart, added in connection.execute(sql, (lease.session_id, lease.start_seq)):
                 messages[0 if restart else len(messages) :] = msgspec.json.decode(added)
-            checkpoint = _checkpoint(lease.checkpoint)
+            (data,) = one(connection, "checkpoint", lease.session_id)
+            checkpoint = _checkpoint(data)
             transcript = converter().structure(messages, tuple[Message, ...])
-            return Saved(
-                messages=transcript, checkpoint=checkpoint, unreadable=bool(lease.checkpoint) and not checkpoint
-            )
+            return Saved(messages=transcript, checkpoint=checkpoint, unreadable=bool(data) and not checkpoint)
 
         return await self.read(load) if lease.step else Saved(messages=(), checkpoint=None, unreadable=False)
 

@@ -18,7 +18,7 @@ T = TypeVar("T")
 Write = Callable[[Connection, Sequence[Any]], Sequence[Any]]
 
 # Bounds one statement's parameters, and how long the first in a group waits for the last.
-MAX_GROUP = 256
+MAX_GROUP = 128
 
 
 class _Job:
