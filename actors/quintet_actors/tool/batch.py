@@ -1,6 +1,7 @@
 """One batch of calls. Each passes validation, then permission, then runs; each gets one result, in call order."""
 
 import logging
+from contextlib import nullcontext
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -184,7 +185,7 @@ class Batch:
     async def _execute(self, job: Job) -> ToolOutput:
         job.started, timeout = True, job.tool.timeout
         try:
-            with trio.CancelScope() if timeout is None else trio.move_on_after(timeout):
+            with nullcontext() if timeout is None else trio.move_on_after(timeout):
                 job.output = await job.tool.run(job.arguments, job.context)
         except (Exception, SystemExit) as error:
             if not isinstance(error, QuintetError):

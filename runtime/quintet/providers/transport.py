@@ -93,14 +93,22 @@ class Link(httpcore2.AsyncNetworkBackend):
             except (*BROKEN, httpcore2.ConnectionNotAvailable):
                 pass  # The server had closed the idle connection, which is no fault.
         self.drop()
-        route = self._route
-        self._http = httpcore2.AsyncConnectionPool(
-            ssl_context=route.tls, proxy=route.proxy, keepalive_expiry=KEEP_ALIVE_SECONDS, network_backend=self
-        ).create_connection(url.origin)
+        self._http = await self._connect(url.origin)
         try:
             return await self._http.handle_async_request(self._request(url, body))
         except httpcore2.ProxyError as error:
             raise Fault(Kind.UNREACHABLE, f"the proxy said {error}") from None
+
+    async def _connect(self, origin: httpcore2.Origin) -> httpcore2.AsyncConnectionInterface:
+        """A proxy is left to httpcore2's pool. Without one its layers would only add a lock to every request."""
+        route = self._route
+        if route.proxy:
+            return httpcore2.AsyncConnectionPool(
+                ssl_context=route.tls, proxy=route.proxy, keepalive_expiry=KEEP_ALIVE_SECONDS, network_backend=self
+            ).create_connection(origin)
+        stream = await self.connect_tcp(host := origin.host.decode(), origin.port)
+        stream = await stream.start_tls(route.tls, host) if route.tls else stream
+        return httpcore2.AsyncHTTP11Connection(origin, stream, KEEP_ALIVE_SECONDS)
 
     def drop(self) -> None:
         """Close the connection at once. The next request opens another."""

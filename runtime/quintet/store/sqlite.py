@@ -48,6 +48,7 @@ class Sqlite:
         self._hosts.mkdir(exist_ok=True)
         with open(self.data_dir / "opening", "w") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)  # a change of journal mode does not wait for other connections
+            self._writer.execute("PRAGMA page_size = 8192")  # for a new file: most commits then fit in a page
             self._writer.execute("PRAGMA journal_mode = WAL")
             self._announce()
         self.write(migrate)
