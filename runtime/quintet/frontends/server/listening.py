@@ -5,6 +5,7 @@ client that has stopped reading holds up shutdown for ever, and a socket outlive
 Each has a test. When those pass with Hypercorn's own loop, use that.
 """
 
+import ctypes
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -25,6 +26,7 @@ GRACE_SECONDS = 2
 IDLE_SECONDS = 75
 # Hypercorn hangs if a reply ends while this queue of body chunks is full, as it would after an early refusal.
 BODY_CHUNKS = 256
+M_ARENA_MAX = -8  # from malloc.h
 log = logging.getLogger("quintet.server")
 
 
@@ -41,6 +43,7 @@ async def serve(
     until: Callable[[], Awaitable[object]] = trio.sleep_forever,
 ) -> None:
     """Serve until `until` returns and the open requests have had a moment to end."""
+    _share_one_heap()
     config, context = Config(), WorkerContext(None)
     config.errorlog, config.include_server_header = log, False
     config.keep_alive_timeout, config.max_app_queue_size = IDLE_SECONDS, BODY_CHUNKS
@@ -53,6 +56,12 @@ async def serve(
             accepting.cancel_scope.cancel()
         await context.terminated.set()
         connections.cancel_scope.relative_deadline = GRACE_SECONDS
+
+
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and a server's memory creeps up as each meets its own busiest moment."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_ARENA_MAX, 1)
 
 
 class _Conversation(TCPServer):
