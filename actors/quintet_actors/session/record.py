@@ -11,7 +11,7 @@ from ..state.checkpoint import Phase
 from ..state.evidence import Evidence, EvidenceKind
 from ..state.ledger import Entry
 from ..state.transcript import Message, ToolResult, User, open_calls
-from ..tool.job import NOT_RUN, OUTCOME_UNKNOWN
+from ..tool.job import left_open
 from .phase import Trigger, next_phase
 
 
@@ -99,9 +99,9 @@ class Record:
         self.emit(call.payload)
 
     def close_calls(self) -> None:
-        """Give a result to each call that a crash left open. Only the first can have started."""
+        """Give a result to each call that a crash left open."""
         for index, call in enumerate(open_calls(self.messages)):
-            text = NOT_RUN if index else OUTCOME_UNKNOWN
+            text = left_open(index)
             self.add(ToolResult(call_id=call.id, text=text, error=True))
             self.emit(ToolFinished(call_id=call.id, tool=call.name, output=text, error=True))
 

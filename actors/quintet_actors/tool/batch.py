@@ -20,7 +20,7 @@ from ..state.transcript import ToolResult, User
 from ..text import clip, redacted, well_formed
 from .context import ToolContext
 from .evidence import BOOKKEEPING, fingerprint, gist, settled_todos
-from .job import CUT_SHORT, NOT_RUN, OUTCOME_UNKNOWN, Job, refusal
+from .job import CUT_SHORT, NOT_RUN, Job, left_open, refusal
 from .permission import remembering, seek_permission
 from .port import MAY_WRITE, Access, Effect, OnDeny, ToolOutput, Verdict
 
@@ -66,10 +66,9 @@ class Batch:
     def _hold_back(self) -> None:
         """Answer at once the calls that a crash or the budget keeps from running."""
         if self.request.recovering:
-            # An intent is committed together with all earlier results, so only the first open call can have started.
             for index, job in enumerate(self._jobs):
                 if job.effect in MAY_WRITE or (index == 0 and job.call.name not in self.actor.tools):
-                    job.skip(NOT_RUN if index else OUTCOME_UNKNOWN)
+                    job.skip(left_open(index))
                     job.counted = not index
         if (limit := self.actor.terms.budget.max_tool_calls) is not None:
             for job in [job for job in self._jobs if job.counted][max(limit - self.request.usage.tool_calls, 0) :]:

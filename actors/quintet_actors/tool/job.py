@@ -17,6 +17,14 @@ OUTCOME_UNKNOWN = (
 )
 
 
+def left_open(index: int) -> str:
+    """The result of the nth call that a crash left open.
+
+    An intent is committed together with all earlier results, so only the first can have started.
+    """
+    return NOT_RUN if index else OUTCOME_UNKNOWN
+
+
 def refusal(text: str) -> ToolOutput:
     return ToolOutput(text=text, error=True)
 

@@ -26,14 +26,14 @@ def new_id() -> str:
     return secrets.token_hex(6)
 
 
-def prompt_of(text: str, images: Sequence[Image] = (), keep: str = KEEP_TASK) -> User:
+def prompt_of(text: str, images: Sequence[Image] = ()) -> User:
     if not isinstance(text, str) or not text.strip():
         raise ConfigError("The prompt is empty. Say what the agent should do.")
     if len(text) > MAX_PROMPT_CHARS:
         raise ConfigError(f"The prompt is over {MAX_PROMPT_CHARS:,} characters. Put the bulk in a file, and name that.")
     if not all(isinstance(image, Image) for image in images):
         raise ConfigError("Each image must be a quintet.Image.")
-    return User(text=well_formed(text), images=tuple(images), keep=keep)
+    return User(text=well_formed(text), images=tuple(images), keep=KEEP_TASK)
 
 
 def image_of(data: bytes) -> Image:

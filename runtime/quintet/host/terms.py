@@ -33,7 +33,6 @@ VERIFICATIONS = {
 }
 MAX_CHECKS = 200
 _DEFAULT_TIMEOUT = fields(Check).timeout.default
-_NO_BUDGET = Budget()
 
 
 class AskOptions(TypedDict, total=False):
