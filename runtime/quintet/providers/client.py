@@ -64,10 +64,6 @@ class HttpModel:
             extra_body=model.extra_body,
         )
 
-    @property
-    def images(self) -> bool:
-        return self.options.dialect.images
-
     def connect(self) -> "HttpConnection":
         return HttpConnection(self)
 
