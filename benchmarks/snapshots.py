@@ -15,7 +15,7 @@ from pathlib import Path
 
 import trio
 
-from quintet.workspace.workspaces import Workspaces
+from quintet.files.workspaces import Workspaces
 
 ROUNDS = 11
 FILES_PER_FOLDER = 20

@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import frozen
 
-from .state.checkpoint import Phase, Terms
+from .state.checkpoint import Phase, RunSpec
 from .state.checks import CheckResult, Status
 from .state.evidence import Evidence
 from .state.ledger import Entry, Estimate, Usage
@@ -23,7 +23,7 @@ class RunStarted:
     model: str
     workspace: str | None
     sandbox: str  # "bubblewrap" or "none"
-    terms: Terms
+    terms: RunSpec
     resumed_from: str | None = None  # after a crash this is the run's own id
 
 

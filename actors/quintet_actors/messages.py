@@ -7,8 +7,8 @@ from attrs import frozen
 
 from .events import Answer, Ask, Delta, Event, PermissionResolved, ProgressEvaluated, ProgressWarning, ToolFinished
 from .ports import Compaction
-from .provider.port import Completion, Prompt
-from .state.checkpoint import Checkpoint, Work
+from .ports.model import Completion, Prompt
+from .state.checkpoint import Checkpoint, TaskState
 from .state.checks import CheckResult
 from .state.evidence import Evidence
 from .state.ledger import Entry, Usage
@@ -38,7 +38,7 @@ class Start:
     history: tuple[Any, ...] = ()  # the payloads from which progress is replayed
     notices: tuple[str, ...] = ()
     parent_run_id: str | None = None
-    errand: ToolCall | CompactNow | None = None
+    one_off: ToolCall | CompactNow | None = None
 
 
 @frozen(kw_only=True)
@@ -109,7 +109,7 @@ class Prepare:
 @frozen(kw_only=True)
 class RunCalls:
     calls: tuple[ToolCall, ...]
-    work: Work
+    work: TaskState
     usage: Usage
     planning: bool
     recovering: bool = False  # a crash cut this batch short
@@ -126,13 +126,13 @@ class CallsRan:
 @frozen(kw_only=True)
 class Verify:
     answer: str
-    work: Work
+    work: TaskState
     blocked: bool  # the model gave up, so no command is run
 
 
 @frozen(kw_only=True)
 class Verified:
-    work: Work
+    work: TaskState
     report: tuple[CheckResult, ...] | None  # None when cancelled
 
 
@@ -140,12 +140,12 @@ class Verified:
 class Settle:
     """End the background jobs, and list what the run changed."""
 
-    work: Work
+    work: TaskState
 
 
 @frozen(kw_only=True)
 class Settled:
-    work: Work
+    work: TaskState
     changed_files: tuple[str, ...]
 
 
@@ -201,7 +201,7 @@ class CommitIntent:
     """Commit that a call which may write is starting, and say when that is done."""
 
     payload: Any
-    work: Work
+    work: TaskState
     committed: trio.MemorySendChannel[None]
 
 
@@ -211,7 +211,7 @@ class CallFinished:
     payload: ToolFinished
     events: list[Any]
     notes: list[User]
-    work: Work
+    work: TaskState
     counted: bool  # against the tool call budget
 
 

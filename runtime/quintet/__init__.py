@@ -13,39 +13,39 @@ from quintet_actors.errors import (
     WorkspaceError,
 )
 from quintet_actors.events import Allow, Answer, Ask, Deny, Event, Reply
-from quintet_actors.policy import PROFILES, Budget, Policy
-from quintet_actors.provider.port import Completion, Connection, Ending, Failure, ModelPort, Overflow, Prompt
+from quintet_actors.ports.model import Completion, Connection, Ending, Failure, ModelPort, Overflow, Prompt
+from quintet_actors.ports.tool import OnDeny, Tool
 from quintet_actors.state.checkpoint import Phase
 from quintet_actors.state.checks import Check, CheckResult, ErrorClass, Kind, Source, Status
 from quintet_actors.state.ledger import Capabilities, Price, Tokens, Usage
 from quintet_actors.state.plan import Plan
+from quintet_actors.state.policy import PROFILES, Budget, Policy
 from quintet_actors.state.result import Outcome, Result, StopReason, VerifiedBy
 from quintet_actors.state.todos import Todo, TodoStatus
 from quintet_actors.state.transcript import Assistant, Image, ToolCall, ToolResult, User
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import OnDeny, Tool
 
 from . import events
-from .config import Config, load_config, user_config_path
-from .host.browsing import load_image
+from .environments.settings import Sandbox
+from .files.snapshots.undone import Undone
+from .host.completions import load_image
 from .host.host import Finding, Host, Pruned, open_host
 from .host.run import Run
 from .host.session import Session
-from .host.settings import SessionOptions
 from .host.starting import image_of
 from .host.subscription import Subscription
-from .host.terms import VERIFICATIONS, RunOptions
+from .options.config import Config, load_config, user_config_path
+from .options.run import VERIFICATIONS, RunOptions
+from .options.session import SessionOptions
+from .permissions.guard import Rules
 from .providers.catalog.facts import Description
 from .providers.model import Model, usual_key_variable
 from .providers.presets import PRESETS as PROVIDERS
-from .security.environment import passable
-from .security.permissions import Rules
-from .security.sandbox.settings import Sandbox
-from .store.codec import to_json
 from .store.records import SessionInfo, Ticket
 from .tools.define import tool
 from .tools.mcp import McpServer
-from .workspace.snapshots.undone import Undone
+from .util.codec import to_json
+from .util.variables import passable
 
 __all__ = [
     "PROFILES",

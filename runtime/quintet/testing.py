@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from quintet_actors.events import TextDelta
-from quintet_actors.provider.port import Completion, Connection, Failure, OnDelta, Overflow, Prompt
+from quintet_actors.ports.model import Completion, Connection, Failure, OnDelta, Overflow, Prompt
 from quintet_actors.state.ledger import Capabilities, Price
 from quintet_actors.state.transcript import Assistant, ToolCall
 

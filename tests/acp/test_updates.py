@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from quintet import events
+from quintet.files.diffs import Side, unified
 from quintet.testing import call, finish, say, together
-from quintet.workspace.files.diffs import Side, unified
 from quintet_actors.text import clip
 from tests.support import CHECK, fix, plan, play, read, shell, todos
 

@@ -12,7 +12,7 @@ import pytest
 
 import quintet
 from quintet import aio
-from quintet.host import bridge
+from quintet.aio import bridge
 from quintet.testing import ScriptedModel, call, finish, say
 from tests.aio.kit import Stall, on_asyncio
 from tests.support import CHECK, fix, play

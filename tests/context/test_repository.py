@@ -10,9 +10,9 @@ from quintet import Rules
 from quintet.context import repository
 from quintet.context.ranking import terms_of
 from quintet.context.retrieval import FEW_FILES
-from quintet.providers.estimate import count_text
 from quintet.testing import call, together
-from quintet.workspace.commands.processes import open_processes
+from quintet.util.processes import open_processes
+from quintet.util.tokens import count_text
 from tests.context.world import commit, put, readable, results_of, root  # noqa: F401
 
 BILLING = "import os\n\n\ndef compute_refund(order):\n    return order.total\n"

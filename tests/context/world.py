@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import quintet
-from quintet.security.permissions import Permissions, Rules
+from quintet.permissions.guard import Permissions, Rules
 from quintet.testing import ScriptedModel, finish
 
 

@@ -7,8 +7,8 @@ import pytest
 import quintet
 from quintet import Assistant, Budget, Failure, Overflow, Policy, ToolCall, ToolResult, User
 from quintet.context.compaction import compact
-from quintet.providers.estimate import count_message, count_text
 from quintet.testing import ScriptedModel, call, finish, say, together
+from quintet.util.tokens import count_message, count_text
 from quintet_actors.state.transcript import open_calls
 from tests.support import play, todos
 

@@ -4,7 +4,7 @@ import pytest
 
 import quintet
 from quintet import Budget, Check, ConfigError
-from quintet.config import load_project
+from quintet.options.config import load_project
 from quintet.testing import finish
 from tests.support import fix, play
 

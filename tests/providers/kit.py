@@ -8,9 +8,9 @@ import h11
 import trio
 from attrs import Factory, define
 
-from quintet.providers.hub import Providers
 from quintet.providers.model import Model
-from quintet_actors.provider.port import Prompt, ToolSpec
+from quintet.providers.registry import Providers
+from quintet_actors.ports.model import Prompt, ToolSpec
 from quintet_actors.state.transcript import User
 
 KEY = "sk-test-0123456789abcdef"

@@ -10,9 +10,9 @@ import trio
 
 from quintet.providers import calibration, catalog
 from quintet.providers.catalog import discovery
-from quintet.providers.estimate import count_message, count_text, count_tools
-from quintet.providers.hub import Providers
 from quintet.providers.model import Model
+from quintet.providers.registry import Providers
+from quintet.util.tokens import count_message, count_text, count_tools
 from quintet_actors.errors import StoreError
 from quintet_actors.state.ledger import Capabilities, Confidence, Price
 from quintet_actors.state.transcript import Assistant, Image, Opaque, ToolCall, User
@@ -164,7 +164,7 @@ async def test_a_local_model_does_not_get_the_window_or_price_of_its_hosted_name
 
 
 def test_importing_the_hub_imports_nothing_heavy():
-    code = "import sys, quintet.providers.hub; print({'genai_prices', 'httpcore2', 'email'} & set(sys.modules))"
+    code = "import sys, quintet.providers.registry; print({'genai_prices', 'httpcore2', 'email'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -14,12 +14,12 @@ import trio
 
 from quintet.providers import retry
 from quintet.providers.faults import Kind
-from quintet.providers.hub import Providers
 from quintet.providers.model import Model
 from quintet.providers.refusals import from_response
+from quintet.providers.registry import Providers
 from quintet_actors.errors import ConfigError
 from quintet_actors.events import ReplyRestarted
-from quintet_actors.provider.port import Failure, Overflow
+from quintet_actors.ports.model import Failure, Overflow
 from tests.providers import kit
 from tests.providers.kit import KEY, OK, STREAMS, TEXT, Answer, Memory, client, refusal, serve
 

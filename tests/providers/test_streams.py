@@ -15,7 +15,7 @@ from quintet.providers.formats import reply
 from quintet.providers.formats.request import Body, Options
 from quintet.providers.presets import PRESETS, Dialect
 from quintet_actors.events import ReasoningDelta, ReplyRestarted, TextDelta
-from quintet_actors.provider.port import Ending, Failure
+from quintet_actors.ports.model import Ending, Failure
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import ToolCall, User
 from tests.providers import kit

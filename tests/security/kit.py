@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from quintet.security.permissions import Rules
-from quintet.security.sandbox.settings import Sandbox
-from quintet.workspace.commands.launch import PROBE
-from quintet.workspace.commands.processes import open_processes
-from quintet.workspace.commands.shell import open_shell
+from quintet.environments.launch import PROBE
+from quintet.environments.settings import Sandbox
+from quintet.environments.shell import open_shell
+from quintet.permissions.guard import Rules
+from quintet.util.processes import open_processes
 
 
 @cache

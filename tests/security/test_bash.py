@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from quintet.security.bash import MAX_LINE, plain_command, read
+from quintet.permissions.bash import MAX_LINE, plain_command, read
 from quintet_actors.state.checks import Command
 
 PYTEST = Command(argv=("pytest", "-q"))

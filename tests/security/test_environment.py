@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from quintet.security.environment import child_environment, find_program, passable
-from quintet.security.sandbox.settings import Sandbox
+from quintet.environments.settings import Sandbox
+from quintet.util.variables import child_environment, find_program, passable
 from quintet_actors.errors import ConfigError
 from tests.security.kit import put
 

@@ -1,9 +1,9 @@
 import cattrs
 import pytest
 
-from quintet.security.permissions import Permissions, Rules
+from quintet.permissions.guard import Permissions, Rules
 from quintet_actors.errors import ConfigError
-from quintet_actors.tool.port import Access, Effect
+from quintet_actors.ports.tool import Access, Effect
 from tests.security.kit import put
 
 TOOLS = {"read": "read_file", "write": "write_file", "shell": "shell", "web": "web_fetch", "mcp": "docs_search"}

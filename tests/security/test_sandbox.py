@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from quintet.security.permissions import Rules
+from quintet.permissions.guard import Rules
 from quintet_actors.state.checks import Check
 from tests.security.kit import git, needs_sandbox, output_of, put, repository, shell_in
 
@@ -187,7 +187,7 @@ async def test_a_checks_variables_reach_the_check_and_not_bubblewrap(root):
 
 
 async def test_too_many_files_to_hide_is_a_refusal(root, monkeypatch):
-    monkeypatch.setattr("quintet.security.sandbox.confinement.MAX_MOUNTS", 200)
+    monkeypatch.setattr("quintet.environments.bubblewrap.mount_planner.MAX_MOUNTS", 200)
     put(root, {f"keys/{number}.key": "" for number in range(200)})
     async with shell_in(root) as shell:
         assert (await shell.verify(Check("true"))).error == "sandbox_error"

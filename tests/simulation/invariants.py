@@ -11,7 +11,7 @@ from quintet_actors.events import Ask
 from quintet_actors.state.checks import Status
 from quintet_actors.state.result import Outcome, StopReason
 from quintet_actors.state.transcript import Assistant, ToolResult, User
-from quintet_actors.tool.job import NOT_RUN
+from quintet_actors.tool.call import NOT_RUN
 from tests.simulation.world import PROTECTED
 
 ENDINGS = ("stop_reason_decided", "subagent_finished")
@@ -50,21 +50,21 @@ def of_run(process, status, saved, disk, files_before):
     require(trio.lowlevel.current_statistics().tasks_living == process.tasks_before, "a task is left running")
     if process.dead:
         return
-    result, live, errand = process.result, process.live, process.start.errand
+    result, live, one_off = process.result, process.live, process.start.one_off
     ends = [event for event in process.published if event.type == "stop_reason_decided"]
     if process.store_failed:
         require(result.reason is StopReason.FATAL_ERROR, "the store failed and the run did not")
     elif result.reason is StopReason.FATAL_ERROR and not process.crashed:
         require(result.error == "The key is refused.", "the run crashed by itself", result.error)
-    if not errand:
+    if not one_off:
         require(ends == process.published[-1:] and ends[0].payload == result, "the last event is not the one result")
     if not (ends and ends[0].seq is None):
         require(saved.messages == live.messages, "the stored transcript is not the live one")
-        require(errand or saved.checkpoint == live.state, "the stored checkpoint is not the live one")
-        require(errand or status in (result.reason, SUSPENDED), "the stored status is not the stop reason")
-        require(errand or status != RUNNING, "a run that ended is stored as running")
+        require(one_off or saved.checkpoint == live.state, "the stored checkpoint is not the live one")
+        require(one_off or status in (result.reason, SUSPENDED), "the stored status is not the stop reason")
+        require(one_off or status != RUNNING, "a run that ended is stored as running")
         of_transcript(saved.messages)
-    if result.outcome is Outcome.ACCEPTED and not errand:
+    if result.outcome is Outcome.ACCEPTED and not one_off:
         _accepted(process, disk, files_before)
 
 
@@ -94,7 +94,7 @@ def of_session(simulation, events):
     for event in events:
         runs[event.run_id].append(event)
     cut_off = any(process.dead or process.store_failed or process.crashed for process in simulation.processes)
-    errands = {process.start.checkpoint.run_id for process in simulation.processes if process.start.errand}
+    errands = {process.start.checkpoint.run_id for process in simulation.processes if process.start.one_off}
     for run_id, own in runs.items():
         _of_events(own, whole=not cut_off and run_id not in errands)
     _of_calls(events, simulation.writes, torn=any(process.crashed for process in simulation.processes))

@@ -21,9 +21,9 @@ from pathlib import Path
 import trio
 
 import quintet
-from quintet.store.codec import to_json
 from quintet.testing import call, finish, say, together
-from quintet_actors.tool.job import NOT_RUN, OUTCOME_UNKNOWN
+from quintet.util.codec import to_json
+from quintet_actors.tool.call import NOT_RUN, OUTCOME_UNKNOWN
 from tests.cli.kit import QUINTET, Server, until
 from tests.support import events_of, read, shell, write
 

@@ -4,10 +4,10 @@ from contextlib import nullcontext
 
 from attrs import evolve
 
-from quintet.providers.estimate import count_message, count_text
 from quintet.testing import call, finish, say, together
+from quintet.util.tokens import count_message, count_text
 from quintet_actors.events import ReplyRestarted, TextDelta
-from quintet_actors.provider.port import Ending, Failure, Overflow
+from quintet_actors.ports.model import Ending, Failure, Overflow
 from quintet_actors.state.ledger import Tokens
 from tests.simulation.world import FIRST_FILES, GOOD, PROTECTED
 

@@ -10,15 +10,15 @@ from unittest.mock import patch
 
 import trio
 
-from quintet.context.briefing import Briefing, Opening
-from quintet_actors.ensemble import open_inbox, play
+from quintet.context.run_context import Opening, RunContext
 from quintet_actors.errors import StoreError
 from quintet_actors.events import Allow, Ask, Deny, Reply
 from quintet_actors.messages import Interrupt, Respond, Steer
 from quintet_actors.ports import Ports
+from quintet_actors.run import open_inbox, run_actors
 from quintet_actors.session import actor as session_actor
 from quintet_actors.session.notes import note
-from quintet_actors.session.record import Record
+from quintet_actors.session.run_state import RunState
 from quintet_actors.state.transcript import KEEP_RUN
 from tests.simulation.model import DiceModel
 from tests.simulation.store import FAILURES, failure
@@ -60,14 +60,14 @@ class Process:
             self._people.cancel_scope.cancel()
 
     async def _play(self):
-        with patch.object(session_actor, "Record", self._watched_record):
+        with patch.object(session_actor, "RunState", self._watched_record):
             try:
-                self.result = await play(self.start, self._ports(), self._inbox)
+                self.result = await run_actors(self.start, self._ports(), self._inbox)
             except* PlantedCrash:  # as the run was set up or ended, which leaves it as a dead process would
                 self.dead = True
 
     def _watched_record(self, start, ports):
-        record = Record(start, ports)
+        record = RunState(start, ports)
         self.live = self.live or record
         return record
 
@@ -78,7 +78,7 @@ class Process:
             model=DiceModel(self, simulation.real_window),
             capabilities=simulation.capabilities,
             calibration=self,
-            context=Briefing(self._gather, None),
+            context=RunContext(self._gather, None),
             journal=self,
             guard=workspace,
             files=workspace,
@@ -91,7 +91,7 @@ class Process:
 
     async def _gather(self, notify):
         await self.dice.delay(3)
-        notes = () if self.start.resumed_from or self.start.errand else (note("The terms.", KEEP_RUN),)
+        notes = () if self.start.resumed_from or self.start.one_off else (note("The terms.", KEEP_RUN),)
         return Opening(system="You are simulated.", tools=TOOLS, notes=notes)
 
     def record(self, error_ratio):

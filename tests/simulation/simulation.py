@@ -12,13 +12,13 @@ import trio
 from attrs import evolve
 
 from quintet.host import starting
-from quintet.store.codec import to_json
 from quintet.store.records import RUNNING, SUSPENDED
+from quintet.util.codec import to_json
 from quintet_actors.messages import CompactNow
-from quintet_actors.policy import PROFILES, Budget
-from quintet_actors.state.checkpoint import Contract, Terms, Verifier
+from quintet_actors.state.checkpoint import Contract, RunSpec, Verifier
 from quintet_actors.state.checks import Check
 from quintet_actors.state.ledger import Capabilities, Price
+from quintet_actors.state.policy import PROFILES, Budget
 from quintet_actors.state.transcript import ToolCall
 from tests.simulation import invariants
 from tests.simulation.invariants import require
@@ -153,7 +153,7 @@ class Simulation:
         if choice == "errand":
             task = dice.choice(ERRANDS)
             task = evolve(task, id=self.new_id()) if isinstance(task, ToolCall) else task
-            return starting.errand(lease, saved, Terms(), task)
+            return starting.one_off(lease, saved, RunSpec(), task)
         terms, words = last.terms, dice.choice([None, None, starting.prompt_of("Go on.")])
         if lease.status not in (RUNNING, SUSPENDED):
             terms = evolve(terms, budget=dice.choice([terms.budget, Budget(max_turns=last.usage.turns + 6)]))
@@ -169,7 +169,7 @@ class Simulation:
         policy = dice.choice(
             [*PROFILES.values(), PROFILES["balanced"], evolve(PROFILES["safe"], repeats=2, no_progress_limit=2)]
         )
-        return Terms(
+        return RunSpec(
             contract=Contract(verifiers=tuple(verifiers), protect=protect, require_change=dice.random() < 0.2),
             policy=evolve(policy, ask_seconds=30, auto_compactions=dice.choice([0, 1, 20])),
             budget=Budget(max_turns=dice.choice([3, 8, 14]), **budget),

@@ -6,8 +6,8 @@ import trio
 
 import quintet
 from quintet.context.composer import shortened
+from quintet.files.workspace import WorkspaceFiles
 from quintet.testing import ScriptedModel, call, finish, together
-from quintet.workspace.folder import Folder
 from quintet_actors.errors import StoreError, WorkspaceError
 from quintet_actors.events import TextDelta
 from quintet_actors.state.transcript import Assistant, User
@@ -70,14 +70,14 @@ async def test_an_answer_remembered_for_a_sub_agent_holds_for_its_parent(project
 
 
 async def test_a_file_that_failed_snapshots_missed_is_not_taken_for_a_checks_leaving(project, monkeypatch):
-    snapshot, numbers = Folder.snapshot, count()
+    snapshot, numbers = WorkspaceFiles.snapshot, count()
 
     async def failing_twice(folder, baseline):
         if next(numbers) in (1, 2):  # after the write, and before the command
             raise WorkspaceError("Too many open files.")
         return await snapshot(folder, baseline)
 
-    monkeypatch.setattr(Folder, "snapshot", failing_twice)
+    monkeypatch.setattr(WorkspaceFiles, "snapshot", failing_twice)
     played = await project.play([write("new.txt"), shell("true"), finish()], checks=["true"])
     assert played.result.changed_files == ("new.txt",)
 

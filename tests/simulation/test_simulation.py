@@ -14,10 +14,10 @@ import trio
 from attrs import evolve
 
 from quintet_actors.acceptance import gate
-from quintet_actors.courier import Courier
 from quintet_actors.messages import Interrupt
-from quintet_actors.session.desk import Desk
-from quintet_actors.session.record import Record
+from quintet_actors.session.inbox import SessionInbox
+from quintet_actors.session.run_state import RunState
+from quintet_actors.session_link import SessionLink
 from quintet_actors.state.result import StopReason
 from quintet_actors.tool.batch import Batch
 from tests.simulation.invariants import Violation
@@ -96,8 +96,8 @@ def test_trio_still_takes_its_order_of_tasks_from_our_seed():
     assert len({run_seeded(race, seed) for seed in range(10)}) == 10
 
 
-async def not_waiting(courier, message):
-    await courier.post(message(trio.open_memory_channel(1)[0]))
+async def not_waiting(link, message):
+    await link.post(message(trio.open_memory_channel(1)[0]))
 
 
 def forgetting_the_crash(batch, hold_back=Batch._hold_back):
@@ -105,12 +105,12 @@ def forgetting_the_crash(batch, hold_back=Batch._hold_back):
     hold_back(batch)
 
 
-def deaf_to_interrupts(desk, message, serve=Desk._serve):
+def deaf_to_interrupts(desk, message, serve=SessionInbox._serve):
     if not isinstance(message, Interrupt):
         serve(desk, message)
 
 
-def publishing_at_once(record, payload, emit=Record.emit):
+def publishing_at_once(record, payload, emit=RunState.emit):
     emit(record, payload)
     record._journal.publish(record.unsaved[-1:])
 
@@ -118,11 +118,11 @@ def publishing_at_once(record, payload, emit=Record.emit):
 @pytest.mark.parametrize(
     ("owner", "name", "bug", "complaint"),
     [
-        (Courier, "commit", not_waiting, "without a committed intent"),
+        (SessionLink, "commit", not_waiting, "without a committed intent"),
         (Batch, "_hold_back", forgetting_the_crash, "started twice"),
-        (Record, "close_calls", lambda record: None, "a call has no result"),
-        (Record, "emit", publishing_at_once, "before its commit"),
-        (Desk, "_serve", deaf_to_interrupts, "after an interrupt"),
+        (RunState, "close_calls", lambda record: None, "a call has no result"),
+        (RunState, "emit", publishing_at_once, "before its commit"),
+        (SessionInbox, "_serve", deaf_to_interrupts, "after an interrupt"),
         (gate, "_exit", lambda ended: gate.PASS, "the caller's check fails"),
     ],
 )

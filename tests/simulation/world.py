@@ -7,10 +7,10 @@ from quintet.tools.agents import ShellOpener, spawn_agent
 from quintet.tools.define import define
 from quintet.tools.planning import ask_user, finish, plan, todo_write
 from quintet_actors.errors import ToolError, WorkspaceError
+from quintet_actors.ports.tool import Access, Effect, OnDeny, Ruling, ToolOutput, Verdict
 from quintet_actors.state.checks import Command, ErrorClass
 from quintet_actors.state.facts import Change, ChangeKind, Exit, FileFact
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import Access, Effect, OnDeny, Ruling, ToolOutput, Verdict
 
 GOOD, PROTECTED = "good", "spec"
 FIRST_FILES = {"code": "bad", PROTECTED: "as given"}

@@ -11,7 +11,7 @@ import trio
 from quintet import Event, Phase, User
 from quintet_actors.events import Notice
 from quintet_actors.ports import Step
-from quintet_actors.state.checkpoint import Checkpoint, Terms
+from quintet_actors.state.checkpoint import Checkpoint, RunSpec
 
 SETTINGS = b'{"model_name": "scripted", "metadata": {}}'
 # Only a failing test waits so long.
@@ -33,7 +33,7 @@ def step(lease, *texts, last=False, restart=False, status="running"):
         )
         for seq, text in enumerate(texts, lease.seq + 1)
     )
-    checkpoint = Checkpoint(run_id="r", terms=Terms(), answer=texts[-1] if texts else "")
+    checkpoint = Checkpoint(run_id="r", terms=RunSpec(), answer=texts[-1] if texts else "")
     messages = tuple(User(text=text) for text in texts)
     return Step(events=events, messages=messages, restart=restart, checkpoint=checkpoint, status=status, last=last)
 

@@ -5,7 +5,7 @@ import trio
 
 import quintet
 from quintet import Allow, ConfigError, Deny, Reply, SessionBusy
-from quintet.host import remote
+from quintet.cluster import control as remote
 from quintet.store import mail
 from quintet.testing import ScriptedModel, call, finish
 from tests.store.kit import gated, hang, has_status, is_running, sql, until

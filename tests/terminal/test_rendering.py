@@ -10,7 +10,7 @@ from quintet import Allow, Deny, Event, Phase, Reply, events
 from quintet.frontends.terminal import markdown
 from quintet.frontends.terminal.asks import question_for
 from quintet.frontends.terminal.diffs import show_diff
-from quintet.frontends.terminal.ink import Ink
+from quintet.frontends.terminal.render import Ink
 from quintet.frontends.terminal.story import Story
 from quintet.testing import call, finish, say, together
 from tests.support import CHECK, fix, plan, read

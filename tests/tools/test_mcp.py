@@ -13,12 +13,12 @@ import pytest
 import trio
 
 from quintet import Rules
-from quintet.config import load_config
+from quintet.options.config import load_config
 from quintet.testing import call
 from quintet.tools.mcp import McpServer, check_mcp, start_mcp
-from quintet.workspace.commands.processes import open_processes
+from quintet.util.processes import open_processes
 from quintet_actors.errors import ConfigError, ToolError
-from quintet_actors.tool.port import Access, Effect
+from quintet_actors.ports.tool import Access, Effect
 from tests.context.world import put, results_of, root  # noqa: F401
 from tests.providers.kit import serve
 

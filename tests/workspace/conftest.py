@@ -1,7 +1,7 @@
 import pytest
 
-from quintet.workspace.snapshots import worker
-from quintet.workspace.workspaces import Workspaces
+from quintet.files.snapshots import worker
+from quintet.files.workspaces import Workspaces
 
 
 @pytest.fixture

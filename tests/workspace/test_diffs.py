@@ -1,8 +1,8 @@
 import random
 import shutil
 
-from quintet.workspace.files import diffs
-from quintet.workspace.files.diffs import Side, unified
+from quintet.files import diffs
+from quintet.files.diffs import Side, unified
 from tests.workspace.trees import contents, git, needs_git, put
 
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from quintet.workspace.files.patterns import Glob, parse
+from quintet.files.patterns import Glob, parse
 from tests.workspace.trees import changed, contents, git, needs_git, put
 
 FOLDERS = ["a", "b", "ab", "x.d"]

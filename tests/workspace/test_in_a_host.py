@@ -50,7 +50,7 @@ IMPORTS = """
 import sys, threading, trio
 class Spy:
     def find_spec(self, name, *_):
-        if name in ("quintet.workspace.snapshots.vault", "quintet.security.sandbox.confinement"):
+        if name in ("quintet.files.snapshots.object_store", "quintet.environments.bubblewrap.mount_planner"):
             print("Trio" if threading.current_thread() is threading.main_thread() else "thread")
 sys.meta_path.insert(0, Spy())
 import quintet, quintet.testing as testing

@@ -5,12 +5,12 @@ import pytest
 import trio
 
 from quintet import WorkspaceError
-from quintet.workspace import folder as folder_module
-from quintet.workspace.workspaces import Workspaces
+from quintet.files import workspace as folder_module
+from quintet.files.workspaces import Workspaces
 
 HOLDER = """
 import pathlib, sys, trio
-from quintet.workspace.workspaces import Workspaces
+from quintet.files.workspaces import Workspaces
 async def main():
     async with Workspaces(pathlib.Path("unused")).open(pathlib.Path(sys.argv[1])) as folder:
         await folder.lock(None)

@@ -6,7 +6,7 @@ import threading
 import pytest
 import trio
 
-from quintet.workspace.commands.processes import open_processes
+from quintet.util.processes import open_processes
 from tests.security.kit import Sleeper, both_modes, needs_proc, until
 
 

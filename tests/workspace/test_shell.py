@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from quintet.security.sandbox.settings import Sandbox
-from quintet.workspace.commands.processes import open_processes
-from quintet.workspace.commands.shell import sandboxed
+from quintet.environments.settings import Sandbox
+from quintet.environments.shell import sandboxed
+from quintet.util.processes import open_processes
 from quintet_actors.errors import ConfigError
 from quintet_actors.state.checks import Check
 from tests.security.kit import Sleeper, both_modes, needs_proc, output_of, put, shell_in

@@ -10,9 +10,9 @@ import pytest
 import trio
 
 from quintet import WorkspaceError
-from quintet.workspace.snapshots import scan, unchanged, worker
-from quintet.workspace.snapshots.history import History
-from quintet.workspace.workspaces import Workspaces
+from quintet.files.snapshots import scan, unchanged, worker
+from quintet.files.snapshots.history import Snapshots
+from quintet.files.workspaces import Workspaces
 from tests.workspace.trees import changed, contents, git, needs_git, put
 
 
@@ -111,7 +111,7 @@ async def test_caches_and_quintets_own_files_are_not_seen(root):
 
 LOGGING = """
 import pathlib, sys, time, trio
-from quintet.workspace.workspaces import Workspaces
+from quintet.files.workspaces import Workspaces
 async def main():
     async with Workspaces(pathlib.Path("../data")).open(pathlib.Path.cwd()) as folder:
         baseline = await folder.snapshot(None)
@@ -175,16 +175,16 @@ async def test_snapshots_outlive_the_folder_that_took_them(root, workspaces, eit
 def test_skipping_quiet_folders_gives_the_tree_of_a_full_walk(root, tmp_path, monkeypatch):
     monkeypatch.setattr(scan, "FINE_TICK_NS", 11_000_000)
     draw = random.Random(1)
-    quick, plain = (History(str(root), tmp_path / name, [], []) for name in "ab")
+    quick, plain = (Snapshots(str(root), tmp_path / name, [], []) for name in "ab")
     quick.may_fork = True
-    baselines = [history.do(History.baseline, ()) for history in (quick, plain)]
+    baselines = [history.do(Snapshots.baseline, ()) for history in (quick, plain)]
     for step in range(40):
         path = root.joinpath(*draw.choices("xy", k=draw.randint(1, 3)))
         put(path, {draw.choice("fg"): str(step % 3)})
         if draw.random() < 0.3:
             path.rename(path.with_name(f"moved{step}"))
         time.sleep(0.012 * (step % 2))
-        ids = [history.do(History.snapshot, [b]) for history, b in zip((quick, plain), baselines, strict=True)]
+        ids = [history.do(Snapshots.snapshot, [b]) for history, b in zip((quick, plain), baselines, strict=True)]
         assert len({each.partition(".")[2] for each in ids}) == 1
     quick.close()
     plain.close()

@@ -5,17 +5,18 @@ from contextlib import suppress
 import trio
 from attrs import evolve
 
-from ..courier import Courier
 from ..errors import WorkspaceError
 from ..events import CheckStarted
 from ..messages import Emit, Request, Settle, Settled, Start, Verified, Verify
-from ..ports import Commands, Files, Ports
+from ..ports import Ports
+from ..ports.environment import Commands, Files
+from ..ports.tool import Access, Effect
+from ..session_link import SessionLink
 from ..state.checkpoint import Verifier
 from ..state.checks import CheckResult, Command, ErrorClass, Status
 from ..state.facts import Exit
 from ..text import redacted
 from ..tool.permission import remembering, seek_permission
-from ..tool.port import Access, Effect
 from .freshness import DETAIL_CHARS, begin, changed_since, changes_of, look, record
 from .gate import judge, listed, worst
 from .survey import Survey, take_survey
@@ -28,13 +29,13 @@ UNSTABLE = "Files kept changing while the checks ran: {}. If a check writes them
 class AcceptanceActor:
     name = "acceptance"
 
-    def __init__(self, start: Start, ports: Ports, courier: Courier) -> None:
-        self._contract, self._ports, self._courier = start.checkpoint.terms.contract, ports, courier
+    def __init__(self, start: Start, ports: Ports, link: SessionLink) -> None:
+        self._contract, self._ports, self._link = start.checkpoint.terms.contract, ports, link
         self._work = start.checkpoint.work
         self._approved: set[Command] = set()
 
     async def run(self, inbox: trio.MemoryReceiveChannel[Request[Verify | Settle]]) -> None:
-        await self._courier.serve(inbox, self._handle)
+        await self._link.serve(inbox, self._handle)
 
     async def _handle(self, request: Verify | Settle, scope: trio.CancelScope) -> Verified | Settled:
         self._work, report = request.work, None
@@ -99,8 +100,8 @@ class AcceptanceActor:
         command = verifier.check.command
         if verifier.untrusted and not commands.sandboxed and (refusal := await self._refusal(command)):
             return Exit(status=None, error=ErrorClass.REFUSED, output=refusal)
-        self._work = await begin(files, self._work, self._courier.notify)
-        await self._courier.post(Emit(CheckStarted(target=str(command))))
+        self._work = await begin(files, self._work, self._link.notify)
+        await self._link.post(Emit(CheckStarted(target=str(command))))
         ended = await commands.verify(verifier.check)
         ended = evolve(ended, output=redacted(ended.output, self._ports.secrets)[-DETAIL_CHARS:])
         self._work = await record(files, self._contract, self._work, command, ended, alone=True)
@@ -112,7 +113,7 @@ class AcceptanceActor:
             return None
         access = Access("shell", str(command))
         ruling = await self._ports.guard.judge("shell", access, Effect.FILES, self._work.grants)
-        consent = await seek_permission(self._courier, self._ports, ruling, "check", access)
+        consent = await seek_permission(self._link, self._ports, ruling, "check", access)
         if isinstance(consent, str):
             return consent
         self._work = remembering(self._work, ruling, consent)
@@ -123,7 +124,7 @@ class AcceptanceActor:
         try:
             self._work = await look(files, self._work)
         except WorkspaceError as error:
-            await self._courier.notify(f"The last snapshot failed, so the list of changed files may be short: {error}")
+            await self._link.notify(f"The last snapshot failed, so the list of changed files may be short: {error}")
         with suppress(WorkspaceError):
             return tuple(change.path for change in await changes_of(files, self._work))
         return ()

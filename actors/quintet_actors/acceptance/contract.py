@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from attrs import evolve, frozen
 
 from ..errors import ToolError
-from ..state.checkpoint import Contract, Verifier, Work
+from ..state.checkpoint import Contract, TaskState, Verifier
 from ..state.checks import Command, Kind, Source
 from ..state.todos import TodoStatus, unreplaced
 
@@ -20,7 +20,7 @@ class Requirement:
     verifier: Verifier | None = None
 
 
-def requirements(contract: Contract, work: Work, *, changed: bool) -> list[Requirement]:
+def requirements(contract: Contract, work: TaskState, *, changed: bool) -> list[Requirement]:
     """Every check that a claim must pass: the cheap ones first, and the caller's commands last, in their order."""
     found = [Requirement(Kind.OUTPUT_ONLY, Source.PLAN)]
     if any(todo.required for todo in work.todos):
@@ -39,12 +39,12 @@ def requirements(contract: Contract, work: Work, *, changed: bool) -> list[Requi
     return found
 
 
-def declared(work: Work) -> list[Requirement]:
+def declared(work: TaskState) -> list[Requirement]:
     """The checks that the model took upon itself."""
     return list(dict.fromkeys(_declared(work)))
 
 
-def _declared(work: Work) -> Iterator[Requirement]:
+def _declared(work: TaskState) -> Iterator[Requirement]:
     for check in work.plan.verify if work.plan else ():
         if check.kind not in (Kind.OUTPUT_ONLY, Kind.TODO_CONVERGENCE):  # these two always apply
             yield Requirement(check.kind, Source.PLAN, check.target, check.contains, check.command)
@@ -55,14 +55,14 @@ def _declared(work: Work) -> Iterator[Requirement]:
                 yield Requirement(Kind.CONTENT_MATCH, Source.TODO, rule.artifact, rule.contains)
 
 
-def owner(contract: Contract, work: Work, command: Command) -> Source | None:
+def owner(contract: Contract, work: TaskState, command: Command) -> Source | None:
     """Whose contract command this is, if anyone's."""
     if any(verifier.check.command == command for verifier in contract.verifiers):
         return Source.CALLER
     return Source.PLAN if work.plan and any(check.command == command for check in work.plan.verify) else None
 
 
-def revise(old: Work, new: Work) -> Work:
+def revise(old: TaskState, new: TaskState) -> TaskState:
     """Accept a new plan or new todos, noting the checks that they drop. After a rejected claim none may be dropped."""
     promised = _promises(new)
     dropped = [promise for promise in _promises(old) if promise not in promised]
@@ -74,7 +74,7 @@ def revise(old: Work, new: Work) -> Work:
     return evolve(new, dropped=tuple(p for p in dict.fromkeys((*old.dropped, *dropped)) if p not in promised))
 
 
-def _promises(work: Work) -> dict[str, None]:
+def _promises(work: TaskState) -> dict[str, None]:
     return dict.fromkeys(
         f"{check.kind} {check.command or check.target}{f' contains {token!r}' if token else ''}".strip()
         for check in declared(work)
@@ -82,7 +82,7 @@ def _promises(work: Work) -> dict[str, None]:
     )
 
 
-def nothing_to_prove(contract: Contract, work: Work) -> bool:
+def nothing_to_prove(contract: Contract, work: TaskState) -> bool:
     """A plain reply may be the answer: there is no check to meet, no todo to settle, and no change to answer for."""
     if work.snapshot != work.baseline or work.blind or unreplaced(work.todos):
         return False

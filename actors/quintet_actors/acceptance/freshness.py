@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from ..errors import WorkspaceError
-from ..ports import Files, Notify
-from ..state.checkpoint import Contract, Work
+from ..ports.environment import Files, Notify
+from ..state.checkpoint import Contract, TaskState
 from ..state.checks import Command, Source
-from ..state.facts import Change, ChangeKind, Exit, Fact, Leaving
+from ..state.facts import Byproduct, Change, ChangeKind, Exit, Fact
 from .contract import owner
 
 # Commands outside the contract leave facts too, since a later plan may name them. These bound the checkpoint.
@@ -25,7 +25,7 @@ _REPORT = re.compile(
 _CODE = re.compile(r"\.(py|pth|[cm]?[jt]sx?|rb|go|rs|sh|ini|cfg|toml)$")
 
 
-async def begin(files: Files, work: Work, notify: Notify) -> Work:
+async def begin(files: Files, work: TaskState, notify: Notify) -> TaskState:
     """Get ready for something that may write: hold the lock, and have a baseline. Only the lock can raise."""
     await files.lock(notify)
     if work.baseline or work.blind:
@@ -38,7 +38,7 @@ async def begin(files: Files, work: Work, notify: Notify) -> Work:
     return evolve(work, baseline=baseline, snapshot=baseline)
 
 
-async def look(files: Files, work: Work) -> Work:
+async def look(files: Files, work: TaskState) -> TaskState:
     """Take a snapshot. A leaving that has changed since the last one is an ordinary file from now on."""
     if work.snapshot is None or (now := await files.snapshot(work.baseline)) == work.snapshot:
         return work
@@ -47,7 +47,9 @@ async def look(files: Files, work: Work) -> Work:
     return evolve(work, snapshot=now, leavings=leavings)
 
 
-async def record(files: Files, contract: Contract, work: Work, command: Command, ended: Exit, *, alone: bool) -> Work:
+async def record(
+    files: Files, contract: Contract, work: TaskState, command: Command, ended: Exit, *, alone: bool
+) -> TaskState:
     """Take a snapshot after a command, which began at `work.snapshot`, and note its fact."""
     if work.snapshot is None:
         return work
@@ -76,16 +78,16 @@ def _is_report(change: Change) -> bool:
     return rewritten and bool(_REPORT.search(change.path))
 
 
-async def _leavings(files: Files, before: Work, own: Sequence[Change], *, by_caller: bool) -> dict[str, Leaving]:
+async def _leavings(files: Files, before: TaskState, own: Sequence[Change], *, by_caller: bool) -> dict[str, Byproduct]:
     """A path that the run had changed stays its change, whoever writes it next."""
     the_runs = {change.path for change in await changes_of(files, before)} if own and by_caller else set()
     the_runs |= {c.path for c in own if c.protected_by and not c.ignored and _CODE.search(c.path)}
     since = {c.path: before.writes for c in own if c.kind is ChangeKind.ADDED}
     since |= {path: leaving.since for path, leaving in before.leavings.items()}
-    return {c.path: Leaving(by_caller=by_caller and c.path not in the_runs, since=since.get(c.path, 0)) for c in own}
+    return {c.path: Byproduct(by_caller=by_caller and c.path not in the_runs, since=since.get(c.path, 0)) for c in own}
 
 
-async def is_fresh(files: Files, work: Work, fact: Fact) -> bool:
+async def is_fresh(files: Files, work: TaskState, fact: Fact) -> bool:
     """The workspace still equals the fact's snapshot, but for what contract commands have left behind."""
     return fact.snapshot is not None and all(
         (leaving := work.leavings.get(change.path))
@@ -94,14 +96,14 @@ async def is_fresh(files: Files, work: Work, fact: Fact) -> bool:
     )
 
 
-async def changes_of(files: Files, work: Work) -> list[Change]:
+async def changes_of(files: Files, work: TaskState) -> list[Change]:
     """What the run changed. The leavings of the caller's commands are not its doing."""
     left = {path for path, leaving in work.leavings.items() if leaving.by_caller}
     changes = await _between(files, work.baseline, work.snapshot)
     return [change for change in changes if change.kind is ChangeKind.DELETED or change.path not in left]
 
 
-async def changed_since(files: Files, work: Work, snapshot: str | None) -> list[str]:
+async def changed_since(files: Files, work: TaskState, snapshot: str | None) -> list[str]:
     """The paths that differ from an earlier snapshot, leavings aside."""
     return [c.path for c in await _between(files, snapshot, work.snapshot) if c.path not in work.leavings]
 

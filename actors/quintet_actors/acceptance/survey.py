@@ -4,7 +4,7 @@ from attrs import evolve, frozen
 
 from ..errors import WorkspaceError
 from ..ports import Ports
-from ..state.checkpoint import Contract, Terms, Work
+from ..state.checkpoint import Contract, RunSpec, TaskState
 from ..state.checks import CheckResult, Command, Kind
 from ..state.facts import Exit
 from .contract import Requirement, requirements
@@ -14,7 +14,7 @@ from .gate import Facts, judge
 
 @frozen
 class Survey:
-    work: Work
+    work: TaskState
     checks: list[Requirement]
     facts: Facts
 
@@ -34,7 +34,7 @@ class Survey:
         return judge(self.checks, evolve(self.facts, verified=verified))
 
 
-async def take_survey(ports: Ports, contract: Contract, work: Work, answer: str) -> Survey:
+async def take_survey(ports: Ports, contract: Contract, work: TaskState, answer: str) -> Survey:
     files, facts = ports.files, Facts(answer=answer, todos=work.todos, blind=work.blind)
     if files is None:
         return Survey(work, requirements(contract, work, changed=False), facts)
@@ -54,7 +54,7 @@ async def take_survey(ports: Ports, contract: Contract, work: Work, answer: str)
     return Survey(work, checks, evolve(facts, files=on_disk))
 
 
-async def survey(ports: Ports, terms: Terms, work: Work) -> tuple[CheckResult, ...]:
+async def survey(ports: Ports, terms: RunSpec, work: TaskState) -> tuple[CheckResult, ...]:
     """How each check stands right now. A command of the caller's that would have to be run is `skipped`."""
     found = await take_survey(ports, terms.contract, work, "")
     return tuple(result for result in found.report(found.reusable) if result.kind is not Kind.OUTPUT_ONLY)

@@ -2,10 +2,10 @@
 
 import trio
 
-from ..courier import Courier
 from ..events import CompactApplied, ProgressEvaluated
 from ..messages import Request, Score, Scored, Start
 from ..ports import Ports
+from ..session_link import SessionLink
 from ..state.evidence import Evidence, EvidenceKind
 from .score import Cycles, Streak, advance, follow, stops, warnings
 
@@ -13,8 +13,8 @@ from .score import Cycles, Streak, advance, follow, stops, warnings
 class ProgressActor:
     name = "progress"
 
-    def __init__(self, start: Start, ports: Ports, courier: Courier) -> None:
-        self._policy, self._history, self._courier = start.checkpoint.terms.policy, start.history, courier
+    def __init__(self, start: Start, ports: Ports, link: SessionLink) -> None:
+        self._policy, self._history, self._link = start.checkpoint.terms.policy, start.history, link
         self._seen: dict[EvidenceKind, set[str]] = {}
         self._streak, self._cycles = Streak(), Cycles()
 
@@ -24,7 +24,7 @@ class ProgressActor:
                 self._add(payload.evidence, payload.signature)
             elif isinstance(payload, CompactApplied):
                 self._cycles = Cycles()
-        await self._courier.serve(inbox, self._score)
+        await self._link.serve(inbox, self._score)
 
     async def _score(self, turn: Score, scope: trio.CancelScope) -> Scored:
         if turn.compacted:

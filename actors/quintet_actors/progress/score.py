@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ..events import ProgressWarning
-from ..policy import Policy
 from ..state.evidence import EvidenceKind
+from ..state.policy import Policy
 from ..state.result import StopReason
 
 LONGEST_CYCLE = 4

@@ -5,13 +5,13 @@ from itertools import count
 import trio
 from attrs import evolve
 
-from ..courier import Courier
 from ..events import Delta, ReplyRestarted, TextDelta
 from ..messages import CallModel, Charge, Compact, Compacted, Replied, Request, Start, Stream
 from ..ports import Ports
+from ..ports.model import Completion, Connection, Ending, Failure, Overflow, Prompt
+from ..session_link import SessionLink
 from ..state.ledger import Entry, Tokens, reconcile
 from ..state.transcript import Assistant, User
-from .port import Completion, Connection, Ending, Failure, Overflow, Prompt
 
 # A summary may take this share of the room that compaction aims for.
 SUMMARY_SHARE = 8
@@ -21,15 +21,15 @@ class ProviderActor:
     name = "provider"
     _connection: Connection
 
-    def __init__(self, start: Start, ports: Ports, courier: Courier) -> None:
-        self._ports, self._courier = ports, courier
+    def __init__(self, start: Start, ports: Ports, link: SessionLink) -> None:
+        self._ports, self._link = ports, link
         self._call_ids = {call.id for m in start.messages if isinstance(m, Assistant) for call in m.calls}
         self._streamed: list[str] = []
         self._summary_epochs = count(-1, -1)  # no summary extends an earlier prompt
 
     async def run(self, inbox: trio.MemoryReceiveChannel[Request[CallModel | Compact]]) -> None:
         async with self._ports.model.connect() as self._connection:
-            await self._courier.serve(inbox, self._handle)
+            await self._link.serve(inbox, self._handle)
 
     async def _handle(self, request: CallModel | Compact, scope: trio.CancelScope) -> object:
         self._streamed.clear()
@@ -52,7 +52,7 @@ class ProviderActor:
             self._streamed.append(delta.text)
         elif isinstance(delta, ReplyRestarted):
             self._streamed.clear()
-        await self._courier.post(Stream(delta))
+        await self._link.post(Stream(delta))
 
     def _with_unique_ids(self, reply: Completion) -> Completion:
         calls, renamed = [], False
@@ -82,7 +82,7 @@ class ProviderActor:
             reply = await self._connection.complete(prompt, _ignore)
             if not isinstance(reply, Completion):
                 return None
-            await self._courier.post(Charge(self._entry("summary", context.count(system + text), reply)))
+            await self._link.post(Charge(self._entry("summary", context.count(system + text), reply)))
             return reply.message.text.strip() or None
 
         compaction = await context.compact(

@@ -22,33 +22,33 @@ from ..messages import (
     Verify,
 )
 from ..ports import Ports, Setup
-from ..provider.port import Completion, Ending, Failure, Overflow
+from ..ports.model import Completion, Ending, Failure, Overflow
 from ..state.checkpoint import Phase
 from ..state.checks import Status
 from ..state.result import Result, StopReason
 from ..state.transcript import Assistant, ToolCall, open_calls
 from . import budget, notes, stop
 from .claim import Claim, claim_of
-from .desk import ActorGone, Addresses, Desk
+from .context_budget import ContextBudget
 from .ending import end
-from .fitting import Fitting
+from .inbox import ActorGone, Addresses, SessionInbox
 from .phase import Trigger
-from .record import Record
+from .run_state import RunState
 
 
 class SessionActor:
     def __init__(self, start: Start, ports: Ports, inbox: trio.MemoryReceiveChannel[Mail], others: Addresses) -> None:
         self._start, self._ports = start, ports
-        self._record = Record(start, ports)
-        self._desk = Desk(self._record, inbox, others, attended=ports.attended)
-        self._fitting = Fitting(self._record, self._desk, ports)
+        self._record = RunState(start, ports)
+        self._desk = SessionInbox(self._record, inbox, others, attended=ports.attended)
+        self._context_budget = ContextBudget(self._record, self._desk, ports)
         self._scored_epoch = 0
 
     async def run(self) -> Result:
         try:
-            if await self._open() and self._start.errand:
-                await self._do_errand()
-            while not self._start.errand and not self._decide():
+            if await self._open() and self._start.one_off:
+                await self._do_one_off()
+            while not self._start.one_off and not self._decide():
                 await self._turn()
         except ActorGone:
             pass
@@ -61,7 +61,7 @@ class SessionActor:
         record.turn = record.state.usage.turns + 1
         record.deliver_notes()
         desk.steered = False
-        if not (call := await self._fitting.next_call()):
+        if not (call := await self._context_budget.next_call()):
             return
         await desk.commit()
         if not (reply := await self._call_model(call)):
@@ -85,7 +85,7 @@ class SessionActor:
     async def _open(self) -> bool:
         """Commit the start, then wait for the run's place and tools. False if it was stopped first."""
         record, start, ports = self._record, self._start, self._ports
-        if not start.errand:
+        if not start.one_off:
             record.emit(
                 RunStarted(
                     prompt=start.prompt.text if start.prompt else "",
@@ -115,12 +115,12 @@ class SessionActor:
             record.tell(notes.RESUMED)  # providers refuse a prompt that ends with the model's own words
         return True
 
-    async def _do_errand(self) -> None:
-        if isinstance(call := self._start.errand, ToolCall):
+    async def _do_one_off(self) -> None:
+        if isinstance(call := self._start.one_off, ToolCall):
             self._record.add(notes.BY_THE_USER, Assistant(calls=(call,)))
             await self._run_calls((call,))
         else:
-            await self._fitting.compact("manual")
+            await self._context_budget.compact("manual")
 
     async def _call_model(self, call: CallModel) -> Completion | None:
         record = self._record
@@ -130,13 +130,13 @@ class SessionActor:
                 message = completion.message
                 record.emit(AssistantMessage(text=message.text, reasoning=completion.reasoning, calls=message.calls))
                 record.charge(reply.entry, turns=not reply.interrupted)
-                self._fitting.learn(reply.entry)
+                self._context_budget.learn(reply.entry)
                 record.narration = message.text or record.narration
                 if not reply.interrupted:
                     return completion
                 record.add(message)
             case Overflow():
-                await self._fitting.overflowed(reply)
+                await self._context_budget.overflowed(reply)
             case Failure():
                 self._desk.signals.setdefault(StopReason.FATAL_ERROR, reply.message)
         return None

@@ -1,15 +1,15 @@
 """Which budgets are spent. Each message names the option to raise."""
 
-from ..state.checkpoint import Terms
+from ..state.checkpoint import RunSpec
 from ..state.ledger import Usage
 from ..state.result import StopReason
 
 
-def max_turns(terms: Terms) -> int:
+def max_turns(terms: RunSpec) -> int:
     return terms.budget.max_turns or terms.policy.turns
 
 
-def spent(terms: Terms, usage: Usage, *, out_of_time: bool) -> dict[StopReason, str]:
+def spent(terms: RunSpec, usage: Usage, *, out_of_time: bool) -> dict[StopReason, str]:
     budget, found = terms.budget, {}
     if usage.turns >= (turns := max_turns(terms)):
         found[StopReason.BUDGET_HARD_TURN] = f"All {turns} turns are used. Raise --max-turns."

@@ -5,10 +5,10 @@ import json
 from attrs import frozen
 
 from ..acceptance.contract import nothing_to_prove
-from ..provider.port import Completion, Ending
+from ..ports.model import Completion, Ending
 from ..state.checkpoint import Checkpoint
 from ..text import well_formed
-from ..tool.job import FINISH
+from ..tool.call import FINISH
 
 
 @frozen

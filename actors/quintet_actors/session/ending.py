@@ -10,14 +10,14 @@ from ..messages import Settle, Settled, Start
 from ..state.result import Result, StopReason, VerifiedBy
 from ..state.transcript import Assistant
 from . import stop
-from .desk import ActorGone, Desk
-from .record import Record
+from .inbox import ActorGone, SessionInbox
+from .run_state import RunState
 
 # The last snapshot is taken even after an interrupt, but not waited for without end.
 SETTLE_SECONDS = 60
 
 
-async def end(start: Start, record: Record, desk: Desk) -> Result:
+async def end(start: Start, record: RunState, desk: SessionInbox) -> Result:
     changed = await _settle(record, desk)
     desk.close()
     reason = stop.pick(desk.signals) or StopReason.COMPLETED  # only an errand ends with no signal
@@ -27,7 +27,7 @@ async def end(start: Start, record: Record, desk: Desk) -> Result:
     record.deliver_notes()
     record.update(seconds=desk.clock.seconds)
     result = _result(start, record, reason, desk.signals.get(reason, ""), changed)
-    if not start.errand:
+    if not start.one_off:
         record.emit(result)
     try:
         await record.commit(
@@ -39,7 +39,7 @@ async def end(start: Start, record: Record, desk: Desk) -> Result:
     return result
 
 
-async def _settle(record: Record, desk: Desk) -> tuple[str, ...]:
+async def _settle(record: RunState, desk: SessionInbox) -> tuple[str, ...]:
     """End the background jobs, and give the files that the run changed."""
     work = record.state.work
     if work.baseline or work.blind:
@@ -50,7 +50,7 @@ async def _settle(record: Record, desk: Desk) -> tuple[str, ...]:
     return ()
 
 
-def _result(start: Start, record: Record, reason: StopReason, message: str, changed: tuple[str, ...]) -> Result:
+def _result(start: Start, record: RunState, reason: StopReason, message: str, changed: tuple[str, ...]) -> Result:
     state = record.state
     return Result(
         reason=reason,

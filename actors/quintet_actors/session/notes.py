@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ..acceptance.gate import verified_by
-from ..provider.port import Ending
-from ..state.checkpoint import Work
+from ..ports.model import Ending
+from ..state.checkpoint import TaskState
 from ..state.checks import CheckResult, Status
 from ..state.result import VerifiedBy
 from ..state.transcript import KEEP_RUN, User
@@ -55,7 +55,7 @@ def verdict(report: Sequence[CheckResult], status: Status) -> str:
     return " ".join(f"Not accepted: {first.kind} {first.target} ({first.error_class}){more}.".split())
 
 
-def recap(work: Work) -> str:
+def recap(work: TaskState) -> str:
     """The plan and the todos, word for word, for a transcript that compaction has shortened."""
     lines = []
     if plan := work.plan:

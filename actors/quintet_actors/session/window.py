@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from attrs import evolve
 
-from ..provider.port import Overflow
+from ..ports.model import Overflow
 from ..state.checkpoint import Checkpoint, Window
 from ..state.ledger import Capabilities, Estimate
 

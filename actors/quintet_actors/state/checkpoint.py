@@ -5,11 +5,11 @@ from enum import StrEnum
 
 from attrs import field, frozen
 
-from ..policy import Budget, Policy
 from .checks import Check, CheckResult
-from .facts import Fact, Leaving
+from .facts import Byproduct, Fact
 from .ledger import Usage
 from .plan import Plan
+from .policy import Budget, Policy
 from .todos import Todo
 from .transcript import User
 
@@ -44,7 +44,7 @@ class Contract:
 
 
 @frozen(kw_only=True)
-class Terms:
+class RunSpec:
     """What the caller fixed when the run started or resumed."""
 
     contract: Contract = Contract()
@@ -56,7 +56,7 @@ class Terms:
 
 
 @frozen(kw_only=True)
-class Work:
+class TaskState:
     """What calls and verifiers have made of the run. It travels with each request, and comes back changed."""
 
     plan: Plan | None = None
@@ -68,7 +68,7 @@ class Work:
     blind: str = ""  # why the baseline could not be taken
     writes: int = 0  # calls that may write, counted as they start
     facts: tuple[Fact, ...] = ()
-    leavings: Mapping[str, Leaving] = field(factory=dict)
+    leavings: Mapping[str, Byproduct] = field(factory=dict)
     degraded: tuple[str, ...] = ()  # tools refused for the rest of the run
     grants: tuple[str, ...] = ()  # answers remembered for the session, in the guard's own terms
 
@@ -87,8 +87,8 @@ class Window:
 class Checkpoint:
     version: int = VERSION
     run_id: str
-    terms: Terms
-    work: Work = Work()
+    terms: RunSpec
+    work: TaskState = TaskState()
     usage: Usage = Usage()
     window: Window = Window()
     phase: Phase = Phase.PLAN

@@ -8,7 +8,7 @@ from enum import StrEnum
 from attrs import field, frozen
 
 from ..errors import ConfigError
-from ..policy import positive
+from .policy import positive
 
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _SHELL_SYNTAX = re.compile(r"\$[({\w]|[;&|<>()`\n]+|^\w+=")

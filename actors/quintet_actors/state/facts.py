@@ -44,7 +44,7 @@ class Fact:
 
 
 @frozen(kw_only=True)
-class Leaving:
+class Byproduct:
     """A file that a contract command created, or a report that it rewrote, until something else changes it."""
 
     by_caller: bool  # only the caller's commands have written it, so it is no change of the run's

@@ -13,16 +13,16 @@ from ..acceptance.freshness import begin, look, record
 from ..errors import QuintetError, ToolError, WorkspaceError, describe
 from ..events import ToolFinished, ToolStarted
 from ..messages import BeginWriting, CallFinished, CallsRan, CommitIntent, Emit, RunCalls
-from ..ports import Files
+from ..ports.environment import Files
+from ..ports.tool import MAY_WRITE, Access, Effect, OnDeny, ToolOutput, Verdict
 from ..state.evidence import Evidence, EvidenceKind
 from ..state.result import StopReason
 from ..state.transcript import ToolResult, User
 from ..text import clip, redacted, well_formed
+from .call import CUT_SHORT, NOT_RUN, PendingCall, left_open, refusal
 from .context import ToolContext
 from .evidence import BOOKKEEPING, fingerprint, gist, settled_todos
-from .job import CUT_SHORT, NOT_RUN, Job, left_open, refusal
 from .permission import remembering, seek_permission
-from .port import MAY_WRITE, Access, Effect, OnDeny, ToolOutput, Verdict
 
 if TYPE_CHECKING:
     from .actor import ToolActor
@@ -34,8 +34,8 @@ log = logging.getLogger("quintet")
 class Batch:
     def __init__(self, actor: "ToolActor", request: RunCalls) -> None:
         self.actor, self.request, self.work = actor, request, request.work
-        self._ports, self._post = actor.ports, actor.courier.post
-        self._jobs = [Job(call, actor.tools, ToolContext(self, call.id, call.name)) for call in request.calls]
+        self._ports, self._post = actor.ports, actor.link.post
+        self._jobs = [PendingCall(call, actor.tools, ToolContext(self, call.id, call.name)) for call in request.calls]
         self._evidence: list[Evidence] = []
         self._pairs: list[str] = []  # a fingerprint of each reported call with its result
         self._stop: tuple[StopReason, str] | None = None
@@ -75,13 +75,13 @@ class Batch:
                 job.skip("Not run: the limit on tool calls is reached.")
                 self._stop = StopReason.BUDGET_TOOL_CALLS, f"All {limit} tool calls are used. Raise --max-tool-calls."
 
-    def _groups(self) -> list[list[Job]]:
+    def _groups(self) -> list[list[PendingCall]]:
         """Neighbouring reads go together, and every other call goes alone."""
         if len(self._jobs) == 1:
             return [self._jobs]
         return [list(group) for _, group in groupby(self._jobs, lambda job: job.effect is Effect.READ or job)]
 
-    async def _side_by_side(self, jobs: list[Job]) -> None:
+    async def _side_by_side(self, jobs: list[PendingCall]) -> None:
         waiting = iter(jobs)
 
         async def work_through() -> None:
@@ -92,7 +92,7 @@ class Batch:
             for _ in jobs[:MAX_PARALLEL_READS]:
                 nursery.start_soon(work_through)
 
-    async def _attempt(self, job: Job) -> None:
+    async def _attempt(self, job: PendingCall) -> None:
         if job.output:
             return
         name, writes = job.call.name, job.effect in MAY_WRITE
@@ -124,15 +124,17 @@ class Batch:
             return "A plan must come before any call that may write. Call plan first."
         return None
 
-    async def permit(self, context: ToolContext, access: Access, effect: Effect, job: Job | None = None) -> None:
+    async def permit(
+        self, context: ToolContext, access: Access, effect: Effect, job: PendingCall | None = None
+    ) -> None:
         ruling = await self._ports.guard.judge(context.tool, access, effect, self.work.grants)
         if ruling.verdict is Verdict.ALLOW:
             return
         diff = ""
         if job and job.tool.preview and ruling.verdict is Verdict.ASK and self._ports.attended:
             diff = redacted(await job.tool.preview(job.arguments, context), self._ports.secrets)  # whole, to be judged
-        courier = self.actor.courier
-        consent = await seek_permission(courier, self._ports, ruling, context.tool, access, context.call_id, diff)
+        link = self.actor.link
+        consent = await seek_permission(link, self._ports, ruling, context.tool, access, context.call_id, diff)
         if not isinstance(consent, str):
             self.work = remembering(self.work, ruling, consent)
             return
@@ -146,12 +148,12 @@ class Batch:
         """Run no further call, and have the run stop."""
         self._stop, self._halted = self._stop or (StopReason.PERMISSION_DENIED, denial), True
 
-    async def _write(self, job: Job, access: Access, started: ToolStarted) -> None:
+    async def _write(self, job: PendingCall, access: Access, started: ToolStarted) -> None:
         """Run a call that may write: under the lock, after its intent is committed, and between snapshots."""
         files, commands, contract = self._ports.files, self._ports.commands, self.actor.terms.contract
         alone = not (commands and commands.has_jobs)  # asked first, since a job may end after the next snapshot
         if files:
-            self.work = await begin(files, self.work, self.actor.courier.notify)
+            self.work = await begin(files, self.work, self.actor.link.notify)
             command = commands.parse(access.target) if commands and access.kind == "shell" else None
             if command and owner(contract, self.work, command):
                 try:
@@ -159,7 +161,7 @@ class Batch:
                 except WorkspaceError:
                     alone = False  # what the next snapshot shows may be an earlier call's doing
         self.work = evolve(self.work, writes=self.work.writes + 1)
-        await self.actor.courier.commit(lambda done: CommitIntent(payload=started, work=self.work, committed=done))
+        await self.actor.link.commit(lambda done: CommitIntent(payload=started, work=self.work, committed=done))
         output = await self._execute(job)
         if job.effect is Effect.OUTSIDE and not output.error:
             self._note(EvidenceKind.WRITE_APPLIED, fingerprint(job.call.name, repr(job.arguments)))
@@ -181,7 +183,7 @@ class Batch:
         if (now := self.work.snapshot) and now not in (before, self.work.baseline):
             self._note(EvidenceKind.WRITE_APPLIED, now)
 
-    async def _execute(self, job: Job) -> ToolOutput:
+    async def _execute(self, job: PendingCall) -> ToolOutput:
         job.started, timeout = True, job.tool.timeout
         try:
             with nullcontext() if timeout is None else trio.move_on_after(timeout):
@@ -193,7 +195,7 @@ class Batch:
         job.output = job.output or refusal(f"Timed out after {timeout:g} seconds. It may have done part of its work.")
         return job.output
 
-    async def _report(self, job: Job) -> None:
+    async def _report(self, job: PendingCall) -> None:
         output, call, context = job.output or refusal(CUT_SHORT if job.started else NOT_RUN), job.call, job.context
         text, diff = self._shown(output.text), output.diff and self._shown(output.diff)
         images = [image.data for image in output.images]

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ..events import Answer, Ask
-from ..state.checkpoint import Terms, Work
+from ..ports.tool import Access, Effect
+from ..state.checkpoint import RunSpec, TaskState
 from ..state.transcript import User
-from .port import Access, Effect
 
 if TYPE_CHECKING:
     from ..ports import Ports
@@ -50,7 +50,7 @@ class ToolContext:
         return self.batch.actor.ports
 
     @property
-    def terms(self) -> Terms:
+    def terms(self) -> RunSpec:
         return self.batch.actor.terms
 
     @property
@@ -59,11 +59,11 @@ class ToolContext:
         return self.batch.actor.kept
 
     @property
-    def work(self) -> Work:
+    def work(self) -> TaskState:
         return self.batch.work
 
     @work.setter
-    def work(self, work: Work) -> None:
+    def work(self, work: TaskState) -> None:
         self.batch.work = work
 
     def use(self, service: type[T]) -> T:
@@ -72,7 +72,7 @@ class ToolContext:
 
     async def ask(self, ask: Ask) -> Answer:
         """Put a request to the person. It is denied when nobody can answer, and when it expires."""
-        return await self.batch.actor.courier.ask(ask)
+        return await self.batch.actor.link.ask(ask)
 
     async def permit(self, access: Access, effect: Effect = Effect.READ) -> None:
         """Have a further access judged, such as a redirect's target. A denial raises ToolError."""

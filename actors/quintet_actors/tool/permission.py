@@ -2,16 +2,16 @@
 
 from attrs import evolve
 
-from ..courier import Courier, words_of
 from ..events import Allow, PermissionRequested, PermissionResolved
 from ..messages import Emit
 from ..ports import Ports
-from ..state.checkpoint import Work
-from .port import Access, Ruling, Verdict
+from ..ports.tool import Access, Ruling, Verdict
+from ..session_link import SessionLink, words_of
+from ..state.checkpoint import TaskState
 
 
 async def seek_permission(
-    courier: Courier,
+    link: SessionLink,
     ports: Ports,
     ruling: Ruling,
     tool: str,
@@ -24,9 +24,9 @@ async def seek_permission(
         return Allow()
     request_id = ports.new_id()
     if ruling.verdict is Verdict.DENY:
-        await courier.post(Emit(PermissionResolved(request_id=request_id, allowed=False, text=ruling.reason)))
+        await link.post(Emit(PermissionResolved(request_id=request_id, allowed=False, text=ruling.reason)))
         return f"Permission denied for {access}: {ruling.reason}."
-    answer = await courier.ask(
+    answer = await link.ask(
         PermissionRequested(
             request_id=request_id, call_id=call_id, tool=tool, target=access.target, reason=ruling.reason, diff=diff
         )
@@ -36,5 +36,5 @@ async def seek_permission(
     return f"Permission denied for {access}: {ruling.reason}. {words_of(answer) or 'The user said no.'}"
 
 
-def remembering(work: Work, ruling: Ruling, consent: Allow) -> Work:
+def remembering(work: TaskState, ruling: Ruling, consent: Allow) -> TaskState:
     return evolve(work, grants=tuple(dict.fromkeys(work.grants + ruling.grants))) if consent.remember else work

@@ -10,7 +10,7 @@ from quintet_actors.session.notes import note
 from quintet_actors.state.transcript import KEEP_RUN, KEEP_TASK, Assistant, Message, ToolResult, User
 from quintet_actors.text import clip
 
-from ..providers.estimate import count_message
+from ..util.tokens import count_message
 from .composer import LEAST_TOKENS, shortened
 from .prompts import SUMMARY
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from quintet_actors.provider.port import Prompt, ToolSpec
+from quintet_actors.ports.model import Prompt, ToolSpec
 from quintet_actors.state.ledger import Estimate
 from quintet_actors.state.transcript import Message, User
 from quintet_actors.text import clip
 
-from ..providers.estimate import count_message, count_text, count_tools
+from ..util.tokens import count_message, count_text, count_tools
 
 # The share of the window that instructions and skills may take together, and that the repository's parts may.
 INSTRUCTIONS_SHARE, REPOSITORY_SHARE = 1 / 5, 1 / 12

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from quintet_actors.errors import QuintetError
 
-from ..workspace.files.disk import open_in
+from ..files.disk import open_in
 
 Readable = Callable[[str], bool]  # may this path, relative to the workspace, be read without asking?
 

@@ -11,8 +11,8 @@ from attrs import frozen
 from quintet_actors.state.transcript import User
 from quintet_actors.text import well_formed
 
-from ..threads import in_thread
-from ..workspace.files.repository import repository_top
+from ..files.repository import repository_top
+from ..util.threads import in_thread
 from .files import (
     FOREIGN_FOLDERS,
     INSTRUCTION_NAMES,

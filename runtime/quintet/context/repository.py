@@ -8,10 +8,10 @@ from attrs import frozen
 
 from quintet_actors.errors import WorkspaceError
 
-from ..providers.estimate import count_text
-from ..threads import in_thread
-from ..workspace.commands.processes import Processes
-from ..workspace.git import find_git
+from ..tools.git_runner import find_git
+from ..util.processes import Processes
+from ..util.threads import in_thread
+from ..util.tokens import count_text
 from . import overview
 from .files import Readable
 from .retrieval import Hit, Survey, printable

@@ -14,11 +14,11 @@ from pathlib import Path
 import trio
 from attrs import define, field, frozen
 
-from ..security.environment import find_program
-from ..threads import in_thread
-from ..workspace.commands.processes import Output, Processes
-from ..workspace.files.disk import FOLDER_FLAGS, open_file
-from ..workspace.files.ignore_rules import IgnoreRules, Scope
+from ..files.disk import FOLDER_FLAGS, open_file
+from ..files.ignore_rules import IgnoreRules, Scope
+from ..util.processes import Output, Processes
+from ..util.threads import in_thread
+from ..util.variables import find_program
 from . import ranking
 from .files import FOREIGN_FOLDERS, INSTRUCTION_NAMES, Readable
 

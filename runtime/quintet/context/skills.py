@@ -10,7 +10,7 @@ from attrs import frozen
 
 from quintet_actors.text import well_formed
 
-from ..threads import in_thread
+from ..util.threads import in_thread
 from .files import Readable, Unusable, encoding_warnings, read_text, resolve_inside, spellings
 
 WORKSPACE_PLACES = (".agents/skills", ".claude/skills")

@@ -6,7 +6,7 @@ from attrs import evolve
 
 from quintet import CheckResult, Kind, Result, Source, Status, StopReason, VerifiedBy
 
-from .terminal.inert import exact, one_line
+from .terminal.sanitize import exact, one_line
 
 STATUSES = {
     Status.PASS: ("✓ pass", "green"),

@@ -6,21 +6,21 @@ import trio
 
 from quintet_actors.errors import ConfigError, QuintetError
 from quintet_actors.events import Delta
-from quintet_actors.provider.port import Failure, Prompt
+from quintet_actors.ports.model import Failure, Prompt
 from quintet_actors.state.checkpoint import Verifier
 from quintet_actors.state.facts import Exit
 from quintet_actors.state.transcript import User
 from quintet_actors.text import redacted
 
-from ..config import PROJECT_FILE, load_project
-from ..security.environment import find_program
-from ..security.permissions import Rules
-from ..workspace.commands.shell import Shell, sandbox_trouble
-from ..workspace.git import find_git
+from ..environments.shell import Shell, sandbox_trouble
+from ..options.config import PROJECT_FILE, load_project
+from ..options.run import RunOptions, new_terms
+from ..options.session import SessionSpec
+from ..permissions.guard import Rules
+from ..tools.git_runner import find_git
+from ..util.variables import find_program
+from .build_run import open_model
 from .host import Finding, Host
-from .settings import Kit
-from .terms import RunOptions, new_terms
-from .wiring import open_model
 from .workbench import shell_for
 
 MODEL_SECONDS = 30
@@ -29,7 +29,7 @@ _TRIAL = Prompt(system="Be brief.", messages=(User(text="Say OK."),), tools=(), 
 
 
 class Diagnosis:
-    def __init__(self, host: Host, kit: Kit, root: Path) -> None:
+    def __init__(self, host: Host, kit: SessionSpec, root: Path) -> None:
         self._host, self._kit, self._root = host, kit, root
         self._secrets: tuple[str, ...] = ()
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Self
 
 import trio
 
-from quintet_actors.ensemble import play
 from quintet_actors.errors import QuintetError, SessionBusy, StoreError
 from quintet_actors.messages import Interrupt, Start
+from quintet_actors.run import run_actors
 from quintet_actors.state.result import Result
 
+from ..options.run import AskOptions
+from ..options.session import SessionSpec
 from ..store.records import Lease, Saved
 from . import crowd
+from .build_run import OpenModel, Wiring
 from .run import Run, RunJournal
-from .settings import Kit
-from .terms import AskOptions
-from .wiring import OpenModel, Wiring
 
 if TYPE_CHECKING:
     from .host import Host
@@ -53,13 +53,15 @@ class Driver:
             if driver.journal is None:
                 await driver._let_go()
 
-    async def acquire(self, kit: Kit | None = None, title: str = "", *, submitted: bool = False) -> tuple[Lease, Saved]:
+    async def acquire(
+        self, kit: SessionSpec | None = None, title: str = "", *, submitted: bool = False
+    ) -> tuple[Lease, Saved]:
         """Take the lease and load the session. A `kit`'s settings become the stored ones."""
         settings = kit.stored if kit else None
         self._lease = await self._host.store.acquire(self._session_id, settings, title, submitted=submitted)
         return self._lease, await self._host.store.load(self._lease)
 
-    async def launch(self, kit: Kit, model: OpenModel, start: Start, options: AskOptions) -> Run:
+    async def launch(self, kit: SessionSpec, model: OpenModel, start: Start, options: AskOptions) -> Run:
         """Returns once the start is durable. If this is cancelled, the run is interrupted."""
         if self._lease is None or self._host.closed:
             raise StoreError("The host closed before the run could start.")
@@ -84,7 +86,9 @@ class Driver:
                 await self.journal.run.send(interrupt)
             await self._gone.wait()
 
-    async def _drive(self, kit: Kit, model: OpenModel, start: Start, journal: RunJournal, attended: bool) -> None:
+    async def _drive(
+        self, kit: SessionSpec, model: OpenModel, start: Start, journal: RunJournal, attended: bool
+    ) -> None:
         """Shielded, because a run is ended by an interrupt and never torn. Nothing escapes to the other runs."""
         outcome: Result | Exception = RuntimeError("The host was torn down.")
         try:
@@ -96,7 +100,7 @@ class Driver:
                             ports = await wiring.ports(journal, attended=attended)
                             if journal.lease.ticket:
                                 await self._host.remote.deliver()  # what was sent while it was queued
-                            outcome = await play(start, ports, journal.run.inbox)
+                            outcome = await run_actors(start, ports, journal.run.inbox)
                     except QuintetError as error:
                         outcome = outcome if isinstance(outcome, Result) else error
                     journal.nursery.cancel_scope.cancel()

@@ -14,27 +14,27 @@ from attrs import frozen
 
 from quintet_actors.errors import ConfigError, SessionBusy, SessionNotFound
 from quintet_actors.messages import Interrupt
-from quintet_actors.ports import Notify
+from quintet_actors.ports.environment import Notify
 
-from ..config import Config
+from ..cluster.control import Remote
+from ..files.workspaces import Workspaces
+from ..options.config import Config
+from ..options.run import RunOptions
+from ..options.session import SessionOptions, Settings, equip, find_workspace
 from ..providers.catalog.facts import Description
-from ..providers.hub import Providers
 from ..providers.model import Model, resolve
-from ..store.codec import from_json
+from ..providers.registry import Providers
 from ..store.opening import Location, open_store
 from ..store.records import SessionInfo
 from ..store.sql import Store
-from ..threads import preload
-from ..workspace.commands.processes import Processes, open_processes
-from ..workspace.workspaces import Workspaces
+from ..telemetry.observer import Telemetry
+from ..util.codec import from_json
+from ..util.processes import Processes, open_processes
+from ..util.threads import preload
 from .driver import Driver
-from .remote import Remote
 from .session import Session
-from .settings import SessionOptions, Settings, equip, find_workspace
 from .starting import new_id
 from .subscription import Feeds, Observer
-from .telemetry import Telemetry
-from .terms import RunOptions
 
 _SESSION_ID = re.compile(r"[A-Za-z0-9][\w.:@-]{0,127}", re.ASCII)
 MAX_PAGE = 1000

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 
 from quintet_actors.messages import Start
+from quintet_actors.ports.tool import Tool
 from quintet_actors.session.notes import note
-from quintet_actors.state.checkpoint import Terms
+from quintet_actors.state.checkpoint import RunSpec
 from quintet_actors.state.transcript import KEEP_RUN, KEEP_TASK, User
-from quintet_actors.tool.port import Tool
 
 from ..context import prompts
-from ..context.briefing import Opening
 from ..context.composer import system_prompt
+from ..context.run_context import Opening
+from ..options.session import SessionSpec
 from ..tools.builtin import builtin_tools
-from .settings import Kit
 
 
-async def own_tools(kit: Kit, terms: Terms) -> list[Tool]:
+async def own_tools(kit: SessionSpec, terms: RunSpec) -> list[Tool]:
     """The built-in tools that the session asked for, and its custom ones, which replace any of the same name."""
     names = kit.settings.builtin_tools
     if names is not None and (terms.approve_plan or terms.policy.plan_first):
@@ -23,14 +23,14 @@ async def own_tools(kit: Kit, terms: Terms) -> list[Tool]:
     return [*await builtin_tools(names, workspace=kit.root is not None), *kit.tools]
 
 
-def plain_opening(kit: Kit, start: Start, tools: Sequence[Tool]) -> Opening:
+def plain_opening(kit: SessionSpec, start: Start, tools: Sequence[Tool]) -> Opening:
     system = system_prompt([prompts.GENERAL, kit.settings.instructions], (), 0)
     return Opening(system=system, tools=tools, notes=contract_notes(start))
 
 
 def contract_notes(start: Start) -> tuple[User, ...]:
     """The contract in words, unless the model of a resumed run has them already."""
-    if start.errand or not (text := prompts.briefing(start.checkpoint.terms)):
+    if start.one_off or not (text := prompts.briefing(start.checkpoint.terms)):
         return ()
     briefing = note(text, KEEP_RUN)
     for message in reversed((*start.messages, *start.checkpoint.notes) if start.resumed_from else ()):

@@ -7,19 +7,19 @@ from contextlib import nullcontext, suppress
 import trio
 from attrs import evolve
 
-from quintet_actors.ensemble import open_inbox
 from quintet_actors.errors import describe
 from quintet_actors.events import TYPE_OF, Allow, Answer, Ask, Deny, Event, Reply
 from quintet_actors.messages import Command, Interrupt, Respond, Start, Steer
 from quintet_actors.ports import Step
+from quintet_actors.run import open_inbox
 from quintet_actors.state.result import Result
 
-from ..store.codec import to_json
+from ..options.run import OnAsk
 from ..store.records import RUNNING, SUSPENDED, Lease
 from ..tools.define import call_callback
+from ..util.codec import to_json
 from .starting import prompt_of
 from .subscription import Feeds, Subscription
-from .terms import OnAsk
 
 _ASKS = frozenset({"permission_requested", "approval_requested", "question_asked"})
 log = logging.getLogger("quintet")

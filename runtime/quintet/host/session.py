@@ -12,24 +12,25 @@ from quintet_actors.events import Answer, Ask, CompactApplied, ToolFinished
 from quintet_actors.messages import CompactNow, Start
 from quintet_actors.ports import Step
 from quintet_actors.session.notes import note
-from quintet_actors.state.checkpoint import Contract, Terms
+from quintet_actors.state.checkpoint import Contract, RunSpec
 from quintet_actors.state.result import Result, StopReason
 from quintet_actors.state.transcript import ToolCall, User, open_calls
 
-from ..config import ProjectConfig, load_project
-from ..security.environment import child_environment
-from ..store.codec import to_json
+from ..cluster import queued_runs
+from ..cluster.control import Control
+from ..files.snapshots.undone import Undone
+from ..options.check_guards import fitted
+from ..options.config import ProjectConfig, load_project
+from ..options.run import AskOptions, RunOptions, new_terms, revised
+from ..options.session import SessionSpec, Settings, find_workspace, refuse_unknown
 from ..store.records import RUNNING, SUSPENDED, Lease, Saved, SessionInfo, Ticket
-from ..workspace.snapshots.undone import Undone
-from . import browsing, starting, tickets
+from ..util.codec import to_json
+from ..util.variables import child_environment
+from . import completions, starting
+from .build_run import open_model
 from .driver import Driver
-from .protection import fitted
-from .remote import Word
 from .run import Run
-from .settings import Kit, Settings, find_workspace, refuse_unknown
 from .subscription import Subscription
-from .terms import AskOptions, RunOptions, new_terms, revised
-from .wiring import open_model
 
 if TYPE_CHECKING:
     from .host import Host
@@ -40,7 +41,7 @@ TITLE_CHARS = 120
 class Session:
     """Whatever starts or changes something raises SessionBusy while the session has a run, in any process."""
 
-    def __init__(self, host: "Host", session_id: str, kit: Kit) -> None:
+    def __init__(self, host: "Host", session_id: str, kit: SessionSpec) -> None:
         self.id, self._host, self._kit = session_id, host, kit
 
     @property
@@ -106,7 +107,7 @@ class Session:
             terms, notices = await self._new_terms(options)
             lease, saved = await driver.acquire(self._kit, _title(task.text))
             start = starting.new_run(lease, saved, terms, task, notices)
-            return await tickets.submit(self._host, lease, start, options, self._kit.root)
+            return await queued_runs.submit(self._host, lease, start, options, self._kit.root)
 
     async def submit_resume(self, prompt: str | None = None, **options: Unpack[RunOptions]) -> Ticket:
         """`submit`, for going on with the last run."""
@@ -115,16 +116,16 @@ class Session:
         async with Driver.holding(self._host, self.id) as driver:
             lease, saved = await driver.acquire(self._kit)
             start = await self._resumed(lease, saved, words, options)
-            return await tickets.submit(self._host, lease, start, options, self._kit.root)
+            return await queued_runs.submit(self._host, lease, start, options, self._kit.root)
 
     async def give_up(self, run_id: str, why: str) -> bool:
         """End a submitted run that nobody drives, with `fatal_error`. False if it has ended already."""
-        return await tickets.end(self._host, self.id, run_id, StopReason.FATAL_ERROR, why)
+        return await queued_runs.end(self._host, self.id, run_id, StopReason.FATAL_ERROR, why)
 
     async def _resumed(self, lease: Lease, saved: Saved, words: User | None, options: RunOptions) -> Start:
         host = self._host
         if lease.ticket:
-            await tickets.check(host, lease.ticket, saved)
+            await queued_runs.check(host, lease.ticket, saved)
         if last := saved.checkpoint:
             # The workspace's config was read at the start. Only a new verification profile needs it again.
             terms = revised(last.terms, options, host.config, await self._project(read=bool(options.get("verify"))))
@@ -132,19 +133,19 @@ class Session:
         else:
             terms, _ = await self._new_terms(options)
             start = starting.run_on_old_transcript(lease, saved, terms, words)
-        return tickets.as_submitted(start, lease.ticket)
+        return queued_runs.as_submitted(start, lease.ticket)
 
     async def interrupt(self) -> bool:
         """Interrupt its run, in whichever process drives it. False if there is none."""
-        return await self._host.remote.send(self.id, Word())
+        return await self._host.remote.send(self.id, Control())
 
     async def steer(self, text: str) -> bool:
         """`Run.steer`, in whichever process drives its run. False if there is none."""
-        return await self._host.remote.send(self.id, Word(steer=starting.prompt_of(text).text))
+        return await self._host.remote.send(self.id, Control(steer=starting.prompt_of(text).text))
 
     async def answer(self, request_id: str, answer: Answer) -> bool:
         """`Run.answer`, in whichever process drives its run. False if the ask is not open."""
-        return await self._host.remote.send(self.id, Word.answering(request_id, answer))
+        return await self._host.remote.send(self.id, Control.answering(request_id, answer))
 
     async def asks(self) -> tuple[Ask, ...]:
         """The asks that wait for an answer, in whichever process drives its run."""
@@ -159,11 +160,11 @@ class Session:
 
     async def paths(self, limit: int = 1000) -> list[str]:
         """Its workspace's files and folders that are not ignored, the shallowest first. Folders end with a slash."""
-        return await browsing.paths(self._host, self._kit, limit)
+        return await completions.paths(self._host, self._kit, limit)
 
     async def skills(self) -> dict[str, str]:
         """The names and descriptions of the skills that its runs can load."""
-        return await browsing.skills(self._host, self._kit)
+        return await completions.skills(self._host, self._kit)
 
     async def diff(self) -> str:
         """What its last run changed, so far, as a unified diff."""
@@ -195,28 +196,28 @@ class Session:
 
     async def compact(self) -> CompactApplied | None:
         """Summarise the transcript now. None if there was nothing to gain."""
-        return next((each for each in await self._errand(CompactNow(), {}) if isinstance(each, CompactApplied)), None)
+        return next((each for each in await self._one_off(CompactNow(), {}) if isinstance(each, CompactApplied)), None)
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], **options: Unpack[AskOptions]) -> ToolFinished:
         """Make one call yourself, under the session's permissions and sandbox. The model sees it and its result."""
         call = ToolCall(id=f"call_{starting.new_id()}", name=name, arguments=to_json(arguments).decode())
-        results = [each for each in await self._errand(call, options) if isinstance(each, ToolFinished)]
+        results = [each for each in await self._one_off(call, options) if isinstance(each, ToolFinished)]
         interrupted = ToolFinished(call_id=call.id, tool=name, output="Interrupted before it started.", error=True)
         return next((result for result in results if result.call_id == call.id), interrupted)
 
-    async def _errand(self, task: ToolCall | CompactNow, options: AskOptions) -> list[Any]:
+    async def _one_off(self, task: ToolCall | CompactNow, options: AskOptions) -> list[Any]:
         async with Driver.holding(self._host, self.id) as driver:
             usual = new_terms({}, self._host.config, await self._project())
-            terms: Terms = evolve(usual, contract=Contract(), policy=evolve(usual.policy, plan_first=False))
+            terms: RunSpec = evolve(usual, contract=Contract(), policy=evolve(usual.policy, plan_first=False))
             model = await open_model(self._host, self._kit)
             lease, saved = await driver.acquire(self._kit)
-            run = await driver.launch(self._kit, model, starting.errand(lease, saved, terms, task), options)
+            run = await driver.launch(self._kit, model, starting.one_off(lease, saved, terms, task), options)
         if error := (await _see_through(run)).error:
             raise StoreError(error)
         async with run.events() as events:
             return [event.payload async for event in events]
 
-    async def _new_terms(self, options: RunOptions) -> tuple[Terms, tuple[str, ...]]:
+    async def _new_terms(self, options: RunOptions) -> tuple[RunSpec, tuple[str, ...]]:
         """The terms of a new run, and what its user should know of them."""
         kit, terms = self._kit, new_terms(options, self._host.config, await self._project())
         if not (kit.root and (terms.contract.verifiers or terms.contract.protect)):

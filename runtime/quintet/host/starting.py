@@ -9,13 +9,13 @@ from attrs import evolve
 from quintet_actors.errors import ConfigError, ToolError
 from quintet_actors.messages import CompactNow, Start
 from quintet_actors.session import notes
-from quintet_actors.state.checkpoint import Checkpoint, Terms, Window, Work
+from quintet_actors.state.checkpoint import Checkpoint, RunSpec, TaskState, Window
 from quintet_actors.state.transcript import KEEP_RUN, KEEP_TASK, Image, ToolCall, User
 from quintet_actors.text import well_formed
 
+from ..files.images import read_image
 from ..store.records import RUNNING, SUSPENDED, Lease, Saved
 from ..store.sql import Store
-from ..workspace.files.images import read_image
 
 # Ten times the largest context window.
 MAX_PROMPT_CHARS = 40_000_000
@@ -46,13 +46,13 @@ def image_of(data: bytes) -> Image:
     raise ConfigError("An image must be PNG, JPEG, GIF or WebP.")
 
 
-def new_run(lease: Lease, saved: Saved, terms: Terms, prompt: User | None, notices: tuple[str, ...] = ()) -> Start:
+def new_run(lease: Lease, saved: Saved, terms: RunSpec, prompt: User | None, notices: tuple[str, ...] = ()) -> Start:
     """Of the last run, only the transcript and what was granted for the session carry over."""
     last = saved.checkpoint
     checkpoint = Checkpoint(
         run_id=new_id(),
         terms=terms,
-        work=Work(grants=last.work.grants if last else ()),
+        work=TaskState(grants=last.work.grants if last else ()),
         notes=last.notes if last else (),
         scored_from=lease.seq,
     )
@@ -66,14 +66,14 @@ def new_run(lease: Lease, saved: Saved, terms: Terms, prompt: User | None, notic
     )
 
 
-def run_on_old_transcript(lease: Lease, saved: Saved, terms: Terms, prompt: User | None) -> Start:
+def run_on_old_transcript(lease: Lease, saved: Saved, terms: RunSpec, prompt: User | None) -> Start:
     if not saved.unreadable:
         raise ConfigError(f"The session {lease.session_id!r} has no run to resume. Start one.")
     return new_run(lease, saved, terms, prompt or notes.RESUMED, (UNREADABLE,))
 
 
 async def resumed_run(
-    store: Store, lease: Lease, saved: Saved, last: Checkpoint, terms: Terms, prompt: User | None
+    store: Store, lease: Lease, saved: Saved, last: Checkpoint, terms: RunSpec, prompt: User | None
 ) -> Start:
     """A run that was cut off goes on as it was. One that stopped gets its streaks and repair rounds back.
 
@@ -100,10 +100,10 @@ async def resumed_run(
     )
 
 
-def errand(lease: Lease, saved: Saved, terms: Terms, task: ToolCall | CompactNow) -> Start:
+def one_off(lease: Lease, saved: Saved, terms: RunSpec, task: ToolCall | CompactNow) -> Start:
     """It leaves the stored checkpoint alone, so the last run can still be resumed or undone."""
     start = new_run(lease, saved, terms, None)
     work = start.checkpoint.work
     if isinstance(task, CompactNow) and (last := saved.checkpoint):
         work = evolve(work, plan=last.work.plan, todos=last.work.todos)
-    return evolve(start, checkpoint=evolve(start.checkpoint, work=work, notes=()), errand=task)
+    return evolve(start, checkpoint=evolve(start.checkpoint, work=work, notes=()), one_off=task)

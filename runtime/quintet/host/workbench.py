@@ -11,33 +11,39 @@ from typing import TYPE_CHECKING, Any
 
 from quintet_actors.errors import ConfigError
 from quintet_actors.messages import Start
-from quintet_actors.ports import Notify
+from quintet_actors.ports.environment import Notify
+from quintet_actors.ports.tool import Tool
 from quintet_actors.session.notes import note
 from quintet_actors.state.checkpoint import Verifier
 from quintet_actors.state.transcript import open_calls
-from quintet_actors.tool.port import Tool
 
 from ..context import prompts
-from ..context.briefing import Opening
 from ..context.composer import repository_text, system_prompt
 from ..context.instructions import load_instructions
 from ..context.repository import load_repository
+from ..context.run_context import Opening
 from ..context.skills import Skills, load_skills
-from ..security.permissions import Permissions, Rules
+from ..environments.shell import Shell, open_shell
+from ..files.workspace import WorkspaceFiles
+from ..options.session import SessionSpec
+from ..permissions.guard import Permissions, Rules
 from ..tools.agents import ShellOpener
-from ..workspace.commands.processes import Processes
-from ..workspace.commands.shell import Shell, open_shell
-from ..workspace.folder import Folder
+from ..util.processes import Processes
 from .opening import contract_notes
-from .settings import Kit
 
 if TYPE_CHECKING:
     from .host import Host
 
 
 async def open_workbench(
-    stack: AsyncExitStack, host: "Host", kit: Kit, root: Path, rules: Rules, secrets: Sequence[str], start: Start
-) -> tuple[Folder, Shell, dict[type, Any]]:
+    stack: AsyncExitStack,
+    host: "Host",
+    kit: SessionSpec,
+    root: Path,
+    rules: Rules,
+    secrets: Sequence[str],
+    start: Start,
+) -> tuple[WorkspaceFiles, Shell, dict[type, Any]]:
     """The folder and the shell, which `stack` closes, and the services that tools find them by."""
     contract = start.checkpoint.terms.contract
     opener = ShellOpener(partial(shell_for, host, kit, root, rules, secrets, contract.verifiers))
@@ -50,7 +56,7 @@ async def open_workbench(
         raise ConfigError("A client's check commands run only in the sandbox, and this session has none.")
     if start.resumed_from and (last := start.checkpoint.work.snapshot) and not _crashed_in_a_call(start):
         await folder.resume(last)
-    return folder, shell, {Folder: folder, Shell: shell, ShellOpener: opener}
+    return folder, shell, {WorkspaceFiles: folder, Shell: shell, ShellOpener: opener}
 
 
 def _crashed_in_a_call(start: Start) -> bool:
@@ -59,7 +65,7 @@ def _crashed_in_a_call(start: Start) -> bool:
 
 
 def shell_for(
-    host: "Host", kit: Kit, root: Path, rules: Rules, secrets: Sequence[str], verifiers: Iterable[Verifier]
+    host: "Host", kit: SessionSpec, root: Path, rules: Rules, secrets: Sequence[str], verifiers: Iterable[Verifier]
 ) -> AbstractAsyncContextManager[Shell]:
     return open_shell(
         host.processes,
@@ -74,10 +80,10 @@ def shell_for(
 
 
 async def workspace_opening(
-    kit: Kit, start: Start, tools: Sequence[Tool], window: int, services: dict[type, Any], notify: Notify
+    kit: SessionSpec, start: Start, tools: Sequence[Tool], window: int, services: dict[type, Any], notify: Notify
 ) -> Opening:
     """Adds the skills that it finds to `services`."""
-    folder, guard, processes = services[Folder], services[Permissions], services[Processes]
+    folder, guard, processes = services[WorkspaceFiles], services[Permissions], services[Processes]
     root, codes = folder.root, kit.settings.builtin_tools != ()
     instructions = await load_instructions(root, guard.readable)
     services[Skills] = skills = await load_skills(root, guard.readable)

@@ -8,10 +8,10 @@ from attrs import evolve
 
 from quintet_actors.errors import ConfigError
 from quintet_actors.events import ReplyRestarted
-from quintet_actors.provider.port import Completion, Failure, OnDelta, Overflow, Prompt
+from quintet_actors.ports.model import Completion, Failure, OnDelta, Overflow, Prompt
 from quintet_actors.text import well_formed
 
-from ..store.codec import to_json
+from ..util.codec import to_json
 from .endpoint import dialect_of
 from .exchange import SILENCE_SECONDS, Exchange
 from .faults import Fault, Kind

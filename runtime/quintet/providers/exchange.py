@@ -7,7 +7,7 @@ from typing import ClassVar
 import httpcore2
 import trio
 
-from quintet_actors.provider.port import OnDelta
+from quintet_actors.ports.model import OnDelta
 
 from .faults import Fault, Kind
 from .formats.reply import Reply

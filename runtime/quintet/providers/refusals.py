@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
-from quintet_actors.provider.port import Overflow
+from quintet_actors.ports.model import Overflow
 
 from .faults import Baggage, Fault, Kind
 from .presets import Dialect

@@ -5,7 +5,7 @@ from typing import Generic, Protocol, TypeVar
 
 import trio
 
-from ..threads import Threads
+from ..util.threads import Threads
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from .codec import from_json
+from ..util.codec import from_json
 from .database import Connection, Database, marks
 from .records import CRASHED, QUEUED, RUNNING, SessionInfo, Ticket
 

@@ -10,7 +10,7 @@ from attrs import frozen
 from quintet_actors.errors import SessionBusy
 from quintet_actors.events import PAYLOADS, Ask
 
-from .codec import converter, from_json
+from ..util.codec import converter, from_json
 from .database import Connection, one
 from .records import Ticket
 from .sql import Store

@@ -15,7 +15,7 @@ from quintet_actors.state import checkpoint as checkpoints
 from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.transcript import Message
 
-from .codec import converter, from_json, to_json
+from ..util.codec import converter, from_json, to_json
 from .database import OUTAGE_SECONDS, RETRY_SECONDS, Connection, Database, Unreachable, marks, one
 from .listing import COLUMNS, SETTINGS, described, page
 from .records import NEW, RUNNING, Lease, Saved, SessionInfo, Ticket

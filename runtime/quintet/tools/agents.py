@@ -7,23 +7,24 @@ from typing import Any, Literal, cast
 import trio
 from attrs import evolve, frozen
 
-from quintet_actors.ensemble import open_inbox, play
 from quintet_actors.errors import ToolError
 from quintet_actors.events import Event, LedgerReconciled, SubagentFinished
 from quintet_actors.messages import Charge, Count, Interrupt, Relay, Start
-from quintet_actors.policy import Budget
-from quintet_actors.ports import Notify, Ports, Step
+from quintet_actors.ports import Ports, Step
+from quintet_actors.ports.environment import Notify
+from quintet_actors.ports.tool import MAY_WRITE, Access, Effect, Guard, Ruling, ToolOutput, Verdict
+from quintet_actors.run import open_inbox, run_actors
 from quintet_actors.session.budget import max_turns
-from quintet_actors.state.checkpoint import Checkpoint, Terms
+from quintet_actors.state.checkpoint import Checkpoint, RunSpec
 from quintet_actors.state.ledger import Usage
+from quintet_actors.state.policy import Budget
 from quintet_actors.state.result import Outcome, Result, StopReason
 from quintet_actors.state.transcript import KEEP_TASK, User
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import MAY_WRITE, Access, Effect, Guard, Ruling, ToolOutput, Verdict
 
-from ..context.briefing import Briefing, Opening
 from ..context.prompts import ROLES
-from ..workspace.commands.shell import Shell
+from ..context.run_context import Opening, RunContext
+from ..environments.shell import Shell
 from .define import define
 
 MAX_TURNS = 100
@@ -56,7 +57,7 @@ def _start(task: str, parent: ToolContext) -> Start:
     terms, work = parent.terms, parent.work
     checkpoint = Checkpoint(
         run_id=parent.ports.new_id(),
-        terms=Terms(policy=evolve(terms.policy, plan_first=False), budget=_share(parent)),
+        terms=RunSpec(policy=evolve(terms.policy, plan_first=False), budget=_share(parent)),
         work=evolve(work, plan=None, todos=(), rejected=False, dropped=(), facts=()),
     )
     prompt = User(text=task, keep=KEEP_TASK)
@@ -82,7 +83,7 @@ def _share(parent: ToolContext) -> Budget:
 
 
 def _ports(role: str, shell: Shell | None, parent: ToolContext) -> Ports:
-    ports, briefing = parent.ports, cast(Briefing, parent.ports.context)
+    ports, briefing = parent.ports, cast(RunContext, parent.ports.context)
     tools = [
         tool
         for name, tool in parent.batch.actor.tools.items()
@@ -94,7 +95,7 @@ def _ports(role: str, shell: Shell | None, parent: ToolContext) -> Ports:
 
     return evolve(
         ports,
-        context=Briefing(gather, briefing.nested),
+        context=RunContext(gather, briefing.nested),
         journal=_Upward(parent),
         guard=ports.guard if shell else _ReadOnly(ports.guard),
         commands=shell,
@@ -109,7 +110,7 @@ async def _play(start: Start, ports: Ports) -> Result:
 
     async def child() -> None:
         with trio.CancelScope(shield=True):
-            results.append(await play(start, ports, inbox))
+            results.append(await run_actors(start, ports, inbox))
         waiting.cancel()
 
     with trio.CancelScope() as waiting:
@@ -127,7 +128,7 @@ class _Upward:
     """A child's journal. Its events are committed by its parent, and its transcript is not stored."""
 
     def __init__(self, parent: ToolContext) -> None:
-        self._context, self.parent = parent, parent.batch.actor.courier
+        self._context, self.parent = parent, parent.batch.actor.link
         self._relayed, self._counted = 0, Usage()
 
     async def commit(self, step: Step) -> None:

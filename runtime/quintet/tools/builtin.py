@@ -5,7 +5,7 @@ from collections.abc import Collection
 import trio
 
 from quintet_actors.errors import ConfigError
-from quintet_actors.tool.port import Tool
+from quintet_actors.ports.tool import Tool
 
 _loaded: dict[bool, dict[str, Tool]] = {}  # by whether there is a workspace
 

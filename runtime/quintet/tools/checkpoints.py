@@ -7,18 +7,18 @@ from typing import Literal
 from quintet_actors.acceptance.freshness import changes_of, look
 from quintet_actors.acceptance.survey import survey
 from quintet_actors.errors import ToolError
-from quintet_actors.state.checkpoint import Work
+from quintet_actors.ports.tool import Access, Effect
+from quintet_actors.state.checkpoint import TaskState
 from quintet_actors.state.checks import CheckResult, Status
 from quintet_actors.text import clip
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import Access, Effect
 
-from ..security.permissions import Permissions
-from ..threads import in_thread
-from ..workspace.files.bounds import is_reserved
-from ..workspace.files.patterns import Glob
-from ..workspace.folder import Folder
-from ..workspace.snapshots.history import BEFORE_UNDO, History
+from ..files.bounds import is_reserved
+from ..files.patterns import Glob
+from ..files.snapshots.history import BEFORE_UNDO, Snapshots
+from ..files.workspace import WorkspaceFiles
+from ..permissions.guard import Permissions
+from ..util.threads import in_thread
 from .define import define
 
 START, BEFORE_RESTORE = "start", "before-restore"
@@ -38,17 +38,17 @@ async def checkpoint(action: Literal["save", "restore", "list"], context: ToolCo
         return await _restore(context, name)
     if not _NAME.fullmatch(name) or name in (START, BEFORE_UNDO):
         raise ToolError(f"Give a `name` of 1 to 64 letters, digits, spaces or ._-, but not {START} or {BEFORE_UNDO}.")
-    await _save(context, name, await context.use(Folder).snapshot(context.work.baseline))
+    await _save(context, name, await context.use(WorkspaceFiles).snapshot(context.work.baseline))
     return f"Saved {name}. Ignored files are not in it."
 
 
 async def _save(context: ToolContext, name: str, snapshot: str) -> None:
-    await context.use(Folder).do(History.save_checkpoint, f"{context.session_id}/{name}", snapshot)
+    await context.use(WorkspaceFiles).do(Snapshots.save_checkpoint, f"{context.session_id}/{name}", snapshot)
 
 
 async def _known(context: ToolContext) -> dict[str, str]:
     """The session's own checkpoints, and the one that the workspace's last undo took."""
-    stored = await context.use(Folder).do(History.checkpoints)
+    stored = await context.use(WorkspaceFiles).do(Snapshots.checkpoints)
     known = {START: context.work.baseline} if context.work.baseline else {}
     for key, snapshot in stored.items():
         session, _, name = key.rpartition("/")
@@ -58,10 +58,10 @@ async def _known(context: ToolContext) -> dict[str, str]:
 
 
 async def _restore(context: ToolContext, name: str) -> str:
-    folder, known = context.use(Folder), await _known(context)
+    folder, known = context.use(WorkspaceFiles), await _known(context)
     if name not in known:
         raise ToolError(f"There is no checkpoint named {name!r}. There are: {', '.join(known)}.")
-    now = await folder.do(History.snapshot, known[name])  # under the rules that the checkpoint was taken with
+    now = await folder.do(Snapshots.snapshot, known[name])  # under the rules that the checkpoint was taken with
     changed = [change.path for change in await folder.changes(known[name], now)]
     paths = [path for path in changed if not is_reserved(path)]
     permissions = context.use(Permissions)
@@ -80,16 +80,16 @@ async def _restore(context: ToolContext, name: str) -> str:
 @define(Effect.READ)
 async def review(context: ToolContext, path: str | None = None) -> str:
     """Show the state of each check, and this run's diff (only under `path`, if given). Runs nothing."""
-    folder = context.use(Folder)
+    folder = context.use(WorkspaceFiles)
     work = await look(folder, context.work)
     checks = _section("Checks", [_state(result) for result in await survey(context.ports, context.terms, work)])
     return "\n".join([*(checks or ["There are no checks."]), *await _changes(context, work, path or ".")])
 
 
-async def _changes(context: ToolContext, work: Work, under: str) -> list[str]:
+async def _changes(context: ToolContext, work: TaskState, under: str) -> list[str]:
     if work.baseline is None or work.snapshot is None:
         return [f"The changes are unknown: {work.blind}" if work.blind else "No files have changed."]
-    folder, readable = context.use(Folder), context.use(Permissions).readable
+    folder, readable = context.use(WorkspaceFiles), context.use(Permissions).readable
     changes = await changes_of(folder, work)
     glob = await in_thread(partial(Glob, under, str(folder.root)))
     paths = await in_thread(lambda: {c.path for c in changes if glob.covers(c.path) and readable(c.path)})

@@ -11,11 +11,11 @@ import msgspec
 import trio
 
 from quintet_actors.errors import ConfigError, ToolError
-from quintet_actors.provider.port import ToolSpec
+from quintet_actors.ports.model import ToolSpec
+from quintet_actors.ports.tool import Access, Effect, Tool, ToolOutput
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import Access, Effect, Tool, ToolOutput
 
-from ..threads import Threads
+from ..util.threads import Threads
 
 Function = Callable[..., Any]
 

@@ -10,17 +10,17 @@ from attrs import frozen
 from msgspec import Meta
 
 from quintet_actors.errors import ToolError
+from quintet_actors.ports.tool import Access, Effect, ToolOutput
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import Access, Effect, ToolOutput
 
-from ..security.permissions import Permissions
-from ..threads import in_thread
-from ..workspace.files import disk, edits
-from ..workspace.files.diffs import ABSENT, Side, unified
-from ..workspace.files.images import read_image
-from ..workspace.finder import SNIFF_BYTES
-from ..workspace.folder import Folder
-from ..workspace.snapshots.scan import MAX_KEPT_BYTES
+from ..files import disk, edits
+from ..files.diffs import ABSENT, Side, unified
+from ..files.finder import SNIFF_BYTES
+from ..files.images import read_image
+from ..files.snapshots.scan import MAX_KEPT_BYTES
+from ..files.workspace import WorkspaceFiles
+from ..permissions.guard import Permissions
+from ..util.threads import in_thread
 from .define import define
 
 # A page stays under the size at which a tool's output is clipped.
@@ -35,7 +35,7 @@ async def read_file(
     path: str, context: ToolContext, offset: int | None = None, limit: Annotated[int, Meta(ge=1)] | None = None
 ) -> ToolOutput:
     """Read a text file with line numbers, or an image. Long files come in pages: `limit` lines from line `offset`."""
-    bounds = await context.use(Folder).bounds()
+    bounds = await context.use(WorkspaceFiles).bounds()
 
     def read() -> ToolOutput:
         with disk.reported("read", path), disk.open_file(bounds.root, bounds.locate(path)) as file:
@@ -93,7 +93,7 @@ class _Draft:
 
 
 async def _draft(context: ToolContext, path: str, transform: Transform) -> _Draft:
-    bounds = await context.use(Folder).bounds()
+    bounds = await context.use(WorkspaceFiles).bounds()
 
     def make() -> _Draft:
         relative = bounds.locate_for_writing(path)
@@ -129,7 +129,7 @@ def _current(root: str, path: str) -> Side:
 async def _apply(context: ToolContext, path: str, transform: Transform) -> ToolOutput:
     draft = await _draft(context, path, transform)
     if draft.data is not None:
-        await context.use(Folder).write(context.work.baseline, draft.path, draft.data)
+        await context.use(WorkspaceFiles).write(context.work.baseline, draft.path, draft.data)
     return draft.output
 
 
@@ -152,7 +152,7 @@ async def _preview_write(call: Any, context: ToolContext) -> str:
 
 
 async def _preview_edit(call: Any, context: ToolContext) -> str:
-    bounds = await context.use(Folder).bounds()
+    bounds = await context.use(WorkspaceFiles).bounds()
     relative = await in_thread(partial(bounds.locate_for_writing, call.path))
     if not context.use(Permissions).readable(relative):
         # Trying the edit would tell the model whether `old` is in the file, before anyone has allowed that.

@@ -12,16 +12,16 @@ import trio
 from attrs import evolve
 
 from quintet_actors.errors import ToolError, WorkspaceError
+from quintet_actors.ports.tool import Effect, ToolOutput
 from quintet_actors.text import clip, well_formed
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import Effect, ToolOutput
 
-from ..security.permissions import Permissions
-from ..threads import in_thread
-from ..workspace.commands.shell import Shell
-from ..workspace.folder import Folder
-from ..workspace.git import Git, find_git
+from ..environments.shell import Shell
+from ..files.workspace import WorkspaceFiles
+from ..permissions.guard import Permissions
+from ..util.threads import in_thread
 from .define import define
+from .git_runner import Git, find_git
 
 MAX_FILES = 200  # listed in one answer
 MAX_PATCH = 30_000  # characters: about 8,000 tokens
@@ -184,7 +184,7 @@ async def _open(context: ToolContext) -> Repository:
         raise ToolError("The workspace has no `.git` of its own. End the background jobs first, or use the shell.")
     if not (found := await find_git(shell.processes, shell.root, shell.env)):
         raise ToolError("The workspace is not in a git repository, or git is not installed.")
-    bounds, permissions = await context.use(Folder).bounds(), context.use(Permissions)
+    bounds, permissions = await context.use(WorkspaceFiles).bounds(), context.use(Permissions)
     return Repository(found, lambda path: permissions.readable(path) and not bounds.is_own(path))
 
 

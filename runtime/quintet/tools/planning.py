@@ -7,15 +7,15 @@ from attrs import evolve
 from msgspec import Meta, Struct
 
 from quintet_actors.acceptance.contract import revise
-from quintet_actors.courier import words_of
 from quintet_actors.errors import ToolError
 from quintet_actors.events import Allow, ApprovalRequested, PlanUpdated, QuestionAsked, Reply, TodosUpdated
+from quintet_actors.ports.tool import Access, Effect
+from quintet_actors.session_link import words_of
 from quintet_actors.state.checks import Kind
 from quintet_actors.state.plan import Plan, PlanCheck
 from quintet_actors.state.todos import OUTSIDE_WAITS, TodoStatus, upsert
 from quintet_actors.state.todos import ContentCheck as ContentRule
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import Access, Effect
 
 from .define import define
 

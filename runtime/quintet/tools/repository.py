@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from quintet_actors.errors import ToolError
+from quintet_actors.ports.tool import Effect
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import Effect
 
 from ..context.retrieval import Survey
-from ..security.permissions import Permissions
-from ..threads import in_thread
-from ..workspace.commands.processes import Processes
-from ..workspace.folder import Folder
+from ..files.workspace import WorkspaceFiles
+from ..permissions.guard import Permissions
+from ..util.processes import Processes
+from ..util.threads import in_thread
 from .define import define
 
 # The model asked, so it can wait longer than the start of a run does.
@@ -21,7 +21,7 @@ FILES, LINES = 12, 3
 @define(Effect.READ)
 async def repo_search(query: str, *, context: ToolContext) -> str:
     """Rank the workspace's files and lines by relevance to some keywords or names."""
-    bounds, permissions = await context.use(Folder).bounds(), context.use(Permissions)
+    bounds, permissions = await context.use(WorkspaceFiles).bounds(), context.use(Permissions)
     survey = await Survey.begin(Path(bounds.root), query)
     if not survey.terms:
         raise ToolError(

@@ -7,20 +7,19 @@ from functools import cache, partial
 from pathlib import Path
 
 from quintet_actors.errors import ToolError
+from quintet_actors.ports.tool import Access, Effect
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import Access, Effect
 
-from ..security.environment import find_program
-from ..security.permissions import Permissions
-from ..threads import in_thread
-from ..workspace import finder
-from ..workspace.commands.processes import Finished, Processes
-from ..workspace.files import disk
-from ..workspace.files.bounds import Bounds
-from ..workspace.files.ignore_rules import UNSEEN
-from ..workspace.files.repository import user_config
-from ..workspace.folder import Folder
-from ..workspace.snapshots.worker import python_calling
+from ..files import disk, finder
+from ..files.bounds import Bounds
+from ..files.ignore_rules import UNSEEN
+from ..files.repository import user_config
+from ..files.snapshots.worker import python_calling
+from ..files.workspace import WorkspaceFiles
+from ..permissions.guard import Permissions
+from ..util.processes import Finished, Processes
+from ..util.threads import in_thread
+from ..util.variables import find_program
 from .define import define
 from .files import require_text
 
@@ -45,7 +44,7 @@ _RIPGREP = (
 @define(Effect.READ, lambda call: Access("read", call.path or "."))
 async def glob(pattern: str, context: ToolContext, path: str | None = None) -> str:
     """List the paths under `path` that match, such as `*.py` (at any depth) or `src/**/*.{ts,tsx}`."""
-    folder = context.use(Folder)
+    folder = context.use(WorkspaceFiles)
     bounds = await folder.bounds()
     plain = _PLAIN_FOLDERS.findall(_bounded(pattern))[0]
     start = await in_thread(partial(bounds.locate, os.path.join(path or ".", plain)))
@@ -53,7 +52,7 @@ async def glob(pattern: str, context: ToolContext, path: str | None = None) -> s
     found, total = await folder.do(finder.find, "" if start == "." else start + "/", rest, 4 * MAX_PATHS)
     visible = _visible(context, bounds)
     paths = await in_thread(lambda: [disk.display(path) for path in found if visible(path.removesuffix("/"))])
-    shown = sorted(_fitting(paths, MAX_PATHS))
+    shown = sorted(_context_budget(paths, MAX_PATHS))
     if more := len(paths) - len(shown) + total - len(found):
         shown.append(f"[{more:,} more, deeper down. Narrow the search.]")
     return "\n".join(shown) or _NOTHING
@@ -70,7 +69,7 @@ def _visible(context: ToolContext, bounds: Bounds) -> Callable[[str], bool]:
     return cache(lambda path: not bounds.is_own(path) and permissions.readable(path))
 
 
-def _fitting(rows: list[str], limit: int) -> list[str]:
+def _context_budget(rows: list[str], limit: int) -> list[str]:
     room = MAX_CHARACTERS
     return [row for row in rows[:limit] if (room := room - len(row) - 1) >= 0]
 
@@ -78,7 +77,7 @@ def _fitting(rows: list[str], limit: int) -> list[str]:
 @define(Effect.READ, lambda call: Access("read", call.path or "."))
 async def grep(pattern: str, context: ToolContext, path: str | None = None) -> str:
     """Find the lines that match a regex, in a file or under a folder. Start it with (?i) to ignore case."""
-    bounds = await context.use(Folder).bounds()
+    bounds = await context.use(WorkspaceFiles).bounds()
     start, argv, env = await in_thread(partial(_command, bounds, _bounded(pattern), path or "."))
     with disk.reported("search", start):
         done = await context.use(Processes).run(
@@ -105,7 +104,7 @@ def _command(bounds: Bounds, pattern: str, path: str) -> tuple[str, list[str], d
 def _report(done: Finished, visible: Callable[[str], bool]) -> str:
     output = done.output[: GREP_BYTES // 2] if done.cut else done.output
     matches = sorted(match for match in _parsed(output) if visible(match[0]))
-    rows = _fitting([f"{disk.display(path)}:{n}:{text}" for path, n, text in matches[:MAX_MATCHES]], MAX_MATCHES)
+    rows = _context_budget([f"{disk.display(path)}:{n}:{text}" for path, n, text in matches[:MAX_MATCHES]], MAX_MATCHES)
     if done.status is None:
         rows.append(f"[The search was stopped after {GREP_SECONDS} s. Simplify the pattern or narrow `path`.]")
     elif done.cut or len(rows) < len(matches):

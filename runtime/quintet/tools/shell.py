@@ -8,15 +8,15 @@ import msgspec
 import trio
 
 from quintet_actors.errors import ToolError
+from quintet_actors.ports.tool import Access, Effect, ToolOutput
 from quintet_actors.state.checks import ErrorClass
 from quintet_actors.state.facts import Exit
 from quintet_actors.text import clip
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import Access, Effect, ToolOutput
 
-from ..security.bash import MAX_LINE
-from ..workspace.commands.jobs import Job
-from ..workspace.commands.shell import Shell
+from ..environments.jobs import Job
+from ..environments.shell import Shell
+from ..permissions.bash import MAX_LINE
 from .define import define
 
 DEFAULT_SECONDS = 120

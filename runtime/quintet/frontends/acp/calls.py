@@ -13,7 +13,7 @@ from attrs import frozen
 from quintet import Ask, Event
 from quintet.events import ApprovalRequested, PermissionRequested, QuestionAsked, ToolFinished
 
-from ..terminal.inert import exact, inert
+from ..terminal.sanitize import exact, inert
 from .diffs import hunks_of
 from .markdown import fenced, literal, show_plan
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from quintet import CheckResult, Plan, Result, StopReason
 
-from ..terminal.inert import exact, inert
+from ..terminal.sanitize import exact, inert
 from ..wording import SOURCES, STATUSES, heading_of, is_unmet, lists_of, name_of, verdict_of, worth_showing
 
 _MARKUP = re.compile(r"[][<>`*\\&~$]|\b_|_\b")

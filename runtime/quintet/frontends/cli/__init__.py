@@ -15,9 +15,9 @@ import trio
 
 import quintet
 
-from ..terminal.inert import one_line
+from ..terminal.sanitize import one_line
 from .exits import Action, Exit, until_signal
-from .outlet import Outlet, OutputError
+from .stdio import Outlet, OutputError
 
 # Each names a function that adds the subcommand's options to a parser and returns what carries it out: a function of
 # the parsed arguments that gives the exit status. An async one runs on Trio, and SIGINT or SIGTERM cancels it.

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from . import build_parser
 from .exits import Action, Exit
-from .outlet import Outlet
+from .stdio import Outlet
 
 
 def completion(parser: ArgumentParser) -> Action:

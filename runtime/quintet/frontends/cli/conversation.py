@@ -12,14 +12,14 @@ import trio
 from quintet import Allow, Answer, Ask, Host, QuintetError, Run, Session
 
 from ..terminal import views
-from ..terminal.ink import Command
 from ..terminal.keyboard import Key
+from ..terminal.render import Command
 from ..terminal.screen import Screen, open_screen
 from ..terminal.story import remark, show_prompt
 from . import opening, slash
 from .exits import Exit
-from .outlet import Outlet
 from .page import kept_flags
+from .stdio import Outlet
 from .watching import Cues
 
 REPLAYED_EVENTS = 300  # a few screens; `quintet show` has them all

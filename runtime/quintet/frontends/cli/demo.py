@@ -14,8 +14,8 @@ import quintet
 
 from . import opening, options, sample
 from .exits import Action, Exit, until_signal
-from .outlet import Outlet
 from .running import see_through
+from .stdio import Outlet
 
 _SCRIPTED = (
     "The model is **scripted**, so no key is needed. All else is real: the loop, the tools and the checks, on a small "
@@ -57,8 +57,8 @@ def _demo(arguments: Namespace) -> int:
 
 
 async def _perform(config: quintet.Config, arguments: Namespace) -> int:
-    from ..terminal.ink import Command
     from ..terminal.markdown import prose
+    from ..terminal.render import Command
 
     outlet, scripted = Outlet(sys.stdout), not arguments.model
     aside = Outlet(sys.stderr) if arguments.json else outlet

@@ -12,7 +12,7 @@ import quintet
 from ..batches import next_batch
 from . import opening, options
 from .exits import Action, Exit
-from .outlet import Outlet, off_loop
+from .stdio import Outlet, off_loop
 from .watching import open_sink
 
 PAGE = 1000
@@ -120,7 +120,7 @@ async def _undo(arguments: Namespace) -> int:
 
 
 async def _prune(arguments: Namespace) -> int:
-    from ..terminal.ink import counted
+    from ..terminal.render import counted
 
     outlet, named = Outlet(sys.stdout), dict.fromkeys(arguments.sessions)
     async with opening.open_old_host(arguments) as host:

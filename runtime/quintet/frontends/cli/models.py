@@ -8,7 +8,7 @@ import quintet
 
 from . import opening, options
 from .exits import Action, Exit
-from .outlet import Outlet
+from .stdio import Outlet
 
 
 def models(parser: ArgumentParser) -> Action:

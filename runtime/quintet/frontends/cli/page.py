@@ -10,11 +10,11 @@ from rich.text import Text
 from quintet import Answer, Ask, Event, Result, StopReason, events
 
 from ..terminal.asks import Question, question_for
-from ..terminal.inert import exact
-from ..terminal.ink import Command, Ink, words
 from ..terminal.listings import short_path
+from ..terminal.render import Command, Ink, words
+from ..terminal.sanitize import exact
 from ..terminal.story import Story, remark
-from .outlet import Outlet
+from .stdio import Outlet
 from .watching import NOBODY
 
 _LIMITS = {

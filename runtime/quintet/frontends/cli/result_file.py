@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import quintet
 
-from .outlet import OutputError
+from .stdio import OutputError
 
 
 class ResultFile:

@@ -13,8 +13,8 @@ from quintet import ConfigError, Run, StopReason
 
 from . import opening, options
 from .exits import Action, exit_of
-from .outlet import OutputError, off_loop
 from .result_file import ResultFile
+from .stdio import OutputError, off_loop
 from .watching import Watcher, open_sink
 
 MAX_STDIN_BYTES = 40_000_000  # ten times the largest context window

@@ -17,7 +17,7 @@ from quintet import Allow, Answer, Ask, Deny, Event, Result, Run
 from ..batches import next_batch
 from .exits import open_signals
 from .opening import settled_by_yes
-from .outlet import Outlet, OutputError, off_loop
+from .stdio import Outlet, OutputError, off_loop
 
 if TYPE_CHECKING:
     from .page import Page

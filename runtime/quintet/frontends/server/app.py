@@ -22,7 +22,7 @@ import quintet
 
 from . import agui, api
 from .bodies import Done, Limits
-from .ceiling import Ceiling
+from .client_limits import Ceiling
 from .errors import respond
 from .guard import Bearer, Gate, checked_host, checked_origin, checked_token
 from .launching import Launcher, launch_here

@@ -13,7 +13,7 @@ from attrs import define, frozen
 import quintet
 
 from .bodies import Limits, NewRun, NewSession, Resumption, Started
-from .ceiling import Ceiling
+from .client_limits import Ceiling
 from .errors import Refusal
 from .launching import Launch, Launcher
 

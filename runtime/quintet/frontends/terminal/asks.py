@@ -11,10 +11,10 @@ from quintet import Allow, Answer, Ask, Deny, Reply
 from quintet.events import ApprovalRequested, PermissionRequested, QuestionAsked
 
 from .diffs import show_diff
-from .inert import exact, one_line
-from .ink import POINTER, Hanging, Verbatim, counted, line, words
 from .markdown import prose
 from .plans import show_plan
+from .render import POINTER, Hanging, Verbatim, counted, line, words
+from .sanitize import exact, one_line
 
 T = TypeVar("T")
 LINES_IN_SIGHT = 15  # the start of a longer command or diff may have left the screen

@@ -9,8 +9,8 @@ from rich.text import Text
 from quintet.events import ToolFinished
 
 from .diffs import show_diff
-from .inert import inert, one_line
-from .ink import Hanging, Verbatim, counted
+from .render import Hanging, Verbatim, counted
+from .sanitize import inert, one_line
 
 OUTPUT_LINES, DIFF_LINES, LINE_CHARS, HEADLINE_CHARS = 6, 24, 400, 240
 

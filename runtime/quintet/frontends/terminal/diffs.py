@@ -7,8 +7,8 @@ from itertools import islice
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from .inert import exact
-from .ink import Hanging, Verbatim, counted
+from .render import Hanging, Verbatim, counted
+from .sanitize import exact
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _STYLES = {"+": "green", "-": "red", " ": "dim"}

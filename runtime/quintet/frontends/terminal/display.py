@@ -25,8 +25,8 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from .completion import open_history
-from .ink import POINTER, Ink, line
 from .keyboard import Key, Keyboard
+from .render import POINTER, Ink, line
 from .story import Story
 
 FRAME_SECONDS = 0.1

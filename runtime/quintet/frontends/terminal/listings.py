@@ -12,8 +12,8 @@ from rich.text import Text
 import quintet
 from quintet import SessionInfo, StopReason, Undone
 
-from .inert import exact, one_line
-from .ink import Hanging, Row, counted, table, words
+from .render import Hanging, Row, counted, table, words
+from .sanitize import exact, one_line
 
 TITLE_CHARS = 40
 _COLOURS: dict[str, str] = {

@@ -14,8 +14,8 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.theme import Theme
 
-from .inert import inert
-from .ink import Hanging, Verbatim
+from .render import Hanging, Verbatim
+from .sanitize import inert
 
 PROSE_COLUMNS = 120  # longer lines are hard to read
 MAX_PARSED_CHARS = 100_000  # past this, parsing and wrapping would hold up the screen for seconds

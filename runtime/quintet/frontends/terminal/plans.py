@@ -8,8 +8,8 @@ from rich.text import Text
 from quintet import Plan, Todo, TodoStatus
 from quintet.events import RunStarted
 
-from .inert import exact, one_line
-from .ink import Hanging, table, words
+from .render import Hanging, table, words
+from .sanitize import exact, one_line
 
 _TODO_MARKS = {
     TodoStatus.PENDING: ("○ ", "none"),

@@ -11,8 +11,8 @@ from quintet.events import AcceptanceDecided
 
 from ..wording import SOURCES, STATUSES, heading_of, is_unmet, lists_of, name_of, verdict_of, worth_showing
 from .calls import excerpt
-from .inert import one_line
-from .ink import Hanging, counted, table, words
+from .render import Hanging, counted, table, words
+from .sanitize import one_line
 
 DETAIL_LINES, CLAIM_CHARS = 10, 300
 

@@ -8,9 +8,9 @@ from rich.text import Text
 from quintet import Ask, Event, Result, events
 
 from .calls import headline
-from .inert import one_line
-from .ink import line
+from .render import line
 from .report import dollars, duration
+from .sanitize import one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧"
 THOUGHT_CHARS = 200

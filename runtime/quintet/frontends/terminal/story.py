@@ -9,9 +9,9 @@ from rich.text import Text
 from quintet import Ask, Event, Result, events
 
 from . import calls, plans, report
-from .inert import inert, one_line
-from .ink import POINTER, Hanging, counted, line, words
 from .markdown import Blocks, prose
+from .render import POINTER, Hanging, counted, line, words
+from .sanitize import inert, one_line
 from .status import Status
 
 Parts = Iterator[RenderableType]

@@ -9,9 +9,9 @@ from rich.text import Text
 from quintet import SessionInfo
 
 from .asks import Choice, Question
-from .inert import one_line
-from .ink import Hanging, counted, words
 from .listings import age, short_path
+from .render import Hanging, counted, words
+from .sanitize import one_line
 
 KEYS = {
     "!COMMAND": "run it under the agent's permissions; the agent sees the result",

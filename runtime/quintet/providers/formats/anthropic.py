@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 from attrs import Factory, define
 
-from quintet_actors.provider.port import Ending, Prompt
+from quintet_actors.ports.model import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Message, ToolResult, User
 
-from ...store.codec import to_json
+from ...util.codec import to_json
 from ..refusals import from_error
 from .reply import ITEM_SIZE, Call, Reply, arguments_text, count
 from .request import CACHE_MARK, Format, Json, Options, weave, wire_arguments, wire_id, wire_name

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from attrs import asdict
 
-from quintet_actors.provider.port import Ending, Prompt
+from quintet_actors.ports.model import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 

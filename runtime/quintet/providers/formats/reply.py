@@ -8,7 +8,7 @@ import msgspec
 from attrs import Factory, define
 
 from quintet_actors.events import Delta, ReasoningDelta, TextDelta
-from quintet_actors.provider.port import Completion, Ending
+from quintet_actors.ports.model import Completion, Ending
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Opaque, ToolCall
 from quintet_actors.text import clip

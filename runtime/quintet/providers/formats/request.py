@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 from attrs import evolve, frozen
 
-from quintet_actors.provider.port import Prompt
+from quintet_actors.ports.model import Prompt
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
-from ...store.codec import to_json
+from ...util.codec import to_json
 from ..faults import Baggage
 from ..presets import Dialect
 from .reply import Reply

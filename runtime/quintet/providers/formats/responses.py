@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from quintet_actors.provider.port import Ending, Prompt
+from quintet_actors.ports.model import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Message, ToolResult, User
 

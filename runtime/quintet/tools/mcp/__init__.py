@@ -12,10 +12,10 @@ import trio
 from attrs import evolve, field, frozen
 
 from quintet_actors.errors import ConfigError
-from quintet_actors.ports import Notify
-from quintet_actors.tool.port import Tool
+from quintet_actors.ports.environment import Notify
+from quintet_actors.ports.tool import Tool
 
-from ...workspace.commands.processes import Processes
+from ...util.processes import Processes
 
 # No dot, which ends the server's part of a rule, and no double underscore, which ends its part of a tool's name.
 _NAME = re.compile(r"[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*")

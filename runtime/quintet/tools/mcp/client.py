@@ -16,12 +16,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
 from quintet_actors.errors import ToolError, describe
-from quintet_actors.ports import Notify
+from quintet_actors.ports.environment import Notify
+from quintet_actors.ports.tool import Tool, ToolOutput
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import Tool, ToolOutput
 
-from ...threads import in_thread
-from ...workspace.commands.processes import Output, Processes
+from ...util.processes import Output, Processes
+from ...util.threads import in_thread
 from . import McpServer
 from .stdio import open_stdio
 from .values import as_output, as_tool

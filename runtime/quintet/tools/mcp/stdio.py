@@ -18,8 +18,8 @@ from mcp_types import jsonrpc_message_adapter
 
 from quintet_actors.errors import ToolError
 
-from ...security.environment import passes_through
-from ...workspace.commands.processes import DRAIN_SECONDS, Output, Processes, drain
+from ...util.processes import DRAIN_SECONDS, Output, Processes, drain
+from ...util.variables import passes_through
 from . import McpServer
 
 # What a program needs to start, and nothing that could hold a key.

@@ -11,11 +11,11 @@ import trio
 from attrs import frozen
 
 from quintet_actors.errors import ToolError
+from quintet_actors.ports.tool import Effect
 from quintet_actors.tool.context import ToolContext
-from quintet_actors.tool.port import Effect
 
-from ...security.permissions import Permissions
-from ...threads import in_thread
+from ...permissions.guard import Permissions
+from ...util.threads import in_thread
 from ..define import define
 from .address import Target, is_public, parse_url
 from .text import is_text, page_text

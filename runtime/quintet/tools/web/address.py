@@ -7,7 +7,7 @@ from urllib.parse import quote, urljoin, urlsplit
 from attrs import frozen
 
 from quintet_actors.errors import ToolError
-from quintet_actors.tool.port import Access
+from quintet_actors.ports.tool import Access
 
 MAX_URL = 8192  # common servers refuse more
 _PORTS = {"http": 80, "https": 443}

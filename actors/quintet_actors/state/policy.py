@@ -1,0 +1,73 @@
+"""The limits of a run. A runtime profile is one row of data."""
+
+from typing import Any
+
+from attrs import Attribute, field, frozen
+
+from ..errors import ConfigError
+
+
+def positive(_: object, attribute: "Attribute[Any]", value: object) -> None:
+    """An attrs validator for a limit, which may be left unset."""
+    if value is not None and not (isinstance(value, int | float) and 0 < value < float("inf")):
+        raise ConfigError(f"{attribute.name} must be a number above zero, not {value!r}.")
+
+
+def _count(_: object, attribute: "Attribute[Any]", value: object) -> None:
+    if not (isinstance(value, int) and value >= 0):
+        raise ConfigError(f"{attribute.name} must be a whole number, zero or more, not {value!r}.")
+
+
+@frozen(kw_only=True)
+class Budget:
+    """Totals over a run and its resumes. None sets no limit, and leaves turns and window to the profile and model."""
+
+    max_turns: int | None = field(default=None, validator=positive)
+    max_seconds: float | None = field(default=None, validator=positive)
+    max_tool_calls: int | None = field(default=None, validator=positive)
+    max_tokens: int | None = field(default=None, validator=positive)
+    max_cost: float | None = field(default=None, validator=positive)
+    context_window: int | None = field(default=None, validator=positive)
+
+
+@frozen(kw_only=True)
+class Policy:
+    """How much rope a run gets. The defaults are the `balanced` profile."""
+
+    name: str = "balanced"
+    # Wide on purpose: successful runs on real repositories read for dozens of steps before their first write.
+    exploration_window: int = field(default=70, validator=_count)
+    no_progress_limit: int = field(default=10, validator=positive)
+    repeats: int = field(default=5, validator=positive)
+    repair_rounds: int = field(default=3, validator=_count)
+    turns: int = field(default=250, validator=positive)
+    only_finish_claims: bool = False
+    plan_first: bool = False
+    ask_first: bool = False
+    auto_compactions: int = field(default=20, validator=_count)
+    reactive_compactions: int = field(default=3, validator=_count)
+    ask_seconds: float = field(default=3600, validator=positive)
+    max_output_chars: int = field(default=30_000, validator=positive)
+
+
+def _profile(name: str, window: int, limit: int, repeats: int, repairs: int, turns: int, **also: Any) -> Policy:
+    return Policy(
+        name=name,
+        exploration_window=window,
+        no_progress_limit=limit,
+        repeats=repeats,
+        repair_rounds=repairs,
+        turns=turns,
+        **also,
+    )
+
+
+PROFILES = {
+    policy.name: policy
+    for policy in (
+        _profile("strict", 3, 5, 3, 0, 50, only_finish_claims=True, plan_first=True),
+        _profile("safe", 50, 8, 4, 2, 120, ask_first=True),
+        Policy(),
+        _profile("aggressive", 250, 20, 6, 6, 1000),
+    )
+}

@@ -1,0 +1,55 @@
+"""One call on its way from validation to its result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import ToolError, describe
+from ..ports.tool import Effect, Tool, ToolOutput
+from ..state.transcript import ToolCall
+from .context import ToolContext
+
+FINISH = "finish"
+NOT_RUN = "Not run: the run was stopped first."
+CUT_SHORT = "Stopped before it finished. It may have done part of its work."
+OUTCOME_UNKNOWN = (
+    "Outcome unknown: Quintet was stopped while this call may have been running, and did not run it again. "
+    "Check what it did before you repeat it."
+)
+
+
+def left_open(index: int) -> str:
+    """The result of the nth call that a crash left open.
+
+    An intent is committed together with all earlier results, so only the first can have started.
+    """
+    return NOT_RUN if index else OUTCOME_UNKNOWN
+
+
+def refusal(text: str) -> ToolOutput:
+    return ToolOutput(text=text, error=True)
+
+
+class PendingCall:
+    """A bad call has its `output` from the start, and counts as a read."""
+
+    __slots__ = ("arguments", "call", "context", "counted", "effect", "output", "started", "tool")
+    tool: Tool
+
+    def __init__(self, call: ToolCall, tools: Mapping[str, Tool], context: ToolContext) -> None:
+        self.call, self.context = call, context
+        self.arguments: Any = call.arguments
+        self.effect = Effect.READ
+        self.output: ToolOutput | None = None
+        self.started = False
+        self.counted = call.name != FINISH
+        try:
+            if call.name not in tools:
+                raise ToolError(f"There is no tool named {call.name!r}. Use one of: {', '.join(tools)}.")
+            self.tool = tools[call.name]
+            self.arguments = self.tool.parse(call.arguments)
+            self.effect = self.tool.effect_of(self.arguments)
+        except Exception as error:  # a parameter's own type may raise anything
+            self.output = refusal(describe(error))
+
+    def skip(self, why: str) -> None:
+        self.output, self.counted = refusal(why), False

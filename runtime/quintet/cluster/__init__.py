@@ -1,0 +1,1 @@
+"""Runs that one process submits and another drives, and control between processes."""

@@ -1,0 +1,1 @@
+"""The implementations of the Environment port: where a run's files are and its commands run."""

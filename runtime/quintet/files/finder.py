@@ -1,0 +1,74 @@
+"""Finding files under the ignore rules as they are now. As a program, it stands in for ripgrep."""
+
+import heapq
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from . import disk
+from .ignore_rules import IgnoreRules, Scope
+from .patterns import Glob
+from .snapshots.history import Snapshots
+from .snapshots.scan import Spend, list_folder, open_subfolder
+
+# Enough of a line to see what it is, even in minified code.
+MAX_LINE_BYTES = 400
+# Like git, call a file binary if there is a NUL near its start.
+SNIFF_BYTES = 8000
+
+
+def find(history: Snapshots, start: str, pattern: str, limit: int) -> tuple[list[str], int]:
+    """The shallowest paths under the folder `start` that match, and how many match in all."""
+    glob, cut = Glob(pattern), len(start)
+    with disk.reported("search", start or "."):
+        paths = walk(history.root, start, history.skip, lambda folder: glob.may_reach(folder[cut:]), history.spend)
+        found = [path for path in paths if glob.names(path[cut:])]
+    return heapq.nsmallest(limit, found, key=lambda path: path[:-1].count("/")), len(found)
+
+
+def walk(root: str, start: str, skip: Sequence[str], enter: Callable[[str], bool], spend: Spend) -> Iterator[str]:
+    """Files and folders under `start`, which is entered even if ignored. Folders end with a slash; the root is ""."""
+
+    def visit(fd: int, outer: Scope, folder: str) -> Iterator[str]:
+        outer.rules.gather(root, folder, fd)
+        scope = outer.enter(folder, False)
+        if len(folder) < len(start):
+            name = start[len(folder) : start.index("/", len(folder)) + 1]
+            with disk.parent_of(root, folder + name) as (inner, _):
+                yield from visit(inner, scope, folder + name)
+            return
+        names, _, subfolders = list_folder(fd, scope, spend)
+        yield from (folder + name for name in names)
+        for name, _ in subfolders:
+            yield folder + name
+            with open_subfolder(fd, scope, name) as below:
+                yield from visit(below, scope, folder + name) if below is not None and enter(folder + name) else ()
+
+    with disk.parent_of(root, "") as (top, _):
+        yield from visit(top, Scope.above(root, IgnoreRules([], list(skip))), "")
+
+
+def _matches(root: str, path: str, regex: re.Pattern[str]) -> Iterator[bytes]:
+    with suppress(OSError), disk.open_file(root, path) as file:
+        if b"\0" in file.read(SNIFF_BYTES):
+            return
+        file.seek(0)
+        for number, line in enumerate(file, 1):
+            text = line.decode("utf-8-sig" if number == 1 else "utf-8", "replace").rstrip("\r\n")
+            if regex.search(text):
+                more = b" [...]" if len(data := text.encode()) > MAX_LINE_BYTES else b""
+                yield b"%s\0%d:%s%s\n" % (os.fsencode(path), number, data[:MAX_LINE_BYTES], more)
+
+
+def main(root: str, pattern: str, path: str) -> None:
+    try:
+        regex = re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        print(f"regex parse error: {error}", file=sys.stderr)
+        sys.exit(2)
+    start = "" if path == "." else path + "/"
+    paths = walk(root, start, (), bool, lambda _: None) if os.path.isdir(os.path.join(root, path)) else [path]
+    for found in paths:
+        sys.stdout.buffer.writelines(_matches(root, found, regex))

@@ -1,0 +1,146 @@
+"""Where blocking work on a workspace runs: in a thread while it is light, and in a child process once it is not.
+
+A long walk in a thread would fight every other session for the interpreter's lock, and could not be cancelled.
+"""
+
+import gc
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+import trio
+
+from quintet_actors import errors
+from quintet_actors.errors import QuintetError, WorkspaceError
+
+from ...util.threads import in_thread
+from ...util.variables import passes_through
+from ..repository import user_config
+from .history import Snapshots, TooHeavy
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# About what it costs to start a child: the first snapshot of four thousand small files.
+THREAD_ALLOWANCE = 25_000
+# With more files than this even an unchanged snapshot is heavy, so the child stays for the rest of the run.
+LARGE_WORKSPACE = 8000
+_LENGTH_BYTES = 8
+
+
+def python_calling(function: Callable[..., None], root: str) -> tuple[list[str], dict[str, str]]:
+    """The command and environment that call a function with any further arguments. It blocks.
+
+    The child runs outside the sandbox, so it gets no keys, and loads no code from the model's side of the workspace.
+    """
+
+    def trusted(path: str) -> bool:
+        return os.path.isabs(path) and (path.endswith("-packages") or not passes_through(Path(path), Path(root)))
+
+    paths = [*filter(trusted, sys.path), str(Path(__file__).parents[3]), str(Path(errors.__file__).parents[1])]
+    code = f"import sys; sys.path += {paths!a}; from {function.__module__} import {function.__name__} as main"
+    env = {name: os.environ[name] for name in ("LANG", "LC_ALL", "LC_CTYPE") if name in os.environ} | user_config()
+    for name in os.environ.keys() & {"PATH", "LD_LIBRARY_PATH"}:
+        env[name] = os.pathsep.join(filter(trusted, os.environ[name].split(os.pathsep)))
+    return [sys.executable, "-I", "-c", code + "; main(*sys.argv[1:])"], env
+
+
+class Worker:
+    """Does jobs on one History, one at a time. Cancelling a heavy job ends the child; the next starts another."""
+
+    def __init__(self, history: Snapshots, new_children: trio.CapacityLimiter) -> None:
+        self._history, self._new_children = history, new_children
+        self._turn = trio.Lock()
+        self._child: trio.Process | None = None
+
+    async def do(self, job: Callable[Concatenate[Snapshots, P], T], *arguments: P.args, **_: P.kwargs) -> T:
+        async with self._turn:
+            try:
+                if self._child is None:
+                    return await in_thread(lambda: self._history.do(job, arguments, THREAD_ALLOWANCE))
+            except TooHeavy:
+                pass
+            async with nullcontext() if self._child else self._new_children:
+                return cast(T, await self._in_child((job, arguments)))
+
+    async def aclose(self) -> None:
+        with trio.CancelScope(shield=True):
+            await self._end_child()
+            if self._history.is_open:
+                await in_thread(self._history.close)
+
+    async def _in_child(self, request: object) -> Any:
+        try:
+            child = self._child or await self._start_child()
+            await _send(child, request)
+            result, stays = await _receive(child)
+        except BaseException as error:
+            await self._end_child()
+            if isinstance(error, OSError | EOFError | trio.BrokenResourceError):
+                raise WorkspaceError(f"The process that reads the workspace failed: {error!r}") from None
+            raise
+        if not stays:
+            await self._end_child()
+        if isinstance(result, QuintetError):
+            raise result
+        return result
+
+    async def _start_child(self) -> trio.Process:
+        history, pipe = self._history, subprocess.PIPE
+        argv, env = await in_thread(partial(python_calling, serve, history.root))
+        self._child = child = await trio.lowlevel.open_process(
+            argv, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
+        )
+        await _send(child, (history.root, history.place, history.skip, history.protect))
+        return child
+
+    async def _end_child(self) -> None:
+        child, self._child = self._child, None
+        if child and child.stdio:
+            child.kill()
+            with trio.CancelScope(shield=True):
+                await child.wait()
+                await child.stdio.aclose()
+
+
+def _framed(value: object) -> bytes:
+    data = pickle.dumps(value)
+    return len(data).to_bytes(_LENGTH_BYTES) + data
+
+
+async def _send(child: trio.Process, value: object) -> None:
+    assert child.stdin
+    await child.stdin.send_all(pickle.dumps(value))
+
+
+async def _receive(child: trio.Process) -> Any:
+    assert child.stdout
+    data = bytearray()
+    async for chunk in child.stdout:
+        data += chunk
+        if len(data) - _LENGTH_BYTES >= int.from_bytes(data[:_LENGTH_BYTES]):
+            return await in_thread(partial(pickle.loads, data[_LENGTH_BYTES:]))
+    raise EOFError
+
+
+def serve() -> None:
+    """The child's life. It ends when its parent does, since that closes its input."""
+    gc.disable()  # it holds millions of objects and makes next to no cycles
+    history = Snapshots(*pickle.load(sys.stdin.buffer))
+    history.may_fork = True
+    while True:
+        try:
+            result = history.do(*pickle.load(sys.stdin.buffer))
+        except QuintetError as error:
+            result = error
+        if not (stays := history.files_listed >= LARGE_WORKSPACE):
+            with suppress(WorkspaceError):  # then the next job merely reads the files again
+                history.do(Snapshots.save_listings, ())
+        sys.stdout.buffer.write(_framed((result, stays)))
+        sys.stdout.buffer.flush()

@@ -1,0 +1,161 @@
+"""What a session is set up with: the part that is stored, and the part that must be given again on reopening."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, TypeVar
+
+from attrs import AttrsInstance, evolve, field, fields_dict, frozen
+
+from quintet_actors.errors import ConfigError
+from quintet_actors.ports.model import ModelPort
+from quintet_actors.ports.tool import Tool
+
+from ..environments.settings import Sandbox
+from ..permissions.guard import Rules
+from ..providers.model import Model, resolve
+from ..tools.mcp import McpServer, check_mcp
+from ..util.codec import to_json
+from .config import Config
+
+T = TypeVar("T", bound=AttrsInstance)
+
+MAX_SETTINGS_BYTES = 1 << 20
+
+
+class SessionOptions(TypedDict, total=False):
+    model: str | Model | ModelPort | None
+    tools: Sequence[Tool]
+    builtin_tools: bool | Collection[str]
+    instructions: str
+    rules: Rules | None
+    sandbox: Sandbox | str | None
+    env: Mapping[str, str] | None
+    mcp: Mapping[str, McpServer] | None
+    metadata: Mapping[str, Any] | None
+    context: Any
+
+
+@frozen(kw_only=True)
+class Settings:
+    """Stored with the session. It holds no secret."""
+
+    workspace: str | None = None
+    model_name: str | None = None
+    model: Model | None = None  # None for a model port of the caller's own
+    builtin_tools: tuple[str, ...] | None = None  # None for all of them
+    instructions: str = ""
+    rules: Rules = Rules()
+    sandbox: Sandbox | None = None  # None for the one in the host's config
+    metadata: Mapping[str, Any] = field(factory=dict)
+
+
+@frozen(kw_only=True)
+class SessionSpec:
+    """All that a session's runs are equipped with."""
+
+    settings: Settings
+    stored: bytes
+    model: Model | ModelPort | None
+    tools: tuple[Tool, ...]
+    sandbox: Sandbox
+    env: Mapping[str, str] = field(repr=False)
+    mcp: Mapping[str, McpServer]
+    context: Any
+
+    @property
+    def root(self) -> Path | None:
+        return Path(self.settings.workspace) if self.settings.workspace else None
+
+
+def equip(settings: Settings, options: SessionOptions, config: Config) -> SessionSpec:
+    """Lay the given options over the stored settings."""
+    refuse_unknown(options, SessionOptions)
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    model = given.get("model")
+    if isinstance(model, str | Model):
+        model = resolve(model, config.models)
+        settings = evolve(settings, model=model.storable(), model_name=model.name)
+    elif model is not None:
+        if not (hasattr(model, "connect") and hasattr(model, "name")):
+            raise ConfigError(f"A model is 'PROVIDER:NAME', a Model or a model port, not {type(model).__name__}.")
+        settings = evolve(settings, model=None, model_name=model.name)
+    sandbox = given.get("sandbox")
+    sandbox = evolve(config.sandbox, mode=sandbox) if isinstance(sandbox, str) else sandbox
+    sandbox = None if sandbox is None else value_of(Sandbox, "sandbox", sandbox)
+    settings = evolve(
+        settings,
+        builtin_tools=_names(given["builtin_tools"]) if "builtin_tools" in given else settings.builtin_tools,
+        instructions=_typed(given, "instructions", str, settings.instructions),
+        rules=value_of(Rules, "rules", given.get("rules", settings.rules)),
+        sandbox=evolve(sandbox, env={}) if sandbox else settings.sandbox,
+        metadata=dict(_typed(given, "metadata", Mapping, settings.metadata)),
+    )
+    check_mcp(mcp := _typed(given, "mcp", Mapping, config.mcp))
+    return SessionSpec(
+        settings=settings,
+        stored=_encoded(settings),
+        model=model or settings.model,
+        tools=_tools(given.get("tools", ())),
+        sandbox=sandbox or evolve(settings.sandbox or config.sandbox, env=config.sandbox.env),
+        env=_typed(given, "env", Mapping, {}),
+        mcp=mcp,
+        context=given.get("context"),
+    )
+
+
+def refuse_unknown(options: Collection[str], kind: Any) -> None:
+    for name in options:
+        if name not in kind.__optional_keys__:
+            raise TypeError(f"Unknown option {name!r}. The options are: {', '.join(kind.__annotations__)}.")
+
+
+def value_of(kind: type[T], name: str, given: object) -> T:
+    """The option `name`, given as a value of its class or as a mapping of that class's fields."""
+    if isinstance(given, kind):
+        return given
+    known = fields_dict(kind)
+    if isinstance(given, Mapping) and given.keys() <= known.keys():
+        return kind(**given)
+    raise ConfigError(f"{name} is a quintet.{kind.__name__}, or a mapping with keys from: {', '.join(known)}.")
+
+
+def find_workspace(folder: str | os.PathLike[str]) -> str:
+    """Its real path. This blocks."""
+    path = os.path.realpath(os.path.expanduser(folder)) if "\0" not in os.fspath(folder) else ""
+    if not os.path.isdir(path):
+        raise ConfigError(f"The workspace {os.fspath(folder)} is not a folder that exists.")
+    if not path.isprintable():
+        raise ConfigError(f"The workspace's path {path!r} is not printable text. Rename the folder.")
+    return path
+
+
+def _typed(given: Mapping[str, Any], name: str, kind: type, default: Any) -> Any:
+    if not isinstance(value := given.get(name, default), kind):
+        raise ConfigError(f"{name} must be a {kind.__name__}, not {type(value).__name__}.")
+    return value
+
+
+def _names(builtin_tools: bool | Collection[str]) -> tuple[str, ...] | None:
+    return None if builtin_tools is True else tuple(builtin_tools or ())
+
+
+def _tools(tools: Sequence[Tool]) -> tuple[Tool, ...]:
+    names = {"finish"}
+    for each in tools:
+        if not isinstance(each, Tool):
+            raise ConfigError(f"{each!r} is not a tool. Decorate the function with @quintet.tool.")
+        if each.spec.name in names:
+            raise ConfigError(f"The name {each.spec.name!r} is taken by another tool.")
+        names.add(each.spec.name)
+    return tuple(tools)
+
+
+def _encoded(settings: Settings) -> bytes:
+    try:
+        data = to_json(settings)
+    except (TypeError, RecursionError) as error:
+        raise ConfigError(f"A session's metadata must be plain JSON: {error}") from None
+    if len(data) > MAX_SETTINGS_BYTES:
+        raise ConfigError(f"A session's instructions, rules and metadata may take {MAX_SETTINGS_BYTES:,} bytes in all.")
+    return data

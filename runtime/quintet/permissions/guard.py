@@ -1,0 +1,231 @@
+"""The permission engine: one ruling on each call, from the rules, the defaults and what was granted before."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from attrs import frozen
+
+from quintet_actors.ports.tool import MAY_WRITE, Access, Effect, OnDeny, Ruling, Verdict
+
+from ..util.threads import Threads
+from . import bash
+from .bash import Part, Word
+from .rules import Rule, Rules, parse_rule
+from .secrets import is_secret
+from .wrappers import readings, unfold
+
+__all__ = ["Permissions", "Rules"]
+
+MAX_FOLDERS = 16  # that the `cd`s of one line may lead to; each can double them
+MAX_PARTS = 2000  # commands and redirections in one line; each costs a look at the disk
+MAX_THREADS = 8  # for following links, which takes microseconds on a healthy disk
+
+_ALLOWED = Ruling(verdict=Verdict.ALLOW)
+_DEVICES = re.compile(r"/dev/(null|zero|u?random|stdin|stdout|stderr|fd/\d)")
+_STARTS_NO_EDIT = frozenset({"job", "spawn_agent"})  # what they run was judged, or will be
+_COMMIT = (Word("git"), Word("commit"), Word("-m"), Word("message"))
+_threads = Threads(MAX_THREADS)
+
+
+@frozen
+class Objection:
+    verdict: Verdict
+    reason: str
+    general: bool = False  # a default about the whole tool, which allowing that tool lifts
+
+
+Objections = Iterator[Objection]
+
+
+class Permissions:
+    """The guard of one run. `ask_first` makes edits and commands ask where no rule speaks."""
+
+    def __init__(self, rules: Rules, root: Path | None, sandboxed: bool, ask_first: bool) -> None:
+        self._root, self._sandboxed, self._ask_first, self._on_deny = root, sandboxed, ask_first, rules.on_deny
+        self._rules: dict[str, list[tuple[Verdict, Rule]]] = {}  # by kind, strictest first
+        for verdict, texts in (Verdict.DENY, rules.deny), (Verdict.ASK, rules.ask), (Verdict.ALLOW, rules.allow):
+            for rule in map(parse_rule, texts):
+                self._rules.setdefault(rule.kind, []).append((verdict, rule))
+        self.has_path_rules = "read" in self._rules or "write" in self._rules
+
+    async def judge(self, tool: str, access: Access, effect: Effect, grants: Sequence[str]) -> Ruling:
+        """Rule on one call. A grant answers an ask about exactly the same access, and never lifts a denial."""
+        if access.kind == "tool" and "tool" not in self._rules and effect is not Effect.FILES and tool != "git":
+            return _ALLOWED
+        if access.kind not in ("read", "write", "shell"):
+            return self._rule_on(tool, access, effect, grants)
+        return await _threads.run(partial(self._rule_on, tool, access, effect, grants))
+
+    def explicitly_allows(self, access: Access) -> bool:
+        """Whether an allow rule names this host, MCP tool or tool. A bare `*` names nothing."""
+        rules = [rule for verdict, rule in self._rules.get(access.kind, ()) if verdict is Verdict.ALLOW]
+        return any(rule.matches_name(access.target) for rule in rules if rule.pattern.split(":")[0].strip("*."))
+
+    def readable(self, relative_path: str) -> bool:
+        """Whether a file may be shown without asking. This goes by the name alone: resolve links first."""
+        verdict = self.ruled("read", relative_path)
+        return verdict is Verdict.ALLOW if verdict else not is_secret(relative_path)
+
+    def ruled(self, kind: str, relative_path: str) -> Verdict | None:
+        """What the `read` or `write` rules say about a path's name, if anything."""
+        found = self._path_rule(kind, relative_path, f"{self._root}/{relative_path}") if kind in self._rules else None
+        return found[0] if found else None
+
+    def _rule_on(self, tool: str, access: Access, effect: Effect, grants: Sequence[str]) -> Ruling:
+        objections = list(self._objections(tool, access, effect))
+        if tool != "finish" and (found := self._match("tool", lambda rule, _: rule.matches_name(tool))):
+            kept = [each for each in objections if not (each.general and found[0] is Verdict.ALLOW)]
+            objections = [*_by_rule(found), *kept]
+        if not objections:
+            return _ALLOWED
+        on_deny = self._on_deny or (OnDeny.DEGRADE if access.kind in ("web", "mcp") else OnDeny.RETRY)
+        if denial := next((each for each in objections if each.verdict is Verdict.DENY), None):
+            return Ruling(verdict=Verdict.DENY, reason=denial.reason, on_deny=on_deny)
+        if (grant := self._grant(access)) in grants:
+            return _ALLOWED
+        # The person should hear the particular reason, such as a secrets file, before the general one.
+        reason = min(objections, key=lambda each: each.general).reason
+        return Ruling(verdict=Verdict.ASK, reason=reason, on_deny=on_deny, grants=(grant,))
+
+    def _grant(self, access: Access) -> str:
+        is_path = access.kind in ("read", "write")
+        return f"{access.kind}({self._locate(access.target)[-1][0] if is_path else access.target.strip()})"
+
+    def _objections(self, tool: str, access: Access, effect: Effect) -> Objections:
+        if access.kind == "shell":
+            yield from self._line(access.target)
+        elif access.kind in ("read", "write"):
+            yield from self._path(access.kind, access.target, outside=Verdict.DENY)
+        elif found := self._match(access.kind, lambda rule, _: tool != "finish" and rule.matches_name(access.target)):
+            yield from _by_rule(found)
+        elif access.kind != "tool":
+            yield Objection(Verdict.ASK, f"no rule allows {access.kind}({access.target})", general=True)
+        elif self._ask_first and effect is Effect.FILES and tool not in _STARTS_NO_EDIT:
+            yield Objection(Verdict.ASK, "this profile asks before edits", general=True)
+        if tool == "git" and effect in MAY_WRITE:
+            yield from _by_rule(self._match("shell", lambda rule, widely: rule.matches_words(_COMMIT, widely=widely)))
+            yield Objection(Verdict.ASK, "a commit changes the repository's history", general=True)
+
+    def _match(self, kind: str, matches: Callable[[Rule, bool], bool]) -> tuple[Verdict, Rule] | None:
+        """The strictest rule that matches. `matches` is told whether to match widely."""
+        return next((each for each in self._rules.get(kind, ()) if matches(each[1], each[0] != Verdict.ALLOW)), None)
+
+    # Paths
+
+    def _locate(self, path: str) -> list[tuple[str | None, str]]:
+        """A path as it is written and then as its links resolve: from the workspace (None outside), and whole."""
+        root = os.path.realpath(self._root or "/")
+        whole = os.path.join(root, os.fsdecode(path.replace("\0", "?").encode(errors="replace")))
+        forms = map(Path, (os.path.normpath(whole), os.path.realpath(whole)))
+        return [(str(form.relative_to(root)) if form.is_relative_to(root) else None, str(form)) for form in forms]
+
+    def _path_rule(self, kind: str, relative: str | None, whole: str) -> tuple[Verdict, Rule] | None:
+        return self._match(kind, lambda rule, widely: rule.matches_path(relative, whole, widely=widely))
+
+    def _path(self, kind: str, path: str, *, outside: Verdict) -> Objections:
+        written, (relative, whole) = self._locate(path)
+        yield from _by_rule(self._path_rule(kind, *written))
+        yield from _by_rule(found := self._path_rule(kind, relative, whole))
+        if relative is None and outside is not Verdict.ALLOW and (outside is Verdict.DENY or not found):
+            yield Objection(outside, f"{path} is outside the workspace")
+        if kind == "write" and any(name and _is_reserved(name) for name in (written[0], relative)):
+            yield Objection(Verdict.DENY, "`.git` and quintet.toml are never written by the model")
+        if kind == "write" and relative is not None and os.path.isfile(whole):  # an edit shows what the file held
+            yield from self._path("read", path, outside=outside)
+        if not found and any(map(is_secret, (written[0] or "", relative or whole))) and not _is_venv(whole):
+            yield Objection(Verdict.ASK, f"{path} may hold secrets")
+        if not found and kind == "write" and self._ask_first:
+            yield Objection(Verdict.ASK, "this profile asks before edits", general=True)
+
+    # Shell lines
+
+    def _line(self, line: str) -> Objections:
+        script = unfold(line)
+        if sum(1 + len(part.redirects) for part in script.parts) > MAX_PARTS:
+            yield Objection(Verdict.DENY, f"the line has over {MAX_PARTS:,} commands. Put them in a script")
+            return
+        if not script.understood:
+            if found := self._match("shell", lambda _, widely: widely):
+                advice = "Write it without substitutions, here-documents or a variable as the program"
+                yield Objection(found[0], f"the line cannot be checked against the rule {found[1]}. {advice}")
+            yield from self._unruled("no rule can allow a line that is not fully understood", general=False)
+        folders: set[str] | None = {"."}  # where the shell may be by now; None if anywhere
+        for part in script.parts:
+            yield from self._part(part, folders)
+            yield from self._redirections(part, folders)
+            if not self._sandboxed:
+                yield from self._arguments(part, folders)
+            if part.argv and part.argv[0].text in ("cd", "pushd", "popd"):
+                folders = _after_cd(folders, bash.cd_target(part))
+
+    def _part(self, part: Part, folders: set[str] | None) -> Objections:
+        def matches(rule: Rule, widely: bool) -> bool:
+            return any(
+                rule.matches_words(words, widely=widely) for words in (readings(part) if widely else [part.words])
+            )
+
+        if not part.words:
+            return
+        if found := self._match("shell", matches):
+            yield from _by_rule(found)
+        elif (target := bash.cd_target(part)) is None or not folders or not self._stays_inside(folders, target):
+            yield from self._unruled(f"no rule allows `{part.words[0].text}`", general=True)
+
+    def _stays_inside(self, folders: set[str], target: str) -> bool:
+        return all(self._locate(_join(folder, target))[-1][0] is not None for folder in folders)
+
+    def _unruled(self, reason: str, *, general: bool) -> Objections:
+        if not self._sandboxed:
+            yield Objection(Verdict.ASK, f"there is no sandbox, and {reason}", general)
+        elif self._ask_first:
+            yield Objection(Verdict.ASK, f"this profile asks before commands, and {reason}", general)
+
+    def _redirections(self, part: Part, folders: set[str] | None) -> Objections:
+        """A redirection reads or writes its file."""
+        outside = Verdict.ALLOW if self._sandboxed else Verdict.ASK
+        for redirect in part.redirects:
+            kind, path = "write" if ">" in redirect.operator else "read", redirect.target.text
+            if not redirect.to_file or _DEVICES.fullmatch(path):
+                continue
+            if redirect.target.expands or not (folders or os.path.isabs(path)):
+                if found := self._match(kind, lambda _, widely: widely):
+                    yield Objection(found[0], f"{path} cannot be checked against the rule {found[1]}. Name it plainly")
+                yield from self._unruled(f"it is not known which file {path} is", general=False)
+            for folder in folders or ["."]:
+                yield from self._path(kind, os.path.join(folder, path), outside=outside)
+
+    def _arguments(self, part: Part, folders: set[str] | None) -> Objections:
+        """With no sandbox to hide it, a file that an argument names may be read."""
+        for word in part.argv[1:]:
+            name = os.path.expanduser(word.text) if word.expands else word.text
+            for folder in folders or ["."]:
+                if os.path.isfile(path := os.path.join(self._root or "/", folder, name)):
+                    yield from self._path("read", path, outside=Verdict.ALLOW)
+
+
+def _by_rule(found: tuple[Verdict, Rule] | None) -> Objections:
+    if found and found[0] is not Verdict.ALLOW:
+        yield Objection(found[0], f"the rule {found[1]} {'denies it' if found[0] is Verdict.DENY else 'asks first'}")
+
+
+def _after_cd(folders: set[str] | None, target: str | None) -> set[str] | None:
+    """A `cd` may fail, so the shell may also be where it was."""
+    if not folders or target is None or len(folders) >= MAX_FOLDERS:
+        return None
+    return folders | {_join(folder, target) for folder in folders}
+
+
+def _join(folder: str, target: str) -> str:
+    return os.path.normpath(os.path.join(folder, target))
+
+
+def _is_reserved(relative: str) -> bool:
+    return relative.lower() == "quintet.toml" or ".git" in relative.lower().split("/")
+
+
+def _is_venv(whole: str) -> bool:
+    """Some people call their virtual environment `.env`."""
+    return os.path.isfile(f"{whole}/pyvenv.cfg")

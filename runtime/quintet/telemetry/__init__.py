@@ -1,0 +1,1 @@
+"""Logs and OpenTelemetry spans, built from events."""

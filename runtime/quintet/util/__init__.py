@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of runs: threads, processes, JSON and token counts."""

@@ -1,0 +1,226 @@
+"""The host's child processes: bounded in number, time and output, and never left behind."""
+
+import itertools
+import math
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, TypeVar
+
+import trio
+from attrs import frozen
+
+from quintet_actors.session_link import queued
+
+from . import process_tree
+from .threads import Threads
+
+T = TypeVar("T")
+Child = subprocess.Popen[bytes]
+
+DEFAULT_CAP = 1 << 20  # bytes kept of one stream: far more than a model is shown
+DRAIN_SECONDS = 0.2  # how long a child that outlives its parent may go on holding the pipe
+_threads = Threads(math.inf)  # the slots bound them
+
+
+class Output:
+    """The start and the end of a stream, in at most about `cap` bytes."""
+
+    def __init__(self, cap: int = DEFAULT_CAP) -> None:
+        self._half, self._data = cap // 2, bytearray()
+        self.cut = 0
+
+    def add(self, chunk: bytes | bytearray) -> None:
+        self._data += chunk
+        if (excess := len(self._data) - 2 * self._half) > 0:
+            del self._data[self._half : self._half + excess]
+            self.cut += excess
+
+    def take(self) -> bytes:
+        """What came since the last call, with a mark where the middle was cut."""
+        data, cut, self._data, self.cut = self._data, self.cut, bytearray(), 0
+        if cut:
+            data[self._half : self._half] = f"\n[... {cut:,} bytes cut ...]\n".encode()
+        return bytes(data)
+
+
+@frozen(kw_only=True)
+class Finished:
+    status: int | None  # None: it timed out. Death by a signal is 128 plus its number, as in a shell
+    output: bytes
+    errors: bytes  # standard error, if it was kept apart
+    cut: bool  # `output` passed the cap and lost its middle
+
+
+class Processes:
+    """Runs programs. Background jobs are counted apart from the rest, so they can never take the last slot."""
+
+    def __init__(self, limit: int) -> None:
+        self._slots = trio.Semaphore(limit)
+        self.job_slots = trio.Semaphore(limit)
+        # Bubblewrap dies with the thread that started it, so that thread lives as long as the host.
+        self._spawner = ThreadPoolExecutor(1, "quintet-spawner")
+        token = secrets.token_hex(4)
+        self._mark = f"QUINTET_TREE_{token}"
+        self.scratch_prefix = f"quintet-scratch-{token}-"  # the watchdog removes temporary folders so named
+        self._numbers = itertools.count()
+        self._watchdog: Child | None = None
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path | str,
+        env: Mapping[str, str],
+        timeout: float,
+        stdin: bytes = b"",
+        split: bool = False,
+        cap: int = DEFAULT_CAP,
+        sink: Output | None = None,
+        fds: Sequence[int] = (),
+        queue: bool = True,
+    ) -> Finished:
+        """Run a program to its end or its timeout, which starts once it has a slot. OSError: it could not start.
+
+        However this is left, the whole tree has ended. `split` keeps standard error apart. Output also readable on the
+        way goes to `sink`. `fds` are inherited. `queue=False` is for one who holds a slot already.
+        """
+        output, errors = sink or Output(cap), Output(cap)
+        status = None
+        slot = self.slot() if queue else nullcontext()
+        async with slot, self.child(argv, cwd=cwd, env=env, stdin=bool(stdin), split=split, fds=fds) as child:
+            with trio.move_on_after(timeout):
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(_feed, child.stdin, stdin)
+                    nursery.start_soon(drain, child.stdout, output)
+                    nursery.start_soon(drain, child.stderr, errors)
+                    code = await self.in_thread(child.wait, abandon=True)
+                    status = code if code >= 0 else 128 - code
+                    nursery.cancel_scope.relative_deadline = DRAIN_SECONDS
+        return Finished(status=status, cut=bool(output.cut), output=output.take(), errors=errors.take())
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        """One of the host's places for a process. The wait for it is no part of a run's wall time."""
+        if self._slots.value:
+            self._slots.acquire_nowait()
+        else:
+            async with queued():
+                await self._slots.acquire()
+        try:
+            yield
+        finally:
+            self._slots.release()
+
+    async def in_thread(self, call: Callable[[], T], *, abandon: bool = False) -> T:
+        """Do a child's blocking chores without competing for Trio's shared threads."""
+        return await _threads.run(call, abandon=abandon)
+
+    @asynccontextmanager
+    async def child(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path | str,
+        env: Mapping[str, str],
+        stdin: bool,
+        split: bool,
+        fds: Sequence[int] = (),
+    ) -> AsyncIterator[Child]:
+        """A process with open pipes, which takes no slot. Leaving ends its tree."""
+        number = f"{next(self._numbers)}."
+        popen = partial[Child](
+            subprocess.Popen,
+            argv,
+            cwd=cwd,
+            env={**env, self._mark: number},
+            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if split else subprocess.STDOUT,
+            bufsize=0,
+            pass_fds=fds,
+            start_new_session=True,
+        )
+        child, older = await self.in_thread(lambda: self._spawner.submit(self._spawn, popen).result())
+        try:
+            yield child
+        finally:
+            with trio.CancelScope(shield=True):
+                await self.in_thread(partial(self._end, child, f"{self._mark}={number}", older))
+
+    def _spawn(self, popen: Callable[[], Child]) -> tuple[Child, frozenset[str]]:
+        older = process_tree.listed()
+        if self._watchdog is None:
+            self._watchdog = self._start_watchdog()
+            self._tell(" ".join(older))
+        try:
+            child = popen()
+        except ValueError as error:  # a NUL byte or a lone surrogate in an argument
+            raise OSError(str(error)) from None
+        self._tell(f"+{child.pid}")
+        return child, older
+
+    def _start_watchdog(self) -> Child:
+        scratch = os.path.join(tempfile.gettempdir(), self.scratch_prefix)
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", process_tree.__file__, f"{self._mark}=", scratch],
+            cwd="/",
+            env={},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def _end(self, child: Child, mark: str, older: frozenset[str]) -> None:
+        process_tree.end([child.pid], mark, older)
+        self._tell(f"-{child.pid}")
+        for pipe in filter(None, (child.stdin, child.stdout, child.stderr)):
+            pipe.close()
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(process_tree.GRACE_SECONDS)
+
+    def _tell(self, line: str) -> None:
+        if self._watchdog and self._watchdog.stdin:
+            with suppress(BrokenPipeError):
+                self._watchdog.stdin.write(f"{line}\n".encode())
+
+    def _close(self, watchdog: Child) -> None:
+        with watchdog:
+            watchdog.kill()
+        self._spawner.shutdown()
+
+
+@asynccontextmanager
+async def open_processes(limit: int) -> AsyncIterator[Processes]:
+    """The host's one `Processes`. It starts no thread or process until it is used."""
+    processes = Processes(limit)
+    try:
+        yield processes
+    finally:
+        if processes._watchdog:
+            with trio.CancelScope(shield=True):
+                await processes.in_thread(partial(processes._close, processes._watchdog))
+
+
+async def _feed(pipe: IO[bytes] | None, data: bytes) -> None:
+    if pipe:
+        with pipe, suppress(trio.BrokenResourceError):
+            async with trio.lowlevel.FdStream(os.dup(pipe.fileno())) as stream:
+                await stream.send_all(data)
+
+
+async def drain(pipe: IO[bytes] | None, output: Output) -> None:
+    """Read a child's pipe to its end."""
+    if pipe:
+        async with trio.lowlevel.FdStream(os.dup(pipe.fileno())) as stream:
+            async for chunk in stream:
+                output.add(chunk)

@@ -1,1 +1,0 @@
-"""The processes of a run: shell lines, background jobs and checks. Start at shell.py."""
