@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := acp,mcp,postgres,server,temporal
 
-.PHONY: demo test test-cluster simulate crash-test lint bench bench-peers
+.PHONY: demo test test-slow test-cluster simulate crash-test lint bench bench-peers
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -27,7 +27,11 @@ demo: .venv/base
 	@$(BIN)/quintet demo
 
 test: .venv/dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto -m "not slow"
+
+# The cases that drive a browser or a real toolchain. Each skips without its program; .ci/run installs them.
+test-slow: .venv/dev
+	$(BIN)/pytest -q -n auto -m slow
 
 # It starts a PostgreSQL and a Temporal of its own. The first must be installed; micromamba fetches the second.
 test-cluster: .venv/dev

@@ -178,6 +178,7 @@ async def test_the_editors_mcp_servers_give_tools_and_its_forms_take_questions(s
         ]
 
 
+@pytest.mark.slow
 async def test_the_typescript_sdks_client_completes_a_run_with_a_permission_request_and_a_cancel(
     nursery, tmp_path, workspace
 ):

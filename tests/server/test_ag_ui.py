@@ -94,6 +94,7 @@ async def test_it_is_held_to_the_same_limits_as_the_other_routes(served):
             await api.refused(status, "POST", "/v1/ag-ui", request)
 
 
+@pytest.mark.slow
 async def test_the_protocols_own_client_consumes_a_run(served):
     node = node_with("@ag-ui/client")
     script = Wavering([plan(), together(say("Fixing."), fix()), finish("It adds now.")])

@@ -16,6 +16,7 @@ from tests.server.kit import TOKEN, listening
 from tests.store.kit import other_process
 from tests.support import BUGGY, PYTHON, fix, forever, plan, read, todos, write
 
+pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>bold</b>"
 
 

@@ -1,12 +1,12 @@
 """Server-sent events. A stream pulls from its subscription only as fast as its client reads."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from functools import partial
 
 import anyio
-import sniffio
-from sse_starlette import EventSourceResponse, ServerSentEvent
-from starlette.types import Receive, Scope, Send
+from starlette.responses import StreamingResponse
+from starlette.types import Message, Receive, Scope, Send
 
 import quintet
 
@@ -43,31 +43,45 @@ def check_room(service: Service) -> None:
         raise Refusal("too_many", f"The server has {service.limits.streams:,} event streams open. Try again soon.")
 
 
-class Stream(EventSourceResponse):
+class Stream(StreamingResponse):
+    """A response of server-sent events. It counts as an open stream, and ends when its client leaves."""
+
+    media_type = "text/event-stream"
+
     def __init__(self, service: Service, frames: AsyncGenerator[bytes]) -> None:
-        super().__init__(_until_closed(frames), ping=KEEP_ALIVE_SECONDS, ping_message_factory=_keep_alive)
-        self._service = service
+        self._service, self._frames = service, _until_store_fails(frames)
+        self._sending, self._ended = anyio.Lock(fast_acquire=True), False
+        super().__init__(self._frames, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def cancel_on_disconnect() -> None:
+            await self.listen_for_disconnect(receive)
+            tasks.cancel_scope.cancel()
+
         self._service.streams += 1
         try:
-            await super().__call__(scope, receive, send)
+            async with anyio.create_task_group() as tasks, aclosing(self._frames):
+                tasks.start_soon(cancel_on_disconnect)
+                tasks.start_soon(self._keep_alive, send)
+                await self.stream_response(partial(self._send_in_turn, send))
+                tasks.cancel_scope.cancel()
         finally:
             self._service.streams -= 1
 
-    @staticmethod
-    async def _listen_for_exit_signal() -> None:
-        """The signal is uvicorn's, which has no Trio worker. On Trio each stream would poll for it twice a second."""
-        if sniffio.current_async_library() == "trio":
-            await anyio.sleep_forever()
-        await EventSourceResponse._listen_for_exit_signal()
+    async def _send_in_turn(self, send: Send, message: Message) -> None:
+        async with self._sending:
+            if not self._ended:
+                self._ended = message.get("more_body") is False
+                await send(message)
+
+    async def _keep_alive(self, send: Send) -> None:
+        while True:
+            await anyio.sleep(KEEP_ALIVE_SECONDS)
+            comment = {"type": "http.response.body", "body": b": keep-alive\n\n", "more_body": True}
+            await self._send_in_turn(send, comment)
 
 
-def _keep_alive() -> ServerSentEvent:
-    return ServerSentEvent(comment="keep-alive", sep="\n")
-
-
-async def _until_closed(frames: AsyncGenerator[bytes]) -> AsyncIterator[bytes]:
+async def _until_store_fails(frames: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
     """The status has gone out by now. A client that reconnects is told what became of the store."""
     async with aclosing(frames):
         with suppress(quintet.StoreError):
