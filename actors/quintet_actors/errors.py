@@ -29,8 +29,14 @@ class ToolError(QuintetError):
     """Raised by a tool to fail its call. The model reads the message as the result."""
 
 
-def describe(error: BaseException) -> str:
-    """Name the cause of an error in one line, looking inside exception groups."""
+def first_error(error: BaseException) -> BaseException:
+    """The first error inside any exception groups, or the error itself."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def describe(error: BaseException) -> str:
+    """Name the cause of an error in one line, looking inside exception groups."""
+    error = first_error(error)
     return str(error) if isinstance(error, QuintetError) else f"{type(error).__name__}: {error}"

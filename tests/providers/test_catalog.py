@@ -41,21 +41,21 @@ class Broken:
 
 
 async def test_the_table_knows_a_vendors_model_and_an_override_beats_it(nursery):
-    hub = Providers(Memory(), nursery)
-    known = await hub.describe(Model("anthropic:claude-sonnet-4-5"))
+    providers = Providers(Memory(), nursery)
+    known = await providers.describe(Model("anthropic:claude-sonnet-4-5"))
     assert (known.window.chain, known.window.confidence) == (("override", "table"), Confidence.HIGH)
     assert known.window.value >= 200_000
     assert 0 < known.prices.value[0].cache_read < known.prices.value[0].input < known.prices.value[0].output
-    small = await hub.capabilities(Model("anthropic:claude-sonnet-4-5", context_window=8000, max_output=5000))
+    small = await providers.capabilities(Model("anthropic:claude-sonnet-4-5", context_window=8000, max_output=5000))
     assert small == Capabilities(window=8000, max_output=2000, prices=known.prices.value)
 
 
 async def test_a_vendors_unknown_model_gets_a_guess_from_the_preset(nursery):
-    hub = Providers(Memory(), nursery)
-    assert await hub.capabilities(Model("anthropic:new")) == Capabilities(
+    providers = Providers(Memory(), nursery)
+    assert await providers.capabilities(Model("anthropic:new")) == Capabilities(
         window=200_000, max_output=32_000, guessed=True
     )
-    assert await hub.capabilities(None) == FALLBACK
+    assert await providers.capabilities(None) == FALLBACK
 
 
 @pytest.mark.parametrize("fields", [{"max_model_len": 9000}, {"meta": {"n_ctx": 9000}}, {"max_input_tokens": 9000}])
@@ -93,11 +93,11 @@ async def test_failed_discovery_gives_the_fallback_and_is_not_repeated(nursery, 
 async def test_concurrent_first_calls_share_one_lookup_even_if_its_caller_is_cancelled(nursery):
     first = trio.CancelScope()
     server = await serve(nursery, [lambda _: first.cancel() or Answer([], then="hang"), listing(max_model_len=9000)])
-    hub, model, windows = Providers(Memory(), nursery), Model("openai:m", base_url=server.url), []
+    providers, model, windows = Providers(Memory(), nursery), Model("openai:m", base_url=server.url), []
 
     async def ask(scope):
         with scope:
-            windows.append((await hub.capabilities(model)).window)
+            windows.append((await providers.capabilities(model)).window)
 
     async with trio.open_nursery() as runs:
         runs.start_soon(ask, first)
@@ -106,7 +106,7 @@ async def test_concurrent_first_calls_share_one_lookup_even_if_its_caller_is_can
         for _ in range(200):
             runs.start_soon(ask, trio.CancelScope())
     assert (windows, len(server.requests)) == ([9000] * 200, 2)
-    assert await hub.open(model) is await hub.open(Model("openai:m", base_url=server.url))
+    assert await providers.open(model) is await providers.open(Model("openai:m", base_url=server.url))
 
 
 async def test_an_expired_record_serves_as_a_guess_while_it_is_renewed(nursery, monkeypatch):
@@ -116,10 +116,10 @@ async def test_an_expired_record_serves_as_a_guess_while_it_is_renewed(nursery, 
         patch.setattr(catalog, "DISCOVERY_TTL", -1)
         await Providers(kv, Idle()).describe(model)
     async with trio.open_nursery() as background:
-        hub = Providers(kv, background)
-        stale = [await hub.capabilities(model) for _ in range(3)]
+        providers = Providers(kv, background)
+        stale = [await providers.capabilities(model) for _ in range(3)]
     assert stale == [Capabilities(window=9000, max_output=2250, guessed=True)] * 3
-    assert await hub.capabilities(model) == Capabilities(window=7000, max_output=1750)
+    assert await providers.capabilities(model) == Capabilities(window=7000, max_output=1750)
     assert len(server.requests) == 2
 
 
@@ -139,31 +139,33 @@ async def test_a_refresh_a_new_version_and_another_model_each_pass_the_cache_by(
 
 async def test_the_error_window_slides_and_is_stored(nursery):
     kv, model = Memory(), Model("openai:m", context_window=9000, price={"input": 0, "output": 0})
-    hub = Providers(kv, nursery)
-    assert (await hub.describe(model)).estimation_error is None
+    providers = Providers(kv, nursery)
+    assert (await providers.describe(model)).estimation_error is None
     for error in [9.0] * 5 + [0.25] * calibration.WINDOW:
-        (await hub.calibration(model.name)).record(error)
-    await hub.save()
+        (await providers.calibration(model.name)).record(error)
+    await providers.save()
     stored = await Providers(kv, nursery).describe(model)
     assert (stored.estimation_error, stored.samples) == (0.25, calibration.WINDOW)
 
 
 async def test_a_broken_store_costs_only_the_cache(nursery):
-    server, hub = await serve(nursery, [listing(max_model_len=9000)]), Providers(Broken(), nursery)
-    (await hub.calibration("openai:m")).record(0.5)
-    await hub.save()
-    found = await hub.describe(Model("openai:m", base_url=server.url))
+    server, providers = await serve(nursery, [listing(max_model_len=9000)]), Providers(Broken(), nursery)
+    (await providers.calibration("openai:m")).record(0.5)
+    await providers.save()
+    found = await providers.describe(Model("openai:m", base_url=server.url))
     assert (found.window.value, found.estimation_error) == (9000, 0.5)
 
 
 async def test_a_local_model_does_not_get_the_window_or_price_of_its_hosted_namesake(nursery):
-    server, hub = await serve(nursery, [refusal(404, "None")] * 2), Providers(Memory(), nursery)
-    gateway, local = [await hub.describe(Model(f"{name}:gpt-5", base_url=server.url)) for name in ("openai", "ollama")]
+    server, providers = await serve(nursery, [refusal(404, "None")] * 2), Providers(Memory(), nursery)
+    gateway, local = [
+        await providers.describe(Model(f"{name}:gpt-5", base_url=server.url)) for name in ("openai", "ollama")
+    ]
     assert (gateway.window.chain[-1], gateway.prices.chain[-1]) == ("table", "table")
     assert (local.window.chain[-1], local.prices.value) == ("fallback", ())
 
 
-def test_importing_the_hub_imports_nothing_heavy():
+def test_importing_the_registry_imports_nothing_heavy():
     code = "import sys, quintet.providers.registry; print({'genai_prices', 'httpcore2', 'email'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -13,9 +13,8 @@ import pytest
 import trio
 
 from quintet.providers import retry
-from quintet.providers.faults import Kind
+from quintet.providers.errors import FaultKind, from_response
 from quintet.providers.model import Model
-from quintet.providers.refusals import from_response
 from quintet.providers.registry import Providers
 from quintet_actors.errors import ConfigError
 from quintet_actors.events import ReplyRestarted
@@ -26,11 +25,11 @@ from tests.providers.kit import KEY, OK, STREAMS, TEXT, Answer, Memory, client, 
 OUT_OF_QUOTA = "You exceeded your current quota, please check your plan and billing details."
 
 
-async def ask(hub, url, key=KEY):
+async def ask(providers, url, key=KEY):
     async def ignore(_):
         pass
 
-    async with (await hub.open(Model("openai:m", base_url=url, api_key=key))).connect() as connection:
+    async with (await providers.open(Model("openai:m", base_url=url, api_key=key))).connect() as connection:
         return await connection.complete(kit.prompt(), ignore)
 
 
@@ -64,23 +63,27 @@ async def test_each_vendors_overflow_is_recognised(nursery, status, words, windo
 @pytest.mark.parametrize(
     ("status", "error", "kind"),
     [
-        (429, {"message": OUT_OF_QUOTA, "code": "insufficient_quota"}, Kind.QUOTA),
-        (429, {"message": OUT_OF_QUOTA, "details": [{"quotaId": "PerDay"}, {"retryDelay": "9s"}]}, Kind.QUOTA),
-        (400, {"message": "Your credit balance is too low to access the Anthropic API."}, Kind.QUOTA),
-        (402, {"message": "Insufficient Balance"}, Kind.QUOTA),
-        (429, {"message": OUT_OF_QUOTA, "details": [{"quotaId": "PerMinute"}]}, Kind.RATE_LIMIT),
-        (429, {"message": OUT_OF_QUOTA + " See error-code#token-limit", "code": "insufficient_quota"}, Kind.RATE_LIMIT),
-        (429, {"message": "This would exceed the token limit per minute."}, Kind.RATE_LIMIT),
-        (400, {"message": "API key not valid. Please pass a valid API key."}, Kind.KEY),
-        (502, {"message": "context deadline exceeded (Client.Timeout or context cancellation)"}, Kind.PASSING),
-        (529, {"type": "overloaded_error"}, Kind.PASSING),
+        (429, {"message": OUT_OF_QUOTA, "code": "insufficient_quota"}, FaultKind.QUOTA),
+        (429, {"message": OUT_OF_QUOTA, "details": [{"quotaId": "PerDay"}, {"retryDelay": "9s"}]}, FaultKind.QUOTA),
+        (400, {"message": "Your credit balance is too low to access the Anthropic API."}, FaultKind.QUOTA),
+        (402, {"message": "Insufficient Balance"}, FaultKind.QUOTA),
+        (429, {"message": OUT_OF_QUOTA, "details": [{"quotaId": "PerMinute"}]}, FaultKind.RATE_LIMIT),
+        (
+            429,
+            {"message": OUT_OF_QUOTA + " See error-code#token-limit", "code": "insufficient_quota"},
+            FaultKind.RATE_LIMIT,
+        ),
+        (429, {"message": "This would exceed the token limit per minute."}, FaultKind.RATE_LIMIT),
+        (400, {"message": "API key not valid. Please pass a valid API key."}, FaultKind.KEY),
+        (502, {"message": "context deadline exceeded (Client.Timeout or context cancellation)"}, FaultKind.TRANSIENT),
+        (529, {"type": "overloaded_error"}, FaultKind.TRANSIENT),
         (
             400,
             {"code": "tool_use_failed", "failed_generation": "raise InsufficientFunds('insufficient funds')"},
-            Kind.PASSING,
+            FaultKind.TRANSIENT,
         ),
-        (404, {"message": "The model does not exist"}, Kind.MISSING),
-        (403, {"message": "Country not supported"}, Kind.REFUSED),
+        (404, {"message": "The model does not exist"}, FaultKind.MISSING),
+        (403, {"message": "Country not supported"}, FaultKind.REFUSED),
     ],
 )
 def test_a_refusal_is_judged_by_its_words_as_well_as_its_status(status, error, kind):
@@ -185,33 +188,33 @@ async def test_a_cancelled_call_leaves_the_connection_usable(nursery):
 
 async def test_runs_that_share_a_key_wait_out_a_rate_limit_and_others_do_not(nursery):
     server = await serve(nursery, [refusal(429, "Slow down", {"retry-after-ms": "400"}), *[OK] * 7])
-    hub, limited = Providers(Memory(), nursery), trio.Event()
+    providers, limited = Providers(Memory(), nursery), trio.Event()
 
     async def on_delta(_):
         limited.set()
 
-    port = await hub.open(Model("openai:other", base_url=server.url, api_key=KEY))
+    port = await providers.open(Model("openai:other", base_url=server.url, api_key=KEY))
     async with port.connect() as first, trio.open_nursery() as runs:
         runs.start_soon(first.complete, kit.prompt(), on_delta)
         await limited.wait()
         for _ in range(5):
-            runs.start_soon(ask, hub, server.url)
+            runs.start_soon(ask, providers, server.url)
     refused, *later = server.requests
     assert len(later) == 6
     assert min(request.time for request in later) >= refused.time + 0.4
-    assert (await hub.open(Model("openai:m", base_url=server.url, api_key="another"))).gate is not port.gate
+    assert (await providers.open(Model("openai:m", base_url=server.url, api_key="another"))).limiter is not port.limiter
 
 
 async def test_after_a_rate_limit_requests_leave_one_by_one_until_some_are_accepted(autojump_clock, monkeypatch):
     monkeypatch.setattr(retry, "FIRST_GAP", 0.25)
-    gate, times = retry.Gate(), []
-    gate.limited(10)
+    limiter, times = retry.RateLimiter(), []
+    limiter.limited(10)
     for _ in range(3):
-        await gate.enter()
+        await limiter.enter()
         times.append(trio.current_time())
     for _ in range(20):
-        gate.accepted()
-    await gate.enter()
+        limiter.accepted()
+    await limiter.enter()
     assert [*times, trio.current_time()] == [10, 10.25, 10.5, 10.5]
 
 

@@ -10,9 +10,9 @@ import trio
 
 from quintet.providers import exchange, sse
 from quintet.providers.client import FORMATS
-from quintet.providers.faults import Fault
+from quintet.providers.errors import Fault
 from quintet.providers.formats import reply
-from quintet.providers.formats.request import Body, Options
+from quintet.providers.formats.request import BodyEncoder, RequestOptions
 from quintet.providers.presets import PRESETS, Dialect
 from quintet_actors.events import ReasoningDelta, ReplyRestarted, TextDelta
 from quintet_actors.ports.model import Ending, Failure
@@ -25,7 +25,7 @@ A, B = '{"path": "a"}', '{"path": "b"}'
 
 
 def parse(provider, *pieces):
-    events, parsed = sse.Events(), FORMATS[PRESETS[provider].format].reply()
+    events, parsed = sse.EventParser(), FORMATS[PRESETS[provider].format].reply()
     for data in [*(data for piece in pieces for data in events.feed(piece)), *events.close()]:
         parsed.feed(data)
     return parsed.completion("here")
@@ -187,7 +187,7 @@ async def test_many_slow_streams_are_read_in_fewer_and_larger_deltas(nursery):
         counts.append(len(c.deltas))
 
     async with trio.open_nursery() as runs:
-        for _ in range(exchange.CROWD * 2):
+        for _ in range(exchange.POLL_FROM_CALLS * 2):
             runs.start_soon(one)
     assert min(counts) < 40
 
@@ -266,7 +266,10 @@ def survives(provider, body):
     except Fault:
         return False
     msgspec.json.encode(done)
-    request, options = Body(FORMATS[PRESETS[provider].format]), Options(model="m", origin="here", dialect=Dialect())
+    request, options = (
+        BodyEncoder(FORMATS[PRESETS[provider].format]),
+        RequestOptions(model="m", origin="here", dialect=Dialect()),
+    )
     return bool(json.loads(b"".join(request.pieces(kit.prompt(done.message, User(text="On.")), options))))
 
 

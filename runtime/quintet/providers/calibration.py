@@ -1,4 +1,4 @@
-"""How far off the recent token estimates were, for one provider and model."""
+"""The recent errors of token estimates, for one provider and model."""
 
 from collections import deque
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Where a model's requests go and what they carry, checked before any is sent."""
+"""A model's address, headers and secrets, checked before any request is sent."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from .model import SECRET_NAME, Model, preset_of, public_url
 from .presets import Dialect
 
 ANTHROPIC_VERSION = "2023-06-01"
-# A shorter key is a placeholder such as "none", and blotting it out would garble ordinary text.
+# A shorter key is a placeholder such as "none", and redacting it would garble ordinary text.
 MIN_SECRET = 8
 
 _PATHS = {"chat": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
@@ -41,7 +41,7 @@ class Endpoint:
         query = "&".join(filter(None, (self.query, query)))
         return self.root + (path or _PATHS[self.format]) + (query and f"?{query}")
 
-    def blot(self, text: str) -> str:
+    def redact(self, text: str) -> str:
         for secret in self.secrets:
             text = text.replace(secret, "[secret]")
         return text
@@ -107,7 +107,9 @@ def split_url(text: str, what: str, schemes: tuple[str, ...]) -> tuple[SplitResu
 
 
 def _own_headers(format: str, key: str, url: SplitResult, host: str) -> dict[str, str]:
-    authority = (f"[{host}]" if ":" in host else host) + (f":{url.port}" if url.port else "")
+    authority = f"[{host}]" if ":" in host else host
+    if url.port:
+        authority += f":{url.port}"
     headers = {
         "host": authority,
         "user-agent": "quintet",

@@ -9,11 +9,10 @@ import trio
 
 from quintet_actors.ports.model import OnDelta
 
-from .faults import Fault, Kind
-from .formats.reply import Reply
-from .refusals import from_response
-from .sse import Events
-from .transport import BROKEN, Link, cause_of, chunks_of, read_body
+from .errors import Fault, FaultKind, from_response
+from .formats.reply import ReplyReader
+from .sse import EventParser
+from .transport import CONNECTION_ERRORS, Transport, cause_of, chunks_of, read_body
 
 # A model may think, or a local server read its prompt, for minutes without sending a byte.
 SILENCE_SECONDS = 300
@@ -25,23 +24,23 @@ MAX_REPLY_SECONDS = 3600
 USAGE_SECONDS, DRAIN_SECONDS = 5.0, 0.25
 MAX_ERROR_BYTES = 64 << 10
 
-# Waking for each token costs more than parsing it. So when many replies stream at once, the slow ones are read on one
-# shared beat. A reply is slow if it goes on for a while after its first output, in reads that are far from full.
-BEAT_SECONDS = 0.05
-CROWD = 8
+# When many replies stream at once, the slow ones are polled together: waking for each token takes a quarter more CPU.
+# A reply is slow if it goes on for a while after its first output, in reads that are far from full.
+POLL_SECONDS = 0.05
+POLL_FROM_CALLS = 8
 SLOW_SECONDS, SLOW_BYTES = 0.005, 8192
-_beat = trio.lowlevel.RunVar[trio.lowlevel.ParkingLot | None]("beat", None)
+_pollers = trio.lowlevel.RunVar[trio.lowlevel.ParkingLot | None]("pollers", None)
 
 
 class Exchange:
     _active: ClassVar[set["Exchange"]] = set()  # in the whole process, since that is what shares the CPU
 
-    def __init__(self, link: Link, reply: Reply, on_delta: OnDelta, silence: float) -> None:
-        self._link, self._reply, self._on_delta, self._silence = link, reply, on_delta, silence
+    def __init__(self, transport: Transport, reply: ReplyReader, on_delta: OnDelta, silence: float) -> None:
+        self._transport, self._reply, self._on_delta, self._silence = transport, reply, on_delta, silence
         now = trio.current_time()
         self._limit = now + max(MAX_REPLY_SECONDS, silence)
         self._scope = trio.CancelScope(deadline=now + silence * SLACK)
-        self._events = Events()
+        self._events = EventParser()
         self._unparsed: list[bytes] = []
         self._first_output: float | None = None
         self._ended_at: int | None = None  # the reply's size when it seemed whole
@@ -52,27 +51,29 @@ class Exchange:
         self._active.add(self)
         try:
             with self._scope:
-                response = await self._link.send(url, body)
+                response = await self._transport.send(url, body)
                 on_status(response.status)
                 drained = await self._read(response)
-        except BROKEN as error:
+        except CONNECTION_ERRORS as error:
             if self._reply.ending is None:
-                raise Fault(Kind.PASSING, f"the connection broke: {cause_of(error)}") from None
+                raise Fault(FaultKind.TRANSIENT, f"the connection broke: {cause_of(error)}") from None
         finally:
             self._active.discard(self)
-            self._link.before_read = None
+            self._transport.before_read = None
             if not drained:
-                self._link.drop()
+                self._transport.drop()
         if self._scope.cancelled_caught and self._reply.ending is None:
             endless = self._scope.deadline == self._limit
-            raise Fault(Kind.SILENT, "the reply never ended" if endless else f"silence for {self._silence:g} seconds")
+            raise Fault(
+                FaultKind.SILENT, "the reply never ended" if endless else f"silence for {self._silence:g} seconds"
+            )
         await self._send_deltas()
 
     async def _read(self, response: httpcore2.Response) -> bool:
         if response.status != 200:
             headers = {name.lower(): value for name, value in response.headers}
             raise from_response(response.status, headers, await _error_body(response))
-        self._link.before_read = self._before_read
+        self._transport.before_read = self._before_read
         try:
             async with chunks_of(response) as chunks:
                 async for chunk in chunks:
@@ -82,12 +83,12 @@ class Exchange:
         await response.aclose()
         for data in self._events.close():
             self._reply.feed(data)
-        if self._events.stray:
-            _feed_whole(self._reply, self._events.stray)
+        if self._events.non_event_body:
+            _feed_whole(self._reply, self._events.non_event_body)
         return True
 
     def _parse(self) -> None:
-        """All the chunks of one socket read at once."""
+        """Parse all the chunks of one socket read at once."""
         if self._unparsed:
             chunks, self._unparsed = self._unparsed, []
             for data in self._events.feed(b"".join(chunks)):
@@ -103,8 +104,8 @@ class Exchange:
         elif reply.ending is None:
             if self._scope.deadline < now + self._silence:
                 self._scope.deadline = min(self._limit, now + self._silence * SLACK)
-            if reply.size and self._is_slow(now) and len(self._active) >= CROWD:
-                await _next_beat(now)
+            if reply.size and self._is_slow(now) and len(self._active) >= POLL_FROM_CALLS:
+                await _wait_for_poll(now)
                 return True
         elif reply.size != self._ended_at:  # Some servers go on after they have given a finish reason.
             self._scope.deadline, self._ended_at = min(self._limit, now + USAGE_SECONDS), reply.size
@@ -113,36 +114,36 @@ class Exchange:
     def _is_slow(self, now: float) -> bool:
         if self._first_output is None:
             self._first_output = now
-        return now - self._first_output > SLOW_SECONDS and self._link.last_read < SLOW_BYTES
+        return now - self._first_output > SLOW_SECONDS and self._transport.last_read < SLOW_BYTES
 
     async def _send_deltas(self) -> None:
         for delta in self._reply.deltas():
             await self._on_delta(delta)
 
 
-async def _next_beat(now: float) -> None:
-    """The first to come keeps the time for the rest. If it is cancelled, they only read a little early."""
-    if (others := _beat.get()) is not None:
+async def _wait_for_poll(now: float) -> None:
+    """Wait for the next poll. The first caller sleeps and wakes the rest, a little early if it is cancelled."""
+    if (others := _pollers.get()) is not None:
         return await others.park()
-    _beat.set(others := trio.lowlevel.ParkingLot())
+    _pollers.set(others := trio.lowlevel.ParkingLot())
     try:
-        return await trio.sleep_until((now // BEAT_SECONDS + 1) * BEAT_SECONDS)
+        return await trio.sleep_until((now // POLL_SECONDS + 1) * POLL_SECONDS)
     finally:
-        _beat.set(None)
+        _pollers.set(None)
         others.unpark_all()
 
 
 async def _error_body(response: httpcore2.Response) -> bytes:
-    """The status says enough if the body never comes."""
-    with trio.move_on_after(USAGE_SECONDS), suppress(*BROKEN):
+    """The body of an error, or nothing if it does not come in time."""
+    with trio.move_on_after(USAGE_SECONDS), suppress(*CONNECTION_ERRORS):
         return await read_body(response, MAX_ERROR_BYTES)
     return b""
 
 
-def _feed_whole(reply: Reply, body: bytes) -> None:
-    """Some servers and proxies answer with one JSON document, or with a web page, though asked to stream."""
+def _feed_whole(reply: ReplyReader, body: bytes) -> None:
+    """Feed a body that is no event stream: some servers answer with one JSON document, or with a web page."""
     if body.lstrip().startswith(b"{"):
         reply.feed(body)
         reply.close()
     if reply.ending is None:
-        raise Fault(Kind.MISSING, "the answer is not from a model API")
+        raise Fault(FaultKind.MISSING, "the answer is not from a model API")

@@ -1,4 +1,4 @@
-"""Which model to call and how, as the caller or the user's config names it."""
+"""A model's name and settings, as the caller or the user's config gives them."""
 
 import re
 from collections.abc import Mapping

@@ -5,7 +5,7 @@ from attrs import frozen
 
 @frozen(kw_only=True)
 class Dialect:
-    """What one server accepts of its wire format. A preset gives the start, and refusals teach the rest."""
+    """The variant of a wire format that one server accepts. It starts as the preset's, and adapts to refusals."""
 
     images: bool = True
     output_limit: int | None = None  # the most that may be asked for

@@ -1,4 +1,4 @@
-"""A host's way to every model: ports, capabilities and estimation errors, each found once and shared."""
+"""The registry of a host's models: their ports, capabilities and estimation errors, each found once and shared."""
 
 from contextlib import suppress
 from functools import cache, partial
@@ -12,13 +12,13 @@ from attrs import evolve
 from quintet_actors.errors import StoreError
 from quintet_actors.state.ledger import Capabilities
 
+from .caching import KeyValueStore, Memo, compute_in_thread
 from .calibration import ErrorWindow
 from .catalog import Catalog
 from .catalog.facts import Description, combine
 from .endpoint import Endpoint, endpoint_of, key_of
 from .model import Model
-from .retry import Gate
-from .shared import KeyValues, Memo, in_thread
+from .retry import RateLimiter
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -29,14 +29,14 @@ _IN_PROCESS = combine("", []).capabilities
 
 
 class Providers:
-    """Models must have been through `resolve`. A fault of the store costs only what it would have cached."""
+    """A host's models. Each must have been through `resolve`. A fault of the store only loses cached values."""
 
-    def __init__(self, kv: KeyValues, nursery: trio.Nursery) -> None:
-        self._kv = kv
-        self._catalog = Catalog(kv, nursery, self.open)
+    def __init__(self, store: KeyValueStore, nursery: trio.Nursery) -> None:
+        self._store = store
+        self._catalog = Catalog(store, nursery, self.open)
         self._ports: Memo[HttpModel] = Memo()
         self._windows = Memo[ErrorWindow]()
-        self._gates: WeakValueDictionary[object, Gate] = WeakValueDictionary()
+        self._limiters: WeakValueDictionary[object, RateLimiter] = WeakValueDictionary()
         self._certificates = cache(_load_certificates)
 
     async def open(self, model: Model) -> "HttpModel":
@@ -61,26 +61,28 @@ class Providers:
             if window.changed:
                 errors = list(window.errors)
                 with suppress(StoreError):
-                    await self._kv.put(f"calibration:{name}", msgspec.json.encode(errors))
+                    await self._store.put(f"calibration:{name}", msgspec.json.encode(errors))
                     window.changed = errors != list(window.errors)
 
     async def _load_window(self, name: str) -> ErrorWindow:
         with suppress(StoreError, ValueError):
             return ErrorWindow(
-                msgspec.json.decode(await self._kv.get(f"calibration:{name}") or b"[]", type=list[float])
+                msgspec.json.decode(await self._store.get(f"calibration:{name}") or b"[]", type=list[float])
             )
         return ErrorWindow()
 
     async def _open(self, model: Model) -> "HttpModel":
         endpoint = endpoint_of(model)
-        gate = self._gates.setdefault((endpoint.host, endpoint.port, key_of(model), endpoint.secrets), Gate())
-        return await in_thread(partial(self._build, model, endpoint, gate))
+        limiter = self._limiters.setdefault(
+            (endpoint.host, endpoint.port, key_of(model), endpoint.secrets), RateLimiter()
+        )
+        return await compute_in_thread(partial(self._build, model, endpoint, limiter))
 
-    def _build(self, model: Model, endpoint: Endpoint, gate: Gate) -> "HttpModel":
-        from .client import HttpModel
+    def _build(self, model: Model, endpoint: Endpoint, limiter: RateLimiter) -> "HttpModel":
+        from .client import HttpModel  # At the top, the HTTP stack would add a quarter to the start-up time.
         from .transport import find_route
 
-        return HttpModel(model, find_route(endpoint, self._certificates), gate)
+        return HttpModel(model, find_route(endpoint, self._certificates), limiter)
 
 
 def _load_certificates() -> "SSLContext":

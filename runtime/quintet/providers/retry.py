@@ -1,19 +1,19 @@
-"""When to try again, and how the runs that share a key back off together."""
+"""The retry policy, and the back-off that runs with the same key share."""
 
 import random
 
 import trio
 
-from .faults import Fault, Kind
+from .errors import Fault, FaultKind
 
 FIRST_DELAY = 0.5
 MAX_DELAY = 30.0
 # For each kind that can pass: the most attempts, and the seconds after the call's start when no more begins.
 LIMITS = {
-    Kind.UNREACHABLE: (6, 60.0),
-    Kind.PASSING: (7, float("inf")),
-    Kind.SILENT: (2, float("inf")),
-    Kind.RATE_LIMIT: (10, float("inf")),
+    FaultKind.UNREACHABLE: (6, 60.0),
+    FaultKind.TRANSIENT: (7, float("inf")),
+    FaultKind.SILENT: (2, float("inf")),
+    FaultKind.RATE_LIMIT: (10, float("inf")),
 }
 # An address that has never answered is more likely wrong than down, and the user is waiting to hear it.
 FIRST_CONTACT_SECONDS = 2.5
@@ -29,15 +29,15 @@ def backoff(attempt: int) -> float:
 
 def delay_after(fault: Fault, attempt: int, elapsed: float, *, reached: bool) -> float | None:
     """The seconds to wait after this many failed attempts of the fault's kind, or None to give up."""
-    attempts, patience = LIMITS.get(fault.kind, (0, 0))
-    if fault.kind is Kind.UNREACHABLE and not reached:
-        patience = FIRST_CONTACT_SECONDS
+    attempts, seconds = LIMITS.get(fault.kind, (0, 0))
+    if fault.kind is FaultKind.UNREACHABLE and not reached:
+        seconds = FIRST_CONTACT_SECONDS
     delay = backoff(attempt) if fault.retry_after is None else fault.retry_after
-    return delay if attempt < attempts and elapsed + delay < patience and delay <= MAX_WAIT else None
+    return delay if attempt < attempts and elapsed + delay < seconds and delay <= MAX_WAIT else None
 
 
-class Gate:
-    """Holds back the requests of one key during a rate limit, then lets them out in order and ever faster."""
+class RateLimiter:
+    """A queue for the requests of one key. It holds them during a rate limit, then lets them out ever faster."""
 
     def __init__(self) -> None:
         self._queue = trio.StrictFIFOLock()

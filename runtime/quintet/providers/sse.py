@@ -2,28 +2,28 @@
 
 from codecs import BOM_UTF8
 
-from .faults import Fault, Kind
+from .errors import Fault, FaultKind
 
 # The last event of a Responses stream repeats the whole reply, escaped.
 MAX_EVENT_BYTES = 64 << 20
 
 
-class Events:
-    """Gives each event's data. Names are not needed, since every format repeats them inside the data."""
+class EventParser:
+    """A parser that gives each event's data. It skips names, since every format repeats them inside the data."""
 
-    __slots__ = ("_after_cr", "_data", "_held", "_line", "_stray")
+    __slots__ = ("_after_cr", "_data", "_held", "_line", "_non_events")
 
     def __init__(self) -> None:
         self._line = bytearray()  # unfinished
         self._data: list[bytes] = []
-        self._stray: bytearray | None = bytearray()  # what came instead of events; None once one has come
+        self._non_events: bytearray | None = bytearray()  # what came instead of events; None once one has come
         self._held = 0
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
         self._held += len(chunk)
         if self._held > MAX_EVENT_BYTES:
-            raise Fault(Kind.REFUSED, f"one event of the reply is larger than {MAX_EVENT_BYTES >> 20} MB")
+            raise Fault(FaultKind.REFUSED, f"one event of the reply is larger than {MAX_EVENT_BYTES >> 20} MB")
         events = []
         for line in self._lines(chunk):
             if line.startswith(b"data:"):
@@ -32,7 +32,7 @@ class Events:
                 self._other(line)
             elif self._data:
                 events.append(b"\n".join(self._data))
-                self._data, self._held, self._stray = [], 0, None
+                self._data, self._held, self._non_events = [], 0, None
         return events
 
     def close(self) -> list[bytes]:
@@ -40,9 +40,9 @@ class Events:
         return self.feed(b"\n\n\n")
 
     @property
-    def stray(self) -> bytes:
+    def non_event_body(self) -> bytes:
         """The body, if it was not an event stream."""
-        return bytes(self._stray or b"")
+        return bytes(self._non_events or b"")
 
     def _lines(self, chunk: bytes) -> list[bytes]:
         if self._after_cr:
@@ -62,5 +62,5 @@ class Events:
             self._data.append(line[5:].removeprefix(b" "))
         elif line.startswith(b"error:"):  # older llama.cpp
             self._data.append(b'{"type":"error","error":%b}' % line[6:])
-        elif self._stray is not None and not line.startswith((b":", b"event:", b"id:", b"retry:")):
-            self._stray += line
+        elif self._non_events is not None and not line.startswith((b":", b"event:", b"id:", b"retry:")):
+            self._non_events += line

@@ -14,10 +14,10 @@ import httpcore2
 import trio
 from attrs import frozen
 
-from quintet_actors.errors import ConfigError, describe
+from quintet_actors.errors import ConfigError, describe, first_error
 
 from .endpoint import Endpoint, split_url
-from .faults import Fault, Kind
+from .errors import Fault, FaultKind
 
 # With the retries of a first contact, an address that drops packets is reported within ten seconds.
 CONNECT_SECONDS = 7.0
@@ -25,7 +25,12 @@ CONNECT_SECONDS = 7.0
 KEEP_ALIVE_SECONDS = 55.0
 READ_BYTES = 64 << 10
 
-BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError, httpcore2.NetworkError, httpcore2.ProtocolError)
+CONNECTION_ERRORS = (
+    trio.BrokenResourceError,
+    trio.ClosedResourceError,
+    httpcore2.NetworkError,
+    httpcore2.ProtocolError,
+)
 
 
 @frozen
@@ -41,7 +46,7 @@ class Route:
 
 
 def load_certificates() -> ssl.SSLContext:
-    """Blocks, and takes a megabyte: call it in a thread, and share the result."""
+    """The trusted certificates. This blocks and takes a megabyte: call it in a thread, and share the result."""
     try:
         return httpcore2.default_ssl_context()
     except OSError as error:
@@ -49,7 +54,7 @@ def load_certificates() -> ssl.SSLContext:
 
 
 def find_route(endpoint: Endpoint, certificates: Callable[[], ssl.SSLContext]) -> Route:
-    """Blocks, since some systems keep their proxy settings on disk."""
+    """The proxy and certificates for an endpoint. This blocks, since some systems keep proxy settings on disk."""
     proxies = getproxies()
     address = proxies.get(endpoint.scheme) or proxies.get("all")
     tls = certificates() if endpoint.scheme == "https" else None
@@ -75,8 +80,11 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-class Link(httpcore2.AsyncNetworkBackend):
-    """Makes one request at a time, and lends httpcore2 its socket so that a reader can act between socket reads."""
+class Transport(httpcore2.AsyncNetworkBackend):
+    """One connection for one request at a time. It calls `before_read` ahead of each read from the socket.
+
+    It is its own network backend: httpcore2's, which parses chunk by chunk, takes a quarter more CPU a turn.
+    """
 
     def __init__(self, route: Route) -> None:
         self.before_read: Callable[[], Awaitable[bool]] | None = None  # says whether it has let time pass
@@ -90,17 +98,17 @@ class Link(httpcore2.AsyncNetworkBackend):
         if self._http and self._http.is_available() and not self._http.has_expired():
             try:
                 return await self._http.handle_async_request(self._request(url, body))
-            except (*BROKEN, httpcore2.ConnectionNotAvailable):
+            except (*CONNECTION_ERRORS, httpcore2.ConnectionNotAvailable):
                 pass  # The server had closed the idle connection, which is no fault.
         self.drop()
         self._http = await self._connect(url.origin)
         try:
             return await self._http.handle_async_request(self._request(url, body))
         except httpcore2.ProxyError as error:
-            raise Fault(Kind.UNREACHABLE, f"the proxy said {error}") from None
+            raise Fault(FaultKind.UNREACHABLE, f"the proxy said {error}") from None
 
     async def _connect(self, origin: httpcore2.Origin) -> httpcore2.AsyncConnectionInterface:
-        """A proxy is left to httpcore2's pool. Without one its layers would only add a lock to every request."""
+        """A new connection. httpcore2's pool is used only for a proxy, since it adds a lock to every request."""
         route = self._route
         if route.proxy:
             return httpcore2.AsyncConnectionPool(
@@ -121,7 +129,7 @@ class Link(httpcore2.AsyncNetworkBackend):
         if body is None:
             return httpcore2.Request(b"GET", url, headers=headers)
         length = (b"content-length", b"%d" % sum(map(len, body)))
-        return httpcore2.Request(b"POST", url, headers=(*headers, length), content=_Body(body))
+        return httpcore2.Request(b"POST", url, headers=(*headers, length), content=_JoinedBody(body))
 
     async def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore2.AsyncNetworkStream:
         through = "its proxy cannot be reached: " if self._route.proxy else ""
@@ -129,23 +137,24 @@ class Link(httpcore2.AsyncNetworkBackend):
             with trio.fail_after(CONNECT_SECONDS):
                 stream = await trio.open_tcp_stream(host, port)
         except trio.TooSlowError:
-            raise Fault(Kind.UNREACHABLE, f"{through}no answer in {CONNECT_SECONDS:g} seconds") from None
+            raise Fault(FaultKind.UNREACHABLE, f"{through}no answer in {CONNECT_SECONDS:g} seconds") from None
         except OSError as error:
-            raise Fault(Kind.UNREACHABLE, through + cause_of(error)) from None
+            raise Fault(FaultKind.UNREACHABLE, through + cause_of(error)) from None
         self._socket = socket.socket(fileno=stream.socket.detach())
         self._socket.setblocking(False)
-        return _Channel(_Watched(self._socket, self))
+        return _HttpStream(_SocketStream(self._socket, self))
 
 
 def cause_of(error: BaseException) -> str:
-    while inner := error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__:
-        error = inner
+    """The words of the error's root cause."""
+    while (error := first_error(error)).__cause__:
+        error = error.__cause__
     words = getattr(error, "strerror", None) or str(error) or describe(error)
     return words.rpartition(": ")[2] if isinstance(error, ConnectionError) else words
 
 
-class _Body:
-    """Joins the pieces only as they are sent, so that a run that waits holds no second copy of its history."""
+class _JoinedBody:
+    """A request body that is joined only as it is sent, so that a waiting run holds no second copy of its history."""
 
     def __init__(self, pieces: list[bytes]) -> None:
         self._pieces = pieces
@@ -160,17 +169,17 @@ class _Body:
         return b"".join(pieces)
 
 
-class _Watched(trio.abc.Stream):
+class _SocketStream(trio.abc.Stream):
     """The socket, beneath any TLS: one read from it may hold many records, and each record many events.
 
     Unlike Trio's own stream it yields only to wait, which saves a trip through the scheduler on most calls.
     """
 
-    def __init__(self, connected: socket.socket, link: Link) -> None:
-        self._socket, self._link = connected, link
+    def __init__(self, connected: socket.socket, transport: Transport) -> None:
+        self._socket, self._transport = connected, transport
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
-        waited = bool(self._link.before_read and await self._link.before_read())
+        waited = bool(self._transport.before_read and await self._transport.before_read())
         while True:
             try:
                 if not waited:
@@ -181,7 +190,7 @@ class _Watched(trio.abc.Stream):
             except (OSError, ValueError) as error:
                 raise trio.BrokenResourceError from error
             else:
-                self._link.last_read = len(data)
+                self._transport.last_read = len(data)
                 return data
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
@@ -207,7 +216,7 @@ def _close(connected: socket.socket) -> None:
         connected.close()
 
 
-class _Channel(httpcore2.AsyncNetworkStream):
+class _HttpStream(httpcore2.AsyncNetworkStream):
     """A Trio stream for httpcore2. Writes wait for the next read, so that headers and body leave in one send."""
 
     def __init__(self, stream: trio.abc.Stream) -> None:
@@ -244,9 +253,9 @@ class _Channel(httpcore2.AsyncNetworkStream):
         except (trio.BrokenResourceError, trio.TooSlowError) as error:
             if isinstance(error.__cause__, ssl.SSLCertVerificationError):
                 advice = "To trust a private CA, set SSL_CERT_FILE"
-                raise Fault(Kind.REFUSED, f"bad certificate: {error.__cause__.verify_message}. {advice}") from None
-            raise Fault(Kind.UNREACHABLE, f"the TLS handshake failed: {cause_of(error)}") from None
-        return _Channel(stream)
+                raise Fault(FaultKind.REFUSED, f"bad certificate: {error.__cause__.verify_message}. {advice}") from None
+            raise Fault(FaultKind.UNREACHABLE, f"the TLS handshake failed: {cause_of(error)}") from None
+        return _HttpStream(stream)
 
 
 async def read_body(response: httpcore2.Response, limit: int) -> bytes:

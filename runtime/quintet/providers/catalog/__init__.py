@@ -1,4 +1,4 @@
-"""Finds a model's capabilities, and is the only place that caches them."""
+"""The catalog of model capabilities, and their only cache."""
 
 import logging
 import time
@@ -14,10 +14,10 @@ from attrs import evolve, frozen
 from quintet_actors.errors import ConfigError, StoreError
 from quintet_actors.state.ledger import Confidence
 
+from ..caching import KeyValueStore, Memo, compute_in_thread
 from ..endpoint import ANTHROPIC_VERSION, base_url_of, is_vendors_own
 from ..model import Model, preset_of, public_url
-from ..shared import KeyValues, Memo, in_thread
-from .facts import Description, Facts, combine, overrides
+from .facts import Description, ModelFacts, combine, overrides
 
 if TYPE_CHECKING:
     from ..client import HttpModel
@@ -25,20 +25,20 @@ if TYPE_CHECKING:
 # The table's prices change by date. What a server says, or fails to say, changes whenever it is restarted.
 TABLE_TTL, DISCOVERY_TTL = 24 * 3600, 300
 
-_CACHE = Facts(source="cache", confidence=Confidence.HIGH)  # a link in the chain, with no values of its own
-_UNDISCOVERED = Facts(source="discovery", confidence=Confidence.LOW)
+_CACHE = ModelFacts(source="cache", confidence=Confidence.HIGH)  # a link in the chain, with no values of its own
+_UNDISCOVERED = ModelFacts(source="discovery", confidence=Confidence.LOW)
 
 
 @frozen(kw_only=True)
 class _Record:
     version: str
-    table: Facts
+    table: ModelFacts
     table_expires: float
-    discovered: Facts | None  # None where the table says all
+    discovered: ModelFacts | None  # None where the table says all
     expires: float
     stored: bool = False  # it was read from the store
 
-    def sources(self, *, stale: bool) -> list[Facts]:
+    def sources(self, *, stale: bool) -> list[ModelFacts]:
         table, found = self.table, self.discovered
         if found and stale:  # The server may have been restarted with another window.
             found = evolve(found, confidence=Confidence.LOW)
@@ -48,10 +48,12 @@ class _Record:
 
 
 class Catalog:
-    """Records are kept per model and endpoint, so a switch of either never meets the other's values."""
+    """Model capabilities, cached per model and endpoint."""
 
-    def __init__(self, kv: KeyValues, nursery: trio.Nursery, open: Callable[[Model], Awaitable["HttpModel"]]) -> None:
-        self._kv, self._nursery, self._open = kv, nursery, open
+    def __init__(
+        self, store: KeyValueStore, nursery: trio.Nursery, open: Callable[[Model], Awaitable["HttpModel"]]
+    ) -> None:
+        self._store, self._nursery, self._open = store, nursery, open
         self._records = Memo[_Record]()
         self._renewing: set[str] = set()
 
@@ -68,13 +70,13 @@ class Catalog:
                 self._nursery.start_soon(self._renew, key, model, record)
             sources += record.sources(stale=stale)
         if (window := preset_of(model).window) and is_vendors_own(model):
-            sources.append(Facts(source="preset", confidence=Confidence.LOW, window=window))
+            sources.append(ModelFacts(source="preset", confidence=Confidence.LOW, window=window))
         return combine(model.name, sources)
 
     async def _load(self, key: str, model: Model) -> _Record:
         with suppress(StoreError, ValueError):  # The cache can be rebuilt, so its faults stop nothing.
-            record = msgspec.json.decode(await self._kv.get(key) or b"", type=_Record)
-            if record.version == await in_thread(_version):
+            record = msgspec.json.decode(await self._store.get(key) or b"", type=_Record)
+            if record.version == await compute_in_thread(_version):
                 return evolve(record, stored=True)
         return await self._look_up(key, model)
 
@@ -83,27 +85,27 @@ class Catalog:
         if old and old.table_expires > now:
             table, table_expires = old.table, old.table_expires
         else:
-            table, table_expires = await in_thread(partial(_from_table, model)), now + TABLE_TTL
+            table, table_expires = await compute_in_thread(partial(_from_table, model)), now + TABLE_TTL
         found, expires = None, table_expires
         if not (table.window and table.prices and table.confidence is Confidence.HIGH):
             # A server that is down for a moment has not lost its window.
             found = await self._discover(model) or (old.discovered if old else None) or _UNDISCOVERED
             expires = now + DISCOVERY_TTL
-        version = await in_thread(_version)
+        version = await compute_in_thread(_version)
         record = _Record(version=version, table=table, table_expires=table_expires, discovered=found, expires=expires)
         with suppress(StoreError):
-            await self._kv.put(key, msgspec.json.encode(record))
+            await self._store.put(key, msgspec.json.encode(record))
         return record
 
-    async def _discover(self, model: Model) -> Facts | None:
+    async def _discover(self, model: Model) -> ModelFacts | None:
         try:
             port = await self._open(model)
         except ConfigError:
             return None
-        from .discovery import fetch_list, read_list  # Opening has imported all that is slow.
+        from .discovery import fetch_list, read_list  # It needs the HTTP stack, which `_open` has just imported.
 
         body = await fetch_list(port.route)
-        return await in_thread(partial(read_list, body, model.id)) if body else None
+        return await compute_in_thread(partial(read_list, body, model.id)) if body else None
 
     async def _renew(self, key: str, model: Model, old: _Record) -> None:
         try:
@@ -113,17 +115,17 @@ class Catalog:
             logging.getLogger("quintet").exception("The capabilities of %s could not be renewed.", model.name)
 
 
-def _from_table(model: Model) -> Facts:
+def _from_table(model: Model) -> ModelFacts:
     if not preset_of(model).hosted:
-        return Facts(source="table", confidence=Confidence.LOW)
-    from .table import look_up
+        return ModelFacts(source="table", confidence=Confidence.LOW)
+    from .table import look_up  # At the top, it would add half to the start-up time.
 
     return look_up(model.id, base_url_of(model))
 
 
 @cache
 def _version() -> str:
-    """A record made from another table, or through another version of a provider's API, is void."""
-    from importlib.metadata import version
+    """The versions of the table and of the provider's API. A record made with others is void."""
+    from importlib.metadata import version  # At the top, it would add 4% to the start-up time.
 
     return f"{version('genai-prices')} {ANTHROPIC_VERSION}"

@@ -1,4 +1,4 @@
-"""What an endpoint's own model list says of a model."""
+"""A model's capabilities, read from its endpoint's own model list."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,10 +9,10 @@ import trio
 
 from quintet_actors.state.ledger import Confidence, Price
 
-from ..faults import Fault
+from ..errors import Fault
 from ..formats.reply import count
-from ..transport import BROKEN, Link, Route, read_body
-from .facts import Facts, price_of
+from ..transport import CONNECTION_ERRORS, Route, Transport, read_body
+from .facts import ModelFacts, price_of
 
 # A run waits for this before its first call, and can do without it.
 DISCOVERY_SECONDS = 2.0
@@ -37,21 +37,21 @@ _OUTPUT = (
 
 async def fetch_list(route: Route) -> bytes:
     """The body of the model list, or nothing if it cannot be had in time."""
-    link, query = Link(route), "limit=1000" if route.endpoint.format == "anthropic" else ""
+    transport, query = Transport(route), "limit=1000" if route.endpoint.format == "anthropic" else ""
     try:
-        with trio.move_on_after(DISCOVERY_SECONDS), suppress(Fault, *BROKEN):
-            response = await link.send(route.url(route.endpoint.target("/models", query)))
+        with trio.move_on_after(DISCOVERY_SECONDS), suppress(Fault, *CONNECTION_ERRORS):
+            response = await transport.send(route.url(route.endpoint.target("/models", query)))
             if response.status == 200:
                 return await read_body(response, MAX_LIST_BYTES)
     finally:
-        link.drop()
+        transport.drop()
     return b""
 
 
-def read_list(body: bytes, name: str) -> Facts:
+def read_list(body: bytes, name: str) -> ModelFacts:
     entry = _find(body, name)
     window, output, prices = _size(entry, _WINDOW), _size(entry, _OUTPUT), _prices(entry)
-    return Facts(source="discovery", confidence=Confidence.HIGH, window=window, max_output=output, prices=prices)
+    return ModelFacts(source="discovery", confidence=Confidence.HIGH, window=window, max_output=output, prices=prices)
 
 
 def _size(entry: dict[str, Any], paths: Iterable[tuple[str, ...]]) -> int | None:

@@ -1,4 +1,4 @@
-"""What is known of a model, and how sure each value is."""
+"""A model's window, output limit and prices, with the source and confidence of each."""
 
 from typing import Any, Generic, TypeVar
 
@@ -16,8 +16,8 @@ USUAL_OUTPUT = 32_000
 
 
 @frozen(kw_only=True)
-class Facts:
-    """What one source says. Its name is one of override, cache, table, discovery, preset and fallback."""
+class ModelFacts:
+    """The values that one source gives. `source` is override, cache, table, discovery, preset and fallback."""
 
     source: str
     confidence: Confidence
@@ -50,7 +50,7 @@ class Description:
         return Capabilities(window=window, max_output=self.max_output.value, guessed=guessed, prices=self.prices.value)
 
 
-FALLBACK = Facts(
+FALLBACK = ModelFacts(
     source="fallback", confidence=Confidence.LOW, window=FALLBACK_WINDOW, max_output=USUAL_OUTPUT, prices=()
 )
 
@@ -63,10 +63,10 @@ def price_of(
     return Price(input=input, output=output, cache_read=read, cache_write=write, above=above)
 
 
-def overrides(model: Model) -> Facts:
+def overrides(model: Model) -> ModelFacts:
     price = model.price
     prices = price and (price_of(price["input"], price["output"], price.get("cache_read"), price.get("cache_write")),)
-    return Facts(
+    return ModelFacts(
         source="override",
         confidence=Confidence.HIGH,
         window=model.context_window,
@@ -75,7 +75,7 @@ def overrides(model: Model) -> Facts:
     )
 
 
-def combine(name: str, sources: list[Facts]) -> Description:
+def combine(name: str, sources: list[ModelFacts]) -> Description:
     """Take each value from the first source that has it, and from the fallback if none has."""
     sources = [*sources, FALLBACK]
     window, output = _first(sources, "window"), _first(sources, "max_output")
@@ -84,7 +84,7 @@ def combine(name: str, sources: list[Facts]) -> Description:
     return Description(name=name, window=window, max_output=output, prices=_first(sources, "prices"))
 
 
-def _first(sources: list[Facts], name: str) -> Sourced[Any]:
+def _first(sources: list[ModelFacts], name: str) -> Sourced[Any]:
     end = next(index for index, facts in enumerate(sources) if getattr(facts, name) is not None)
     chain = tuple(facts.source for facts in sources[: end + 1])
     return Sourced(value=getattr(sources[end], name), chain=chain, confidence=sources[end].confidence)

@@ -9,19 +9,19 @@ from genai_prices.types import ModelInfo, TieredPrices
 
 from quintet_actors.state.ledger import Confidence, Price
 
-from .facts import Facts, price_of
+from .facts import ModelFacts, price_of
 
 _PARTS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 
 
-def look_up(name: str, url: str) -> Facts:
+def look_up(name: str, url: str) -> ModelFacts:
     """Find a model by its endpoint. Behind an unknown one, such as a gateway, its name alone gives a guess."""
     snapshot = get_snapshot()
     for address, confidence in (url, Confidence.HIGH), (None, Confidence.LOW):
         with suppress(LookupError):
             _, info = snapshot.find_provider_model(name.removeprefix("models/"), None, None, address)
-            return Facts(source="table", confidence=confidence, window=info.context_window, prices=_prices(info))
-    return Facts(source="table", confidence=Confidence.LOW)
+            return ModelFacts(source="table", confidence=confidence, window=info.context_window, prices=_prices(info))
+    return ModelFacts(source="table", confidence=Confidence.LOW)
 
 
 def _prices(info: ModelInfo) -> tuple[Price, ...] | None:

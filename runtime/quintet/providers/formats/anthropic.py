@@ -13,9 +13,9 @@ from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Message, ToolResult, User
 
 from ...util.codec import to_json
-from ..refusals import from_error
-from .reply import ITEM_SIZE, Call, Reply, arguments_text, count
-from .request import CACHE_MARK, Format, Json, Options, weave, wire_arguments, wire_id, wire_name
+from ..errors import from_error
+from .reply import ITEM_SIZE, PartialCall, ReplyReader, arguments_text, count
+from .request import CACHE_MARK, Format, Json, RequestOptions, ordered_parts, wire_arguments, wire_id, wire_name
 
 # For models that take a budget of thinking tokens rather than an effort. The API's least is 1,024.
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384}
@@ -31,7 +31,7 @@ _ENDINGS = {
 }
 
 
-def _fields(prompt: Prompt, options: Options) -> Json:
+def _fields(prompt: Prompt, options: RequestOptions) -> Json:
     system = {"type": "text", "text": prompt.system} | (CACHE_MARK if options.caches(prompt) else {})
     tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in prompt.tools]
     return {
@@ -44,7 +44,7 @@ def _fields(prompt: Prompt, options: Options) -> Json:
     }
 
 
-def _thinking(options: Options, limit: int) -> Json:
+def _thinking(options: RequestOptions, limit: int) -> Json:
     if options.effort is None:
         return {}
     if options.effort == "none":
@@ -56,20 +56,20 @@ def _thinking(options: Options, limit: int) -> Json:
     return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= _BUDGETS["minimal"] else {}
 
 
-def _mark(history: list[bytes], prompt: Prompt, options: Options) -> list[bytes]:
+def _mark(history: list[bytes], prompt: Prompt, options: RequestOptions) -> list[bytes]:
     """Put breakpoints where this request ends and where the last one did, since the API looks back only 20 blocks."""
     if not options.caches(prompt):
         return history
     return history[:-2] + [batch[: -len(_MESSAGE_END)] + _MARKED_END for batch in history[-2:]]
 
 
-def _messages(messages: Sequence[Message], options: Options) -> Iterator[Json]:
+def _messages(messages: Sequence[Message], options: RequestOptions) -> Iterator[Json]:
     for from_model, group in groupby(messages, lambda message: isinstance(message, Assistant)):
         content = [block for message in group for block in _blocks(message, options)]
         yield {"role": "assistant" if from_model else "user", "content": content}
 
 
-def _blocks(message: Message, options: Options) -> Iterator[Json]:
+def _blocks(message: Message, options: RequestOptions) -> Iterator[Json]:
     if isinstance(message, User):
         yield from _content(message)
     elif isinstance(message, ToolResult):
@@ -77,7 +77,7 @@ def _blocks(message: Message, options: Options) -> Iterator[Json]:
         error = message.error and not message.images  # The API refuses an image in a result that is marked so.
         yield {"type": "tool_result", "tool_use_id": id, "content": _content(message), "is_error": error}
     else:
-        for part, item in weave(message):
+        for part, item in ordered_parts(message):
             if part is None:
                 yield item
             elif isinstance(part, str):
@@ -95,7 +95,7 @@ def _content(message: User | ToolResult) -> list[Json]:
     return [{"type": "text", "text": message.text}, *images] if message.text.strip() else images
 
 
-class _Delta(msgspec.Struct, gc=False):
+class _BlockDelta(msgspec.Struct, gc=False):
     text: str | None = None
     thinking: str | None = None
     signature: str | None = None
@@ -107,10 +107,10 @@ class _Message(msgspec.Struct, gc=False):
     usage: Any = None
 
 
-class _Event(msgspec.Struct, gc=False):
+class _MessageEvent(msgspec.Struct, gc=False):
     type: str = ""
     index: int | None = None
-    delta: _Delta | None = None
+    delta: _BlockDelta | None = None
     content_block: dict[str, Any] | None = None
     message: _Message | str | None = None
     usage: Any = None
@@ -119,7 +119,7 @@ class _Event(msgspec.Struct, gc=False):
     stop_reason: str | None = None
 
 
-class _Start(_Delta, gc=False):
+class _BlockStart(_BlockDelta, gc=False):
     """The fields of a content block that are read here. The rest is carried as it is."""
 
     type: str = ""
@@ -128,23 +128,23 @@ class _Start(_Delta, gc=False):
 
 
 @define
-class _Block:
+class _PartialBlock:
     start: Json
-    call: Call | None = None
+    call: PartialCall | None = None
     words: list[str] = Factory(list)
     signature: list[str] = Factory(list)
     input: list[str] = Factory(list)
 
 
-class AnthropicReply(Reply):
-    decoder = msgspec.json.Decoder(_Event)
+class AnthropicReader(ReplyReader):
+    decoder = msgspec.json.Decoder(_MessageEvent)
 
     def __init__(self) -> None:
         super().__init__()
-        self._blocks: list[_Block] = []
-        self._open: dict[int | None, _Block] = {}
+        self._blocks: list[_PartialBlock] = []
+        self._open: dict[int | None, _PartialBlock] = {}
 
-    def take(self, event: _Event) -> None:
+    def take(self, event: _MessageEvent) -> None:
         if event.error or event.type == "error":
             raise from_error(event.error or str(event.message))
         if event.content_block is not None:
@@ -162,8 +162,8 @@ class AnthropicReply(Reply):
             self._end(self.ending or Ending.COMPLETE)
             self.close()
 
-    def _begin(self, index: int | None, content: Json) -> _Block:
-        start, block = msgspec.convert(content, _Start), _Block(content)
+    def _begin(self, index: int | None, content: Json) -> _PartialBlock:
+        start, block = msgspec.convert(content, _BlockStart), _PartialBlock(content)
         if start.type == "tool_use":
             block.call = self.new_call(start.id, start.name)
             block.input = block.call.arguments
@@ -173,7 +173,7 @@ class AnthropicReply(Reply):
         self._extend(block, start)
         return block
 
-    def _extend(self, block: _Block, delta: _Delta) -> None:
+    def _extend(self, block: _PartialBlock, delta: _BlockDelta) -> None:
         self.write(self.text, delta.text)
         self.write(self.reasoning, delta.thinking)
         if words := delta.text or delta.thinking:
@@ -199,7 +199,7 @@ class AnthropicReply(Reply):
         return Tokens(input=fresh + read + written, output=output, cache_read=read, cache_write=written)
 
 
-def _item(block: _Block, whole: bool) -> Json | None:
+def _item(block: _PartialBlock, whole: bool) -> Json | None:
     words, kind = "".join(block.words), block.start.get("type")
     if block.call:
         return {"slot": "call"}
@@ -215,4 +215,4 @@ def _item(block: _Block, whole: bool) -> Json | None:
     return {key: value for key, value in block.start.items() if key != "slot"}
 
 
-ANTHROPIC = Format(history_field="messages", fields=_fields, messages=_messages, mark=_mark, reply=AnthropicReply)
+ANTHROPIC = Format(history_field="messages", fields=_fields, messages=_messages, mark=_mark, reply=AnthropicReader)

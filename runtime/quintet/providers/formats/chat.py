@@ -11,15 +11,14 @@ from quintet_actors.ports.model import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
-from ..faults import Fault, Kind
-from ..refusals import from_error
-from .reply import ITEM_SIZE, Call, Reply, arguments_text, openai_tokens
+from ..errors import Fault, FaultKind, from_error
+from .reply import ITEM_SIZE, PartialCall, ReplyReader, arguments_text, openai_tokens
 from .request import (
     CACHE_MARK,
     NO_REPLY,
     Format,
     Json,
-    Options,
+    RequestOptions,
     data_url,
     is_object,
     wire_arguments,
@@ -40,7 +39,7 @@ _ENDINGS = {
 _FAILURES = ("error", "abort", "network_error", "insufficient_system_resource")
 
 
-def _fields(prompt: Prompt, options: Options) -> Json:
+def _fields(prompt: Prompt, options: RequestOptions) -> Json:
     tools = [{"type": "function", "function": asdict(tool, recurse=False)} for tool in prompt.tools]
     caches = options.caches(prompt) and options.model.startswith(options.dialect.cache_on_request)
     return {
@@ -58,7 +57,7 @@ def _opening(prompt: Prompt) -> list[Json]:
     return [{"role": "system", "content": prompt.system}] if prompt.system else []
 
 
-def _messages(messages: Sequence[Message], options: Options) -> Iterator[Json]:
+def _messages(messages: Sequence[Message], options: RequestOptions) -> Iterator[Json]:
     for message in _with_images_moved(messages, options):
         if isinstance(message, ToolResult):
             yield {"role": "tool", "tool_call_id": wire_id(message.call_id, options), "content": message.text}
@@ -68,8 +67,8 @@ def _messages(messages: Sequence[Message], options: Options) -> Iterator[Json]:
             yield {"role": "user", "content": _content(message)}
 
 
-def _with_images_moved(messages: Sequence[Message], options: Options) -> Iterator[Message]:
-    """A tool message holds only text, so its images follow the last result in a user message."""
+def _with_images_moved(messages: Sequence[Message], options: RequestOptions) -> Iterator[Message]:
+    """The messages, with the images of tool results moved to a user message, since a result holds only text."""
     for _, group in groupby(messages, type):
         images: list[Image] = []
         for message in group:
@@ -88,7 +87,7 @@ def _content(message: User) -> str | list[Json]:
     return _text_parts(message.text) + images
 
 
-def _assistant(message: Assistant, options: Options) -> Json:
+def _assistant(message: Assistant, options: RequestOptions) -> Json:
     opaque = message.opaque.data if message.opaque else {}
     text = message.text if message.calls or message.text.strip() else NO_REPLY
     wire = {"role": "assistant", "content": text or None, **opaque.get("fields", {})}
@@ -106,7 +105,7 @@ def _text_parts(text: str) -> list[Json]:
     return [{"type": "text", "text": text}] if text else []
 
 
-def _call(call: ToolCall, extra: Any, options: Options) -> Json:
+def _call(call: ToolCall, extra: Any, options: RequestOptions) -> Json:
     function = {"name": wire_name(call), "arguments": wire_arguments(call)}
     wire = {"id": wire_id(call.id, options), "type": "function", "function": function}
     return wire | {"extra_content": extra} if extra else wire
@@ -117,33 +116,33 @@ class _Function(msgspec.Struct, gc=False):
     arguments: Any = None
 
 
-class _Part(msgspec.Struct, gc=False):
+class _CallFragment(msgspec.Struct, gc=False):
     index: int | str | None = None
     id: str | int | None = None
     function: _Function | None = None
     extra_content: Any = None
 
 
-class _Block(msgspec.Struct, gc=False):
-    """Mistral's reasoning models send content as a list of these."""
+class _ContentBlock(msgspec.Struct, gc=False):
+    """A piece of content, as Mistral's reasoning models send it."""
 
     text: str | None = None
-    thinking: "list[_Block] | str | None" = None
+    thinking: "list[_ContentBlock] | str | None" = None
 
 
-class _Delta(msgspec.Struct, gc=False):
-    content: str | list[_Block] | None = None
+class _ChoiceDelta(msgspec.Struct, gc=False):
+    content: str | list[_ContentBlock] | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: Any = None
     reasoning_details: list[dict[str, Any]] | None = None
-    tool_calls: list[_Part] | None = None
+    tool_calls: list[_CallFragment] | None = None
     extra_content: Any = None
 
 
 class _Choice(msgspec.Struct, gc=False):
-    delta: _Delta | None = None
-    message: _Delta | None = None  # from a server that does not stream
+    delta: _ChoiceDelta | None = None
+    message: _ChoiceDelta | None = None  # from a server that does not stream
     finish_reason: str | None = None
     usage: Any = None
     error: Any = None
@@ -158,12 +157,12 @@ class _Chunk(msgspec.Struct, gc=False):
     message: Any = None
 
 
-class ChatReply(Reply):
+class ChatReader(ReplyReader):
     decoder = msgspec.json.Decoder(_Chunk)
 
     def __init__(self) -> None:
         super().__init__()
-        self._open: dict[int | str | None, Call] = {}  # by index, and by id where there is no index
+        self._open: dict[int | str | None, PartialCall] = {}  # by index, and by id where there is no index
         self._details: list[tuple[Json, list[str]]] = []
         self._reasoning_field = ""
         self._extra: Any = None
@@ -194,11 +193,11 @@ class ChatReply(Reply):
         if choice.finish_reason:
             reason = choice.finish_reason.partition(":")[0].lower()
             if reason in _FAILURES:
-                raise Fault(Kind.PASSING, f"the server ended the reply with {reason!r}")
+                raise Fault(FaultKind.TRANSIENT, f"the server ended the reply with {reason!r}")
             usual = Ending.FILTERED if self._refused else self.ending or Ending.COMPLETE
             self.ending = _ENDINGS.get(reason, usual)
 
-    def _take_delta(self, delta: _Delta) -> None:
+    def _take_delta(self, delta: _ChoiceDelta) -> None:
         if delta.content:
             self._take_content(delta.content, self.text)
         if delta.refusal:
@@ -210,7 +209,7 @@ class ChatReply(Reply):
             self._take_part(part)
         self._extra = delta.extra_content or self._extra
 
-    def _take_content(self, content: str | list[_Block], to: list[str]) -> None:
+    def _take_content(self, content: str | list[_ContentBlock], to: list[str]) -> None:
         if isinstance(content, str):
             self.write(to, content)
             return
@@ -220,8 +219,8 @@ class ChatReply(Reply):
                 self._take_content(block.thinking, self.reasoning)
             self.write(to, block.text)
 
-    def _take_reasoning(self, delta: _Delta) -> None:
-        """Routers send the same words under several names."""
+    def _take_reasoning(self, delta: _ChoiceDelta) -> None:
+        """Take the reasoning once, though routers send it under several names."""
         detailed = "".join([self._take_detail(detail) for detail in delta.reasoning_details or ()])
         plain = delta.reasoning if isinstance(delta.reasoning, str) else None
         if delta.reasoning_content or plain:
@@ -242,7 +241,7 @@ class ChatReply(Reply):
         self.write(pieces, words)
         return words
 
-    def _take_part(self, part: _Part) -> None:
+    def _take_part(self, part: _CallFragment) -> None:
         id, function = str(part.id or ""), part.function or _Function()
         name, arguments = function.name or "", arguments_text(function.arguments)
         key = part.index if part.index is not None else id or None
@@ -267,7 +266,7 @@ class ChatReply(Reply):
         return {name: part for name, part in parts.items() if part} or None
 
     def _own_fields(self) -> Json:
-        """What goes back beside the message's content, under the names that it came with."""
+        """The fields that go back beside the message's content, under the names that it came with."""
         fields: Json = {"extra_content": self._extra} if self._extra else {}
         if self._details:
             fields["reasoning_details"] = [
@@ -286,8 +285,8 @@ def _words_field(detail: Json) -> str:
     return "summary" if "summary" in detail else "text"
 
 
-def _begins_another(call: Call, indexed: bool, id: str, name: str, arguments: str) -> bool:
-    """Servers leave out the index or give all calls the same one, and others repeat the name on every fragment."""
+def _begins_another(call: PartialCall, indexed: bool, id: str, name: str, arguments: str) -> bool:
+    """Whether a fragment begins a new call. Servers omit or reuse the index, and some repeat the name."""
     if not name or not call.name:
         return False
     if id and call.id and id != call.id:
@@ -298,4 +297,4 @@ def _begins_another(call: Call, indexed: bool, id: str, name: str, arguments: st
     return opens and call.arguments[-1].rstrip().endswith("}") and is_object("".join(call.arguments))
 
 
-CHAT = Format(history_field="messages", fields=_fields, opening=_opening, messages=_messages, reply=ChatReply)
+CHAT = Format(history_field="messages", fields=_fields, opening=_opening, messages=_messages, reply=ChatReader)

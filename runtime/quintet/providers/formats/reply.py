@@ -13,7 +13,7 @@ from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Opaque, ToolCall
 from quintet_actors.text import clip
 
-from ..faults import Fault, Kind
+from ..errors import Fault, FaultKind
 
 # In characters. No model may write this much at once, so a reply that does is repeating itself without end.
 MAX_PROSE = 2_000_000
@@ -27,22 +27,22 @@ MAX_COUNT = 2**53
 
 
 @define
-class Call:
+class PartialCall:
     id: str = ""
     name: str = ""
     arguments: list[str] = Factory(list)
     extra: Any = None
 
 
-class Reply(ABC):
-    """Takes events until `done`. Whatever they hold, it gives a Completion or raises Fault."""
+class ReplyReader(ABC):
+    """A reader of one streamed reply. It takes events until `done`, then gives a Completion or raises Fault."""
 
     decoder: ClassVar["msgspec.json.Decoder[Any]"]
 
     def __init__(self) -> None:
         self.text: list[str] = []
         self.reasoning: list[str] = []
-        self.calls: list[Call] = []
+        self.calls: list[PartialCall] = []
         self.usage: dict[str, Any] = {}
         self.ending: Ending | None = None  # set once the reply is whole, though its usage may still come
         self.done = False
@@ -69,7 +69,7 @@ class Reply(ABC):
         try:
             self.take(self._decode(data))
         except (ValueError, RecursionError) as error:
-            raise Fault(Kind.PASSING, f"an event of the reply is malformed ({error})") from None
+            raise Fault(FaultKind.TRANSIENT, f"an event of the reply is malformed ({error})") from None
         if self._endless:
             self.done, self.ending = True, Ending.CUT
 
@@ -90,8 +90,8 @@ class Reply(ABC):
             if to is self.text or to is self.reasoning:
                 self._prose += len(piece)
 
-    def new_call(self, id: str | None = None, name: str | None = None) -> Call:
-        self.calls.append(Call(id or "", name or ""))
+    def new_call(self, id: str | None = None, name: str | None = None) -> PartialCall:
+        self.calls.append(PartialCall(id or "", name or ""))
         self.size += ITEM_SIZE
         return self.calls[-1]
 
@@ -103,38 +103,40 @@ class Reply(ABC):
         """The reasoning and the text that have come since the last call, each as one delta."""
         deltas: list[Delta] = []
         if reasoning := self.reasoning[self._reasoning_sent :]:
-            deltas.append(ReasoningDelta(text=self._mend("".join(reasoning))))
+            deltas.append(ReasoningDelta(text=self._well_formed("".join(reasoning))))
         if text := self.text[self._text_sent :]:
-            deltas.append(TextDelta(text=self._mend("".join(text))))
+            deltas.append(TextDelta(text=self._well_formed("".join(text))))
         self._reasoning_sent, self._text_sent = len(self.reasoning), len(self.text)
         return deltas
 
     def completion(self, origin: str) -> Completion:
         if self.ending is None:
-            raise Fault(Kind.PASSING, "the reply broke off before its end")
-        text, reasoning = self._mend("".join(self.text)), self._mend("".join(self.reasoning))
+            raise Fault(FaultKind.TRANSIENT, "the reply broke off before its end")
+        text, reasoning = self._well_formed("".join(self.text)), self._well_formed("".join(self.reasoning))
         if self._endless:
             message = Assistant(text=clip(text, ENDLESS_KEPT))
             return Completion(message=message, reasoning=clip(reasoning, ENDLESS_KEPT), ending=Ending.CUT)
         if (data := self.opaque()) and self._ill_formed:
-            data = json.loads(self._mend(json.dumps(data, ensure_ascii=False)))
+            data = json.loads(self._well_formed(json.dumps(data, ensure_ascii=False)))
         calls = tuple(self._finished(call) for call in self.calls)
         message = Assistant(text=text, calls=calls, opaque=Opaque(provider=origin, data=data) if data else None)
         return Completion(message=message, reasoning=reasoning, ending=self.ending, tokens=self.tokens())
 
-    def _finished(self, call: Call) -> ToolCall:
+    def _finished(self, call: PartialCall) -> ToolCall:
         arguments = "".join(call.arguments)
         if self.ending is Ending.COMPLETE and not arguments.strip():
             arguments = "{}"
-        return ToolCall(id=self._mend(call.id), name=self._mend(call.name), arguments=self._mend(arguments))
+        return ToolCall(
+            id=self._well_formed(call.id), name=self._well_formed(call.name), arguments=self._well_formed(arguments)
+        )
 
-    def _mend(self, text: str) -> str:
+    def _well_formed(self, text: str) -> str:
         """Join the surrogate pairs that were split between events, and replace those that stay alone."""
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if self._ill_formed else text
 
 
 def arguments_text(arguments: Any) -> str:
-    """Some servers send a call's arguments as an object, not as its JSON."""
+    """A call's arguments as JSON text, though some servers send them as an object."""
     if arguments is None or isinstance(arguments, str):
         return arguments or ""
     return json.dumps(arguments, ensure_ascii=False)

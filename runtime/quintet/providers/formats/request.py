@@ -13,9 +13,9 @@ from quintet_actors.ports.model import Prompt
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
 from ...util.codec import to_json
-from ..faults import Baggage
+from ..errors import DroppablePart
 from ..presets import Dialect
-from .reply import Reply
+from .reply import ReplyReader
 
 Json = dict[str, Any]
 
@@ -31,7 +31,7 @@ _TOOL_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
 
 @frozen(kw_only=True)
-class Options:
+class RequestOptions:
     """All that shapes a request besides the prompt."""
 
     model: str
@@ -44,23 +44,23 @@ class Options:
         return min(prompt.max_output, self.dialect.output_limit or prompt.max_output)
 
     def caches(self, prompt: Prompt) -> bool:
-        """Writing to the cache costs extra, and a summary request, which has no tools, is never extended."""
+        """Whether to ask for caching. It costs extra, and a summary request, which has no tools, is never extended."""
         return self.dialect.cache_marks and bool(prompt.tools)
 
 
 @frozen(kw_only=True)
 class Format:
     history_field: str
-    fields: Callable[[Prompt, Options], Json]  # all but the history
+    fields: Callable[[Prompt, RequestOptions], Json]  # all but the history
     # The wire form of new messages. The results of one reply always come in one batch.
-    messages: Callable[[Sequence[Message], Options], Iterator[Json]]
+    messages: Callable[[Sequence[Message], RequestOptions], Iterator[Json]]
     opening: Callable[[Prompt], list[Json]] = lambda _: []  # what the history starts with
-    mark: Callable[[list[bytes], Prompt, Options], list[bytes]] = lambda history, _, __: history
-    reply: type[Reply]
+    mark: Callable[[list[bytes], Prompt, RequestOptions], list[bytes]] = lambda history, _, __: history
+    reply: type[ReplyReader]
 
 
-class Body:
-    """Builds one connection's requests, encoding each message once."""
+class BodyEncoder:
+    """The encoder of one connection's requests. It encodes each message once."""
 
     __slots__ = ("_count", "_format", "_head", "_history", "_key", "_stripped")
 
@@ -70,43 +70,45 @@ class Body:
         self._head: list[bytes] = []
         self._history: list[bytes] = []
         self._count = 0
-        self._stripped: Mapping[Baggage, tuple[int, int]] = {}  # an epoch, and how many of its messages go without
+        self._stripped: Mapping[
+            DroppablePart, tuple[int, int]
+        ] = {}  # an epoch, and how many of its messages go without
 
-    def pieces(self, prompt: Prompt, options: Options) -> list[bytes]:
+    def pieces(self, prompt: Prompt, options: RequestOptions) -> list[bytes]:
         if (key := (prompt.epoch, prompt.max_output, options)) != self._key or len(prompt.messages) < self._count:
             self._key, self._head, self._history, self._count = key, self._encode_head(prompt, options), [], 0
-        if batch := to_json(list(self._format.messages(self._news(prompt, options), options)))[1:-1]:
+        if batch := to_json(list(self._format.messages(self._new_messages(prompt, options), options)))[1:-1]:
             self._history.append(b"," + batch if self._history or self._head[-1] else batch)
         self._count = len(prompt.messages)
         return [*self._head, *self._format.mark(self._history, prompt, options), b"]}"]
 
-    def strip(self, prompt: Prompt, baggage: Baggage) -> bool:
-        """Send these messages without it from now on. False if that is so already."""
+    def strip(self, prompt: Prompt, part: DroppablePart) -> bool:
+        """Send these messages without that part from now on. False if that is so already."""
         before, self._key = self._stripped, None
-        self._stripped = {**before, baggage: (prompt.epoch, len(prompt.messages))}
+        self._stripped = {**before, part: (prompt.epoch, len(prompt.messages))}
         return before != self._stripped
 
-    def _news(self, prompt: Prompt, options: Options) -> list[Message]:
-        messages, news = prompt.messages, list[Message]()
-        stripped = {baggage: count for baggage, (epoch, count) in self._stripped.items() if epoch == prompt.epoch}
+    def _new_messages(self, prompt: Prompt, options: RequestOptions) -> list[Message]:
+        messages, added = prompt.messages, list[Message]()
+        stripped = {part: count for part, (epoch, count) in self._stripped.items() if epoch == prompt.epoch}
         for index, message in enumerate(messages[self._count :], self._count):
             after_tool = index and isinstance(messages[index - 1], ToolResult)
             if after_tool and isinstance(message, User) and not options.dialect.user_after_tool:
-                news.append(Assistant())
-            baggage = Baggage.OPAQUE if isinstance(message, Assistant) else Baggage.IMAGES
-            news.append(_fitted(message, options, strip=bool(stripped) and index < stripped.get(baggage, 0)))
-        return news
+                added.append(Assistant())
+            part = DroppablePart.OPAQUE if isinstance(message, Assistant) else DroppablePart.IMAGES
+            added.append(_sendable(message, options, strip=bool(stripped) and index < stripped.get(part, 0)))
+        return added
 
-    def _encode_head(self, prompt: Prompt, options: Options) -> list[bytes]:
+    def _encode_head(self, prompt: Prompt, options: RequestOptions) -> list[bytes]:
         format, extra = self._format, options.extra_body or {}
         fields = _merged(format.fields(prompt, options), extra)
         fields.pop(format.history_field, None)
         head = b'%b,"%b":[' % (to_json(fields)[:-1], format.history_field.encode())
-        return [_shared(head), _shared(to_json(format.opening(prompt))[1:-1])]
+        return [_interned(head), _interned(to_json(format.opening(prompt))[1:-1])]
 
 
 @lru_cache(MAX_SHARED)
-def _shared(encoded: bytes) -> bytes:
+def _interned(encoded: bytes) -> bytes:
     return encoded
 
 
@@ -123,7 +125,7 @@ def _merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Json:
     return {key: value for key, value in merged.items() if value is not None}
 
 
-def _fitted(message: Message, options: Options, *, strip: bool) -> Message:
+def _sendable(message: Message, options: RequestOptions, *, strip: bool) -> Message:
     """The message without what this model must not be sent."""
     if isinstance(message, Assistant):
         foreign = message.opaque and (strip or message.opaque.provider != options.origin)
@@ -133,7 +135,7 @@ def _fitted(message: Message, options: Options, *, strip: bool) -> Message:
     return message if message.images or message.text.strip() else evolve(message, text=NO_TEXT)
 
 
-def wire_id(id: str, options: Options) -> str:
+def wire_id(id: str, options: RequestOptions) -> str:
     """The id itself, unless another provider made it and this one would refuse it."""
     if re.fullmatch(options.dialect.call_id, id):
         return id
@@ -141,12 +143,12 @@ def wire_id(id: str, options: Options) -> str:
 
 
 def wire_name(call: ToolCall) -> str:
-    """A model can call a name that no tool has, and that its own provider then refuses to read back."""
+    """The call's name in a form that providers accept, since a model can make up one that they refuse."""
     return _TOOL_NAME.sub("_", call.name)[:64] or "_"
 
 
 def wire_arguments(call: ToolCall) -> str:
-    """Broken arguments go back as none, since providers refuse them. The call's result says what was wrong."""
+    """The call's arguments, or none if they are broken, since providers refuse those."""
     return call.arguments if is_object(call.arguments) else "{}"
 
 
@@ -162,7 +164,7 @@ def data_url(image: Image) -> str:
     return f"data:{image.media_type};base64,{image.data}"
 
 
-def weave(message: Assistant) -> Iterator[tuple[str | ToolCall | None, Json]]:
+def ordered_parts(message: Assistant) -> Iterator[tuple[str | ToolCall | None, Json]]:
     """A reply's text, calls and opaque items, in the order in which they came.
 
     The opaque data is a list. In it {"slot": "call"} stands for the next call, and {"slot": "text", "size": N} for

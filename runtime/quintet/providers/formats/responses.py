@@ -9,9 +9,9 @@ from quintet_actors.ports.model import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Message, ToolResult, User
 
-from ..refusals import from_error
-from .reply import ITEM_SIZE, Reply, arguments_text, openai_tokens
-from .request import Format, Json, Options, data_url, weave, wire_arguments, wire_id, wire_name
+from ..errors import from_error
+from .reply import ITEM_SIZE, ReplyReader, arguments_text, openai_tokens
+from .request import Format, Json, RequestOptions, data_url, ordered_parts, wire_arguments, wire_id, wire_name
 
 MIN_OUTPUT = 16  # the API refuses less
 _TEXT = ("response.output_text.delta", "response.refusal.delta")
@@ -19,7 +19,7 @@ _REASONING = ("response.reasoning_text.delta", "response.reasoning_summary_text.
 _ENDS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
 
-def _fields(prompt: Prompt, options: Options) -> Json:
+def _fields(prompt: Prompt, options: RequestOptions) -> Json:
     # Strict mode is the default here, and it would make every optional argument required.
     tools = [
         {"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters, "strict": False}
@@ -38,7 +38,7 @@ def _fields(prompt: Prompt, options: Options) -> Json:
     }
 
 
-def _messages(messages: Sequence[Message], options: Options) -> Iterator[Json]:
+def _messages(messages: Sequence[Message], options: RequestOptions) -> Iterator[Json]:
     for message in messages:
         if isinstance(message, Assistant):
             yield from _assistant(message, options)
@@ -54,9 +54,9 @@ def _content(message: User | ToolResult) -> list[Json]:
     return [{"type": "input_text", "text": message.text}, *images] if message.text else images
 
 
-def _assistant(message: Assistant, options: Options) -> list[Json]:
+def _assistant(message: Assistant, options: RequestOptions) -> list[Json]:
     items = []
-    for part, fields in weave(message):
+    for part, fields in ordered_parts(message):
         if part is None:
             items.append(fields)
         elif isinstance(part, str):
@@ -70,7 +70,7 @@ def _assistant(message: Assistant, options: Options) -> list[Json]:
     return items
 
 
-class _Part(msgspec.Struct, gc=False):
+class _TextPart(msgspec.Struct, gc=False):
     text: str | None = None
     refusal: str | None = None
 
@@ -83,8 +83,8 @@ class _Item(msgspec.Struct, gc=False):
     name: str | None = None
     arguments: Any = None
     phase: str | None = None
-    content: list[_Part] | None = None
-    summary: list[_Part] | None = None
+    content: list[_TextPart] | None = None
+    summary: list[_TextPart] | None = None
     encrypted_content: str | None = None
 
 
@@ -96,7 +96,7 @@ class _Response(msgspec.Struct, gc=False):
     incomplete_details: dict[str, Any] | None = None
 
 
-class _Event(_Response, gc=False):
+class _ResponseEvent(_Response, gc=False):
     """From a server that does not stream, the one event is the response itself."""
 
     type: str = ""
@@ -108,17 +108,17 @@ class _Event(_Response, gc=False):
     message: Any = None
 
 
-class ResponsesReply(Reply):
-    """Deltas are only shown. The reply is built from whole items, which come later."""
+class ResponsesReader(ReplyReader):
+    """A reader that only shows deltas, and builds the reply from the whole items that follow them."""
 
-    decoder = msgspec.json.Decoder(_Event)
+    decoder = msgspec.json.Decoder(_ResponseEvent)
 
     def __init__(self) -> None:
         super().__init__()
         self._items: list[tuple[int, Json]] = []
         self._layout: list[Json] = []
 
-    def take(self, event: _Event) -> None:
+    def take(self, event: _ResponseEvent) -> None:
         if isinstance(event.delta, str):
             self._show(event.type, event.delta)
         elif event.error or event.type == "error":
@@ -165,10 +165,10 @@ class ResponsesReply(Reply):
                 self._layout.append({key: value for key, value in raw.items() if key not in ("status", "slot")})
             if item.type == "reasoning":
                 reasoning += [part.text for part in item.summary or item.content or () if part.text]
-        self._settle(self.text, "".join(text))
-        self._settle(self.reasoning, "\n\n".join(reasoning))
+        self._reconcile(self.text, "".join(text))
+        self._reconcile(self.reasoning, "\n\n".join(reasoning))
 
-    def _settle(self, pieces: list[str], whole: str) -> None:
+    def _reconcile(self, pieces: list[str], whole: str) -> None:
         """Add what the deltas left out, or replace them if the items say otherwise."""
         if whole.startswith(shown := "".join(pieces)):
             self.write(pieces, whole[len(shown) :])
@@ -191,4 +191,4 @@ class ResponsesReply(Reply):
         return openai_tokens(self.usage, "input_tokens", "output_tokens")
 
 
-RESPONSES = Format(history_field="input", fields=_fields, messages=_messages, reply=ResponsesReply)
+RESPONSES = Format(history_field="input", fields=_fields, messages=_messages, reply=ResponsesReader)

@@ -1,21 +1,48 @@
-"""What a provider's refusal means. Each vendor words it differently, and the status alone does not tell."""
+"""The ways in which a model call fails, and how to tell them apart by each vendor's status and wording."""
 
 import json
 import re
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
+from enum import Enum, auto
 from typing import Any
 
 from attrs import evolve
 
 from quintet_actors.ports.model import Overflow
 
-from .faults import Baggage, Fault, Kind
 from .presets import Dialect
 
 # Patterns read no more of a refusal than this, since some servers echo the whole request.
 MAX_READ = 4000
+
+
+class FaultKind(Enum):
+    UNREACHABLE = auto()
+    TRANSIENT = auto()  # an overloaded or failing server, or a broken stream
+    SILENT = auto()
+    RATE_LIMIT = auto()
+    OVERFLOW = auto()
+    QUOTA = auto()
+    KEY = auto()
+    MISSING = auto()  # no such model, or no model API at this address
+    REFUSED = auto()
+
+
+class DroppablePart(Enum):
+    """A part of a message that can be left out if the server rejects it."""
+
+    IMAGES = auto()
+    OPAQUE = auto()
+
+
+class Fault(Exception):
+    """The failure of one attempt. `detail` is all that the server said; it and the message may hold a secret."""
+
+    def __init__(self, kind: FaultKind, message: str, *, detail: str = "", retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind, self.detail, self.retry_after = kind, detail, retry_after
 
 
 def _any(*patterns: str) -> re.Pattern[str]:
@@ -66,10 +93,10 @@ _OUTPUT_LIMIT = _any(
     r"max_\w*tokens.{0,80}?(?:> |at most |less than or equal to `?|\[1, |<= ?)(\d+)",
     r"maxOutputTokens.{0,80}?to (\d+)",
 )
-_SAYS_WAIT = _any(r"(?:try again in|retry in|retryDelay\W+)\s?(?:(\d+)h)?(?:(\d+)m(?!s))?(?:(\d+(?:\.\d+)?)(m?s))?")
+_WAIT_IN_TEXT = _any(r"(?:try again in|retry in|retryDelay\W+)\s?(?:(\d+)h)?(?:(\d+)m(?!s))?(?:(\d+(?:\.\d+)?)(m?s))?")
 
-# What a server's refusal teaches about its dialect.
-_LESSONS: tuple[tuple[re.Pattern[str], dict[str, Any]], ...] = (
+# The wording of a refusal, and the change of dialect that avoids it.
+_DIALECT_CHANGES: tuple[tuple[re.Pattern[str], dict[str, Any]], ...] = (
     (_any("use .?max_completion_tokens"), {"limit_field": "max_completion_tokens"}),
     (_any("stream_options|include_usage"), {"usage_option": False}),
     (_any("role .user. after role .tool."), {"user_after_tool": False}),
@@ -107,34 +134,34 @@ def from_response(status: int, headers: Mapping[bytes, bytes], body: bytes) -> F
 
 
 def from_error(error: Any, status: int | None = None) -> Fault:
-    """Judge an error as JSON. Inside a stream it has no status, though its code may stand for one."""
+    """The fault that a JSON error stands for. Inside a stream it has no status, though its code may stand for one."""
     detail = (error if isinstance(error, str) else json.dumps(error, ensure_ascii=False))[:MAX_READ]
     code = status or _number(re.search(r'"(?:code|status|status_code)": "?([45]\d\d)\b', detail))
-    words = _words(error) or detail
+    words = _message_of(error) or detail
     message = f"HTTP {status}: {words}".rstrip(": ") if status else words
-    return Fault(_kind(code, detail), message, detail=detail, retry_after=_said_wait(detail))
+    return Fault(_kind(code, detail), message, detail=detail, retry_after=_wait_in_text(detail))
 
 
-def _kind(status: int | None, detail: str) -> Kind:
+def _kind(status: int | None, detail: str) -> FaultKind:
     if _BAD_SAMPLE.search(detail):  # First, because it quotes the model, which may have written anything.
-        return Kind.PASSING
+        return FaultKind.TRANSIENT
     if status == 402 or (_QUOTA.search(detail) and ("PerDay" in detail or not _PER_MINUTE.search(detail))):
-        return Kind.QUOTA
+        return FaultKind.QUOTA
     if status == 401 or _KEY.search(detail):
-        return Kind.KEY
+        return FaultKind.KEY
     # A request that is larger than a whole minute's allowance will never pass, but a smaller one will.
     if status == 413 or (_OVERFLOW.search(detail) and (status != 429 or "too large" in detail)):
-        return Kind.OVERFLOW
+        return FaultKind.OVERFLOW
     if status == 429 or (status is None and _RATE_LIMIT.search(detail)):
-        return Kind.RATE_LIMIT
+        return FaultKind.RATE_LIMIT
     if status in (408, 409, 498, 499) or (status or 0) >= 500:
-        return Kind.PASSING
+        return FaultKind.TRANSIENT
     if status in (301, 302, 307, 308, 404, 405) and not _NO_IMAGES.search(detail):
-        return Kind.MISSING
-    return Kind.REFUSED if status or _BAD_REQUEST.search(detail) else Kind.PASSING
+        return FaultKind.MISSING
+    return FaultKind.REFUSED if status or _BAD_REQUEST.search(detail) else FaultKind.TRANSIENT
 
 
-def _words(error: Any) -> str:
+def _message_of(error: Any) -> str:
     """The sentence for people, wherever this vendor nests it."""
     while error and isinstance(error, list | dict):
         if isinstance(error, list):
@@ -161,8 +188,8 @@ def _retry_after(headers: Mapping[bytes, bytes]) -> float | None:
     return None
 
 
-def _said_wait(detail: str) -> float | None:
-    found = _SAYS_WAIT.search(detail)
+def _wait_in_text(detail: str) -> float | None:
+    found = _WAIT_IN_TEXT.search(detail)
     if not found or not found.lastindex:
         return None
     hours, minutes, seconds = (float(part or 0) for part in found.group(1, 2, 3))
@@ -174,30 +201,30 @@ def overflow(fault: Fault, message: str) -> Overflow:
     return Overflow(message=message, window=_number(_WINDOW.search(detail)), size=_number(_SIZE.search(detail)))
 
 
-def taught(dialect: Dialect, fault: Fault, asked: int) -> Dialect:
+def adapt_dialect(dialect: Dialect, fault: Fault, asked: int) -> Dialect:
     """The dialect that avoids this refusal of a request for `asked` output tokens; the same one if none does."""
-    if fault.kind not in (Kind.REFUSED, Kind.PASSING):
+    if fault.kind not in (FaultKind.REFUSED, FaultKind.TRANSIENT):
         return dialect
     if _NO_IMAGES.search(fault.detail):  # llama.cpp says so with status 500
         return evolve(dialect, images=False)
-    if fault.kind is Kind.PASSING:
+    if fault.kind is FaultKind.TRANSIENT:
         return dialect
     if 0 < (limit := _number(_OUTPUT_LIMIT.search(fault.detail)) or 0) < asked:
         return evolve(dialect, output_limit=limit - ("exclusive" in fault.detail))
-    learnt = (evolve(dialect, **change) for pattern, change in _LESSONS if pattern.search(fault.detail))
-    return next((each for each in learnt if each != dialect), dialect)
+    changed = (evolve(dialect, **change) for pattern, change in _DIALECT_CHANGES if pattern.search(fault.detail))
+    return next((each for each in changed if each != dialect), dialect)
 
 
-def blamed(fault: Fault) -> Baggage | None:
-    """What the server rejects in the transcript, and would reject again on every later turn."""
-    if fault.kind is not Kind.REFUSED:
+def rejected_part(fault: Fault) -> DroppablePart | None:
+    """The part of the transcript that the server rejects, and would reject again on every later turn."""
+    if fault.kind is not FaultKind.REFUSED:
         return None
     if _STALE_OPAQUE.search(fault.detail):
-        return Baggage.OPAQUE
-    return Baggage.IMAGES if _BAD_IMAGE.search(fault.detail) else None
+        return DroppablePart.OPAQUE
+    return DroppablePart.IMAGES if _BAD_IMAGE.search(fault.detail) else None
 
 
 def advice(fault: Fault) -> str:
     """A sentence to add where the server's own advice cannot be followed as it stands."""
-    wrong_format = fault.kind in (Kind.REFUSED, Kind.MISSING) and _NEEDS_RESPONSES.search(fault.detail)
+    wrong_format = fault.kind in (FaultKind.REFUSED, FaultKind.MISSING) and _NEEDS_RESPONSES.search(fault.detail)
     return " For that, name the model openai-responses:NAME." if wrong_format else ""

@@ -1,4 +1,4 @@
-"""Work that thousands of runs ask for at once and that should be done once."""
+"""Caching for values that many runs ask for at once."""
 
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, Protocol, TypeVar
@@ -15,8 +15,8 @@ MAX_REMEMBERED = 4096
 _threads = Threads(2)
 
 
-class KeyValues(Protocol):
-    """The store's corner for small values. Both methods raise StoreError."""
+class KeyValueStore(Protocol):
+    """The part of a store that keeps small values by key. Both methods raise StoreError."""
 
     async def get(self, key: str) -> bytes | None: ...
 
@@ -24,24 +24,24 @@ class KeyValues(Protocol):
 
 
 class Memo(Generic[T]):
-    """Values by key. Callers that miss together share one making; if its caller is cancelled, the next takes over."""
+    """A cache in which concurrent misses share one computation. If its caller is cancelled, the next takes over."""
 
     def __init__(self) -> None:
         self.values: dict[Hashable, T] = {}
-        self._making: dict[Hashable, trio.Event] = {}
+        self._pending: dict[Hashable, trio.Event] = {}
 
     async def get(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
         while key not in self.values:
-            await (self._making[key].wait() if key in self._making else self._make(key, make))
+            await (self._pending[key].wait() if key in self._pending else self._make(key, make))
         self.values[key] = value = self.values.pop(key)
         return value
 
     async def _make(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> None:
-        self._making[key] = trio.Event()
+        self._pending[key] = trio.Event()
         try:
             self.put(key, await make())
         finally:
-            self._making.pop(key).set()
+            self._pending.pop(key).set()
 
     def put(self, key: Hashable, value: T) -> None:
         self.values[key] = value
@@ -49,6 +49,6 @@ class Memo(Generic[T]):
             del self.values[next(iter(self.values))]
 
 
-async def in_thread(call: Callable[[], T]) -> T:
+async def compute_in_thread(call: Callable[[], T]) -> T:
     """Run work that has no effect but its result, so that cancelling need not wait for it."""
     return await _threads.run(call, abandon=True)
