@@ -13,7 +13,8 @@ import pytest
 import trio
 
 from quintet.providers import retry
-from quintet.providers.errors import FaultKind, from_response
+from quintet.providers.errors import from_response
+from quintet.providers.faults import FaultKind
 from quintet.providers.model import Model
 from quintet.providers.registry import Providers
 from quintet_actors.errors import ConfigError

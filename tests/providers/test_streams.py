@@ -10,7 +10,7 @@ import trio
 
 from quintet.providers import exchange, sse
 from quintet.providers.client import FORMATS
-from quintet.providers.errors import Fault
+from quintet.providers.faults import Fault
 from quintet.providers.formats import reply
 from quintet.providers.formats.request import BodyEncoder, RequestOptions
 from quintet.providers.presets import PRESETS, Dialect

@@ -13,8 +13,9 @@ from quintet_actors.text import well_formed
 
 from ..util.codec import to_json
 from .endpoint import dialect_of
-from .errors import Fault, FaultKind, adapt_dialect, advice, overflow, rejected_part
+from .errors import adapt_dialect, advice, overflow, rejected_part
 from .exchange import SILENCE_SECONDS, Exchange
+from .faults import Fault, FaultKind
 from .formats.anthropic import ANTHROPIC
 from .formats.chat import CHAT
 from .formats.request import BodyEncoder, RequestOptions

@@ -1,48 +1,21 @@
-"""The ways in which a model call fails, and how to tell them apart by each vendor's status and wording."""
+"""Providers' error responses, read as faults. Each vendor has its own wording, and the status alone does not tell."""
 
 import json
 import re
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
-from enum import Enum, auto
 from typing import Any
 
 from attrs import evolve
 
 from quintet_actors.ports.model import Overflow
 
+from .faults import DroppablePart, Fault, FaultKind
 from .presets import Dialect
 
 # Patterns read no more of a refusal than this, since some servers echo the whole request.
 MAX_READ = 4000
-
-
-class FaultKind(Enum):
-    UNREACHABLE = auto()
-    TRANSIENT = auto()  # an overloaded or failing server, or a broken stream
-    SILENT = auto()
-    RATE_LIMIT = auto()
-    OVERFLOW = auto()
-    QUOTA = auto()
-    KEY = auto()
-    MISSING = auto()  # no such model, or no model API at this address
-    REFUSED = auto()
-
-
-class DroppablePart(Enum):
-    """A part of a message that can be left out if the server rejects it."""
-
-    IMAGES = auto()
-    OPAQUE = auto()
-
-
-class Fault(Exception):
-    """The failure of one attempt. `detail` is all that the server said; it and the message may hold a secret."""
-
-    def __init__(self, kind: FaultKind, message: str, *, detail: str = "", retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.kind, self.detail, self.retry_after = kind, detail, retry_after
 
 
 def _any(*patterns: str) -> re.Pattern[str]:

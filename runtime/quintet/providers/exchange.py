@@ -9,7 +9,8 @@ import trio
 
 from quintet_actors.ports.model import OnDelta
 
-from .errors import Fault, FaultKind, from_response
+from .errors import from_response
+from .faults import Fault, FaultKind
 from .formats.reply import ReplyReader
 from .sse import EventParser
 from .transport import CONNECTION_ERRORS, Transport, cause_of, chunks_of, read_body

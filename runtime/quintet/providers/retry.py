@@ -4,7 +4,7 @@ import random
 
 import trio
 
-from .errors import Fault, FaultKind
+from .faults import Fault, FaultKind
 
 FIRST_DELAY = 0.5
 MAX_DELAY = 30.0

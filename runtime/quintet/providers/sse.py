@@ -2,7 +2,7 @@
 
 from codecs import BOM_UTF8
 
-from .errors import Fault, FaultKind
+from .faults import Fault, FaultKind
 
 # The last event of a Responses stream repeats the whole reply, escaped.
 MAX_EVENT_BYTES = 64 << 20

@@ -17,7 +17,7 @@ from attrs import frozen
 from quintet_actors.errors import ConfigError, describe, first_error
 
 from .endpoint import Endpoint, split_url
-from .errors import Fault, FaultKind
+from .faults import Fault, FaultKind
 
 # With the retries of a first contact, an address that drops packets is reported within ten seconds.
 CONNECT_SECONDS = 7.0

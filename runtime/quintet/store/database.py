@@ -1,4 +1,4 @@
-"""What differs between SQL databases. All of it blocks, so it is called only in threads."""
+"""The interface to a SQL database. All of it blocks, so it is called only in threads."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ class Unreachable(StoreError):
     """The database's server is away."""
 
 
-class Connection(Protocol):
+class SqlConnection(Protocol):
     def execute(self, sql: str, parameters: Sequence[Any] = ..., /) -> Any:
         """Run one statement, whose placeholders are `?`, and give a DB-API cursor."""
 
@@ -29,17 +29,17 @@ class Database(Protocol):
     identity: str  # a file name that is the same for all its hosts, and no other store's
     data_dir: Path  # for snapshots, unless the host names another
 
-    def open(self, migrate: Callable[[Connection], None]) -> None:
+    def open(self, migrate: Callable[[SqlConnection], None]) -> None:
         """Connect, call `migrate` in a transaction that other openers wait for, and show this host to be alive."""
 
     def close(self) -> None: ...
 
-    def write(self, change: Callable[[Connection], T]) -> T:
+    def write(self, change: Callable[[SqlConnection], T]) -> T:
         """One durable transaction, of the writer thread. `change` may be called again, but takes effect once."""
 
-    def read(self, query: Callable[[Connection], T]) -> T: ...
+    def read(self, query: Callable[[SqlConnection], T]) -> T: ...
 
-    def is_alive(self, connection: Connection, owner: str) -> bool:
+    def is_alive(self, connection: SqlConnection, owner: str) -> bool:
         """Whether that host still holds its sessions."""
 
 
@@ -47,11 +47,11 @@ def in_one_line(error: BaseException) -> str:
     return " ".join(str(error).split())
 
 
-def marks(rows: int, columns: int) -> str:
+def placeholders(rows: int, columns: int) -> str:
     return ", ".join([f"({', '.join('?' * columns)})"] * rows)
 
 
-def one(connection: Connection, columns: str, session_id: str) -> Sequence[Any]:
+def session_row(connection: SqlConnection, columns: str, session_id: str) -> Sequence[Any]:
     rows: list[Any] = connection.execute(f"SELECT {columns} FROM sessions WHERE id = ?", (session_id,)).fetchall()
     if not rows:
         raise SessionNotFound(f"There is no session {session_id!r} in this store.")

@@ -9,33 +9,36 @@ from typing import Any
 import msgspec
 
 from ..util.codec import from_json
-from .database import Connection, Database, marks
+from .database import Database, SqlConnection, placeholders
 from .records import CRASHED, QUEUED, RUNNING, SessionInfo, Ticket
 
 SETTINGS = "(SELECT value FROM settings WHERE session = id)"
 COLUMNS = f"id, workspace, title, status, owner, created, updated, seq, {SETTINGS}, ticket"
 
 
-def page(
-    connection: Connection,
+def page_of_rows(
+    connection: SqlConnection,
     workspace: str | None,
     statuses: Sequence[str],
     before: tuple[float, str] | None,
     limit: int,
 ) -> list[Any]:
     stored = [RUNNING if status in (CRASHED, QUEUED) else status for status in statuses]
-    filters: list[tuple[str, Sequence[Any]]] = [
-        *([("workspace = ?", [workspace])] if workspace else []),
-        *([(f"status IN {marks(1, len(stored))}", stored)] if stored else []),
-        *([("ticket IS NOT NULL", [])] if list(statuses) == [QUEUED] else []),
-        *([("(updated, id) < (?, ?)", before)] if before else []),
-    ]
-    where = " AND ".join(["1 = 1", *(clause for clause, _ in filters)])
+    filters: dict[str, Sequence[Any]] = {"1 = 1": ()}
+    if workspace:
+        filters["workspace = ?"] = [workspace]
+    if stored:
+        filters[f"status IN {placeholders(1, len(stored))}"] = stored
+    if list(statuses) == [QUEUED]:
+        filters["ticket IS NOT NULL"] = ()
+    if before:
+        filters["(updated, id) < (?, ?)"] = before
+    where = " AND ".join(filters)
     sql = f"SELECT {COLUMNS} FROM sessions WHERE {where} ORDER BY updated DESC, id DESC LIMIT ?"
-    return list(connection.execute(sql, [*chain.from_iterable(values for _, values in filters), limit]))
+    return list(connection.execute(sql, [*chain.from_iterable(filters.values()), limit]))
 
 
-def described(database: Database, connection: Connection, rows: Sequence[Sequence[Any]]) -> list[SessionInfo]:
+def session_infos(database: Database, connection: SqlConnection, rows: Sequence[Sequence[Any]]) -> list[SessionInfo]:
     is_alive = cache(partial(database.is_alive, connection))
 
     def info(row: Sequence[Any]) -> SessionInfo:

@@ -11,7 +11,7 @@ from quintet_actors.errors import SessionBusy
 from quintet_actors.events import PAYLOADS, Ask
 
 from ..util.codec import converter, from_json
-from .database import Connection, one
+from .database import SqlConnection, session_row
 from .records import Ticket
 from .sql import Store
 
@@ -42,8 +42,8 @@ class Letter:
 
 
 async def addressee(store: Store, session_id: str) -> Addressee | None:
-    def find(connection: Connection) -> Addressee | None:
-        run_id, owner, ticket, seq, data = one(connection, "run, owner, ticket, seq, asks", session_id)
+    def find(connection: SqlConnection) -> Addressee | None:
+        run_id, owner, ticket, seq, data = session_row(connection, "run, owner, ticket, seq, asks", session_id)
         driven = bool(run_id and owner and store.database.is_alive(connection, owner))
         if not (driven or ticket):
             return None
@@ -58,7 +58,7 @@ async def addressee(store: Store, session_id: str) -> Addressee | None:
 async def post(store: Store, to: Addressee, body: bytes) -> Letter:
     letter = Letter(secrets.token_hex(8), to.session_id, to.run_id, body)
 
-    def insert(connection: Connection) -> None:
+    def insert(connection: SqlConnection) -> None:
         sql = "SELECT count(*) FROM mail WHERE session = ? AND run = ? AND taken IS NULL"
         if connection.execute(sql, (to.session_id, to.run_id)).fetchall()[0][0] >= MAX_WAITING:
             raise SessionBusy(f"{MAX_WAITING} messages already wait for the run of {to.session_id!r}. Try again later.")

@@ -1,4 +1,4 @@
-"""From a path or a URL to an open store."""
+"""Opening a store from a path or a URL."""
 
 import os
 import tempfile
@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 
+import platformdirs
 import trio
 
 from quintet_actors.errors import ConfigError, StoreError
@@ -20,7 +21,7 @@ Location = str | os.PathLike[str] | None
 
 @asynccontextmanager
 async def open_store(location: Location) -> AsyncIterator[Store]:
-    """None is the file in the user's data folder, and ":memory:" one that is deleted on leaving."""
+    """An open store. None is the file in the user's data folder, and ":memory:" one that is deleted on leaving."""
     opened = ExitStack()
     try:
         store = Store(await trio.to_thread.run_sync(_open, location, opened))
@@ -46,8 +47,6 @@ def _open(location: Location, opened: ExitStack) -> Database:
 
 def _database(location: Location, opened: ExitStack) -> Database:
     if location is None:
-        import platformdirs
-
         return Sqlite(platformdirs.user_data_path("quintet") / "sessions.db")
     if location == ":memory:":
         return Sqlite(Path(opened.enter_context(tempfile.TemporaryDirectory(prefix="quintet-"))) / "sessions.db")

@@ -18,7 +18,7 @@ from psycopg.errors import DeadlockDetected, LockNotAvailable, ReadOnlySqlTransa
 
 from quintet_actors.errors import StoreError
 
-from .database import OUTAGE_SECONDS, RETRY_SECONDS, Connection, Unreachable, in_one_line
+from .database import OUTAGE_SECONDS, RETRY_SECONDS, SqlConnection, Unreachable, in_one_line
 from .postgres_url import parse_url
 
 T = TypeVar("T")
@@ -42,14 +42,14 @@ _SETTINGS = """SET search_path = quintet; SET default_transaction_isolation = 'r
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"""
 
 
-class _Link:
+class _PostgresConnection:
     """A connection that takes the shared SQL."""
 
     def __init__(self, raw: psycopg.Connection[Any]) -> None:
         self.raw = raw
 
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Any:
-        """TEXT cannot hold NUL. It holds only names and titles, since all else is stored as bytes."""
+        """Run a statement. NUL, which TEXT cannot hold, is replaced: only names and titles are stored as text."""
         values = [value.replace("\0", "\ufffd") if type(value) is str else value for value in parameters]
         return self.raw.execute(_numbered(sql), values or None)
 
@@ -69,12 +69,12 @@ class Postgres:
     def __init__(self, url: str) -> None:
         self._address, self.owner = parse_url(url), secrets.token_hex(8)
         self.name = self._address.name
-        self._idle: list[_Link] = []  # at most one for each of the store's few threads
+        self._idle: list[_PostgresConnection] = []  # at most one for each of the store's few threads
         self._commits, self._away_since, self._lenient_until = 0, inf, 0.0
         self._closing = threading.Event()
-        self._heart = threading.Thread(target=self._keep_beating, name="quintet-heartbeat", daemon=True)
+        self._heartbeat = threading.Thread(target=self._keep_beating, name="quintet-heartbeat", daemon=True)
 
-    def open(self, migrate: Callable[[Connection], None]) -> None:
+    def open(self, migrate: Callable[[SqlConnection], None]) -> None:
         with self._link() as link, link.raw.transaction():
             if (encoding := link.raw.info.parameter_status("server_encoding")) not in ("UTF8", "SQL_ASCII"):
                 raise StoreError(f"The store {self.name} is in {encoding}. Create a database with ENCODING 'UTF8'.")
@@ -90,16 +90,16 @@ class Postgres:
             self._beat(link)
         self.identity = f"postgres-{store_id.decode()}"
         self.data_dir = platformdirs.user_data_path("quintet") / f"{self.identity}.d"
-        self._heart.start()
+        self._heartbeat.start()
 
     def close(self) -> None:
         self._closing.set()
-        if self._heart.is_alive():
-            self._heart.join()
+        if self._heartbeat.is_alive():
+            self._heartbeat.join()
         while self._idle:
             self._idle.pop().raw.close()
 
-    def write(self, change: Callable[[Connection], T]) -> T:
+    def write(self, change: Callable[[SqlConnection], T]) -> T:
         self._commits += 1
         sent: list[T] = []  # the result of an attempt that got as far as its COMMIT
         since = inf
@@ -118,28 +118,28 @@ class Postgres:
                     self._try(lambda link: link.execute(_EVICT))
                 time.sleep(RETRY_SECONDS)
 
-    def _attempt(self, link: _Link, change: Callable[[Connection], T], sent: list[T]) -> None:
+    def _attempt(self, link: _PostgresConnection, change: Callable[[SqlConnection], T], sent: list[T]) -> None:
         sent.clear()
         with link.raw.transaction():
             result = change(link)
             self._beat(link, self._commits)
             sent.append(result)
 
-    def _has_committed(self, link: _Link) -> bool:
-        """The lock on this host's row waits out the earlier attempt, should the server still be busy with it."""
+    def _has_committed(self, link: _PostgresConnection) -> bool:
+        """Whether the earlier attempt took effect. The lock on this host's row waits for it to end."""
         rows = link.execute("SELECT commits FROM hosts WHERE id = ? FOR UPDATE", (self.owner,)).fetchall()
         return bool(rows == [(self._commits,)])
 
-    def read(self, query: Callable[[Connection], T]) -> T:
+    def read(self, query: Callable[[SqlConnection], T]) -> T:
         with self._link() as link:
             return query(link)
 
-    def is_alive(self, connection: Connection, owner: str) -> bool:
-        """A host that has just had an outage allows that the others had it too: recovery can outlast a lease."""
+    def is_alive(self, connection: SqlConnection, owner: str) -> bool:
+        """Whether that host's lease holds. Just after an outage all do, since recovery can outlast a lease."""
         sql = f"SELECT 1 FROM hosts WHERE id = ? AND (? OR {_ALIVE})"
         return bool(connection.execute(sql, (owner, time.monotonic() < self._lenient_until)).fetchall())
 
-    def _beat(self, connection: Connection, commits: int = 0) -> None:
+    def _beat(self, connection: SqlConnection, commits: int = 0) -> None:
         connection.execute(_BEAT, (self.owner, self._address.lease, commits))
 
     def _keep_beating(self) -> None:
@@ -147,12 +147,12 @@ class Postgres:
             self._try(self._beat)
         self._try(lambda link: link.execute("DELETE FROM hosts WHERE id = ?", (self.owner,)))
 
-    def _try(self, statement: Callable[[Connection], object]) -> None:
+    def _try(self, statement: Callable[[SqlConnection], object]) -> None:
         with suppress(Unreachable, psycopg.Error), self._link() as link:
             statement(link)
 
     @contextmanager
-    def _link(self) -> Iterator[_Link]:
+    def _link(self) -> Iterator[_PostgresConnection]:
         """An idle connection or a new one. Raises Unreachable when it cannot be made, or breaks."""
         link = None
         try:
@@ -172,12 +172,12 @@ class Postgres:
             if link and not link.raw.closed:
                 self._idle.append(link)
 
-    def _idle_link(self) -> _Link | None:
+    def _idle_link(self) -> _PostgresConnection | None:
         with suppress(IndexError):
             return self._idle.pop()
         return None
 
-    def _connect(self) -> _Link:
+    def _connect(self) -> _PostgresConnection:
         raw = psycopg.connect(
             self._address.conninfo,
             application_name=f"quintet {self.owner}",
@@ -192,4 +192,4 @@ class Postgres:
         except BaseException:
             raw.close()
             raise
-        return _Link(raw)
+        return _PostgresConnection(raw)

@@ -31,7 +31,7 @@ class Address:
 
 
 def parse_url(url: str) -> Address:
-    """It takes all that libpq does, and `lease=SECONDS`."""
+    """The address in a URL, which may have all of libpq's options, and `lease=SECONDS`."""
     parts = _parts(_LEASE.sub("", url).rstrip("?&"))
     host, port, name = (parts.get(key) or os.environ.get(f"PG{key.upper()}", "") for key in ("host", "port", "dbname"))
     return Address(

@@ -1,4 +1,4 @@
-"""What the store gives back."""
+"""The records that the store returns."""
 
 from collections.abc import Mapping
 from datetime import datetime

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from quintet_actors.errors import StoreError
 
-from .database import Connection
+from .database import SqlConnection
 
 # Migration N takes a store from format N - 1 to N. Once released, one is never edited: add another.
 MIGRATIONS: Sequence[Sequence[str]] = [
@@ -37,7 +37,7 @@ MIGRATIONS: Sequence[Sequence[str]] = [
 ]
 
 
-def migrate(connection: Connection, name: str, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> None:
+def migrate(connection: SqlConnection, name: str, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> None:
     """Bring a store to the current format. The caller holds a transaction, so it happens whole or not at all."""
     connection.execute("CREATE TABLE IF NOT EXISTS quintet_format (version INTEGER NOT NULL)")
     version = connection.execute("SELECT max(version) FROM quintet_format").fetchone()[0] or 0

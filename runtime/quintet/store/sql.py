@@ -16,8 +16,8 @@ from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.transcript import Message
 
 from ..util.codec import converter, from_json, to_json
-from .database import OUTAGE_SECONDS, RETRY_SECONDS, Connection, Database, Unreachable, marks, one
-from .listing import COLUMNS, SETTINGS, described, page
+from .database import OUTAGE_SECONDS, RETRY_SECONDS, Database, SqlConnection, Unreachable, placeholders, session_row
+from .listing import COLUMNS, SETTINGS, page_of_rows, session_infos
 from .records import NEW, RUNNING, Lease, Saved, SessionInfo, Ticket
 from .writer import Writer, explain
 
@@ -30,15 +30,15 @@ PAGE_STEPS, MAX_IDS = 64, 500
 
 
 class Store:
-    """Every method may raise StoreError. A write is never torn by cancellation."""
+    """The sessions in one database. Every method may raise StoreError. Cancellation never tears a write."""
 
     def __init__(self, database: Database) -> None:
         self.database, self._owner = database, database.owner
         self.writer = Writer(database)
         self._readers = trio.CapacityLimiter(READERS)
 
-    async def read(self, query: Callable[[Connection], T]) -> T:
-        """A server that is away is waited for here, where the wait can be cancelled."""
+    async def read(self, query: Callable[[SqlConnection], T]) -> T:
+        """Run a query in a thread. The wait for a server that is away can be cancelled."""
         deadline = trio.current_time() + OUTAGE_SECONDS
         while True:
             try:
@@ -50,7 +50,7 @@ class Store:
                 raise explain(self.database, error) from None
             await trio.sleep(RETRY_SECONDS)
 
-    def _read(self, query: Callable[[Connection], T]) -> T:
+    def _read(self, query: Callable[[SqlConnection], T]) -> T:
         self.writer.check_open()  # only now, since the store may have closed while this waited for a thread
         return self.database.read(query)
 
@@ -61,7 +61,7 @@ class Store:
         await trio.to_thread.run_sync(lambda: None, limiter=self._readers)
 
     async def create(self, session_id: str, workspace: str | None, settings: bytes) -> None:
-        def create(connection: Connection) -> None:
+        def create(connection: SqlConnection) -> None:
             row = "(?, ?, ?, ?, '', ?, NULL, 0, 0, 0, NULL, ?, NULL, ?)"
             sql = f"INSERT INTO sessions VALUES {row} ON CONFLICT DO NOTHING"
             if not connection.execute(sql, (session_id, now := time.time(), now, workspace, NEW, b"", b"")).rowcount:
@@ -71,7 +71,7 @@ class Store:
         await self.writer.call(create)
 
     async def delete(self, session_id: str) -> None:
-        def delete(connection: Connection) -> None:
+        def delete(connection: SqlConnection) -> None:
             self._take(connection, session_id, submitted=True)
             for rows in ("steps WHERE session", "mail WHERE session", "settings WHERE session", "sessions WHERE id"):
                 connection.execute(f"DELETE FROM {rows} = ?", (session_id,))
@@ -86,7 +86,7 @@ class Store:
         A session whose run was submitted is busy, unless the caller comes for that `submitted` run.
         """
 
-        def acquire(connection: Connection) -> Lease:
+        def acquire(connection: SqlConnection) -> Lease:
             self._take(connection, session_id, submitted)
             if settings:
                 connection.execute("UPDATE settings SET value = ? WHERE session = ?", (settings, session_id))
@@ -107,13 +107,13 @@ class Store:
 
         return await self.writer.call(acquire)
 
-    def _take(self, connection: Connection, session_id: str, submitted: bool) -> None:
+    def _take(self, connection: SqlConnection, session_id: str, submitted: bool) -> None:
         """Take a session that is free, or whose host has died. The host itself keeps its own callers apart."""
         take = "UPDATE sessions SET owner = ? WHERE id = ? AND coalesce(owner, ?) = ?"
         take += "" if submitted else " AND ticket IS NULL"
         if connection.execute(take, (self._owner, session_id, self._owner, self._owner)).rowcount:
             return
-        owner, ticket = one(connection, "owner, ticket", session_id)
+        owner, ticket = session_row(connection, "owner, ticket", session_id)
         if ticket and not submitted:
             raise SessionBusy(f"The session {session_id!r} has a run with the workers. Wait for it, or interrupt it.")
         if self.database.is_alive(connection, owner or "") or not (
@@ -126,25 +126,27 @@ class Store:
         await self.writer.call(lambda connection: connection.execute(sql, (lease.session_id, self._owner)).rowcount)
 
     async def commit(self, lease: Lease, step: Step, ticket: Ticket | None = None) -> None:
-        """With a `ticket`, the step submits a run."""
+        """Store one step durably. With a `ticket`, the step submits a run."""
         seq, number = lease.seq + len(step.events), lease.step + 1
-        start, status = seq if step.restart else lease.start_seq, step.status or lease.status
+        start = seq if step.restart else lease.start_seq
+        status = step.status or lease.status
         checkpoint = to_json(step.checkpoint) if step.checkpoint else b""
-        owner, run_id = None if step.last else self._owner, None if step.last and status != RUNNING else lease.run_id
+        owner = None if step.last else self._owner
+        run_id = None if step.last and status != RUNNING else lease.run_id
         head = (lease.session_id, seq, number, start, status, owner, checkpoint, run_id, lease.asks)
         row = (lease.session_id, seq, number, int(step.restart), to_json(step.events), to_json(step.messages))
         await (self._submit((head, row), ticket) if ticket else self.writer.submit(self._append, (head, row)))
         lease.seq, lease.step, lease.start_seq, lease.status = seq, number, start, status
 
     async def _submit(self, commit: tuple[Any, Any], ticket: Ticket) -> None:
-        def submit(connection: Connection) -> None:
+        def submit(connection: SqlConnection) -> None:
             self._append(connection, [commit])
             connection.execute("UPDATE sessions SET ticket = ? WHERE id = ?", (to_json(ticket), ticket.session_id))
 
         await self.writer.call(submit)
 
-    def _append(self, connection: Connection, commits: Sequence[tuple[Any, Any]]) -> Sequence[None]:
-        """Two statements for a whole group, since each one costs a fight for the interpreter lock.
+    def _append(self, connection: SqlConnection, commits: Sequence[tuple[Any, Any]]) -> Sequence[None]:
+        """Append a group of commits in two statements, since each statement contends for the interpreter lock.
 
         The group is padded to a power of two, because the statement for each size stays prepared, with its values.
         """
@@ -154,23 +156,26 @@ class Store:
             "UPDATE sessions SET seq = new.column2, step = new.column3, start_seq = new.column4, status = new.column5, "
             "owner = new.column6, run = new.column8, asks = new.column9, "
             "checkpoint = CASE length(new.column7) WHEN 0 THEN checkpoint ELSE new.column7 END, "
-            f"ticket = CASE new.column5 WHEN '{RUNNING}' THEN ticket END FROM (VALUES {marks(len(heads), 9)}) AS new "
+            f"ticket = CASE new.column5 WHEN '{RUNNING}' THEN ticket END "
+            f"FROM (VALUES {placeholders(len(heads), 9)}) AS new "
             "WHERE id = new.column1 AND owner = ? AND step = new.column3 - 1",
             (*chain.from_iterable(heads), self._owner),
         )
         if moved.rowcount != len(commits):  # the fence: nothing is written by a host that has lost the session
             raise StoreError("This host no longer holds the session, so it may not commit to it.")
-        insert = f"INSERT INTO steps SELECT * FROM (VALUES {marks(len(rows), 6)}) AS new WHERE column1 IS NOT NULL"
+        insert = (
+            f"INSERT INTO steps SELECT * FROM (VALUES {placeholders(len(rows), 6)}) AS new WHERE column1 IS NOT NULL"
+        )
         connection.execute(insert, tuple(chain.from_iterable(rows)))
         return [None] * len(commits)
 
     async def load(self, lease: Lease) -> Saved:
-        def load(connection: Connection) -> Saved:
+        def load(connection: SqlConnection) -> Saved:
             messages: list[Any] = []
             sql = "SELECT restart, messages FROM steps WHERE session = ? AND seq >= ? ORDER BY seq, step"
             for restart, added in connection.execute(sql, (lease.session_id, lease.start_seq)):
                 messages[0 if restart else len(messages) :] = msgspec.json.decode(added)
-            (data,) = one(connection, "checkpoint", lease.session_id)
+            (data,) = session_row(connection, "checkpoint", lease.session_id)
             checkpoint = _checkpoint(data)
             transcript = converter().structure(messages, tuple[Message, ...])
             return Saved(messages=transcript, checkpoint=checkpoint, unreadable=bool(data) and not checkpoint)
@@ -178,12 +183,12 @@ class Store:
         return await self.read(load) if lease.step else Saved(messages=(), checkpoint=None, unreadable=False)
 
     async def checkpoint(self, session_id: str) -> Checkpoint | None:
-        return await self.read(lambda connection: _checkpoint(one(connection, "checkpoint", session_id)[0]))
+        return await self.read(lambda connection: _checkpoint(session_row(connection, "checkpoint", session_id)[0]))
 
     async def snapshots(self) -> set[str]:
         """The workspace snapshots that some session still names."""
 
-        def gather(connection: Connection) -> set[str]:
+        def gather(connection: SqlConnection) -> set[str]:
             found: set[str | None] = set()
             for key, data in connection.execute("SELECT id, checkpoint FROM sessions WHERE workspace IS NOT NULL"):
                 fields = msgspec.json.decode(data or b"{}")
@@ -198,30 +203,31 @@ class Store:
     async def events(self, session_id: str, after: int, types: Collection[str] | None = None) -> list[Event]:
         """The next page of events, which is empty at the end. With `types`, all events of those types instead."""
 
-        def read(connection: Connection) -> list[Event]:
+        def read(connection: SqlConnection) -> list[Event]:
             sql = "SELECT events FROM steps WHERE session = ? AND seq > ? ORDER BY seq, step"
             rows = connection.execute(sql if types else f"{sql} LIMIT {PAGE_STEPS}", (session_id, after))
-            found = (fields for (data,) in rows for fields in msgspec.json.decode(data) if fields["seq"] > after)
-            return [converter().structure(fields, Event) for fields in found if not types or fields["type"] in types]
+            stored = chain.from_iterable(msgspec.json.decode(data) for (data,) in rows)
+            wanted = (fields for fields in stored if fields["seq"] > after and (not types or fields["type"] in types))
+            return [converter().structure(fields, Event) for fields in wanted]
 
         return await self.read(read)
 
     async def moved(self, seqs: Mapping[str, int]) -> dict[str, int | None]:
         """The last seq of each session that is not at the given one, or None if it was deleted."""
-        return await self._differing("seq", list(seqs.items()))
+        return await self._mismatches("seq", list(seqs.items()))
 
     async def lost(self, session_ids: Iterable[str]) -> Collection[str]:
         """Those of these sessions that this host does not hold."""
-        return await self._differing("owner", [(session_id, self._owner) for session_id in session_ids])
+        return await self._mismatches("owner", [(session_id, self._owner) for session_id in session_ids])
 
-    async def _differing(self, column: str, expected: Sequence[tuple[str, Any]]) -> dict[str, Any]:
-        """Compared in the database, since each row that comes back costs a fight for the interpreter lock."""
+    async def _mismatches(self, column: str, expected: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+        """The sessions whose column is not as expected. SQL compares them, since returning each row is costly."""
 
-        def compare(connection: Connection) -> dict[str, Any]:
+        def compare(connection: SqlConnection) -> dict[str, Any]:
             found: dict[str, Any] = {}
             for batch in (expected[at : at + MAX_IDS] for at in range(0, len(expected), MAX_IDS)):
                 sql = (
-                    f"SELECT column1, {column} FROM (VALUES {marks(len(batch), 2)}) AS expected "
+                    f"SELECT column1, {column} FROM (VALUES {placeholders(len(batch), 2)}) AS expected "
                     f"LEFT JOIN sessions ON id = column1 WHERE {column} IS NULL OR {column} <> column2"
                 )
                 found |= connection.execute(sql, tuple(chain.from_iterable(batch))).fetchall()
@@ -230,17 +236,19 @@ class Store:
         return await self.read(compare)
 
     async def settings(self, session_id: str) -> bytes:
-        return bytes(await self.read(lambda connection: one(connection, SETTINGS, session_id)[0]))
+        return bytes(await self.read(lambda connection: session_row(connection, SETTINGS, session_id)[0]))
 
     async def info(self, session_id: str) -> SessionInfo:
-        (info,) = await self.read(lambda c: described(self.database, c, [one(c, COLUMNS, session_id)]))
+        (info,) = await self.read(lambda c: session_infos(self.database, c, [session_row(c, COLUMNS, session_id)]))
         return info
 
     async def sessions(
         self, *, workspace: str | None, statuses: Sequence[str], before: tuple[float, str] | None, limit: int
     ) -> list[SessionInfo]:
-        """The most recently used first. The statuses running, queued and crashed each bring all three."""
-        return await self.read(lambda c: described(self.database, c, page(c, workspace, statuses, before, limit)))
+        """A page of sessions, the latest first. The statuses running, queued and crashed each bring all three."""
+        return await self.read(
+            lambda c: session_infos(self.database, c, page_of_rows(c, workspace, statuses, before, limit))
+        )
 
     async def get(self, key: str) -> bytes | None:
         row = await self.read(lambda c: c.execute("SELECT value FROM cache WHERE key = ?", (key,)).fetchall())

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from quintet_actors.errors import StoreError
 
-from .database import Connection
+from .database import SqlConnection
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class Sqlite:
         self._readers: list[sqlite3.Connection] = []
         self._opened = ExitStack()
 
-    def open(self, migrate: Callable[[Connection], None]) -> None:
+    def open(self, migrate: Callable[[SqlConnection], None]) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):  # transcripts are private, and SQLite's side files take this mode too
             self._path.touch(0o600, exist_ok=False)
@@ -73,12 +73,12 @@ class Sqlite:
         connection.execute("PRAGMA fullfsync = ON")  # macOS otherwise leaves commits in the drive's cache
         return connection
 
-    def write(self, change: Callable[[Connection], T]) -> T:
+    def write(self, change: Callable[[SqlConnection], T]) -> T:
         self._writer.execute("BEGIN IMMEDIATE")
         with self._writer:
             return change(self._writer)
 
-    def read(self, query: Callable[[Connection], T]) -> T:
+    def read(self, query: Callable[[SqlConnection], T]) -> T:
         try:
             connection = self._readers.pop()
         except IndexError:
@@ -88,7 +88,7 @@ class Sqlite:
         finally:
             self._readers.append(connection)
 
-    def is_alive(self, connection: Connection, owner: str) -> bool:
+    def is_alive(self, connection: SqlConnection, owner: str) -> bool:
         try:
             with open(os.path.join(self._hosts, owner)) as mark:
                 fcntl.flock(mark, fcntl.LOCK_SH | fcntl.LOCK_NB)

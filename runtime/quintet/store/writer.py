@@ -12,27 +12,27 @@ import trio
 
 from quintet_actors.errors import QuintetError, StoreError
 
-from .database import Connection, Database, Unreachable, in_one_line
+from .database import Database, SqlConnection, Unreachable, in_one_line
 
 T = TypeVar("T")
-Write = Callable[[Connection, Sequence[Any]], Sequence[Any]]
+WriteGroup = Callable[[SqlConnection, Sequence[Any]], Sequence[Any]]
 
 # Bounds one statement's parameters, and how long the first in a group waits for the last.
 MAX_GROUP = 128
 
 
-class _Job:
+class _QueuedWrite:
     __slots__ = ("item", "result", "task", "write")
     result: outcome.Outcome[Any]
 
-    def __init__(self, write: Write, item: Any) -> None:
+    def __init__(self, write: WriteGroup, item: Any) -> None:
         self.write, self.item, self.task = write, item, trio.lowlevel.current_task()
 
 
 class Writer:
     def __init__(self, database: Database) -> None:
         self._database, self._token = database, trio.lowlevel.current_trio_token()
-        self._queue: SimpleQueue[_Job | None] = SimpleQueue()  # bounded by the tasks that wait on it
+        self._queue: SimpleQueue[_QueuedWrite | None] = SimpleQueue()  # bounded by the tasks that wait on it
         self._closed = False
         self._thread = threading.Thread(target=self._serve, name="quintet-store", daemon=True)
         self._thread.start()
@@ -41,13 +41,13 @@ class Writer:
         if self._closed:
             raise StoreError("The host is closed. Use it only inside `async with open_host()`.")
 
-    async def submit(self, write: Write, item: Any) -> Any:
+    async def submit(self, write: WriteGroup, item: Any) -> Any:
         """Have `write` store an item, with the others queued for it, and give its result. This cannot be cancelled."""
         self.check_open()
-        self._queue.put(_Job(write, item))
-        return await trio.lowlevel.wait_task_rescheduled(_refuse)
+        self._queue.put(_QueuedWrite(write, item))
+        return await trio.lowlevel.wait_task_rescheduled(_refuse_cancel)
 
-    async def call(self, change: Callable[[Connection], T]) -> T:
+    async def call(self, change: Callable[[SqlConnection], T]) -> T:
         result: T = await self.submit(_call_each, change)
         return result
 
@@ -67,7 +67,7 @@ class Writer:
             if job is None:
                 return
 
-    def _transact(self, jobs: list[_Job]) -> None:
+    def _transact(self, jobs: list[_QueuedWrite]) -> None:
         try:
             self._database.write(partial(_write_all, jobs))
         except Exception as error:
@@ -78,8 +78,8 @@ class Writer:
                     self._transact([job])
 
 
-def _write_all(jobs: list[_Job], connection: Connection) -> None:
-    groups: dict[Write, list[_Job]] = {}
+def _write_all(jobs: list[_QueuedWrite], connection: SqlConnection) -> None:
+    groups: dict[WriteGroup, list[_QueuedWrite]] = {}
     for job in jobs:
         groups.setdefault(job.write, []).append(job)
     for write, group in groups.items():
@@ -93,8 +93,8 @@ def explain(database: Database, error: Exception) -> Exception:
     return StoreError(f"The store {database.name} failed: {in_one_line(error)}")
 
 
-def _call_each(connection: Connection, changes: Sequence[Callable[[Connection], Any]]) -> list[Any]:
-    """A change that refuses, with a QuintetError, does so before it writes anything."""
+def _call_each(connection: SqlConnection, changes: Sequence[Callable[[SqlConnection], Any]]) -> list[Any]:
+    """Make each change. One that refuses, with a QuintetError, does so before it writes anything."""
     results = []
     for change in changes:
         try:
@@ -104,10 +104,10 @@ def _call_each(connection: Connection, changes: Sequence[Callable[[Connection], 
     return results
 
 
-def _refuse(_: object) -> trio.lowlevel.Abort:
+def _refuse_cancel(_: object) -> trio.lowlevel.Abort:
     return trio.lowlevel.Abort.FAILED
 
 
-def _wake(jobs: list[_Job]) -> None:
+def _wake(jobs: list[_QueuedWrite]) -> None:
     for job in jobs:
         trio.lowlevel.reschedule(job.task, job.result)

@@ -11,13 +11,13 @@ T = TypeVar("T")
 
 
 class Threads:
-    """Up to `limit` threads at once in each `trio.run`. Make one at module level."""
+    """A pool of up to `limit` threads for each `trio.run`. Make one at module level."""
 
     def __init__(self, limit: float) -> None:
         self._limit, self._limiter = limit, trio.lowlevel.RunVar[trio.CapacityLimiter | None]("threads", None)
 
     async def run(self, call: Callable[[], T], *, abandon: bool = False) -> T:
-        """Cancellation waits for the call, unless it is to `abandon` it."""
+        """Run the call in a thread. Cancellation waits for it, unless `abandon` is set."""
         if (limiter := self._limiter.get()) is None:
             self._limiter.set(limiter := trio.CapacityLimiter(self._limit))
         return await trio.to_thread.run_sync(call, limiter=limiter, abandon_on_cancel=abandon)

@@ -33,7 +33,8 @@ _WEIGHTS = (
 )
 _PUNCTUATION = 7
 _TABLE = bytes(next((weight for group, weight in _WEIGHTS if byte in group), _PUNCTUATION) for byte in range(256))
-# The low half of an Adler checksum is the sum of the bytes, as long as that stays below 65,521.
+# The low half of an Adler checksum is the sum of the bytes, as long as that stays below 65,521. With `sum` in its
+# place, a turn with a large tool result takes a sixth more CPU.
 _SPAN = 65_520 // max(_TABLE)
 
 

@@ -9,7 +9,7 @@ import trio
 
 from quintet_actors.state.ledger import Confidence, Price
 
-from ..errors import Fault
+from ..faults import Fault
 from ..formats.reply import count
 from ..transport import CONNECTION_ERRORS, Route, Transport, read_body
 from .facts import ModelFacts, price_of

@@ -11,7 +11,8 @@ from quintet_actors.ports.model import Ending, Prompt
 from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
-from ..errors import Fault, FaultKind, from_error
+from ..errors import from_error
+from ..faults import Fault, FaultKind
 from .reply import ITEM_SIZE, PartialCall, ReplyReader, arguments_text, openai_tokens
 from .request import (
     CACHE_MARK,

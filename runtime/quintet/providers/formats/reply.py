@@ -13,7 +13,7 @@ from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Opaque, ToolCall
 from quintet_actors.text import clip
 
-from ..errors import Fault, FaultKind
+from ..faults import Fault, FaultKind
 
 # In characters. No model may write this much at once, so a reply that does is repeating itself without end.
 MAX_PROSE = 2_000_000

@@ -13,7 +13,7 @@ from quintet_actors.ports.model import Prompt
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
 from ...util.codec import to_json
-from ..errors import DroppablePart
+from ..faults import DroppablePart
 from ..presets import Dialect
 from .reply import ReplyReader
 

@@ -1,0 +1,30 @@
+"""The ways in which one attempt at a model call can fail."""
+
+from enum import Enum, auto
+
+
+class FaultKind(Enum):
+    UNREACHABLE = auto()
+    TRANSIENT = auto()  # an overloaded or failing server, or a broken stream
+    SILENT = auto()
+    RATE_LIMIT = auto()
+    OVERFLOW = auto()
+    QUOTA = auto()
+    KEY = auto()
+    MISSING = auto()  # no such model, or no model API at this address
+    REFUSED = auto()
+
+
+class DroppablePart(Enum):
+    """A part of a message that can be left out if the server rejects it."""
+
+    IMAGES = auto()
+    OPAQUE = auto()
+
+
+class Fault(Exception):
+    """The failure of one attempt. `detail` is all that the server said; it and the message may hold a secret."""
+
+    def __init__(self, kind: FaultKind, message: str, *, detail: str = "", retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind, self.detail, self.retry_after = kind, detail, retry_after
