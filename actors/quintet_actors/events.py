@@ -22,7 +22,7 @@ class RunStarted:
     prompt: str
     model: str
     workspace: str | None
-    sandbox: str  # "bubblewrap" or "none"
+    sandbox: str  # its name, or "none"
     terms: RunSpec
     resumed_from: str | None = None  # after a crash this is the run's own id
 
@@ -125,6 +125,7 @@ class PermissionResolved:
     request_id: str
     allowed: bool
     text: str  # the reason for a denial, or the reply to a question
+    unanswered: bool = False  # nobody said no: nobody was there, or the ask expired or was cut short
 
 
 @frozen(kw_only=True)
@@ -280,3 +281,11 @@ class Reply:
 
 
 Answer = Allow | Deny | Reply
+
+
+def words_of(answer: Answer) -> str:
+    """What the person wrote with their answer."""
+    match answer:
+        case Deny(words) | Reply(words):
+            return words
+    return ""

@@ -1,13 +1,13 @@
 """All that the caller and the five actors say to one another."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import trio
 from attrs import frozen
 
 from .events import Answer, Ask, Delta, Event, PermissionResolved, ProgressEvaluated, ProgressWarning, ToolFinished
-from .ports import Compaction
-from .ports.model import Completion, Prompt
+from .ports.context import Compaction, Opening
+from .ports.model import Completion, Failure, Overflow, Prompt
 from .state.checkpoint import Checkpoint, TaskState
 from .state.checks import CheckResult
 from .state.evidence import Evidence
@@ -16,18 +16,19 @@ from .state.result import StopReason
 from .state.transcript import Message, ToolCall, ToolResult, User
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 # From the caller to the SessionActor
 
 
 @frozen(kw_only=True)
 class CompactNow:
-    """The errand of compacting a session between runs."""
+    """The one-off task of compacting a session between runs."""
 
 
 @frozen(kw_only=True)
 class Start:
-    """Start or resume a run, or do one errand for the user: a tool call or a compaction."""
+    """Start or resume a run, or do a one-off task for the user: a tool call or a compaction."""
 
     session_id: str
     checkpoint: Checkpoint
@@ -38,6 +39,7 @@ class Start:
     history: tuple[Any, ...] = ()  # the payloads from which progress is replayed
     notices: tuple[str, ...] = ()
     parent_run_id: str | None = None
+    opening: Opening | None = None  # a sub-agent gets its own from its parent
     one_off: ToolCall | CompactNow | None = None
 
 
@@ -61,22 +63,28 @@ class Interrupt:
 
 
 @frozen
-class Request(Generic[T]):
-    scope: trio.CancelScope
-    body: T
-
-
-@frozen
 class Done:
-    """The reply to a request. It is None when the request was cancelled and has nothing to show."""
+    """The reply to a request. `Request.done` makes it."""
 
     reply: Any
 
 
-@frozen(kw_only=True)
-class CallModel:
-    prompt: Prompt
-    estimate: int
+class Request(Generic[R]):
+    """A request whose reply is an R, from the actor so named."""
+
+    __slots__ = ()
+    actor: ClassVar[str]
+
+    def done(self, reply: R) -> Done:
+        return Done(reply)
+
+
+@frozen
+class Envelope(Generic[T]):
+    """A request on its way, with the scope that the actor works in."""
+
+    scope: trio.CancelScope
+    request: T
 
 
 @frozen(kw_only=True)
@@ -87,12 +95,12 @@ class Replied:
 
 
 @frozen(kw_only=True)
-class Compact:
-    messages: tuple[Message, ...]
-    recap: str
-    room: int
-    may_summarize: bool
-    thorough: bool
+class CallModel(Request[Replied | Overflow | Failure | None]):
+    """Make one model call. The reply is None if it was cancelled before any text came."""
+
+    actor = "provider"
+    prompt: Prompt
+    estimate: int
 
 
 @frozen(kw_only=True)
@@ -102,17 +110,16 @@ class Compacted:
 
 
 @frozen(kw_only=True)
-class Prepare:
-    """Wait for a place in the host, and gather the run's tools and context."""
+class Compact(Request[Compacted | None]):
+    """Shrink the transcript. The reply is None if that was cancelled."""
 
-
-@frozen(kw_only=True)
-class RunCalls:
-    calls: tuple[ToolCall, ...]
-    work: TaskState
-    usage: Usage
-    planning: bool
-    recovering: bool = False  # a crash cut this batch short
+    actor = "provider"
+    messages: tuple[Message, ...]
+    recap: str
+    room: int  # estimated tokens, for the system prompt and the tools too
+    fixed_tokens: int  # what those two take
+    may_summarize: bool
+    thorough: bool
 
 
 @frozen(kw_only=True)
@@ -124,10 +131,16 @@ class CallsRan:
 
 
 @frozen(kw_only=True)
-class Verify:
-    answer: str
+class RunCalls(Request[CallsRan]):
+    """Run a batch of calls. Each result is reported by itself, as CallFinished."""
+
+    actor = "tool"
+    calls: tuple[ToolCall, ...]
+    opening: Opening
     work: TaskState
-    blocked: bool  # the model gave up, so no command is run
+    usage: Usage
+    planning: bool
+    recovering: bool = False  # a crash cut this batch short
 
 
 @frozen(kw_only=True)
@@ -137,10 +150,13 @@ class Verified:
 
 
 @frozen(kw_only=True)
-class Settle:
-    """End the background jobs, and list what the run changed."""
+class Verify(Request[Verified]):
+    """Judge a claim."""
 
+    actor = "acceptance"
+    answer: str
     work: TaskState
+    blocked: bool  # the model gave up, so no command is run
 
 
 @frozen(kw_only=True)
@@ -150,10 +166,11 @@ class Settled:
 
 
 @frozen(kw_only=True)
-class Score:
-    evidence: tuple[Evidence, ...]
-    signature: str
-    compacted: bool  # since the last scored turn
+class Settle(Request[Settled]):
+    """End the background jobs, and list what the run changed."""
+
+    actor = "acceptance"
+    work: TaskState
 
 
 @frozen(kw_only=True)
@@ -161,6 +178,16 @@ class Scored:
     evaluation: ProgressEvaluated
     warnings: tuple[ProgressWarning, ...]
     stops: tuple[tuple[StopReason, str], ...]
+
+
+@frozen(kw_only=True)
+class Score(Request[Scored]):
+    """Score one turn."""
+
+    actor = "progress"
+    evidence: tuple[Evidence, ...]
+    signature: str
+    compacted: bool  # since the last scored turn
 
 
 # From the others to the SessionActor, while they work
@@ -218,7 +245,7 @@ class CallFinished:
 @frozen(kw_only=True)
 class AskPerson:
     ask: Ask
-    answered: trio.MemorySendChannel[Answer]
+    answered: trio.MemorySendChannel[Answer | None]  # None if nobody can answer
 
 
 @frozen
@@ -247,6 +274,7 @@ class Crashed:
     error: Exception
 
 
-Command = Steer | Respond | Interrupt
+CallerMessage = Steer | Respond | Interrupt
+Command = CallerMessage
 Report = Stream | Emit | Charge | Count | BeginWriting | CommitIntent | CallFinished | AskPerson | AskEnded | Relay
-Mail = Command | Report | Queued | Done | Crashed
+Mail = CallerMessage | Report | Queued | Done | Crashed

@@ -7,51 +7,65 @@ from typing import Any
 import trio
 
 from .acceptance.actor import AcceptanceActor
-from .messages import Crashed, Mail, Request, Start
+from .mailbox import Mailbox, timekeeper
+from .messages import Crashed, Envelope, Start
 from .ports import Ports
 from .progress.actor import ProgressActor
 from .provider.actor import ProviderActor
 from .session.actor import SessionActor
-from .session_link import SessionLink, timekeeper
+from .session_link import SessionLink
 from .state.result import Result
 from .tool.actor import ToolActor
 
-# Room for a burst of reports from one batch. A sender waits when it is full.
-INBOX_SIZE = 64
-
-Inbox = tuple[trio.MemorySendChannel[Mail], trio.MemoryReceiveChannel[Mail]]
 log = logging.getLogger("quintet")
 
 
-def open_inbox() -> Inbox:
-    """The SessionActor's inbox. The caller keeps the sending end, for Steer, Respond and Interrupt."""
-    return trio.open_memory_channel(INBOX_SIZE)
-
-
-async def run_actors(start: Start, ports: Ports, inbox: Inbox) -> Result:
+async def run_actors(start: Start, ports: Ports, mailbox: Mailbox | tuple[Any, Mailbox]) -> Result:
     """Drive a run to its one stop reason. Stop it with Interrupt: cancelling this leaves it as a crash would."""
-    link = SessionLink(inbox[0], ports, start.checkpoint.terms.policy.ask_seconds)
-    if not start.parent_run_id:  # a sub-agent goes by its parent's clock
-        timekeeper.set(inbox[0])
+    mailbox = mailbox[1] if isinstance(mailbox, tuple) else mailbox
+    if not start.parent_run_id:
+        timekeeper.set(mailbox)
+    ask_seconds = start.checkpoint.terms.policy.ask_seconds
+    links = [SessionLink(mailbox, ports, ask_seconds) for _ in range(4)]
+    actors = (
+        ProviderActor(start, ports, links[0]),
+        ToolActor(start, ports, links[1], run_actors),
+        AcceptanceActor(start, ports, links[2]),
+        ProgressActor(start, links[3]),
+    )
     addresses = {}
     async with trio.open_nursery() as nursery:
-        for actor in (ProviderActor, ToolActor, AcceptanceActor, ProgressActor):
-            addresses[actor.name], requests = trio.open_memory_channel[Request[Any]](1)
-            nursery.start_soon(_supervise, actor.name, actor(start, ports, link).run, requests, link, name=actor)
+        for actor in actors:
+            addresses[actor.name], inbox = trio.open_memory_channel[Envelope[Any]](1)
+            nursery.start_soon(_supervise, actor.name, actor.run, inbox, mailbox, name=type(actor))
         try:
-            return await SessionActor(start, ports, inbox[1], addresses).run()
+            return await SessionActor(start, ports, mailbox, addresses).run()
         finally:
-            inbox[1].close()
-            link.close()
+            mailbox.close()
+            for link in links:
+                link.close()
             for address in addresses.values():
                 address.close()
 
 
 async def _supervise(
-    name: str, run: Callable[[Any], Awaitable[None]], requests: trio.MemoryReceiveChannel[Any], link: SessionLink
+    name: str, run: Callable[[Any], Awaitable[None]], inbox: trio.MemoryReceiveChannel[Any], mailbox: Mailbox
 ) -> None:
     try:
-        await run(requests)
+        await run(inbox)
     except Exception as error:
         log.exception("The %s actor crashed", name)
-        await link.post(Crashed(actor=name, error=error))
+        await mailbox.post(Crashed(actor=name, error=error))
+
+
+class _Sender:
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._mailbox = mailbox
+
+    async def send(self, message: Any) -> None:
+        if not await self._mailbox.send(message):
+            raise trio.BrokenResourceError
+
+
+def open_inbox() -> tuple[_Sender, Mailbox]:
+    return _Sender(mailbox := Mailbox()), mailbox

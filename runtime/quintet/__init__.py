@@ -14,7 +14,7 @@ from quintet_actors.errors import (
 )
 from quintet_actors.events import Allow, Answer, Ask, Deny, Event, Reply
 from quintet_actors.ports.model import Completion, Connection, Ending, Failure, ModelPort, Overflow, Prompt
-from quintet_actors.ports.tool import OnDeny, Tool
+from quintet_actors.ports.tool import OnDeny, Tool, ToolContext
 from quintet_actors.state.checkpoint import Phase
 from quintet_actors.state.checks import Check, CheckResult, ErrorClass, Kind, Source, Status
 from quintet_actors.state.ledger import Capabilities, Price, Tokens, Usage
@@ -23,7 +23,6 @@ from quintet_actors.state.policy import PROFILES, Budget, Policy
 from quintet_actors.state.result import Outcome, Result, StopReason, VerifiedBy
 from quintet_actors.state.todos import Todo, TodoStatus
 from quintet_actors.state.transcript import Assistant, Image, ToolCall, ToolResult, User
-from quintet_actors.tool.context import ToolContext
 
 from . import events
 from .environments.settings import Sandbox

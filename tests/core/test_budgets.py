@@ -25,21 +25,22 @@ def acts(tokens=None):
 
 
 @pytest.mark.parametrize(
-    ("budget", "reason", "turns", "option"),
+    ("budget", "reason", "turns", "limit"),
     [
-        (Budget(max_turns=3), "budget_hard_turn", 3, "--max-turns"),
-        (Budget(max_tool_calls=2), "budget_tool_calls", 3, "--max-tool-calls"),
-        (Budget(max_tokens=2200), "budget_observed_tokens", 2, "--max-tokens"),
-        (Budget(max_cost=3), "budget_cost", 3, "--max-cost"),
-        (Budget(context_window=200), "budget_estimated_prompt", 0, "--context-window"),
-        (Budget(max_turns=1, max_tokens=1), "budget_hard_turn", 1, "--max-turns"),
+        (Budget(max_turns=3), "budget_hard_turn", 3, "3 turns"),
+        (Budget(max_tool_calls=2), "budget_tool_calls", 3, "2 tool calls"),
+        (Budget(max_tokens=2200), "budget_observed_tokens", 2, "2,200 tokens"),
+        (Budget(max_cost=3), "budget_cost", 3, "$3"),
+        (Budget(context_window=200), "budget_estimated_prompt", 0, "holds 200"),
+        (Budget(max_turns=1, max_tokens=1), "budget_hard_turn", 1, "1 turns"),
     ],
 )
-async def test_each_budget_stops_the_run_and_names_its_option(host, budget, reason, turns, option):
+async def test_each_budget_stops_the_run_and_names_its_limit(host, budget, reason, turns, limit):
     model = ScriptedModel(acts(Tokens(input=1000, output=100)), price=PRICE)
     played = await play(host, model, tools=[act], budget=budget)
     assert (played.result.reason, played.result.outcome, played.turns) == (reason, "incomplete", turns)
-    assert option in played.result.message
+    assert limit in played.result.message
+    assert "--" not in played.result.message
 
 
 async def test_the_call_limit_holds_inside_a_batch_and_finish_is_free(host):
@@ -52,7 +53,7 @@ async def test_the_call_limit_holds_inside_a_batch_and_finish_is_free(host):
 
 async def test_the_deadline_cuts_a_stalled_model(host):
     played = await play(host, [lambda prompt: trio.sleep_forever()], budget=Budget(max_seconds=0.05))
-    assert (played.result.reason, "--max-seconds" in played.result.message) == ("budget_wall_time", True)
+    assert (played.result.reason, "0.05 seconds" in played.result.message) == ("budget_wall_time", True)
 
 
 async def test_waiting_for_a_person_does_not_count_as_wall_time(host):

@@ -1,7 +1,6 @@
 """One simulated process: it drives one run of the real actors, and can die at any step."""
 
 import sys
-from contextlib import suppress
 from copy import copy
 from datetime import UTC, datetime
 from inspect import CO_COROUTINE, CO_GENERATOR
@@ -10,12 +9,14 @@ from unittest.mock import patch
 
 import trio
 
-from quintet.context.run_context import Opening, RunContext
+from quintet.context.run_context import RunContext
 from quintet_actors.errors import StoreError
 from quintet_actors.events import Allow, Ask, Deny, Reply
+from quintet_actors.mailbox import Mailbox
 from quintet_actors.messages import Interrupt, Respond, Steer
 from quintet_actors.ports import Ports
-from quintet_actors.run import open_inbox, run_actors
+from quintet_actors.ports.context import Opening
+from quintet_actors.run import run_actors
 from quintet_actors.session import actor as session_actor
 from quintet_actors.session.notes import note
 from quintet_actors.session.run_state import RunState
@@ -51,7 +52,7 @@ class Process:
         self.result = self.live = None
         self.published, self.quiet_from = [], inf
         self.tasks_before = trio.lowlevel.current_statistics().tasks_living
-        self._inbox = open_inbox()
+        self._inbox = Mailbox()
 
     async def run(self):
         async with trio.open_nursery() as self._people:
@@ -81,12 +82,10 @@ class Process:
             context=RunContext(self._gather, None),
             journal=self,
             guard=workspace,
-            files=workspace,
-            commands=workspace,
+            environment=workspace,
             now=lambda: datetime.fromtimestamp(trio.current_time(), UTC),
             new_id=simulation.new_id,
             attended=self.dice.random() < 0.8,
-            services=workspace.services,
         )
 
     async def _gather(self, notify):
@@ -104,8 +103,7 @@ class Process:
             self.dead |= kind == "kill"  # from here on it reaches nothing, and the interrupt only clears it away
             if kind != "steer":
                 self.quiet_from = min(self.quiet_from, trio.current_time() + GRACE_SECONDS)
-            with suppress(trio.BrokenResourceError):
-                self._inbox[0].send_nowait(COMMANDS.get(kind, Interrupt()))
+            self._inbox.offer(COMMANDS.get(kind, Interrupt()))
         self._actor = task.name.rpartition(".")[2]
         if self._simulation.awaits(self._actor):
             sys.setprofile(self._before_call)
@@ -152,8 +150,7 @@ class Process:
         for _ in range(self.dice.choice([1, 1, 2])):
             await self.dice.delay(40)
             answer = self.dice.choice([Allow(), Allow(), Allow(remember=True), Deny("No."), Reply("This one.")])
-            with suppress(trio.BrokenResourceError):
-                await self._inbox[0].send(Respond(request_id=ask.request_id, answer=answer))
+            await self._inbox.send(Respond(request_id=ask.request_id, answer=answer))
 
     # What the world sees
 

@@ -105,9 +105,9 @@ def forgetting_the_crash(batch, hold_back=Batch._hold_back):
     hold_back(batch)
 
 
-def deaf_to_interrupts(desk, message, serve=SessionInbox._serve):
+def deaf_to_interrupts(inbox, message, serve=SessionInbox._serve):
     if not isinstance(message, Interrupt):
-        serve(desk, message)
+        serve(inbox, message)
 
 
 def publishing_at_once(record, payload, emit=RunState.emit):

@@ -3,14 +3,13 @@
 from contextlib import nullcontext
 from hashlib import sha256
 
-from quintet.tools.agents import ShellOpener, spawn_agent
+from quintet.tools.agents import spawn_agent
 from quintet.tools.define import define
 from quintet.tools.planning import ask_user, finish, plan, todo_write
 from quintet_actors.errors import ToolError, WorkspaceError
-from quintet_actors.ports.tool import Access, Effect, OnDeny, Ruling, ToolOutput, Verdict
+from quintet_actors.ports.tool import Access, Effect, OnDeny, Ruling, ToolContext, ToolOutput, Verdict
 from quintet_actors.state.checks import Command, ErrorClass
 from quintet_actors.state.facts import Change, ChangeKind, Exit, FileFact
-from quintet_actors.tool.context import ToolContext
 
 GOOD, PROTECTED = "good", "spec"
 FIRST_FILES = {"code": "bad", PROTECTED: "as given"}
@@ -28,13 +27,17 @@ class Disk:
 
 
 class Workspace:
-    """The Files, Commands and Guard ports of one process. Once that is dead, it changes nothing."""
+    """The Environment and Guard ports of one process. Once that is dead, it changes nothing."""
 
     sandboxed = has_jobs = False
+    root, sandbox = "/simulated", "none"
 
     def __init__(self, process, disk):
         self._process, self._disk, self._dice = process, disk, process.dice
-        self.services = {Workspace: self, ShellOpener: ShellOpener(lambda: nullcontext(self))}
+        self.files = self.commands = self
+
+    def subagent(self):
+        return nullcontext(self)
 
     async def _trouble(self, what):
         await self._dice.delay()
@@ -115,13 +118,13 @@ class Workspace:
 
 @define(Effect.READ, lambda call: Access("read", call.path))
 async def read(path: str, lines: int, context: ToolContext) -> str:
-    await (workspace := context.use(Workspace)).act()
+    await (workspace := context.environment).act()
     return f"{workspace.get(path)} and some more words \udc80\n" * lines
 
 
 @define(Effect.FILES, lambda call: Access("write", call.path))
 async def write(path: str, text: str, context: ToolContext) -> str:
-    await (workspace := context.use(Workspace)).act(context)
+    await (workspace := context.environment).act(context)
     workspace.put(path, text)
     await workspace.act()
     return "Written."
@@ -129,7 +132,7 @@ async def write(path: str, text: str, context: ToolContext) -> str:
 
 @define(Effect.FILES, lambda call: Access("shell", call.command))
 async def shell(command: str, context: ToolContext) -> ToolOutput:
-    await (workspace := context.use(Workspace)).act(context)
+    await (workspace := context.environment).act(context)
     workspace.has_jobs |= command == "serve"
     ended = await workspace.command(command)
     return ToolOutput(text=ended.output, error=ended.status != 0, ran=(workspace.parse(command), ended))
@@ -137,7 +140,7 @@ async def shell(command: str, context: ToolContext) -> ToolOutput:
 
 @define(Effect.OUTSIDE, timeout=2.5)
 async def send(letter: int, context: ToolContext) -> str:
-    await context.use(Workspace).act(context)
+    await context.environment.act(context)
     return "Sent."
 
 

@@ -5,9 +5,10 @@ from contextlib import suppress
 import trio
 from attrs import evolve
 
+from ..consent import remembering, seek_permission
 from ..errors import WorkspaceError
 from ..events import CheckStarted
-from ..messages import Emit, Request, Settle, Settled, Start, Verified, Verify
+from ..messages import Done, Emit, Envelope, Settle, Settled, Start, Verified, Verify
 from ..ports import Ports
 from ..ports.environment import Commands, Files
 from ..ports.tool import Access, Effect
@@ -16,7 +17,6 @@ from ..state.checkpoint import Verifier
 from ..state.checks import CheckResult, Command, ErrorClass, Status
 from ..state.facts import Exit
 from ..text import redacted
-from ..tool.permission import remembering, seek_permission
 from .freshness import DETAIL_CHARS, begin, changed_since, changes_of, look, record
 from .gate import judge, listed, worst
 from .survey import Survey, take_survey
@@ -34,31 +34,30 @@ class AcceptanceActor:
         self._work = start.checkpoint.work
         self._approved: set[Command] = set()
 
-    async def run(self, inbox: trio.MemoryReceiveChannel[Request[Verify | Settle]]) -> None:
+    async def run(self, inbox: trio.MemoryReceiveChannel[Envelope[Verify | Settle]]) -> None:
         await self._link.serve(inbox, self._handle)
 
-    async def _handle(self, request: Verify | Settle, scope: trio.CancelScope) -> Verified | Settled:
+    async def _handle(self, request: Verify | Settle, scope: trio.CancelScope) -> Done:
         self._work, report = request.work, None
         changed: tuple[str, ...] = ()
         with scope:
             await trio.lowlevel.checkpoint_if_cancelled()
-            if self._ports.commands:
-                await self._ports.commands.end_jobs()
+            if environment := self._ports.environment:
+                await environment.commands.end_jobs()
             if isinstance(request, Verify):
                 report = await self._verify(request)
-            elif self._ports.files:
-                changed = await self._changed_files(self._ports.files)
+            elif environment:
+                changed = await self._changed_files(environment.files)
         if isinstance(request, Verify):
-            return Verified(work=self._work, report=report)
-        return Settled(work=self._work, changed_files=changed)
+            return request.done(Verified(work=self._work, report=report))
+        return request.done(Settled(work=self._work, changed_files=changed))
 
     async def _verify(self, claim: Verify) -> tuple[CheckResult, ...]:
         found = await self._survey(claim)
-        files, commands = self._ports.files, self._ports.commands
-        if claim.blocked or files is None or commands is None:
+        if claim.blocked or (environment := self._ports.environment) is None:
             return found.report({})
         try:
-            return await self._until_stable(files, commands, claim, found)
+            return await self._until_stable(environment.files, environment.commands, claim, found)
         except WorkspaceError as error:
             return judge(found.checks, evolve(found.facts, blind=str(error)))
 
@@ -79,7 +78,7 @@ class AcceptanceActor:
         return found.report(verified | dict.fromkeys(stale, unstable))
 
     async def _survey(self, claim: Verify) -> Survey:
-        found = await take_survey(self._ports, self._contract, self._work, claim.answer)
+        found = await take_survey(self._ports.environment, self._contract, self._work, claim.answer)
         self._work = found.work
         return found
 

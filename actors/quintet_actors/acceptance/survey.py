@@ -3,7 +3,7 @@
 from attrs import evolve, frozen
 
 from ..errors import WorkspaceError
-from ..ports import Ports
+from ..ports.environment import Environment
 from ..state.checkpoint import Contract, RunSpec, TaskState
 from ..state.checks import CheckResult, Command, Kind
 from ..state.facts import Exit
@@ -34,10 +34,11 @@ class Survey:
         return judge(self.checks, evolve(self.facts, verified=verified))
 
 
-async def take_survey(ports: Ports, contract: Contract, work: TaskState, answer: str) -> Survey:
-    files, facts = ports.files, Facts(answer=answer, todos=work.todos, blind=work.blind)
-    if files is None:
+async def take_survey(environment: Environment | None, contract: Contract, work: TaskState, answer: str) -> Survey:
+    facts = Facts(answer=answer, todos=work.todos, blind=work.blind)
+    if environment is None:
         return Survey(work, requirements(contract, work, changed=False), facts)
+    files = environment.files
     try:
         work = await look(files, work)
         wanted = {check.command for check in requirements(contract, work, changed=True)}
@@ -54,7 +55,7 @@ async def take_survey(ports: Ports, contract: Contract, work: TaskState, answer:
     return Survey(work, checks, evolve(facts, files=on_disk))
 
 
-async def survey(ports: Ports, terms: RunSpec, work: TaskState) -> tuple[CheckResult, ...]:
+async def survey(environment: Environment | None, terms: RunSpec, work: TaskState) -> tuple[CheckResult, ...]:
     """How each check stands right now. A command of the caller's that would have to be run is `skipped`."""
-    found = await take_survey(ports, terms.contract, work, "")
+    found = await take_survey(environment, terms.contract, work, "")
     return tuple(result for result in found.report(found.reusable) if result.kind is not Kind.OUTPUT_ONLY)

@@ -1,6 +1,7 @@
 """The environment port: all that a run does with files and processes."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from ..state.checks import Check, Command
@@ -42,3 +43,24 @@ class Commands(Protocol):
         """Run a check within its timeout. However it is left, its whole process tree has ended."""
 
     async def end_jobs(self) -> None: ...
+
+
+class Environment(Protocol):
+    """Where one run's files are and its commands run."""
+
+    @property
+    def root(self) -> str:
+        """The workspace's path, as commands see it."""
+
+    @property
+    def sandbox(self) -> str:
+        """The name of the sandbox, or "none"."""
+
+    @property
+    def files(self) -> Files: ...
+
+    @property
+    def commands(self) -> Commands: ...
+
+    def subagent(self) -> AbstractAsyncContextManager["Environment"]:
+        """The same files, with commands of their own, so that a sub-agent's claim ends only its own jobs."""

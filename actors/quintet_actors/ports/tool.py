@@ -1,19 +1,23 @@
 """The tool and guard ports: what a tool is, and how its access is judged."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol, TypeVar, cast
 
 from attrs import frozen
 
+from ..errors import ToolError
+from ..events import Answer, Ask
+from ..state.checkpoint import RunSpec, TaskState
 from ..state.checks import Command
 from ..state.facts import Exit
-from ..state.transcript import Image
+from ..state.result import Result
+from ..state.transcript import Image, User
 from ..text import clip
+from .environment import Environment
 from .model import ToolSpec
 
-if TYPE_CHECKING:
-    from ..tool.context import ToolContext
+T = TypeVar("T")
 
 
 class Effect(StrEnum):
@@ -88,3 +92,126 @@ class Ruling:
 class Guard(Protocol):
     async def judge(self, tool: str, access: Access, effect: Effect, grants: Sequence[str]) -> Ruling:
         """Rule on one call, given what earlier answers granted for the session."""
+
+    def readable(self, path: str) -> bool:
+        """Whether a file of the workspace may be shown without asking. It goes by the name: resolve links first."""
+
+
+@frozen(kw_only=True)
+class Subagent:
+    """The order for a child run."""
+
+    task: str
+    role: str  # added to the parent's system prompt
+    may_use: Callable[[Tool], bool]  # picks from the parent's tools
+    may_write: bool
+
+
+@frozen(kw_only=True)
+class RunInfo:
+    """The fixed facts of a run that its tools may know."""
+
+    session_id: str
+    run_id: str
+    spec: RunSpec
+    environment: Environment | None
+    guard: Guard
+    new_id: Callable[[], str]
+    user_context: Any
+    services: Any
+
+
+class CallOwner(Protocol):
+    """All that a running call can ask of the ToolActor. `ToolContext` describes each."""
+
+    @property
+    def work(self) -> TaskState: ...
+
+    @property
+    def kept(self) -> Collection[str]: ...
+
+    def revise(self, work: TaskState) -> None: ...
+
+    async def ask(self, ask: Ask) -> Answer: ...
+
+    async def permit(self, context: "ToolContext", access: Access, effect: Effect) -> None: ...
+
+    async def run_subagent(self, tool: str, agent: Subagent) -> Result: ...
+
+
+class ToolContext:
+    """What a tool can see and do besides its arguments. It is given to a tool that has a parameter of this type.
+
+    `session_id`, `run_id`, `call_id`, `workspace` and `context` are for every tool. The rest serves the built-in ones.
+    """
+
+    __slots__ = ("_owner", "_run", "call_id", "events", "notes", "tool")
+
+    def __init__(self, run: RunInfo, owner: CallOwner, call_id: str, tool: str) -> None:
+        self._run, self._owner, self.call_id, self.tool = run, owner, call_id, tool
+        self.events: list[Any] = []  # payloads that are committed together with the call's result
+        self.notes: list[User] = []  # shown to the model after the batch's results
+
+    @property
+    def session_id(self) -> str:
+        return self._run.session_id
+
+    @property
+    def run_id(self) -> str:
+        return self._run.run_id
+
+    @property
+    def workspace(self) -> str | None:
+        return self._run.environment.root if self._run.environment else None
+
+    @property
+    def context(self) -> Any:
+        """The object that the session was opened with, as `context=`."""
+        return self._run.user_context
+
+    @property
+    def environment(self) -> Environment:
+        """The run's files and commands. ToolError if it has no workspace."""
+        if self._run.environment is None:
+            raise ToolError("This session has no workspace.")
+        return self._run.environment
+
+    @property
+    def spec(self) -> RunSpec:
+        return self._run.spec
+
+    @property
+    def work(self) -> TaskState:
+        return self._owner.work
+
+    @property
+    def kept(self) -> Collection[str]:
+        """The `keep` keys of the notes that the model has."""
+        return self._owner.kept
+
+    def use(self, service: type[T]) -> T:
+        commands = self._run.environment and self._run.environment.commands
+        return commands if isinstance(commands, service) else cast(T, self._run.services[service])
+
+    def new_id(self) -> str:
+        return self._run.new_id()
+
+    def readable(self, path: str) -> bool:
+        """Whether a file of the workspace may be shown without asking."""
+        return self._run.guard.readable(path)
+
+    def revise(self, work: TaskState) -> None:
+        """Take over the plan and the todos of `work`. ToolError if that drops a check that must stay."""
+        self._owner.revise(work)
+
+    async def ask(self, ask: Ask) -> Answer:
+        """Put a request to the person. It is denied when nobody answers."""
+        return await self._owner.ask(ask)
+
+    async def permit(self, access: Access, effect: Effect = Effect.READ) -> None:
+        """Have a further access judged, such as a redirect's target. A denial raises ToolError."""
+        await self._owner.permit(self, access, effect)
+
+    async def run_subagent(self, agent: Subagent) -> Result:
+        """Run a child to its end, on a share of this run's budget. Cancellation interrupts it and waits."""
+        return await self._owner.run_subagent(self.tool, agent)

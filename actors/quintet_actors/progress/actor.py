@@ -3,8 +3,7 @@
 import trio
 
 from ..events import CompactApplied, ProgressEvaluated
-from ..messages import Request, Score, Scored, Start
-from ..ports import Ports
+from ..messages import Done, Envelope, Score, Scored, Start
 from ..session_link import SessionLink
 from ..state.evidence import Evidence, EvidenceKind
 from .score import Cycles, Streak, advance, follow, stops, warnings
@@ -13,12 +12,12 @@ from .score import Cycles, Streak, advance, follow, stops, warnings
 class ProgressActor:
     name = "progress"
 
-    def __init__(self, start: Start, ports: Ports, link: SessionLink) -> None:
+    def __init__(self, start: Start, link: SessionLink) -> None:
         self._policy, self._history, self._link = start.checkpoint.terms.policy, start.history, link
         self._seen: dict[EvidenceKind, set[str]] = {}
         self._streak, self._cycles = Streak(), Cycles()
 
-    async def run(self, inbox: trio.MemoryReceiveChannel[Request[Score]]) -> None:
+    async def run(self, inbox: trio.MemoryReceiveChannel[Envelope[Score]]) -> None:
         for payload in self._history:
             if isinstance(payload, ProgressEvaluated):
                 self._add(payload.evidence, payload.signature)
@@ -26,7 +25,7 @@ class ProgressActor:
                 self._cycles = Cycles()
         await self._link.serve(inbox, self._score)
 
-    async def _score(self, turn: Score, scope: trio.CancelScope) -> Scored:
+    async def _score(self, turn: Score, scope: trio.CancelScope) -> Done:
         if turn.compacted:
             self._cycles = Cycles()  # the model can no longer see what it would be repeating
         idle_before, repeats_before = self._streak.idle, self._cycles.repeats
@@ -40,11 +39,12 @@ class ProgressActor:
             explored=streak.explored,
             repeats=repeats,
         )
-        return Scored(
+        scored = Scored(
             evaluation=evaluation,
             warnings=warnings(self._policy, (idle_before, streak.idle), (repeats_before, repeats)),
             stops=stops(self._policy, streak.idle, repeats),
         )
+        return turn.done(scored)
 
     def _add(self, evidence: tuple[Evidence, ...], signature: str) -> None:
         new = set()

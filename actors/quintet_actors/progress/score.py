@@ -10,22 +10,22 @@ from ..state.result import StopReason
 
 LONGEST_CYCLE = 4
 TURNS_OF_WARNING = 2
-_BUSINESS = frozenset({EvidenceKind.WRITE_APPLIED, EvidenceKind.VERIFY_PASSED, EvidenceKind.PHASE_ADVANCED})
+_PROGRESS = frozenset({EvidenceKind.WRITE_APPLIED, EvidenceKind.VERIFY_PASSED, EvidenceKind.PHASE_ADVANCED})
 
 
 class Streak(NamedTuple):
     score: str = "none"  # of the last turn
     idle: int = 0  # turns without progress
-    explored: int = 0  # turns of exploration since the last business
-    informed: bool = False  # new information came since the last business
+    explored: int = 0  # turns of exploration since the last progress
+    informed: bool = False  # new information came since the last progress
 
 
 def advance(streak: Streak, new: Collection[EvidenceKind], window: int) -> Streak:
     """Score one turn, given the kinds of its evidence that had not been seen before."""
     learnt = EvidenceKind.NEW_INFO in new
-    # Ticking off todos is business only after some work, or a model could live on bookkeeping.
-    if not _BUSINESS.isdisjoint(new) or (EvidenceKind.TASK_STATE_CHANGED in new and (learnt or streak.informed)):
-        return Streak("business")
+    # Ticking off todos is progress only after some work, or a model could live on bookkeeping.
+    if not _PROGRESS.isdisjoint(new) or (EvidenceKind.TASK_STATE_CHANGED in new and (learnt or streak.informed)):
+        return Streak("business")  # the documented name of this score
     if learnt:
         return Streak("exploration", streak.idle + (streak.explored >= window), streak.explored + 1, True)
     return Streak("none", streak.idle + 1, streak.explored, streak.informed)
@@ -70,9 +70,7 @@ def warnings(policy: Policy, idle: tuple[int, int], repeats: tuple[int, int]) ->
 def stops(policy: Policy, idle: int, repeats: int) -> tuple[tuple[StopReason, str], ...]:
     found = []
     if idle >= policy.no_progress_limit:
-        found.append(
-            (StopReason.NO_PROGRESS, f"No progress for {idle} turns. Steer it with a resume, or widen --profile.")
-        )
+        found.append((StopReason.NO_PROGRESS, f"No progress for {idle} turns."))
     if repeats >= max(policy.repeats, 2):
         found.append((StopReason.REPEAT_CYCLE, f"The same calls gave the same results {repeats} times in a row."))
     return tuple(found)

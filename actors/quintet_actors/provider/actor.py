@@ -6,9 +6,9 @@ import trio
 from attrs import evolve
 
 from ..events import Delta, ReplyRestarted, TextDelta
-from ..messages import CallModel, Charge, Compact, Compacted, Replied, Request, Start, Stream
+from ..messages import CallModel, Charge, Compact, Compacted, Done, Envelope, Replied, Start, Stream
 from ..ports import Ports
-from ..ports.model import Completion, Connection, Ending, Failure, Overflow, Prompt
+from ..ports.model import Completion, Connection, Ending, Failure, OnDelta, Overflow, Prompt
 from ..session_link import SessionLink
 from ..state.ledger import Entry, Tokens, reconcile
 from ..state.transcript import Assistant, User
@@ -27,22 +27,34 @@ class ProviderActor:
         self._streamed: list[str] = []
         self._summary_epochs = count(-1, -1)  # no summary extends an earlier prompt
 
-    async def run(self, inbox: trio.MemoryReceiveChannel[Request[CallModel | Compact]]) -> None:
+    async def run(self, inbox: trio.MemoryReceiveChannel[Envelope[CallModel | Compact]]) -> None:
         async with self._ports.model.connect() as self._connection:
             await self._link.serve(inbox, self._handle)
 
-    async def _handle(self, request: CallModel | Compact, scope: trio.CancelScope) -> object:
+    async def _handle(self, request: CallModel | Compact, scope: trio.CancelScope) -> Done:
         self._streamed.clear()
         with scope:
             await trio.lowlevel.checkpoint_if_cancelled()
-            return await (self._call(request) if isinstance(request, CallModel) else self._compact(request))
+            if isinstance(request, CallModel):
+                return request.done(await self._call(request))
+            return request.done(await self._compact(request))
         if not (isinstance(request, CallModel) and self._streamed):
-            return None
+            return request.done(None)
         partial = Completion(message=Assistant(text="".join(self._streamed)), ending=Ending.CUT)
-        return Replied(completion=partial, entry=self._entry("turn", request.estimate, partial), interrupted=True)
+        entry = self._entry("turn", request.estimate, partial)
+        return request.done(Replied(completion=partial, entry=entry, interrupted=True))
+
+    async def _complete(self, prompt: Prompt, on_delta: OnDelta) -> Completion | Overflow | Failure:
+        """A model port may be the caller's own code, so its reply is checked."""
+        reply: object = await self._connection.complete(prompt, on_delta)
+        if isinstance(reply, Completion | Overflow | Failure):
+            return reply
+        return Failure(
+            message=f"The model port returned {type(reply).__name__}, not a Completion, Overflow or Failure."
+        )
 
     async def _call(self, request: CallModel) -> Replied | Overflow | Failure:
-        reply = await self._connection.complete(request.prompt, self._on_delta)
+        reply = await self._complete(request.prompt, self._on_delta)
         if not isinstance(reply, Completion):
             return reply
         return Replied(completion=self._with_unique_ids(reply), entry=self._entry("turn", request.estimate, reply))
@@ -79,7 +91,7 @@ class ProviderActor:
             limit = min(request.room // SUMMARY_SHARE, self._ports.capabilities.max_output)
             epoch = next(self._summary_epochs)
             prompt = Prompt(system=system, tools=(), messages=(User(text=text),), max_output=limit, epoch=epoch)
-            reply = await self._connection.complete(prompt, _ignore)
+            reply = await self._complete(prompt, _ignore)
             if not isinstance(reply, Completion):
                 return None
             await self._link.post(Charge(self._entry("summary", context.count(system + text), reply)))
@@ -88,7 +100,7 @@ class ProviderActor:
         compaction = await context.compact(
             request.messages,
             request.recap,
-            request.room,
+            request.room - request.fixed_tokens,
             summarize if request.may_summarize else None,
             thorough=request.thorough,
         )

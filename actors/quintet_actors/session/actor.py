@@ -3,25 +3,22 @@
 It never retries a request, judges a permission, parses tool text, or knows git or a tokenizer.
 """
 
-import trio
 from attrs import evolve
 
 from ..acceptance.gate import worst
 from ..events import AcceptanceDecided, AssistantMessage, Notice, RunStarted
+from ..mailbox import Mailbox
 from ..messages import (
     CallModel,
     CallsRan,
-    Mail,
-    Prepare,
     Replied,
     RunCalls,
     Score,
-    Scored,
     Start,
-    Verified,
     Verify,
 )
-from ..ports import Ports, Setup
+from ..ports import Ports
+from ..ports.context import Opening
 from ..ports.model import Completion, Ending, Failure, Overflow
 from ..state.checkpoint import Phase
 from ..state.checks import Status
@@ -37,11 +34,13 @@ from .run_state import RunState
 
 
 class SessionActor:
-    def __init__(self, start: Start, ports: Ports, inbox: trio.MemoryReceiveChannel[Mail], others: Addresses) -> None:
+    _opening: Opening
+    _context_budget: ContextBudget
+
+    def __init__(self, start: Start, ports: Ports, mailbox: Mailbox, others: Addresses) -> None:
         self._start, self._ports = start, ports
-        self._record = RunState(start, ports)
-        self._desk = SessionInbox(self._record, inbox, others, attended=ports.attended)
-        self._context_budget = ContextBudget(self._record, self._desk, ports)
+        self._run = RunState(start, ports)
+        self._inbox = SessionInbox(self._run, mailbox, others, attended=ports.attended)
         self._scored_epoch = 0
 
     async def run(self) -> Result:
@@ -53,157 +52,166 @@ class SessionActor:
         except ActorGone:
             pass
         except Exception as error:
-            self._desk.give_up(error)
-        return await end(self._start, self._record, self._desk)
+            self._inbox.give_up(error)
+        return await end(self._start, self._run, self._inbox)
 
     async def _turn(self) -> None:
-        record, desk = self._record, self._desk
-        record.turn = record.state.usage.turns + 1
-        record.deliver_notes()
-        desk.steered = False
+        run, inbox = self._run, self._inbox
+        run.turn = run.state.usage.turns + 1
+        run.deliver_notes()
+        inbox.steered = False
         if not (call := await self._context_budget.next_call()):
             return
-        await desk.commit()
+        await inbox.commit()
         if not (reply := await self._call_model(call)):
             return
-        if claim := claim_of(reply, record.state):
+        if claim := claim_of(reply, run.state):
             await self._judge(claim)
             return
         self._keep(reply)
-        await desk.commit()
+        await inbox.commit()
         ran = await self._run_calls(reply.message.calls) if reply.message.calls else CallsRan()
         if not ran.waited:
             await self._score(ran)
 
     def _decide(self) -> StopReason | None:
         """The decision point."""
-        state, desk = self._record.state, self._desk
-        desk.serve_waiting()
-        desk.signals |= budget.spent(state.terms, state.usage, out_of_time=desk.clock.expired)
-        return stop.pick(desk.signals)
+        state, inbox = self._run.state, self._inbox
+        inbox.serve_waiting()
+        inbox.signals |= budget.spent(state.terms, state.usage, out_of_time=inbox.clock.expired)
+        return stop.pick(inbox.signals)
 
     async def _open(self) -> bool:
         """Commit the start, then wait for the run's place and tools. False if it was stopped first."""
-        record, start, ports = self._record, self._start, self._ports
+        run, start, ports = self._run, self._start, self._ports
         if not start.one_off:
-            record.emit(
+            run.emit(
                 RunStarted(
                     prompt=start.prompt.text if start.prompt else "",
                     model=ports.model.name,
-                    workspace=ports.workspace,
-                    sandbox="bubblewrap" if ports.commands and ports.commands.sandboxed else "none",
-                    terms=record.state.terms,
+                    workspace=ports.environment.root if ports.environment else None,
+                    sandbox=ports.environment.sandbox if ports.environment else "none",
+                    terms=run.state.terms,
                     resumed_from=start.resumed_from,
                 )
             )
         for message in start.notices:
-            record.emit(Notice(message=message))
-        record.shift(Trigger.REPAIR)
-        record.tell(*filter(None, [start.prompt]))
+            run.emit(Notice(message=message))
+        run.shift(Trigger.REPAIR)
+        run.tell(*filter(None, [start.prompt]))
         if not start.resumed_from:
-            record.close_calls()
-            record.deliver_notes()
-        await self._desk.commit()
-        setup: Setup | None = await self._desk.request("tool", Prepare())
-        if setup is None:
+            run.close_calls()
+            run.deliver_notes()
+        await self._inbox.commit()
+        if not (opening := start.opening or await self._inbox.wait_for(ports.context.prepare)):
             return False
-        self._desk.clock.run(True)
-        record.tell(*setup.notes)
-        if calls := open_calls(record.messages):
+        self._opening, self._context_budget = opening, ContextBudget(run, self._inbox, ports, opening)
+        self._inbox.clock.run(True)
+        run.tell(*opening.notes)
+        if calls := open_calls(run.messages):
             await self._run_calls(calls, recovering=True)
-        elif start.resumed_from and not record.state.notes and isinstance(record.messages[-1], Assistant):
-            record.tell(notes.RESUMED)  # providers refuse a prompt that ends with the model's own words
+        elif start.resumed_from and not run.state.notes and isinstance(run.messages[-1], Assistant):
+            run.tell(notes.RESUMED)  # providers refuse a prompt that ends with the model's own words
         return True
 
     async def _do_one_off(self) -> None:
         if isinstance(call := self._start.one_off, ToolCall):
-            self._record.add(notes.BY_THE_USER, Assistant(calls=(call,)))
+            self._run.add(notes.BY_THE_USER, Assistant(calls=(call,)))
             await self._run_calls((call,))
         else:
             await self._context_budget.compact("manual")
 
     async def _call_model(self, call: CallModel) -> Completion | None:
-        record = self._record
-        reply: Replied | Overflow | Failure | None = await self._desk.request("provider", call)
+        run = self._run
+        reply = await self._inbox.request(call)
         match reply:
             case Replied(completion=completion):
                 message = completion.message
-                record.emit(AssistantMessage(text=message.text, reasoning=completion.reasoning, calls=message.calls))
-                record.charge(reply.entry, turns=not reply.interrupted)
+                run.emit(AssistantMessage(text=message.text, reasoning=completion.reasoning, calls=message.calls))
+                run.charge(reply.entry, turns=not reply.interrupted)
                 self._context_budget.learn(reply.entry)
-                record.narration = message.text or record.narration
+                run.narration = message.text or run.narration
                 if not reply.interrupted:
                     return completion
-                record.add(message)
+                run.add(message)
             case Overflow():
                 await self._context_budget.overflowed(reply)
             case Failure():
-                self._desk.signals.setdefault(StopReason.FATAL_ERROR, reply.message)
+                self._inbox.signals.setdefault(StopReason.FATAL_ERROR, reply.message)
         return None
 
     def _keep(self, reply: Completion) -> None:
         """Add a reply that is no claim to the transcript."""
-        record, message = self._record, reply.message
-        record.add(message)
+        run, message = self._run, reply.message
+        run.add(message)
         if reminded := reply.ending is Ending.COMPLETE and not message.calls:
-            record.tell(notes.NO_CALL)
-            record.update(answer=message.text if message.text.strip() else record.state.answer)
+            run.tell(notes.NO_CALL)
+            run.update(answer=message.text if message.text.strip() else run.state.answer)
         elif reply.ending is not Ending.COMPLETE:
-            record.tell(notes.UNFINISHED[reply.ending])
-        if reminded != record.state.reminded:
-            record.update(reminded=reminded)
+            run.tell(notes.UNFINISHED[reply.ending])
+        if reminded != run.state.reminded:
+            run.update(reminded=reminded)
 
     async def _run_calls(self, calls: tuple[ToolCall, ...], *, recovering: bool = False) -> CallsRan:
-        state = self._record.state
+        state = self._run.state
         planning = state.phase is Phase.PLAN
-        request = RunCalls(calls=calls, work=state.work, usage=state.usage, planning=planning, recovering=recovering)
-        ran: CallsRan = await self._desk.request("tool", request)
+        request = RunCalls(
+            calls=calls,
+            opening=self._opening,
+            work=state.work,
+            usage=state.usage,
+            planning=planning,
+            recovering=recovering,
+        )
+        ran = await self._inbox.request(request)
         if ran.stop:
-            self._desk.signals.setdefault(*ran.stop)
+            self._inbox.signals.setdefault(*ran.stop)
         return ran
 
     async def _score(self, ran: CallsRan) -> None:
-        record = self._record
-        if self._desk.cut_short:
+        run = self._run
+        if self._inbox.cut_short:
             return  # results of calls that were stopped say nothing of the model's progress
-        compacted, self._scored_epoch = record.epoch != self._scored_epoch, record.epoch
-        turn = Score(evidence=ran.evidence + record.evidence, signature=ran.signature, compacted=compacted)
-        record.evidence = ()
-        scored: Scored = await self._desk.request("progress", turn)
-        record.emit(scored.evaluation)
+        compacted, self._scored_epoch = run.epoch != self._scored_epoch, run.epoch
+        turn = Score(evidence=ran.evidence + run.evidence, signature=ran.signature, compacted=compacted)
+        run.evidence = ()
+        scored = await self._inbox.request(turn)
+        run.emit(scored.evaluation)
         for warning in scored.warnings:
-            record.emit(warning)
-            record.tell(notes.note(warning.message))
-        self._desk.signals.update(scored.stops)
+            run.emit(warning)
+            run.tell(notes.note(warning.message))
+        self._inbox.signals.update(scored.stops)
 
     async def _judge(self, claim: Claim) -> None:
         """Contract, claim, verifiers, gate, decision."""
-        record, desk = self._record, self._desk
-        record.claimed = claim.answer
-        record.update(answer=claim.answer if claim.answer.strip() else record.state.answer, reminded=False)
-        record.shift(Trigger.CLAIM)
-        await desk.commit()
-        request = Verify(answer=claim.answer, work=record.state.work, blocked=claim.blocked)
-        verified: Verified = await desk.request("acceptance", request)
-        record.update(work=verified.work, report=verified.report or record.state.report)
+        run, inbox = self._run, self._inbox
+        run.claimed = claim.answer
+        run.update(answer=claim.answer if claim.answer.strip() else run.state.answer, reminded=False)
+        run.shift(Trigger.CLAIM)
+        await inbox.commit()
+        request = Verify(answer=claim.answer, work=run.state.work, blocked=claim.blocked)
+        verified = await inbox.request(request)
+        run.update(work=verified.work, report=verified.report or run.state.report)
         if not (report := verified.report):
             return
         status = Status.HARD_BLOCK if claim.blocked else worst(report)
-        left = max(record.state.terms.policy.repair_rounds - record.state.repairs, 0)
+        left = max(run.state.terms.policy.repair_rounds - run.state.repairs, 0)
         repairing = status is Status.SOFT_BLOCK and left > 0
-        record.emit(
+        run.emit(
             AcceptanceDecided(
                 status=status, answer=claim.answer, checks=report, repairing=repairing, repairs_left=left - repairing
             )
         )
         if status is not Status.PASS and not claim.blocked:
-            record.update(work=evolve(verified.work, rejected=True), repairs=record.state.repairs + repairing)
-            record.tell(notes.findings(report, left - 1 if repairing else None))
-        desk.serve_waiting()
-        if repairing or (desk.steered and status in (Status.PASS, Status.HARD_BLOCK)):
-            if not repairing and claim.answer:  # the user said more, so this answer is not the last word
-                record.add(Assistant(text=claim.answer))
-            record.claimed = ""
-            record.shift(Trigger.REPAIR)
+            run.update(work=evolve(verified.work, rejected=True), repairs=run.state.repairs + repairing)
+            run.tell(notes.findings(report, left - 1 if repairing else None))
+        inbox.serve_waiting()
+        if repairing or inbox.steered:
+            if (
+                status in (Status.PASS, Status.HARD_BLOCK) and claim.answer
+            ):  # the user said more, so this answer is not the last word
+                run.add(Assistant(text=claim.answer))
+            run.claimed = ""
+            run.shift(Trigger.REPAIR)
         else:
-            desk.signals[stop.VERDICTS[status]] = notes.BLOCKED if claim.blocked else notes.verdict(report, status)
+            inbox.signals[stop.VERDICTS[status]] = notes.BLOCKED if claim.blocked else notes.verdict(report, status)

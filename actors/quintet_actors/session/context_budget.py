@@ -3,34 +3,36 @@
 from attrs import evolve
 
 from ..events import BudgetChecked, CompactApplied, EstimationDegraded
-from ..messages import CallModel, Compact, Compacted
+from ..messages import CallModel, Compact
 from ..ports import Ports
+from ..ports.context import Opening
 from ..ports.model import Overflow
 from ..state.ledger import Entry, Estimate
 from ..state.result import StopReason
-from . import budget, notes, window
+from . import notes, window
 from .inbox import SessionInbox
 from .run_state import RunState
 
 
 class ContextBudget:
-    def __init__(self, record: RunState, desk: SessionInbox, ports: Ports) -> None:
-        self._record, self._desk, self._ports = record, desk, ports
+    def __init__(self, run: RunState, inbox: SessionInbox, ports: Ports, opening: Opening) -> None:
+        self._prompts = ports.context.prompt_builder(opening)
+        self._run, self._inbox, self._ports = run, inbox, ports
         self._ratio, self._safety = 1.0, window.SAFETY
 
     async def next_call(self) -> CallModel | None:
         """The next model call, or None if a reason to stop came up."""
-        record, desk = self._record, self._desk
+        run, inbox = self._run, self._inbox
         estimate, fit = self._measure()
         if not fit.fits:
             if not await self.compact("auto"):
                 return None
             estimate, fit = self._measure()
-        usage, turns = record.state.usage, budget.max_turns(record.state.terms)
-        record.emit(
+        usage, turns = run.state.usage, run.state.terms.max_turns
+        run.emit(
             BudgetChecked(
                 usage=usage,
-                seconds=desk.clock.seconds,
+                seconds=inbox.clock.seconds,
                 max_turns=turns,
                 estimate=estimate,
                 prompt_tokens=fit.tokens,
@@ -42,7 +44,7 @@ class ContextBudget:
                 f"The prompt needs about {fit.tokens:,} tokens and the window holds {fit.window:,}, reply included."
             )
             return None
-        prompt = self._ports.context.compose(record.messages, record.epoch, fit.reserve)
+        prompt = self._prompts.compose(run.messages, run.epoch, fit.reserve)
         return CallModel(prompt=prompt, estimate=estimate.total)
 
     def learn(self, entry: Entry) -> None:
@@ -54,13 +56,13 @@ class ContextBudget:
         calibration.record(entry.error_ratio)
         if self._safety == window.SAFETY and (error := calibration.mean_error) > window.DEGRADED_ERROR:
             self._safety = window.DEGRADED_SAFETY
-            self._record.emit(EstimationDegraded(model=self._ports.model.name, mean_error=error, factor=self._safety))
+            self._run.emit(EstimationDegraded(model=self._ports.model.name, mean_error=error, factor=self._safety))
 
     async def overflowed(self, overflow: Overflow) -> None:
-        state, (estimate, fit) = self._record.state, self._measure()
+        state, (estimate, fit) = self._run.state, self._measure()
         if state.window.overflows >= state.terms.policy.reactive_compactions:
             return self._give_up(f"The provider refuses the prompt as too long: {overflow.message}")
-        self._record.update(window=window.after_overflow(state.window, fit, overflow))
+        self._run.update(window=window.after_overflow(state.window, fit, overflow))
         if overflow.size:
             self._ratio = window.ratio_of(overflow.size, estimate.total)
         await self.compact("reactive")
@@ -68,29 +70,30 @@ class ContextBudget:
 
     async def compact(self, trigger: str) -> bool:
         """False if it was cancelled."""
-        record, (estimate, fit) = self._record, self._measure()
-        state = record.state
+        run, (estimate, fit) = self._run, self._measure()
+        state = run.state
         request = Compact(
-            messages=record.messages,
+            messages=run.messages,
             recap=notes.recap(state.work),
             room=min(fit.room, int(estimate.total * window.RETREAT)) if trigger == "reactive" else fit.room,
+            fixed_tokens=self._prompts.fixed_tokens,
             may_summarize=trigger == "manual" or state.window.summaries < state.terms.policy.auto_compactions,
             thorough=trigger == "manual",
         )
-        reply: Compacted | None = await self._desk.request("provider", request)
+        reply = await self._inbox.request(request)
         if reply is None:
             return False
-        record.update(window=evolve(state.window, summaries=state.window.summaries + reply.summaries))
+        run.update(window=evolve(state.window, summaries=state.window.summaries + reply.summaries))
         if methods := reply.compaction.methods:
-            record.replace(reply.compaction.messages)
+            run.replace(reply.compaction.messages)
             after = self._measure()[1].tokens
-            record.emit(CompactApplied(trigger=trigger, methods=methods, tokens_before=fit.tokens, tokens_after=after))
+            run.emit(CompactApplied(trigger=trigger, methods=methods, tokens_before=fit.tokens, tokens_after=after))
         return True
 
     def _measure(self) -> tuple[Estimate, window.Fit]:
-        record = self._record
-        estimate = self._ports.context.estimate(record.messages, record.epoch)
-        return estimate, window.measure(record.state, self._ports.capabilities, estimate, self._ratio * self._safety)
+        run = self._run
+        estimate = self._prompts.estimate(run.messages, run.epoch)
+        return estimate, window.measure(run.state, self._ports.capabilities, estimate, self._ratio * self._safety)
 
     def _give_up(self, why: str) -> None:
-        self._desk.signals[StopReason.BUDGET_ESTIMATED_PROMPT] = f"{why} Shorten the task, or raise --context-window."
+        self._inbox.signals[StopReason.BUDGET_ESTIMATED_PROMPT] = why

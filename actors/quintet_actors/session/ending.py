@@ -4,10 +4,9 @@ from contextlib import suppress
 
 import trio
 
-from ..acceptance.gate import verified_by
 from ..errors import describe
-from ..messages import Settle, Settled, Start
-from ..state.result import Result, StopReason, VerifiedBy
+from ..messages import Settle, Start
+from ..state.result import Result, StopReason
 from ..state.transcript import Assistant
 from . import stop
 from .inbox import ActorGone, SessionInbox
@@ -17,52 +16,35 @@ from .run_state import RunState
 SETTLE_SECONDS = 60
 
 
-async def end(start: Start, record: RunState, desk: SessionInbox) -> Result:
-    changed = await _settle(record, desk)
-    desk.close()
-    reason = stop.pick(desk.signals) or StopReason.COMPLETED  # only an errand ends with no signal
-    record.close_calls()
-    if record.claimed:
-        record.add(Assistant(text=record.claimed))
-    record.deliver_notes()
-    record.update(seconds=desk.clock.seconds)
-    result = _result(start, record, reason, desk.signals.get(reason, ""), changed)
+async def end(start: Start, run: RunState, inbox: SessionInbox) -> Result:
+    inbox.stop_steering()
+    changed = await _settle(run, inbox)
+    inbox.close()
+    reason = stop.pick(inbox.signals) or StopReason.COMPLETED  # only a one-off task ends with no signal
+    run.close_calls()
+    if run.claimed:
+        run.add(Assistant(text=run.claimed))
+    run.deliver_notes()
+    run.update(seconds=inbox.clock.seconds)
+    result = stop.result_of(start.session_id, run.state, reason, inbox.signals.get(reason, ""), changed, run.narration)
     if not start.one_off:
-        record.emit(result)
+        run.emit(result)
     try:
-        await record.commit(
-            "suspended" if desk.suspended and reason is StopReason.USER_INTERRUPT else reason, last=True
-        )
+        await run.commit("suspended" if inbox.suspended and reason is StopReason.USER_INTERRUPT else reason, last=True)
     except Exception as error:
-        result = _result(start, record, StopReason.FATAL_ERROR, describe(error), changed)
-        record.stream(result)
+        result = stop.result_of(
+            start.session_id, run.state, StopReason.FATAL_ERROR, describe(error), changed, run.narration
+        )
+        run.stream(result)
     return result
 
 
-async def _settle(record: RunState, desk: SessionInbox) -> tuple[str, ...]:
+async def _settle(run: RunState, inbox: SessionInbox) -> tuple[str, ...]:
     """End the background jobs, and give the files that the run changed."""
-    work = record.state.work
+    work = run.state.work
     if work.baseline or work.blind:
         with suppress(ActorGone):
-            settled: Settled = await desk.request("acceptance", Settle(work=work), trio.move_on_after(SETTLE_SECONDS))
-            record.update(work=settled.work)
+            settled = await inbox.request(Settle(work=work), trio.move_on_after(SETTLE_SECONDS))
+            run.update(work=settled.work)
             return settled.changed_files
     return ()
-
-
-def _result(start: Start, record: RunState, reason: StopReason, message: str, changed: tuple[str, ...]) -> Result:
-    state = record.state
-    return Result(
-        reason=reason,
-        outcome=stop.outcome_of(reason),
-        verified_by=verified_by(state.report) if reason is StopReason.COMPLETED else VerifiedBy.NOTHING,
-        message=" ".join(message.split()),
-        session_id=start.session_id,
-        run_id=state.run_id,
-        answer=state.answer or record.narration,
-        changed_files=changed,
-        dropped_checks=state.work.dropped,
-        error=message if reason is StopReason.FATAL_ERROR else None,
-        usage=state.usage,
-        checks=state.report,
-    )

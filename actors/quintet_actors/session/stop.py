@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 
+from ..acceptance.gate import verified_by
+from ..state.checkpoint import Checkpoint
 from ..state.checks import Status
-from ..state.result import Outcome, StopReason
+from ..state.result import Outcome, Result, StopReason, VerifiedBy
 
 VERDICTS = {
     Status.FAIL: StopReason.ACCEPTANCE_FAILED,
@@ -39,3 +41,23 @@ def pick(signals: Collection[StopReason]) -> StopReason | None:
 
 def outcome_of(reason: StopReason) -> Outcome:
     return _OUTCOMES.get(reason, Outcome.INCOMPLETE)
+
+
+def result_of(
+    session_id: str, state: Checkpoint, reason: StopReason, message: str, changed: tuple[str, ...], narration: str = ""
+) -> Result:
+    """The result of a run that stops in this state. `narration` stands in for an answer that was never given."""
+    return Result(
+        reason=reason,
+        outcome=outcome_of(reason),
+        verified_by=verified_by(state.report) if reason is StopReason.COMPLETED else VerifiedBy.NOTHING,
+        message=" ".join(message.split()),
+        session_id=session_id,
+        run_id=state.run_id,
+        answer=state.answer or narration,
+        changed_files=changed,
+        dropped_checks=state.work.dropped,
+        error=message if reason is StopReason.FATAL_ERROR else None,
+        usage=state.usage,
+        checks=state.report,
+    )

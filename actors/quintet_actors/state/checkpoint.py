@@ -54,6 +54,10 @@ class RunSpec:
     ask: tuple[str, ...] = ()  # the workspace's own permission rules, as they stood at the start
     deny: tuple[str, ...] = ()
 
+    @property
+    def max_turns(self) -> int:
+        return self.budget.max_turns or self.policy.turns
+
 
 @frozen(kw_only=True)
 class TaskState:

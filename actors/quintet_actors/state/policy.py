@@ -32,7 +32,7 @@ class Budget:
 
 @frozen(kw_only=True)
 class Policy:
-    """How much rope a run gets. The defaults are the `balanced` profile."""
+    """The limits on progress, repairs and compaction. The defaults are the `balanced` profile."""
 
     name: str = "balanced"
     # Wide on purpose: successful runs on real repositories read for dozens of steps before their first write.

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import ToolError, describe
-from ..ports.tool import Effect, Tool, ToolOutput
+from ..ports.tool import Effect, Tool, ToolContext, ToolOutput
 from ..state.transcript import ToolCall
-from .context import ToolContext
 
 FINISH = "finish"
 NOT_RUN = "Not run: the run was stopped first."
@@ -30,13 +29,14 @@ def refusal(text: str) -> ToolOutput:
 
 
 class PendingCall:
-    """A bad call has its `output` from the start, and counts as a read."""
+    """A call of the running batch. A bad one has its `output` from the start, and counts as a read."""
 
-    __slots__ = ("arguments", "call", "context", "counted", "effect", "output", "started", "tool")
+    __slots__ = ("arguments", "context", "counted", "effect", "id", "name", "output", "started", "tool", "written")
     tool: Tool
 
     def __init__(self, call: ToolCall, tools: Mapping[str, Tool], context: ToolContext) -> None:
-        self.call, self.context = call, context
+        self.id, self.name, self.context = call.id, call.name, context
+        self.written = call.arguments  # JSON, as the model wrote it
         self.arguments: Any = call.arguments
         self.effect = Effect.READ
         self.output: ToolOutput | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from attrs import evolve
 from trio.lowlevel import checkpoint
 
-from quintet_actors.ports import Compaction, Summarize
+from quintet_actors.ports.context import Compaction, Summarize
 from quintet_actors.session.notes import note
 from quintet_actors.state.transcript import KEEP_RUN, KEEP_TASK, Assistant, Message, ToolResult, User
 from quintet_actors.text import clip

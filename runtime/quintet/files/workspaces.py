@@ -16,7 +16,7 @@ from quintet_actors.errors import WorkspaceError
 from ..util.threads import in_thread, preload
 
 if TYPE_CHECKING:
-    pass
+    from .workspace import WorkspaceFiles
 
 # A new child process's first job may take a core for seconds.
 MAX_NEW_CHILDREN = 8

@@ -11,13 +11,14 @@ from attrs import frozen
 from quintet_actors.errors import ConfigError
 from quintet_actors.messages import Start
 from quintet_actors.ports import Calibration, Journal, Ports
+from quintet_actors.ports.context import Opening
 from quintet_actors.ports.environment import Notify
 from quintet_actors.ports.model import ModelPort
 from quintet_actors.ports.tool import Tool
 from quintet_actors.state.ledger import Capabilities
 
 from ..context.instructions import nested_instructions
-from ..context.run_context import Opening, RunContext
+from ..context.run_context import RunContext
 from ..options.session import SessionSpec
 from ..permissions.guard import Permissions, Rules
 from ..providers.model import Model, resolve
@@ -75,7 +76,7 @@ class Wiring:
 
     async def ports(self, journal: Journal, *, attended: bool) -> Ports:
         """Raises ConfigError for what should keep the run from starting."""
-        kit, services, folder, shell, nested = self._kit, self._services, None, None, None
+        kit, services, environment, nested = self._kit, self._services, None, None
         if self._terms.budget.max_cost and not self._model.capabilities.prices:
             raise ConfigError(
                 f"No price is known for {self._model.port.name}, so a cost limit cannot be kept. Set its price."
@@ -85,11 +86,13 @@ class Wiring:
             await preload("quintet.host.workbench")
             from .workbench import open_workbench
 
-            folder, shell, more = await open_workbench(
+            environment, more = await open_workbench(
                 self._stack, self._host, kit, root, self._rules, self._secrets, self._start
             )
             services |= more
-        guard = Permissions(self._rules, root, shell is not None and shell.sandboxed, self._terms.policy.ask_first)
+        guard = Permissions(
+            self._rules, root, bool(environment and environment.commands.sandboxed), self._terms.policy.ask_first
+        )
         services[Permissions] = guard
         if root:
             nested = partial(nested_instructions, root, readable=guard.readable)
@@ -100,14 +103,12 @@ class Wiring:
             context=RunContext(gather, nested, self._secrets),
             journal=journal,
             guard=guard,
-            files=folder,
-            commands=shell,
+            environment=environment,
             now=_now,
             new_id=new_id,
             attended=attended,
             secrets=self._secrets,
             services=services,
-            workspace=kit.settings.workspace,
             user_context=kit.context,
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from quintet_actors.messages import Start
+from quintet_actors.ports.context import Opening
 from quintet_actors.ports.tool import Tool
 from quintet_actors.session.notes import note
 from quintet_actors.state.checkpoint import RunSpec
@@ -10,7 +11,6 @@ from quintet_actors.state.transcript import KEEP_RUN, KEEP_TASK, User
 
 from ..context import prompts
 from ..context.composer import system_prompt
-from ..context.run_context import Opening
 from ..options.session import SessionSpec
 from ..tools.builtin import builtin_tools
 

@@ -3,14 +3,17 @@
 Importing this loads the snapshot and sandbox machinery, so `preload` it.
 """
 
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from attrs import evolve, frozen
+
 from quintet_actors.errors import ConfigError
 from quintet_actors.messages import Start
+from quintet_actors.ports.context import Opening
 from quintet_actors.ports.environment import Notify
 from quintet_actors.ports.tool import Tool
 from quintet_actors.session.notes import note
@@ -21,18 +24,33 @@ from ..context import prompts
 from ..context.composer import repository_text, system_prompt
 from ..context.instructions import load_instructions
 from ..context.repository import load_repository
-from ..context.run_context import Opening
 from ..context.skills import Skills, load_skills
 from ..environments.shell import Shell, open_shell
 from ..files.workspace import WorkspaceFiles
 from ..options.session import SessionSpec
 from ..permissions.guard import Permissions, Rules
-from ..tools.agents import ShellOpener
 from ..util.processes import Processes
 from .opening import contract_notes
 
 if TYPE_CHECKING:
     from .host import Host
+
+
+@frozen
+class RunEnvironment:
+    root: str
+    files: WorkspaceFiles
+    commands: Shell
+    open_shell: Callable[[], AbstractAsyncContextManager[Shell]]
+
+    @property
+    def sandbox(self) -> str:
+        return "bubblewrap" if self.commands.sandboxed else "none"
+
+    @asynccontextmanager
+    async def subagent(self) -> AsyncIterator["RunEnvironment"]:
+        async with self.open_shell() as shell:
+            yield evolve(self, commands=shell)
 
 
 async def open_workbench(
@@ -43,12 +61,12 @@ async def open_workbench(
     rules: Rules,
     secrets: Sequence[str],
     start: Start,
-) -> tuple[WorkspaceFiles, Shell, dict[type, Any]]:
+) -> tuple[RunEnvironment, dict[type, Any]]:
     """The folder and the shell, which `stack` closes, and the services that tools find them by."""
     contract = start.checkpoint.terms.contract
-    opener = ShellOpener(partial(shell_for, host, kit, root, rules, secrets, contract.verifiers))
+    opener = partial(shell_for, host, kit, root, rules, secrets, contract.verifiers)
     folder = await stack.enter_async_context(host.workspaces.open(root, contract.protect))
-    shell = await stack.enter_async_context(opener.open())
+    shell = await stack.enter_async_context(opener())
     for path in contract.artifacts:
         if problem := (await folder.inspect(path)).problem:
             raise ConfigError(f"The artifact {path!r} cannot be checked: {problem}")
@@ -56,7 +74,7 @@ async def open_workbench(
         raise ConfigError("A client's check commands run only in the sandbox, and this session has none.")
     if start.resumed_from and (last := start.checkpoint.work.snapshot) and not _crashed_in_a_call(start):
         await folder.resume(last)
-    return folder, shell, {WorkspaceFiles: folder, Shell: shell, ShellOpener: opener}
+    return RunEnvironment(str(root), folder, shell, opener), {WorkspaceFiles: folder, Shell: shell}
 
 
 def _crashed_in_a_call(start: Start) -> bool:

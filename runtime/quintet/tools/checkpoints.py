@@ -7,11 +7,10 @@ from typing import Literal
 from quintet_actors.acceptance.freshness import changes_of, look
 from quintet_actors.acceptance.survey import survey
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.tool import Access, Effect
+from quintet_actors.ports.tool import Access, Effect, ToolContext
 from quintet_actors.state.checkpoint import TaskState
 from quintet_actors.state.checks import CheckResult, Status
 from quintet_actors.text import clip
-from quintet_actors.tool.context import ToolContext
 
 from ..files.bounds import is_reserved
 from ..files.patterns import Glob
@@ -82,7 +81,7 @@ async def review(context: ToolContext, path: str | None = None) -> str:
     """Show the state of each check, and this run's diff (only under `path`, if given). Runs nothing."""
     folder = context.use(WorkspaceFiles)
     work = await look(folder, context.work)
-    checks = _section("Checks", [_state(result) for result in await survey(context.ports, context.terms, work)])
+    checks = _section("Checks", [_state(result) for result in await survey(context.environment, context.spec, work)])
     return "\n".join([*(checks or ["There are no checks."]), *await _changes(context, work, path or ".")])
 
 

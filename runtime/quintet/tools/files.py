@@ -10,8 +10,7 @@ from attrs import frozen
 from msgspec import Meta
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.tool import Access, Effect, ToolOutput
-from quintet_actors.tool.context import ToolContext
+from quintet_actors.ports.tool import Access, Effect, ToolContext, ToolOutput
 
 from ..files import disk, edits
 from ..files.diffs import ABSENT, Side, unified

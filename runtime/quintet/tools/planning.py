@@ -8,14 +8,11 @@ from msgspec import Meta, Struct
 
 from quintet_actors.acceptance.contract import revise
 from quintet_actors.errors import ToolError
-from quintet_actors.events import Allow, ApprovalRequested, PlanUpdated, QuestionAsked, Reply, TodosUpdated
-from quintet_actors.ports.tool import Access, Effect
-from quintet_actors.session_link import words_of
+from quintet_actors.events import Allow, ApprovalRequested, PlanUpdated, QuestionAsked, Reply, TodosUpdated, words_of
+from quintet_actors.ports.tool import Access, Effect, ToolContext
 from quintet_actors.state.checks import Kind
 from quintet_actors.state.plan import Plan, PlanCheck
-from quintet_actors.state.todos import OUTSIDE_WAITS, TodoStatus, upsert
-from quintet_actors.state.todos import ContentCheck as ContentRule
-from quintet_actors.tool.context import ToolContext
+from quintet_actors.state.todos import OUTSIDE_WAITS, ContentCheck, TodoStatus, upsert
 
 from .define import define
 
@@ -23,13 +20,13 @@ from .define import define
 MAX_CHECKS, MAX_BOOKKEEPING_CHARS = 100, 100_000
 
 
-class Verify(Struct, forbid_unknown_fields=True):
+class CheckArgument(Struct, forbid_unknown_fields=True):
     kind: Kind
     target: Annotated[str | None, Meta(description="A command line or a path")] = None
     contains: tuple[str, ...] | None = None
 
 
-class ContentCheck(Struct, forbid_unknown_fields=True):
+class ContentArgument(Struct, forbid_unknown_fields=True):
     artifact: str
     contains: tuple[str, ...]
 
@@ -42,7 +39,7 @@ class TodoUpdate(Struct, forbid_unknown_fields=True):
     blocked_reason: Annotated[str | None, Meta(description=f"{', '.join(OUTSIDE_WAITS)}, or your own")] = None
     acceptance: str | None = None
     artifacts: tuple[str, ...] | None = None
-    content_checks: tuple[ContentCheck, ...] | None = None
+    content_checks: tuple[ContentArgument, ...] | None = None
     supersedes: tuple[str, ...] | None = None
 
 
@@ -50,7 +47,7 @@ class TodoUpdate(Struct, forbid_unknown_fields=True):
 async def plan(
     goal: str,
     steps: tuple[str, ...],
-    verify: tuple[Verify, ...],
+    verify: tuple[CheckArgument, ...],
     context: ToolContext,
     constraints: tuple[str, ...] | None = None,
 ) -> str:
@@ -64,27 +61,27 @@ async def plan(
     revise(context.work, evolve(context.work, plan=new))  # nobody should be asked about a plan that cannot stand
     if old and old == evolve(new, approved=old.approved):
         return "The plan is unchanged."
-    if context.terms.approve_plan:
-        answer = await context.ask(ApprovalRequested(request_id=context.ports.new_id(), plan=new))
+    if context.spec.approve_plan:
+        answer = await context.ask(ApprovalRequested(request_id=context.new_id(), plan=new))
         if not isinstance(answer, Allow):
             standing = "The approved plan stands." if old else "Revise it, or call finish with blocked=true."
             raise ToolError(f"The plan was not approved. {words_of(answer)}\n{standing}")
         new = evolve(new, approved=True)
-    context.work = revise(context.work, evolve(context.work, plan=new))
+    context.revise(evolve(context.work, plan=new))
     context.events.append(PlanUpdated(plan=new))
     return "The plan is approved." if new.approved else "The plan is set."
 
 
-async def _plan_check(check: Verify, context: ToolContext) -> PlanCheck:
-    kind, target, commands = check.kind, (check.target or "").strip(), context.ports.commands
+async def _plan_check(check: CheckArgument, context: ToolContext) -> PlanCheck:
+    kind, target = check.kind, (check.target or "").strip()
     if kind in (Kind.OUTPUT_ONLY, Kind.TODO_CONVERGENCE):
         return PlanCheck(kind=kind)
-    if commands is None:
+    if context.workspace is None:
         raise ToolError(f"This session has no workspace, so it cannot check {kind}. Use output_only.")
     if kind is Kind.WORKSPACE_CHANGED:
         return PlanCheck(kind=kind)
     if kind is Kind.COMMAND:
-        if not (command := commands.parse(target)):
+        if not (command := context.environment.commands.parse(target)):
             raise ToolError(
                 f"{target!r} cannot be a check. Name one plain command, with no pipe, list, redirection, variable "
                 "or wildcard, such as `pytest -q tests`. Give several commands as several checks."
@@ -98,11 +95,11 @@ async def _plan_check(check: Verify, context: ToolContext) -> PlanCheck:
 
 
 async def _check_file(context: ToolContext, path: str, tokens: tuple[str, ...] | None = None) -> None:
-    if context.ports.files is None:
+    if context.workspace is None:
         raise ToolError("This session has no workspace, so it cannot deliver files.")
     if not path.strip():
         raise ToolError("This check needs a path.")
-    if problem := (await context.ports.files.inspect(path)).problem:
+    if problem := (await context.environment.files.inspect(path)).problem:
         raise ToolError(problem)
     if tokens is not None:
         if not (tokens and all(token.strip() for token in tokens)):
@@ -123,12 +120,12 @@ async def todo_write(todos: tuple[TodoUpdate, ...], context: ToolContext) -> str
             await _check_file(context, rule.artifact, rule.contains)
         if todo.content_checks:
             update["content_checks"] = tuple(
-                ContentRule(artifact=c.artifact, contains=c.contains) for c in todo.content_checks
+                ContentCheck(artifact=c.artifact, contains=c.contains) for c in todo.content_checks
             )
         updates.append(update | {"id": str(todo.id)})
     new = upsert(context.work.todos, updates)
     _bound(new)
-    context.work = revise(context.work, evolve(context.work, todos=new))
+    context.revise(evolve(context.work, todos=new))
     context.events.append(TodosUpdated(todos=new))
     return "\n".join(map(str, new)) or "There are no todos."
 
@@ -141,7 +138,7 @@ def _bound(value: object) -> None:
 @define(Effect.NOTE)
 async def ask_user(question: str, context: ToolContext, options: tuple[str, ...] | None = None) -> str:
     """Ask the user something that only they can answer, and wait. Prefer a sensible assumption."""
-    ask = QuestionAsked(request_id=context.ports.new_id(), question=question, options=options or ())
+    ask = QuestionAsked(request_id=context.new_id(), question=question, options=options or ())
     if isinstance(answer := await context.ask(ask), Reply):
         return f"The user answered: {answer.text}"
     raise ToolError(f"No answer. {words_of(answer)}\nGo on with your best judgement, or call finish with blocked=true.")

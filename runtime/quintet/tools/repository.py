@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.tool import Effect
-from quintet_actors.tool.context import ToolContext
+from quintet_actors.ports.tool import Effect, ToolContext
 
 from ..context.retrieval import Survey
 from ..files.workspace import WorkspaceFiles

@@ -7,8 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.tool import Access, Effect
-from quintet_actors.tool.context import ToolContext
+from quintet_actors.ports.tool import Access, Effect, ToolContext
 
 from ..files import disk, finder
 from ..files.bounds import Bounds

@@ -8,11 +8,10 @@ import msgspec
 import trio
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.tool import Access, Effect, ToolOutput
+from quintet_actors.ports.tool import Access, Effect, ToolContext, ToolOutput
 from quintet_actors.state.checks import ErrorClass
 from quintet_actors.state.facts import Exit
 from quintet_actors.text import clip
-from quintet_actors.tool.context import ToolContext
 
 from ..environments.jobs import Job
 from ..environments.shell import Shell
@@ -43,7 +42,7 @@ async def shell(
         apart = "" if reachable else "\n[Other commands cannot reach its ports: start server and client in one line.]"
         return ToolOutput(text=_report(job) + apart, error=_failed(job))
     plain = runner.parse(command)
-    check = next((each.check for each in context.terms.contract.verifiers if each.check.command == plain), None)
+    check = next((each.check for each in context.spec.contract.verifiers if each.check.command == plain), None)
     # A check's pass may be reused for the verdict, so it gets no more time than its caller gave it.
     usual, most = (check.timeout, check.timeout) if check else (DEFAULT_SECONDS, MAX_SECONDS)
     exit = await runner.run(command, seconds := min(timeout_seconds or usual, most), check)

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from quintet_actors.errors import ToolError
 from quintet_actors.events import SkillActivated
-from quintet_actors.ports.tool import Effect
+from quintet_actors.ports.tool import Effect, ToolContext
 from quintet_actors.state.transcript import User
 from quintet_actors.text import well_formed
-from quintet_actors.tool.context import ToolContext
 
 from ..context.files import Readable, Unusable, read_text, resolve_inside
 from ..context.skills import MAX_SKILL_BYTES, Skill, Skills

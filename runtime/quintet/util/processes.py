@@ -17,7 +17,7 @@ from typing import IO, TypeVar
 import trio
 from attrs import frozen
 
-from quintet_actors.session_link import queued
+from quintet_actors.mailbox import timekeeper
 
 from . import process_tree
 from .threads import Threads
@@ -112,7 +112,7 @@ class Processes:
         if self._slots.value:
             self._slots.acquire_nowait()
         else:
-            async with queued():
+            async with mailbox.queued() if (mailbox := timekeeper.get()) else nullcontext():
                 await self._slots.acquire()
         try:
             yield

@@ -17,8 +17,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 
 from quintet_actors.errors import ToolError, describe
 from quintet_actors.ports.environment import Notify
-from quintet_actors.ports.tool import Tool, ToolOutput
-from quintet_actors.tool.context import ToolContext
+from quintet_actors.ports.tool import Tool, ToolContext, ToolOutput
 
 from ...util.processes import Output, Processes
 from ...util.threads import in_thread

@@ -13,10 +13,9 @@ import referencing
 
 from quintet_actors.errors import ToolError
 from quintet_actors.ports.model import ToolSpec
-from quintet_actors.ports.tool import Access, Effect, Tool, ToolOutput
+from quintet_actors.ports.tool import Access, Effect, Tool, ToolContext, ToolOutput
 from quintet_actors.state.transcript import Image
 from quintet_actors.text import clip
-from quintet_actors.tool.context import ToolContext
 
 MAX_NAME = 64  # the least that a provider takes
 MAX_DESCRIPTION = 2048  # it is in every prompt

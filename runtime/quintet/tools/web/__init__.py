@@ -11,8 +11,7 @@ import trio
 from attrs import frozen
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.tool import Effect
-from quintet_actors.tool.context import ToolContext
+from quintet_actors.ports.tool import Effect, ToolContext
 
 from ...permissions.guard import Permissions
 from ...util.threads import in_thread

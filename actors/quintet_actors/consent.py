@@ -1,13 +1,13 @@
-"""Acting on the guard's ruling."""
+"""Getting consent for an access, by the guard's ruling and, if need be, from the person."""
 
 from attrs import evolve
 
-from ..events import Allow, PermissionRequested, PermissionResolved
-from ..messages import Emit
-from ..ports import Ports
-from ..ports.tool import Access, Ruling, Verdict
-from ..session_link import SessionLink, words_of
-from ..state.checkpoint import TaskState
+from .events import Allow, PermissionRequested, PermissionResolved, words_of
+from .messages import Emit
+from .ports import Ports
+from .ports.tool import Access, Ruling, Verdict
+from .session_link import SessionLink
+from .state.checkpoint import TaskState
 
 
 async def seek_permission(
