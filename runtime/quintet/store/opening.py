@@ -50,13 +50,13 @@ def _database(location: Location, opened: ExitStack) -> Database:
         return Sqlite(platformdirs.user_data_path("quintet") / "sessions.db")
     if location == ":memory:":
         return Sqlite(Path(opened.enter_context(tempfile.TemporaryDirectory(prefix="quintet-"))) / "sessions.db")
-    scheme, is_url, rest = os.fspath(location).strip().partition("://")
-    if is_url and scheme.lower() in ("postgresql", "postgres"):
+    scheme, separator, rest = os.fspath(location).strip().partition("://")
+    if separator and scheme.lower() in ("postgresql", "postgres"):
         return _postgres(f"postgresql://{rest}")
-    if not is_url and "password=" in scheme:
+    if not separator and "password=" in scheme:
         raise ConfigError("Give PostgreSQL's settings as a URL: postgresql://USER:PASSWORD@HOST/DATABASE")
-    if is_url or not scheme:
-        raise ConfigError(f"A store is a file's path or a postgresql:// URL, not {scheme + is_url!r}.")
+    if separator or not scheme:
+        raise ConfigError(f"A store is a file's path or a postgresql:// URL, not {scheme + separator!r}.")
     return Sqlite(Path(location))
 
 

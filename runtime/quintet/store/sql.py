@@ -148,9 +148,11 @@ class Store:
     def _append(self, connection: SqlConnection, commits: Sequence[tuple[Any, Any]]) -> Sequence[None]:
         """Append a group of commits in two statements, since each statement contends for the interpreter lock.
 
-        The group is padded to a power of two, because the statement for each size stays prepared, with its values.
+        The group is padded to a power of two, because the statement for each size stays prepared with its values:
+        without that, a busy host with large tool results needs a third more memory.
         """
-        padding = [((None,) * 9, (None,) * 6)] * ((1 << (len(commits) - 1).bit_length()) - len(commits))
+        size = 1 << (len(commits) - 1).bit_length()
+        padding = [((None,) * 9, (None,) * 6)] * (size - len(commits))
         heads, rows = zip(*commits, *padding, strict=True)
         moved = connection.execute(
             "UPDATE sessions SET seq = new.column2, step = new.column3, start_seq = new.column4, status = new.column5, "
@@ -225,7 +227,8 @@ class Store:
 
         def compare(connection: SqlConnection) -> dict[str, Any]:
             found: dict[str, Any] = {}
-            for batch in (expected[at : at + MAX_IDS] for at in range(0, len(expected), MAX_IDS)):
+            for start in range(0, len(expected), MAX_IDS):
+                batch = expected[start : start + MAX_IDS]
                 sql = (
                     f"SELECT column1, {column} FROM (VALUES {placeholders(len(batch), 2)}) AS expected "
                     f"LEFT JOIN sessions ON id = column1 WHERE {column} IS NULL OR {column} <> column2"

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 from genai_prices.data_snapshot import get_snapshot
-from genai_prices.types import ModelInfo, TieredPrices
+from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
 
 from quintet_actors.state.ledger import Confidence, Price
 
@@ -25,19 +25,26 @@ def look_up(name: str, url: str) -> ModelFacts:
 
 
 def _prices(info: ModelInfo) -> tuple[Price, ...] | None:
-    """Where the price depends on the hour, the dearest, so that a cost limit holds."""
+    """The model's prices. Where they depend on the hour, the highest, so that a cost limit holds."""
     now = datetime.now(UTC)
     hours = [info.get_prices(now.replace(hour=hour)) for hour in range(24)] if info.prices else []
-    options = [_tiers([getattr(price, part, None) for part in _PARTS]) for price in hours]
-    return max(filter(None, options), key=lambda tiers: tiers[0].input, default=None)
+    return max(filter(None, map(_tiers, hours)), key=lambda tiers: tiers[0].input, default=None)
 
 
-def _tiers(parts: list[Decimal | TieredPrices | None]) -> tuple[Price, ...]:
+def _tiers(price: ModelPrice) -> tuple[Price, ...]:
+    parts = [getattr(price, name, None) for name in _PARTS]
     if parts[0] is None:
         return ()
-    starts = {0} | {tier.start for part in parts if isinstance(part, TieredPrices) for tier in part.tiers}
-    rates = {start: [_rate(part, start) for part in parts] for start in sorted(starts)}
-    return tuple(price_of(rate[0] or 0, rate[1] or 0, rate[2], rate[3], start) for start, rate in rates.items())
+    starts = {0}
+    for part in parts:
+        if isinstance(part, TieredPrices):
+            starts.update(tier.start for tier in part.tiers)
+    return tuple(_price_from(start, parts) for start in sorted(starts))
+
+
+def _price_from(start: int, parts: list[Decimal | TieredPrices | None]) -> Price:
+    input, output, cache_read, cache_write = (_rate(part, start) for part in parts)
+    return price_of(input or 0, output or 0, cache_read, cache_write, start)
 
 
 def _rate(part: Decimal | TieredPrices | None, start: int) -> float | None:
