@@ -45,7 +45,7 @@ async def test_a_checked_run_is_streamed_asked_about_reported_and_replayed_by_an
     assert "Check: file_exists calc.py" in approval["content"][0]["content"]["text"]
     assert diff in permission["content"]
     assert [(card["title"], card["status"]) for card in live.cards] == [
-        ("Plan: Mend add", "completed"),
+        ("Plan Mend add", "completed"),
         ("Claim rejected: it goes back to the model", "failed"),
         ("Edit calc.py", "completed"),
         ("The checks passed", "completed"),

@@ -17,7 +17,7 @@ from tests.support import CHECK, fix, plan, play, read, shell, todos
 pytest.importorskip("acp")
 from quintet.frontends.acp.diffs import hunks_of
 from quintet.frontends.acp.markdown import literal
-from quintet.frontends.acp.narrator import Narrator
+from quintet.frontends.acp.updates import EditorView
 
 MARKDOWN = MarkdownIt().enable(["table", "strikethrough"])
 LINES = st.lists(
@@ -27,8 +27,8 @@ TEXTS = st.builds(lambda lines, last: "".join(lines) + last, LINES, st.sampled_f
 
 
 def told(stream, kind):
-    narrator = Narrator("/w", replay=False)
-    return [update for event in stream for update in narrator.tell(event) if update.session_update == kind]
+    view = EditorView("/w", replay=False)
+    return [update for event in stream for update in view.updates(event) if update.session_update == kind]
 
 
 def text_of(stream):
@@ -68,7 +68,7 @@ def test_a_literal_renders_as_plain_text_or_code(text):
         (["One "], "One two."),
         ([], "One two."),
         (["two."], "two.\n\nOne two."),
-        (["Uno", None, "One two."], "Uno\n\n> The model's reply starts again: cut\n\nOne two."),
+        (["Uno", None, "One two."], "Uno\n\n> cut. The reply starts again in 0.0s.\n\nOne two."),
     ],
 )
 async def test_the_whole_reply_is_shown_whichever_deltas_are_lost_or_voided(host, deltas, shown):
@@ -98,7 +98,7 @@ async def test_of_a_subagent_only_the_calls_are_shown(project):
     child = [together(say("Private musing."), read("calc.py")), finish("Report.")]
     played = await project.play([call("spawn_agent", role="researcher", task="Look."), *child, finish("Mine.")])
     assert [card.title for card in told(played.events, "tool_call")] == [
-        "Start a researcher",
+        "Agent researcher Look.",
         "Sub-agent: Read calc.py",
     ]
     assert text_of(played.events).startswith("Mine.")
@@ -117,10 +117,10 @@ async def test_a_todo_that_is_not_done_never_looks_done(host):
 async def test_checks_that_a_crash_cut_short_do_not_look_busy_for_ever(project):
     played = await project.play([fix(), finish()], checks=[CHECK])
     cut = played.events[: [event.type for event in played.events].index("check_started") + 1]
-    recovered, replayed = Narrator("/w", replay=True), Narrator("/w", replay=True)
+    recovered, replayed = EditorView("/w", replay=True), EditorView("/w", replay=True)
     for updates in (
-        [update for event in [*cut, cut[0]] for update in recovered.tell(event)],
-        [*(update for event in cut for update in replayed.tell(event)), *replayed.abandon()],
+        [update for event in [*cut, cut[0]] for update in recovered.updates(event)],
+        [*(update for event in cut for update in replayed.updates(event)), *replayed.abandon()],
     ):
         statuses = [each.status for each in updates if getattr(each, "tool_call_id", "").endswith(":checks")]
         assert statuses == ["in_progress", "failed"]

@@ -10,8 +10,8 @@ from quintet import Allow, Deny, Event, Phase, Reply, events
 from quintet.frontends.terminal import markdown
 from quintet.frontends.terminal.asks import question_for
 from quintet.frontends.terminal.diffs import show_diff
-from quintet.frontends.terminal.render import Ink
-from quintet.frontends.terminal.story import Story
+from quintet.frontends.terminal.event_view import EventView
+from quintet.frontends.terminal.render import Renderer
 from quintet.testing import call, finish, say, together
 from tests.support import CHECK, fix, plan, read
 
@@ -24,7 +24,7 @@ class Terminal(io.StringIO):
 
 
 def text(*parts, width=80, file=None):
-    return Ink(file or io.StringIO()).text(parts, width)
+    return Renderer(file or io.StringIO()).text(parts, width)
 
 
 def event(payload):
@@ -35,8 +35,8 @@ def event(payload):
 
 
 def told(*payloads):
-    story = Story()
-    return text(*(part for payload in payloads for part in story.tell(event(payload))))
+    view = EventView()
+    return text(*(part for payload in payloads for part in view.render(event(payload))))
 
 
 def message(words):
@@ -76,7 +76,7 @@ def test_the_text_parsed_for_each_frame_does_not_grow_with_the_reply(opening, pi
     closed = [block for delta in [opening, *[piece] * 20_000] for block in blocks.feed(delta)]
     assert len(blocks.tail()) <= markdown.TAIL_CHARS + len(opening)
     assert blocks.tail().startswith(opening)
-    assert "".join(closed) + blocks.rest_of(opening + piece * 20_000) == opening + piece * 20_000
+    assert "".join(closed) + blocks.open_block() == opening + piece * 20_000
 
 
 def test_a_permission_prompt_hides_nothing():
@@ -129,11 +129,11 @@ async def test_a_whole_run_fits_any_window_and_a_subagent_is_set_apart(project):
         fix(),
     ]
     played = await project.play([*script, finish("Fixed.")], checks=[CHECK])
-    story = Story()
-    parts = [part for each in played.events for part in story.tell(each)]
+    view = EventView()
+    parts = [part for each in played.events for part in view.render(each)]
     for width in 20, 40, 200:
         assert max(map(cell_len, text(*parts, width=width).splitlines())) <= width
     assert "↳ Read calc.py" in text(*parts)
     assert text(*parts).count("VERIFIED") == 1
-    assert story.status.figures[:2] == ["verify", f"turn {played.result.usage.turns}"]
-    assert story.status.activity() is None
+    assert view.status.figures[:2] == ["verify", f"turn {played.result.usage.turns}"]
+    assert view.status.activity() is None

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -14,9 +13,8 @@ from acp import RequestError, schema
 import quintet
 from quintet import ConfigError, Host, Session, StopReason
 
-from ..cli import opening
 from . import inputs
-from .conversation import Conversation
+from .conversation import AgentSettings, EditorSession
 
 PAGE_SIZE = 100
 # An error's message is what editors show, so the SDK's own fixed ones would hide the cause.
@@ -33,7 +31,7 @@ _STOP_REASONS: dict[StopReason, Any] = {
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _as_request_errors() -> Iterator[None]:
     try:
         yield
     except quintet.QuintetError as error:
@@ -43,9 +41,9 @@ def _refusing() -> Iterator[None]:
 class Agent:
     _editor: acp.Client
 
-    def __init__(self, host: Host, arguments: Namespace) -> None:
-        self._host, self._arguments = host, arguments
-        self._conversations: dict[str, Conversation] = {}
+    def __init__(self, host: Host, settings: AgentSettings) -> None:
+        self._host, self._settings = host, settings
+        self._conversations: dict[str, EditorSession] = {}
         self._has_forms = False
 
     def on_connect(self, editor: acp.Client) -> None:
@@ -71,26 +69,26 @@ class Agent:
     async def new_session(
         self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
-        with _refusing():
+        with _as_request_errors():
             session = await self._host.create_session(_absolute(cwd), **self._options(mcp_servers))
-        self._converse(session)
+        self._attach(session)
         return schema.NewSessionResponse(session_id=session.id)
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
-        with _refusing():
+        with _as_request_errors():
             stored = await self._host.open_session(session_id)
             if stored.workspace != await asyncio.to_thread(os.path.realpath, _absolute(cwd)):
                 raise ConfigError(f"The session {session_id} works in {stored.workspace or 'no folder'}, not in {cwd}.")
             session = await self._host.open_session(session_id, **self._options(mcp_servers, stored))
-            await self._converse(session).replay()
+            await self._attach(session).replay()
         return schema.LoadSessionResponse()
 
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
     ) -> schema.ListSessionsResponse:
-        with _refusing():
+        with _as_request_errors():
             page = await self._host.list_sessions(workspace=cwd and _absolute(cwd), limit=PAGE_SIZE, after=cursor)
         sessions = [
             schema.SessionInfo(
@@ -105,7 +103,7 @@ class Agent:
     async def prompt(self, session_id: str, prompt: Sequence[Any], **_: Any) -> schema.PromptResponse:
         if not (conversation := self._conversations.get(session_id)):
             raise RequestError(_NOT_FOUND, f"The session {session_id!r} is not open. Create or load it first.")
-        with _refusing():
+        with _as_request_errors():
             result = await conversation.run(*inputs.prompt_of(prompt))
         if result is None:
             return schema.PromptResponse(stop_reason="cancelled")
@@ -121,14 +119,12 @@ class Agent:
 
     def _options(self, servers: Sequence[Any] | None, stored: Session | None = None) -> quintet.SessionOptions:
         config = self._host.config
-        options = opening.session_options(self._arguments, config, stored)
-        if options["model"] is None:
-            raise ConfigError(opening.NO_MODEL)
+        options = self._settings.session_options(config, stored)
         return options | {"mcp": inputs.with_servers(config.mcp, servers or ())}
 
-    def _converse(self, session: Session) -> Conversation:
+    def _attach(self, session: Session) -> EditorSession:
         """Loading a session again keeps its conversation, whose run a cancel must still reach."""
-        new = Conversation(session, self._editor, self._arguments, has_forms=self._has_forms)
+        new = EditorSession(session, self._editor, self._settings, has_forms=self._has_forms)
         conversation = self._conversations.setdefault(session.id, new)
         conversation.session = session
         return conversation

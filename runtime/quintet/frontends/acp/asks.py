@@ -8,7 +8,7 @@ from acp import schema
 from quintet import Allow, Answer, Ask, Deny, Reply
 from quintet.events import ApprovalRequested, QuestionAsked
 
-from .calls import Calls
+from .updates import EditorView
 
 _NO_FORMS = "The editor cannot show an open question. To ask it, call finish with blocked=true and put it in summary."
 _DECLINED = Deny("The user chose not to answer.")
@@ -27,16 +27,15 @@ class Asker:
     def __init__(self, editor: acp.Client, session_id: str, *, has_forms: bool) -> None:
         self._editor, self._session_id, self._has_forms = editor, session_id, has_forms
 
-    async def ask(self, ask: Ask, calls: Calls) -> Answer:
+    async def ask(self, ask: Ask, view: EditorView) -> Answer:
         if not isinstance(ask, QuestionAsked):
-            return await self._choose(
-                calls.about(ask), _APPROVAL if isinstance(ask, ApprovalRequested) else _PERMISSION
-            )
+            answers = _APPROVAL if isinstance(ask, ApprovalRequested) else _PERMISSION
+            return await self._choose(view.card_for(ask), answers)
         if self._has_forms:
             return await self._fill_in(ask)
         if ask.options:
             replies: dict[str, Answer] = {option: Reply(option) for option in ask.options}
-            return await self._choose(calls.about(ask), {**replies, "Skip the question": _DECLINED})
+            return await self._choose(view.card_for(ask), {**replies, "Skip the question": _DECLINED})
         return Deny(_NO_FORMS)
 
     async def _choose(self, call: schema.ToolCallUpdate, answers: Mapping[str, Answer]) -> Answer:

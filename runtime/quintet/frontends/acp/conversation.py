@@ -1,32 +1,40 @@
 """One session as an editor has it open: its prompts, one at a time, and its replay."""
 
 import asyncio
-from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import acp
+from attrs import frozen
 
-from quintet import Allow, Ask, Deny, Image, Result, Run, Session
-from quintet.events import PermissionResolved
+from quintet import Allow, Ask, Config, Deny, Image, Result, Run, RunOptions, Session, SessionOptions
+from quintet.events import PermissionRequested, PermissionResolved
 
-from ..cli import opening
 from .asks import Asker, Cancelled
-from .narrator import Narrator, Update
+from .updates import EditorView, Update
 
 
-class Conversation:
-    def __init__(self, session: Session, editor: acp.Client, arguments: Namespace, *, has_forms: bool) -> None:
-        self.session, self._editor, self._arguments = session, editor, arguments
+@frozen(kw_only=True)
+class AgentSettings:
+    """What the agent's sessions and runs get."""
+
+    session_options: Callable[[Config, Session | None], SessionOptions]  # for a new session, or over a stored one
+    run_options: RunOptions
+    yes: bool = False  # allow every permission ask
+
+
+class EditorSession:
+    def __init__(self, session: Session, editor: acp.Client, settings: AgentSettings, *, has_forms: bool) -> None:
+        self.session, self._editor, self._settings = session, editor, settings
         self._asker = Asker(editor, session.id, has_forms=has_forms)
         self._one_prompt = asyncio.Lock()
         self._cancels = 0  # a cancel is for every prompt that came before it, started or not
 
     async def replay(self) -> None:
-        narrator = Narrator(self.session.workspace or "", replay=True)
+        view = EditorView(self.session.workspace or "", replay=True)
         async with self._one_prompt, self.session.events() as events:
             async for event in events:
-                await self._send(narrator.tell(event))
-            await self._send(narrator.abandon())
+                await self._send(view.updates(event))
+            await self._send(view.abandon())
 
     async def run(self, prompt: str, images: Sequence[Image]) -> Result | None:
         """None if the editor cancelled it. Cancelling this interrupts the run too."""
@@ -34,7 +42,7 @@ class Conversation:
         async with self._one_prompt:
             if self._cancels != cancels:
                 return None
-            options = opening.run_options(self._arguments) | {"images": images, "interactive": True}
+            options = self._settings.run_options | {"images": images, "interactive": True}
             run = await self.session.start(prompt, **options)
             try:
                 if self._cancels != cancels:
@@ -52,24 +60,24 @@ class Conversation:
 
     async def _follow(self, run: Run) -> None:
         """Asks are taken from the stream, so the editor has seen all that led to one."""
-        narrator = Narrator(self.session.workspace or "", replay=False)
+        view = EditorView(self.session.workspace or "", replay=False)
         asking: dict[str, asyncio.Task[None]] = {}
         try:
             async with run.events() as events:
                 async for event in events:
-                    await self._send(narrator.tell(event))
+                    await self._send(view.updates(event))
                     if isinstance(ask := event.payload, Ask):
-                        asking[ask.request_id] = asyncio.create_task(self._answer(run, ask, narrator))
+                        asking[ask.request_id] = asyncio.create_task(self._answer(run, ask, view))
                     elif isinstance(ask, PermissionResolved) and (task := asking.pop(ask.request_id, None)):
                         task.cancel()  # if it expired, the editor is told to withdraw its dialog
         finally:
             for task in asking.values():
                 task.cancel()
 
-    async def _answer(self, run: Run, ask: Ask, narrator: Narrator) -> None:
+    async def _answer(self, run: Run, ask: Ask, view: EditorView) -> None:
         try:
-            settled = opening.settled_by_yes(self._arguments, ask)
-            answer = Allow() if settled else await self._asker.ask(ask, narrator.calls)
+            settled = self._settings.yes and isinstance(ask, PermissionRequested)
+            answer = Allow() if settled else await self._asker.ask(ask, view)
         except Cancelled:
             return await run.interrupt()
         except (acp.RequestError, ValueError, ConnectionError) as error:

@@ -40,7 +40,7 @@ def prompt_of(blocks: Sequence[Any]) -> tuple[str, list[Image]]:
 def _joined(pieces: Sequence[str]) -> str:
     """With a space only between those that would run together."""
     pairs = zip(["", *pieces], pieces, strict=False)
-    return "".join(" " * bool(before[-1:].strip() and piece[:1].strip()) + piece for before, piece in pairs)
+    return "".join(f" {piece}" if before[-1:].strip() and piece[:1].strip() else piece for before, piece in pairs)
 
 
 def _place(uri: str) -> str:

@@ -1,12 +1,22 @@
-"""Editors render Markdown. What tools, files and commands say is quoted, so that it stays text."""
+"""Markdown for editors. What tools, files and commands say is quoted, so that it stays text."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 
 from quintet import CheckResult, Plan, Result, StopReason
 
-from ..terminal.sanitize import exact, inert
-from ..wording import SOURCES, STATUSES, heading_of, is_unmet, lists_of, name_of, verdict_of, worth_showing
+from ..shared.sanitize import exact, readable
+from ..shared.wording import (
+    LIMIT_FLAGS,
+    SOURCES,
+    STATUSES,
+    heading_of,
+    is_unmet,
+    lists_of,
+    name_of,
+    verdict_of,
+    worth_showing,
+)
 
 _MARKUP = re.compile(r"[][<>`*\\&~$]|\b_|_\b")
 _FENCE = re.compile(r"^ {0,3}(`{3,}+(?!.*`)|~{3,})(.*)", re.MULTILINE)
@@ -37,7 +47,7 @@ def literal(text: str) -> str:
     line = exact(text).replace("\n", "\\n")
     if not _MARKUP.search(line):
         return line
-    ticks, pad = _ticks(line, 1), " " * ("`" in line)
+    ticks, pad = _ticks(line, 1), " " if "`" in line else ""
     return f"{ticks}{pad}{line}{pad}{ticks}"
 
 
@@ -56,7 +66,7 @@ def show_checks(checks: Sequence[CheckResult], guards: Collection[str], title: s
         yield "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in table)
     for check in shown:
         if is_unmet(check) and check.detail:
-            yield f"Not met: {literal(name_of(check))}\n{fenced(inert(check.detail))}"
+            yield f"Not met: {literal(name_of(check))}\n{fenced(readable(check.detail))}"
 
 
 def show_result(result: Result, guards: Collection[str]) -> str:
@@ -68,4 +78,6 @@ def show_result(result: Result, guards: Collection[str]) -> str:
     if result.reason is StopReason.COMPLETED and not parts:
         return "*Unverified answer; no file changed.*"
     label, _, sentence = verdict_of(result)
+    if flag := LIMIT_FLAGS.get(result.reason):
+        sentence += f" Send another prompt to go on, or raise {flag} in the agent's command."
     return "\n\n".join(["---", *parts, f"**{label}** {literal(sentence)}".rstrip()])

@@ -15,9 +15,9 @@ import trio
 
 import quintet
 
-from ..terminal.sanitize import one_line
-from .exits import Action, Exit, until_signal
-from .stdio import Outlet, OutputError
+from ..shared.sanitize import one_line
+from .exits import Action, ExitCode, until_signal
+from .stdio import OutputError, OutputStream
 
 # Each names a function that adds the subcommand's options to a parser and returns what carries it out: a function of
 # the parsed arguments that gives the exit status. An async one runs on Trio, and SIGINT or SIGTERM cancels it.
@@ -51,7 +51,7 @@ class Parser(argparse.ArgumentParser):
         raise quintet.ConfigError(f"{message}. See {self.prog} --help.")
 
     def print_help(self, file: object = None) -> None:
-        Outlet(sys.stdout).write(self.format_help())
+        OutputStream(sys.stdout).write(self.format_help())
 
 
 def build_parser(*, with_options: bool) -> Parser:
@@ -87,7 +87,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _carry_out(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
-        return Exit.INTERRUPTED
+        return ExitCode.INTERRUPTED
     except Exception as error:
         if os.environ.get("QUINTET_DEBUG"):
             raise
@@ -113,11 +113,11 @@ def _without_command(words: list[str]) -> int:
     build_parser(with_options=False).parse_args(words)
     from importlib.metadata import version
 
-    Outlet(sys.stdout).write(f"quintet {version('quintet-runtime')}\n")
-    return Exit.OK
+    OutputStream(sys.stdout).write(f"quintet {version('quintet-runtime')}\n")
+    return ExitCode.OK
 
 
-def _report(error: BaseException) -> Exit:
+def _report(error: BaseException) -> ExitCode:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     known = isinstance(error, quintet.QuintetError | OSError)
@@ -126,4 +126,4 @@ def _report(error: BaseException) -> Exit:
         with suppress(OSError):
             os.write(sys.stderr.fileno(), f"quintet: {one_line(message)}\n".encode())
     wrong = isinstance(error, quintet.ConfigError | quintet.SessionBusy | quintet.SessionNotFound)
-    return Exit.USAGE if wrong else Exit.FATAL
+    return ExitCode.USAGE if wrong else ExitCode.FATAL

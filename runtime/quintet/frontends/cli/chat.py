@@ -3,12 +3,16 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import AsyncExitStack
 
-from quintet import ConfigError
+import trio
+
+from quintet import ConfigError, Host
 
 from . import opening, options
-from .exits import Action
+from .exits import Action, ExitCode
 from .running import run_once
+from .stdio import OutputStream
 
 
 def chat(parser: ArgumentParser) -> Action:
@@ -29,7 +33,25 @@ async def _chat(arguments: Namespace) -> int:
         return await run_once(opening.amended(arguments, prompt="-", json=False, result=None, image=None))
     if not (sys.stdout and sys.stdout.isatty()) or os.environ.get("TERM") in ("dumb", "unknown"):
         raise ConfigError("A conversation needs a terminal that can redraw. Use `quintet run PROMPT`.")
-    from .conversation import converse
-
     async with opening.open_host(arguments) as host:
-        return await converse(host, arguments)
+        return await _converse(host, arguments)
+
+
+async def _converse(host: Host, arguments: Namespace) -> int:
+    from ..terminal.render import CommandHint
+    from ..terminal.screen import open_screen
+    from . import slash
+    from .conversation import Conversation
+    from .text_output import kept_flags
+
+    async with AsyncExitStack() as sessions:
+        session = await sessions.enter_async_context(opening.session_for(host, arguments, arguments.session))
+        async with open_screen(slash.summaries()) as screen, trio.open_nursery() as nursery:
+            conversation = Conversation(host, arguments, screen, session, sessions)
+            nursery.start_soon(conversation.work, slash.carry_out)
+            await conversation.listen()
+            nursery.cancel_scope.cancel()
+        if (info := await conversation.session.info()).seq:
+            again = CommandHint("To come back: ", f"quintet --session {info.id}{kept_flags(arguments)}")
+            await OutputStream(sys.stdout).show("", again)
+    return ExitCode.OK

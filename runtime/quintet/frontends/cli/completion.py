@@ -4,8 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from . import build_parser
-from .exits import Action, Exit
-from .stdio import Outlet
+from .exits import Action, ExitCode
+from .stdio import OutputStream
 
 
 def completion(parser: ArgumentParser) -> Action:
@@ -16,5 +16,5 @@ def completion(parser: ArgumentParser) -> Action:
 def _completion(arguments: Namespace) -> int:
     import shtab
 
-    Outlet(sys.stdout).write(shtab.complete(build_parser(with_options=True), arguments.shell))
-    return Exit.OK
+    OutputStream(sys.stdout).write(shtab.complete(build_parser(with_options=True), arguments.shell))
+    return ExitCode.OK

@@ -1,43 +1,41 @@
 """The conversation's control: what is typed starts, steers or interrupts the work, one piece at a time."""
 
-import sys
+import re
 from argparse import Namespace
 from collections import deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
 import trio
 
-from quintet import Allow, Answer, Ask, Host, QuintetError, Run, Session
+from quintet import Allow, Answer, Ask, Host, QuintetError, Run, Session, SessionInfo, StopReason
 
+from ..shared.wording import LIMIT_FLAGS
 from ..terminal import views
+from ..terminal.event_view import remark, show_prompt
 from ..terminal.keyboard import Key
-from ..terminal.render import Command
-from ..terminal.screen import Screen, open_screen
-from ..terminal.story import remark, show_prompt
-from . import opening, slash
-from .exits import Exit
-from .page import kept_flags
-from .stdio import Outlet
-from .watching import Cues
+from ..terminal.screen import Screen
+from . import opening
+from .watching import ShownAsks
 
 REPLAYED_EVENTS = 300  # a few screens; `quintet show` has them all
 MAX_PATHS = 50_000  # offered for completion, the shallowest first
+# A prompt may start with a path, such as /etc/hosts.
+SLASH_COMMAND = re.compile(r"/([a-zA-Z]*)(?:\s+(.*))?", re.DOTALL)
+CommandRunner = Callable[["Conversation", str], Awaitable[None]]
 
 
-async def converse(host: Host, arguments: Namespace) -> int:
-    async with AsyncExitStack() as sessions:
-        session = await sessions.enter_async_context(opening.session_for(host, arguments, arguments.session))
-        async with open_screen(slash.summaries()) as screen, trio.open_nursery() as nursery:
-            conversation = Conversation(host, arguments, screen, session, sessions)
-            nursery.start_soon(conversation.work)
-            await conversation.listen()
-            nursery.cancel_scope.cancel()
-        if (info := await conversation.session.info()).seq:
-            again = Command("To come back: ", f"quintet --session {info.id}{kept_flags(arguments)}")
-            await Outlet(sys.stdout).show("", again)
-    return Exit.OK
+def is_prompt(typed: str) -> bool:
+    return not (typed.startswith("!") or SLASH_COMMAND.fullmatch(typed))
+
+
+def is_exit(typed: str) -> bool:
+    return typed.lower() in ("/exit", "/quit")
+
+
+def is_unfinished(info: SessionInfo) -> bool:
+    return info.status not in ("new", "running", "queued", StopReason.COMPLETED)
 
 
 class Conversation:
@@ -50,25 +48,26 @@ class Conversation:
         self._typed = trio.Event()
         self._job: trio.CancelScope | None = None
         self._run: Run | None = None
-        self._cues = Cues()
+        self._shown_asks = ShownAsks()
 
     async def listen(self) -> None:
-        """Until the person leaves."""
+        """Take what is typed, until the person leaves."""
         async for typed in self.screen.typed:
-            if typed is Key.LEAVE or (isinstance(typed, str) and slash.is_farewell(typed)):
+            if typed is Key.LEAVE or (isinstance(typed, str) and is_exit(typed)):
                 return
             if typed is Key.INTERRUPT:
                 await self._interrupt()
             else:
                 await self._take(typed)
 
-    async def work(self) -> None:
+    async def work(self, run_command: CommandRunner) -> None:
+        """Carry out what is typed, in order."""
         await self.enter(self.session)
         while True:
             await self._typed.wait()
             self._typed = trio.Event()
             while self._waiting:
-                await self._attempt(self._waiting.popleft())
+                await self._attempt(self._waiting.popleft(), run_command)
 
     async def _interrupt(self) -> None:
         self._waiting.clear()
@@ -79,22 +78,22 @@ class Conversation:
 
     async def _take(self, typed: str) -> None:
         """Words steer the run, if there is one. All else waits for its turn."""
-        if self._run and slash.is_prompt(typed) and await self._run.steer(typed):
+        if self._run and is_prompt(typed) and await self._run.steer(typed):
             return
         self._waiting.append(typed)
         self._typed.set()
         if self._run and not self._run.done:
             await self.screen.say(remark(f"{typed[:60]} waits for this run to end."))
 
-    async def _attempt(self, typed: str) -> None:
+    async def _attempt(self, typed: str, run_command: CommandRunner) -> None:
         await self.screen.busy("Working")
         with trio.CancelScope() as self._job:
             try:
-                if slash.is_prompt(typed):
+                if is_prompt(typed):
                     await self.prompt(typed)
                 else:
                     await self.screen.say(show_prompt(typed))
-                    await slash.carry_out(self, typed)
+                    await run_command(self, typed)
             except QuintetError as error:
                 await self.screen.say(views.error(str(error)))
         if self._job.cancelled_caught:
@@ -115,8 +114,10 @@ class Conversation:
                 await self._take(typed)
             async with run.events() as events:
                 async for event in events:
-                    await self.screen.tell(event)
-                    self._cues.note(event)
+                    await self.screen.show(event)
+                    self._shown_asks.note(event)
+            if flag := LIMIT_FLAGS.get((await run.result()).reason):
+                await self.screen.say(remark(f"Send another prompt to go on, or start Quintet with a higher {flag}."))
         finally:
             self._run = None
             with trio.CancelScope(shield=True):
@@ -125,11 +126,11 @@ class Conversation:
 
     async def on_ask(self, ask: Ask) -> Answer:
         if not opening.settled_by_yes(self.arguments, ask):
-            await self._cues.wait_for(ask)
+            await self._shown_asks.wait_for(ask)
         return await self.ask_at_once(ask)
 
     async def ask_at_once(self, ask: Ask) -> Answer:
-        """For work whose events are not shown."""
+        """Put an ask from work whose events are not shown."""
         return Allow() if opening.settled_by_yes(self.arguments, ask) else await self.screen.put_to_person(ask)
 
     async def enter(self, session: Session) -> None:
@@ -138,7 +139,7 @@ class Conversation:
         async with session.events(max(info.seq - REPLAYED_EVENTS, 0)) as events:
             past = [event async for event in events] if info.status != "running" else []
         await self.screen.begin(views.welcome(info), past)
-        if slash.is_unfinished(info):
+        if is_unfinished(info):
             await self.screen.say(remark("Its last run is unfinished. /resume goes on with it."))
         await self._refresh()
 
@@ -149,6 +150,7 @@ class Conversation:
         await self.enter(await self._sessions.enter_async_context(new))
 
     async def _refresh(self) -> None:
-        modes = views.modes(self.session.settings.model_name, self.arguments)
+        given, model = self.arguments, self.session.settings.model_name
+        modes = views.modes(model, plan=bool(given.plan), yes=bool(given.yes), checks=len(given.check or ()))
         await self.screen.set_modes(modes)
         self.screen.offer_paths(partial(self.session.paths, MAX_PATHS))

@@ -13,9 +13,9 @@ import trio
 import quintet
 
 from . import opening, options, sample
-from .exits import Action, Exit, until_signal
-from .running import see_through
-from .stdio import Outlet
+from .exits import Action, ExitCode, until_signal
+from .running import start_and_watch
+from .stdio import OutputStream
 
 _SCRIPTED = (
     "The model is **scripted**, so no key is needed. All else is real: the loop, the tools and the checks, on a small "
@@ -53,26 +53,26 @@ def _demo(arguments: Namespace) -> int:
             result=None,
             image=None,
         )
-        return trio.run(until_signal, partial(_perform, config), fixed)
+        return trio.run(until_signal, partial(_run_demo, config), fixed)
 
 
-async def _perform(config: quintet.Config, arguments: Namespace) -> int:
+async def _run_demo(config: quintet.Config, arguments: Namespace) -> int:
     from ..terminal.markdown import prose
-    from ..terminal.render import Command
+    from ..terminal.render import CommandHint
 
-    outlet, scripted = Outlet(sys.stdout), not arguments.model
-    aside = Outlet(sys.stderr) if arguments.json else outlet
+    stream, scripted = OutputStream(sys.stdout), not arguments.model
+    aside = OutputStream(sys.stderr) if arguments.json else stream
     async with quintet.open_host(arguments.store, config=config) as host:
         settings = opening.session_options(arguments, config)
         settings["env"] = {**(settings["env"] or {}), "PATH": _path_to_this_python(), "NO_COLOR": "1"}
         if scripted:
-            settings["model"] = sample.Performer(paced=outlet.isatty())
+            settings["model"] = sample.PacedModel(paced=stream.isatty())
         session = await host.create_session(arguments.workspace, **settings)
         await aside.show(prose(f"**Quintet demo.** {_SCRIPTED if scripted else _REAL}"))
-        status = await see_through(arguments, partial(session.start, sample.TASK))
-    if scripted and status == Exit.OK:
-        sample_run = Command("", "quintet demo --model PROVIDER:NAME")
-        await aside.show("", _NEXT, sample_run, Command("", 'quintet --model PROVIDER:NAME --check "pytest -q"'))
+        status = await start_and_watch(arguments, partial(session.start, sample.TASK))
+    if scripted and status == ExitCode.OK:
+        sample_run = CommandHint("", "quintet demo --model PROVIDER:NAME")
+        await aside.show("", _NEXT, sample_run, CommandHint("", 'quintet --model PROVIDER:NAME --check "pytest -q"'))
     return status
 
 

@@ -13,7 +13,7 @@ from quintet import Outcome, Result, StopReason
 Action = Callable[[Namespace], Awaitable[int] | int]
 
 
-class Exit(IntEnum):
+class ExitCode(IntEnum):
     OK = 0
     FAILED = 1
     USAGE = 2
@@ -22,11 +22,11 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-_BY_REASON = {StopReason.FATAL_ERROR: Exit.FATAL, StopReason.USER_INTERRUPT: Exit.INTERRUPTED}
-_BY_OUTCOME = {Outcome.ACCEPTED: Exit.OK, Outcome.FAILED: Exit.FAILED, Outcome.INCOMPLETE: Exit.INCOMPLETE}
+_BY_REASON = {StopReason.FATAL_ERROR: ExitCode.FATAL, StopReason.USER_INTERRUPT: ExitCode.INTERRUPTED}
+_BY_OUTCOME = {Outcome.ACCEPTED: ExitCode.OK, Outcome.FAILED: ExitCode.FAILED, Outcome.INCOMPLETE: ExitCode.INCOMPLETE}
 
 
-def exit_of(result: Result) -> Exit:
+def exit_of(result: Result) -> ExitCode:
     return _BY_REASON.get(result.reason, _BY_OUTCOME[result.outcome])
 
 
@@ -37,7 +37,7 @@ def open_signals() -> AbstractContextManager[AsyncIterator[int]]:
 
 
 async def until_signal(action: Callable[[Namespace], Awaitable[int]], arguments: Namespace) -> int:
-    status: int = Exit.INTERRUPTED
+    status: int = ExitCode.INTERRUPTED
 
     async def cancel_on_signal() -> None:
         async for _ in signals:

@@ -9,13 +9,14 @@ from functools import partial
 
 import quintet
 
-from ..batches import next_batch
+from ..shared.batches import next_batch
+from ..shared.wording import counted
 from . import opening, options
-from .exits import Action, Exit
-from .stdio import Outlet, off_loop
+from .exits import Action, ExitCode
+from .stdio import OutputStream, off_loop
 from .watching import open_sink
 
-PAGE = 1000
+PAGE_SIZE = 1000
 MAX_DAYS = 36_500
 
 
@@ -72,20 +73,20 @@ async def _open_session(arguments: Namespace) -> AsyncIterator[quintet.Session]:
 
 
 async def _sessions(arguments: Namespace) -> int:
-    outlet, folder = Outlet(sys.stdout), arguments.workspace
+    stream, folder = OutputStream(sys.stdout), arguments.workspace
     found: list[quintet.SessionInfo] = []
     async with opening.open_old_host(arguments) as host:
-        while (room := min(arguments.limit - len(found), PAGE)) and (
+        while (room := min(arguments.limit - len(found), PAGE_SIZE)) and (
             page := await host.list_sessions(workspace=folder, limit=room, after=found[-1].cursor if found else None)
         ):
             found += page
     if arguments.json:
-        await outlet.send(b"".join(quintet.to_json(info) + b"\n" for info in found))
+        await stream.send(b"".join(quintet.to_json(info) + b"\n" for info in found))
     else:
         from ..terminal.listings import show_sessions
 
-        await outlet.show(show_sessions(found) if found else "There are no sessions.")
-    return Exit.OK
+        await stream.show(show_sessions(found) if found else "There are no sessions.")
+    return ExitCode.OK
 
 
 async def _show(arguments: Namespace) -> int:
@@ -93,40 +94,38 @@ async def _show(arguments: Namespace) -> int:
     async with _open_session(arguments) as session, session.events() as events:
         while batch := await next_batch(events):
             await off_loop(partial(sink.show, batch))
-    return Exit.OK
+    return ExitCode.OK
 
 
 async def _diff(arguments: Namespace) -> int:
-    outlet = Outlet(sys.stdout)
+    stream = OutputStream(sys.stdout)
     async with _open_session(arguments) as session:
         patch = await session.patch()
-    if outlet.isatty():
+    if stream.isatty():
         from ..terminal.diffs import show_diff
 
-        await outlet.show(show_diff(patch.decode(errors="replace")) if patch else "Its last run changed nothing.")
+        await stream.show(show_diff(patch.decode(errors="replace")) if patch else "Its last run changed nothing.")
     else:
-        await outlet.send(patch)
-    return Exit.OK
+        await stream.send(patch)
+    return ExitCode.OK
 
 
 async def _undo(arguments: Namespace) -> int:
     from ..terminal.listings import show_undone
 
-    outlet = Outlet(sys.stdout)
+    stream = OutputStream(sys.stdout)
     async with _open_session(arguments) as session:
         undone = await session.undo()
-    await outlet.show(show_undone(undone))
-    return Exit.OK
+    await stream.show(show_undone(undone))
+    return ExitCode.OK
 
 
 async def _prune(arguments: Namespace) -> int:
-    from ..terminal.render import counted
-
-    outlet, named = Outlet(sys.stdout), dict.fromkeys(arguments.sessions)
+    stream, named = OutputStream(sys.stdout), dict.fromkeys(arguments.sessions)
     async with opening.open_old_host(arguments) as host:
         for session in [await host.open_session(session_id) for session_id in named]:
             await host.delete_session(session.id)
         pruned = await host.prune(arguments.older_than)
     deleted = counted(pruned.sessions + len(named), "session")
-    await outlet.show(f"Deleted {deleted}, and freed {pruned.snapshot_bytes / 1e6:,.1f} MB of snapshots.")
-    return Exit.OK
+    await stream.show(f"Deleted {deleted}, and freed {pruned.snapshot_bytes / 1e6:,.1f} MB of snapshots.")
+    return ExitCode.OK

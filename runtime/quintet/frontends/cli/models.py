@@ -7,8 +7,8 @@ from argparse import ArgumentParser, Namespace
 import quintet
 
 from . import opening, options
-from .exits import Action, Exit
-from .stdio import Outlet
+from .exits import Action, ExitCode
+from .stdio import OutputStream
 
 
 def models(parser: ArgumentParser) -> Action:
@@ -28,20 +28,20 @@ def doctor(parser: ArgumentParser) -> Action:
 
 
 async def _models(arguments: Namespace) -> int:
-    outlet = Outlet(sys.stdout)
+    stream = OutputStream(sys.stdout)
     async with opening.open_host(arguments) as host:
         asked = _asked_models(arguments, host.config)
         found = [await host.describe_model(model, refresh=arguments.refresh) for model in asked]
     if arguments.json:
-        await outlet.send(b"".join(quintet.to_json(each) + b"\n" for each in found))
-        return Exit.OK
+        await stream.send(b"".join(quintet.to_json(each) + b"\n" for each in found))
+        return ExitCode.OK
     from ..terminal.listings import show_model, show_pairs
 
     parts = [part for each in found for part in (show_model(each), "")]
     if not (arguments.names or arguments.model):
         parts += ["Name any model as PROVIDER:NAME. The providers, and their keys:", show_pairs(_providers()), ""]
-    await outlet.show(*parts[:-1])
-    return Exit.OK
+    await stream.show(*parts[:-1])
+    return ExitCode.OK
 
 
 def _asked_models(arguments: Namespace, config: quintet.Config) -> list[quintet.Model]:
@@ -54,21 +54,23 @@ def _asked_models(arguments: Namespace, config: quintet.Config) -> list[quintet.
 
 def _providers() -> list[tuple[str, str]]:
     keys = {name: quintet.usual_key_variable(name) for name in quintet.PROVIDERS}
-    return [
-        (name, f"{key} is {'not ' * (not os.environ.get(key))}set" if key else "none") for name, key in keys.items()
-    ]
+    return [(name, _key_state(key) if key else "none") for name, key in keys.items()]
+
+
+def _key_state(variable: str) -> str:
+    return f"{variable} is set" if os.environ.get(variable) else f"{variable} is not set"
 
 
 async def _doctor(arguments: Namespace) -> int:
     """A broken config or store is an error like any other, and it names its cause."""
     from ..terminal.listings import show_finding
 
-    outlet = Outlet(sys.stdout)
+    stream = OutputStream(sys.stdout)
     async with opening.open_host(arguments) as host:
         path = arguments.config or quintet.user_config_path()
         config = f"{path} is valid." if host.config != quintet.Config() else f"{path} sets nothing, so defaults apply."
-        await outlet.show(show_finding(quintet.Finding("ok", "config", config)))
+        await stream.show(show_finding(quintet.Finding("ok", "config", config)))
         session = opening.session_options(arguments, host.config)
         findings = await host.diagnose(arguments.workspace or ".", opening.run_options(arguments), **session)
-    await outlet.show(*map(show_finding, findings))
-    return Exit.FAILED if any(finding.level == "fault" for finding in findings) else Exit.OK
+    await stream.show(*map(show_finding, findings))
+    return ExitCode.FAILED if any(finding.level == "fault" for finding in findings) else ExitCode.OK

@@ -10,7 +10,7 @@ from .stdio import OutputError
 
 
 class ResultFile:
-    """Tried before the run and put in place whole after it, in the folder as it was before the agent could touch it."""
+    """A file that is tried before the run and written whole after it, in a folder that the agent cannot swap."""
 
     def __init__(self, path: str) -> None:
         self._path, self._temporary = path, f".quintet-{secrets.token_hex(6)}"

@@ -15,7 +15,7 @@ from . import opening, options
 from .exits import Action, exit_of
 from .result_file import ResultFile
 from .stdio import OutputError, off_loop
-from .watching import Watcher, open_sink
+from .watching import Watcher, has_person, open_sink
 
 MAX_STDIN_BYTES = 40_000_000  # ten times the largest context window
 _PROMPT = "what to do; - reads standard input"
@@ -47,7 +47,7 @@ def _add_options(parser: ArgumentParser) -> None:
 async def run_once(arguments: Namespace) -> int:
     prompt = await _read_prompt(arguments.prompt)
     async with opening.open_host(arguments) as host, opening.session_for(host, arguments, arguments.session) as session:
-        return await see_through(arguments, partial(session.start, prompt))
+        return await start_and_watch(arguments, partial(session.start, prompt))
 
 
 async def _resume(arguments: Namespace) -> int:
@@ -59,16 +59,17 @@ async def _resume(arguments: Namespace) -> int:
     prompt = words and await _read_prompt(words)
     async with opening.open_old_host(arguments) as host:
         session = await opening.reopen(host, arguments, await opening.named_session_id(host, arguments))
-        return await see_through(arguments, partial(session.start_resume, prompt))
+        return await start_and_watch(arguments, partial(session.start_resume, prompt))
 
 
-async def see_through(arguments: Namespace, start: Callable[..., Awaitable[Run]]) -> int:
+async def start_and_watch(arguments: Namespace, start: Callable[..., Awaitable[Run]]) -> int:
     """Start a run with the options, show it to its end, and give its exit status."""
     with ExitStack() as stack:
         file = arguments.result and stack.enter_context(closing(await off_loop(partial(ResultFile, arguments.result))))
         images = [await off_loop(partial(quintet.load_image, path)) for path in arguments.image or ()]
         watcher = Watcher(arguments, await off_loop(partial(open_sink, arguments)))
-        started = await start(**opening.run_options(arguments), images=images, on_ask=watcher.on_ask)
+        on_ask = watcher.on_ask if arguments.yes or has_person() else None
+        started = await start(**opening.run_options(arguments), images=images, on_ask=on_ask)
         if file:
             await trio.to_thread.run_sync(file.clear)
         result = await watcher.watch(started)

@@ -66,8 +66,8 @@ _SCRIPT = (
 )
 
 
-class Performer(ScriptedModel):
-    """With `paced`, it takes as long as a person needs to read along."""
+class PacedModel(ScriptedModel):
+    """The demo's scripted model. With `paced`, it takes as long as a person needs to read along."""
 
     def __init__(self, *, paced: bool) -> None:
         super().__init__(_SCRIPT)

@@ -17,7 +17,7 @@ import trio
 from quintet import ConfigError, Host
 
 from . import options
-from .exits import Action, Exit, open_signals
+from .exits import Action, ExitCode, open_signals
 from .opening import NO_MODEL, open_host, run_options, session_options
 from .options import above_zero, filled
 
@@ -64,7 +64,7 @@ async def _serve(arguments: Namespace) -> int:
         signals = stack.enter_context(open_signals())
         _announce(listeners[0], "" if given else token)
         await server.serve(app, listeners, partial(_close_on_signal, signals, host))
-    return Exit.OK
+    return ExitCode.OK
 
 
 async def _close_on_signal(signals: AsyncIterator[int], host: Host) -> None:

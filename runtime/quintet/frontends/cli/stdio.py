@@ -19,7 +19,7 @@ PIPE_COLUMNS = 1000
 
 
 class OutputError(quintet.QuintetError):
-    """`reader_left` is for a pipe into the likes of `head`, which calls for no message."""
+    """Output could not be written. With `reader_left`, as after a pipe into `head`, no message is due."""
 
     def __init__(self, message: str, *, reader_left: bool = False) -> None:
         super().__init__(message)
@@ -31,8 +31,8 @@ async def off_loop(call: Callable[[], T]) -> T:
     return await trio.to_thread.run_sync(call, abandon_on_cancel=True)
 
 
-class Outlet:
-    """As much of a text file as rich needs. Its plain methods block."""
+class OutputStream:
+    """Standard output or error, with as much of a text file as rich needs. Its plain methods block."""
 
     def __init__(self, stream: TextIO | None) -> None:
         if stream is None:
@@ -46,9 +46,9 @@ class Outlet:
         await off_loop(partial(self.put, *parts))
 
     def put(self, *parts: "RenderableType") -> None:
-        from ..terminal.render import Ink
+        from ..terminal.render import Renderer
 
-        self.write(Ink(self).text(parts, None if self.isatty() else PIPE_COLUMNS))
+        self.write(Renderer(self).text(parts, None if self.isatty() else PIPE_COLUMNS))
 
     def write_bytes(self, data: bytes) -> None:
         rest = memoryview(data)

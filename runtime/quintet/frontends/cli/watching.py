@@ -14,42 +14,46 @@ import trio
 import quintet
 from quintet import Allow, Answer, Ask, Deny, Event, Result, Run
 
-from ..batches import next_batch
+from ..shared.batches import next_batch
 from .exits import open_signals
 from .opening import settled_by_yes
-from .stdio import Outlet, OutputError, off_loop
+from .stdio import OutputError, OutputStream, off_loop
 
 if TYPE_CHECKING:
-    from .page import Page
+    from .text_output import TextOutput
 
 TICK_SECONDS = 0.1
 # How long an interrupted run's last words wait for a reader that has stopped reading.
-PARTING_SECONDS = 3
+FINAL_OUTPUT_SECONDS = 3
 NOBODY = "Nobody is here to answer."
 
 
 class JsonLines:
-    def __init__(self, outlet: Outlet) -> None:
-        self._outlet = outlet
+    def __init__(self, stream: OutputStream) -> None:
+        self._stream = stream
 
     def show(self, batch: Sequence[Event]) -> None:
-        self._outlet.write_bytes(b"".join(quintet.to_json(event) + b"\n" for event in batch))
+        self._stream.write_bytes(b"".join(quintet.to_json(event) + b"\n" for event in batch))
 
 
-Sink: TypeAlias = "JsonLines | Page"  # its methods block, and are called one at a time
+Sink: TypeAlias = "JsonLines | TextOutput"  # its methods block, and are called one at a time
 
 
 def open_sink(arguments: Namespace, *, replay: bool = False) -> Sink:
-    """This blocks, since it may import the renderer."""
-    outlet = Outlet(sys.stdout)
+    """The output that the options ask for. This blocks, since it may import the renderer."""
+    stream = OutputStream(sys.stdout)
     if arguments.json:
-        return JsonLines(outlet)
-    from .page import Page
+        return JsonLines(stream)
+    from .text_output import TextOutput
 
-    return Page(outlet, arguments, replay=replay)
+    return TextOutput(stream, arguments, replay=replay)
 
 
-class Cues:
+def has_person() -> bool:
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+class ShownAsks:
     """Holds an ask back until all that led up to it is on the screen."""
 
     def __init__(self) -> None:
@@ -68,23 +72,23 @@ class Cues:
 class Watcher:
     def __init__(self, arguments: Namespace, sink: Sink) -> None:
         self._arguments, self._sink = arguments, sink
-        self._pen = trio.Lock()  # a person's prompt has the terminal to itself
-        self._cues = Cues()
+        self._terminal = trio.Lock()  # a person's prompt has the terminal to itself
+        self._shown_asks = ShownAsks()
         self.lost: OutputError | None = None
 
     async def on_ask(self, ask: Ask) -> Answer:
         if settled_by_yes(self._arguments, ask):
             return Allow()
-        if not (sys.stdin and sys.stdin.isatty() and sys.stderr and sys.stderr.isatty()):
+        if not has_person():
             return Deny(NOBODY)
-        await self._cues.wait_for(ask)
-        async with self._pen:
+        await self._shown_asks.wait_for(ask)
+        async with self._terminal:
             if not isinstance(self._sink, JsonLines):
                 await off_loop(partial(self._sink.make_way_for, ask))
             return await _ask_person(ask)
 
     async def watch(self, run: Run) -> Result:
-        """If the output fails, nobody can see the run any more, so it is interrupted and `lost` says why."""
+        """Show the run to its end. If the output fails, the run is interrupted and `lost` says why."""
         with open_signals() as signals:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(_interrupt_on, signals, run, nursery.cancel_scope)
@@ -101,17 +105,17 @@ class Watcher:
             if not isinstance(self._sink, JsonLines):
                 nursery.start_soon(self._tick, self._sink)
             while batch := await next_batch(events):
-                async with self._pen:
+                async with self._terminal:
                     await off_loop(partial(self._sink.show, batch))
                 for event in batch:
-                    self._cues.note(event)
-            async with self._pen:
+                    self._shown_asks.note(event)
+            async with self._terminal:
                 nursery.cancel_scope.cancel()
 
-    async def _tick(self, page: "Page") -> None:
+    async def _tick(self, output: "TextOutput") -> None:
         while True:
-            async with self._pen:
-                await off_loop(page.tick)
+            async with self._terminal:
+                await off_loop(output.tick)
             await trio.sleep(TICK_SECONDS)
 
 
@@ -119,17 +123,17 @@ async def _interrupt_on(signals: AsyncIterator[int], run: Run, output: trio.Canc
     await anext(signals)
     await run.interrupt()
     await run.result()
-    output.relative_deadline = PARTING_SECONDS
+    output.relative_deadline = FINAL_OUTPUT_SECONDS
 
 
 async def _ask_person(ask: Ask) -> Answer:
-    from .page import put_question
+    from .text_output import put_question
 
-    outlet = Outlet(sys.stderr)
-    question = await off_loop(partial(put_question, outlet, ask))
+    stream = OutputStream(sys.stderr)
+    question = await off_loop(partial(put_question, stream, ask))
     while True:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
-        await off_loop(partial(outlet.write, "> "))
+        await off_loop(partial(stream.write, "> "))
         await trio.lowlevel.wait_readable(sys.stdin)
         if not (line := os.read(sys.stdin.fileno(), 1 << 16)):
             return Deny(NOBODY)

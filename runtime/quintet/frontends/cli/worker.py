@@ -10,7 +10,7 @@ from typing import Any
 from quintet import aio
 
 from . import options
-from .exits import Action, Exit
+from .exits import Action, ExitCode
 from .opening import enter_host, host_options
 
 log = logging.getLogger("quintet")
@@ -29,7 +29,7 @@ def _worker(arguments: Namespace) -> int:
     log.setLevel(logging.INFO)
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # it would repeat each failure, with a traceback
     asyncio.run(_work(arguments, host_options(arguments)))
-    return Exit.OK
+    return ExitCode.OK
 
 
 async def _work(arguments: Namespace, opening: dict[str, Any]) -> None:

@@ -10,7 +10,9 @@ from ag_ui import core as ag
 import quintet
 from quintet import events
 
-Out = Iterator[ag.BaseEvent]
+from ..shared import transcript
+
+AgUiEvents = Iterator[ag.BaseEvent]
 
 _STATE = {"phase_changed": "phase", "plan_updated": "plan", "todos_updated": "todos", "ledger_reconciled": "usage"}
 _ANSWER = {
@@ -29,85 +31,78 @@ class Translator:
         self._state = {key: state[key] for key in _STATE.values() if key in state}
         self._interactive, self._yes = interactive, yes
         self._message = self._thought = ""  # the ids of those that are open
-        self._streamed: list[str] = []
-        self._said = ""
+        self._parent = ""  # the id of the message that the next calls belong to
+        self._transcript = transcript.TranscriptView()
 
     def opening(self) -> bytes:
         return _encoded([ag.RunStartedEvent(**self._run)])[0]
 
     def translate(self, event: quintet.Event) -> list[bytes]:
-        return _encoded(self._translate(event))
+        if isinstance(ask := event.payload, quintet.Ask):
+            if not self._interactive or (self._yes and isinstance(ask, events.PermissionRequested)):
+                return []
+            return _encoded(self._finish(ag.RunFinishedInterruptOutcome(interrupts=[_interrupt(event, ask)])))
+        if event.parent_run_id:
+            return [] if event.seq is None else _encoded([_custom(event)])
+        return _encoded(each for item in self._transcript.items(event) for each in self._translate(event, item))
 
     def cut_off(self) -> list[bytes]:
         gone = ag.RunErrorEvent(message="The server is closing, or the session was deleted.", code="unavailable")
         return _encoded([*self._close(), gone])
 
-    def _translate(self, event: quintet.Event) -> Out:
-        match payload := event.payload:
-            case events.PermissionRequested() | events.ApprovalRequested() | events.QuestionAsked():
-                if self._interactive and not (self._yes and event.type == "permission_requested"):
-                    yield from self._finish(ag.RunFinishedInterruptOutcome(interrupts=[_interrupt(event, payload)]))
-            case _ if event.parent_run_id:
-                yield from [] if event.seq is None else [_custom(event)]
-            case events.TextDelta(text=text):
-                yield from self._say(text)
-            case events.ReasoningDelta(text=text):
-                yield from self._think(text)
-            case events.ReplyRestarted():
-                yield from (*self._close(), _custom(event))
-            case events.AssistantMessage():
-                yield from self._reply(payload)
-            case events.ToolFinished(tool=tool, call_id=call_id, output=output) if tool != "finish":
-                yield ag.ToolCallResultEvent(message_id=_new_id(), tool_call_id=call_id, content=output, role="tool")
+    def _translate(self, event: quintet.Event, item: Any) -> AgUiEvents:
+        match item:
+            case transcript.TextAdded():
+                yield from self._think(item.text) if item.reasoning else self._say(item.text)
+            case transcript.TextEnded(reasoning=False):
+                yield from self._say(item.rest)
+                self._parent = self._message or _new_id()
+                yield from self._close()
+            case transcript.TextDropped() if not (item.reasoning and self._message):
+                yield from self._close()  # AG-UI cannot take text back, so what follows is a message of its own
+            case transcript.CallAnnounced(call=call) if event.type == "assistant_message":
+                ids: dict[str, Any] = {"tool_call_id": call.call_id}
+                yield ag.ToolCallStartEvent(**ids, tool_call_name=call.tool, parent_message_id=self._parent)
+                yield from (ag.ToolCallArgsEvent(**ids, delta=call.json or "{}"), ag.ToolCallEndEvent(**ids))
+            case transcript.CallFinished(call=call, result=result) if call.tool != "finish":
+                yield ag.ToolCallResultEvent(
+                    message_id=_new_id(), tool_call_id=call.call_id, content=result.output, role="tool"
+                )
+            case transcript.CallAnnounced() | transcript.TextEnded() | transcript.TextDropped():
+                pass
             case quintet.Result():
-                yield from self._stop(event, payload)
+                yield from self._stop(event, item)
             case _ if key := _STATE.get(event.type):
-                self._state[key] = _plain(getattr(payload, key))
+                self._state[key] = _plain(getattr(event.payload, key))
                 yield ag.StateSnapshotEvent(snapshot=self._state)
             case _:
                 yield _custom(event)
 
-    def _say(self, text: str) -> Out:
+    def _say(self, text: str) -> AgUiEvents:
         if text and not self._message:
             yield from self._close()
             self._message = _new_id()
             yield ag.TextMessageStartEvent(message_id=self._message, role="assistant")
         if text:
-            self._streamed.append(text)
             yield ag.TextMessageContentEvent(message_id=self._message, delta=text)
 
-    def _think(self, text: str) -> Out:
-        if text and not self._thought:
+    def _think(self, text: str) -> AgUiEvents:
+        if not self._thought:
             self._thought = _new_id()
             yield ag.ReasoningStartEvent(message_id=self._thought)
             yield ag.ReasoningMessageStartEvent(message_id=self._thought, role="reasoning")
-        if text:
-            yield ag.ReasoningMessageContentEvent(message_id=self._thought, delta=text)
+        yield ag.ReasoningMessageContentEvent(message_id=self._thought, delta=text)
 
-    def _close(self) -> Out:
+    def _close(self) -> AgUiEvents:
         if self._thought:
             yield ag.ReasoningMessageEndEvent(message_id=self._thought)
             yield ag.ReasoningEndEvent(message_id=self._thought)
         if self._message:
             yield ag.TextMessageEndEvent(message_id=self._message)
-        self._message, self._thought, self._streamed = "", "", []
+        self._message = self._thought = ""
 
-    def _reply(self, reply: events.AssistantMessage) -> Out:
-        """AG-UI cannot take text back, so after lost deltas the whole reply comes as a message of its own."""
-        if not reply.text.startswith("".join(self._streamed)):
-            yield from self._close()
-        yield from self._say(reply.text.removeprefix("".join(self._streamed)))
-        parent, self._said = self._message or _new_id(), reply.text
-        yield from self._close()
-        for call in (call for call in reply.calls if call.name != "finish"):
-            yield ag.ToolCallStartEvent(tool_call_id=call.id, tool_call_name=call.name, parent_message_id=parent)
-            yield ag.ToolCallArgsEvent(tool_call_id=call.id, delta=call.arguments or "{}")
-            yield ag.ToolCallEndEvent(tool_call_id=call.id)
-
-    def _stop(self, event: quintet.Event, result: quintet.Result) -> Out:
+    def _stop(self, event: quintet.Event, result: quintet.Result) -> AgUiEvents:
         """Only accepted work is a success. The answer is shown either way."""
-        yield from self._close()
-        yield from self._say(result.answer if result.answer.strip() != self._said.strip() else "")
         yield from (*self._close(), _custom(event))
         if result.outcome is quintet.Outcome.ACCEPTED:
             yield from self._finish(ag.RunFinishedSuccessOutcome(), _plain(result))
@@ -117,7 +112,7 @@ class Translator:
             self.ended = True
             yield ag.RunErrorEvent(message=result.message, code=result.reason.value)
 
-    def _finish(self, outcome: Any, result: object = None) -> Out:
+    def _finish(self, outcome: Any, result: object = None) -> AgUiEvents:
         self.ended = True
         yield from self._close()
         yield ag.RunFinishedEvent(**self._run, outcome=outcome, result=result)

@@ -47,7 +47,7 @@ async def serve(
     config, context = Config(), WorkerContext(None)
     config.errorlog, config.include_server_header = log, False
     config.keep_alive_timeout, config.max_app_queue_size = IDLE_SECONDS, BODY_CHUNKS
-    speak = partial(_Conversation, ASGIWrapper(app), config, context, ConnectionState({}))
+    speak = partial(_HttpConnection, ASGIWrapper(app), config, context, ConnectionState({}))
     async with trio.open_nursery() as connections:
         async with trio.open_nursery() as accepting:
             handle = partial(_connection, speak)
@@ -64,8 +64,8 @@ def _share_one_heap() -> None:
         mallopt(M_ARENA_MAX, 1)
 
 
-class _Conversation(TCPServer):
-    """Stops the idle timer when the client has gone."""
+class _HttpConnection(TCPServer):
+    """Hypercorn's handler of one connection, which here stops the idle timer when the client has gone."""
 
     _gone = False
 

@@ -1,6 +1,8 @@
 """Server-sent events. A stream pulls from its subscription only as fast as its client reads."""
 
-from collections.abc import AsyncGenerator
+import math
+import signal
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
 
@@ -10,12 +12,13 @@ from starlette.types import Message, Receive, Scope, Send
 
 import quintet
 
-from ..batches import next_batch
+from ..shared.batches import next_batch
 from .errors import Refusal
 from .service import Service
 
 # Proxies commonly drop a connection after 30 or 60 quiet seconds.
 KEEP_ALIVE_SECONDS = 15
+EXIT_POLL_SECONDS = 0.5
 # Valid in JSON, but clients that split with `str.splitlines` would cut an event there.
 _LINE_BREAKS = [(mark.encode(), rb"\u%04x" % ord(mark)) for mark in "\x85\u2028\u2029"]
 
@@ -44,7 +47,7 @@ def check_room(service: Service) -> None:
 
 
 class Stream(StreamingResponse):
-    """A response of server-sent events. It counts as an open stream, and ends when its client leaves."""
+    """A response of server-sent events. It counts as an open stream, and ends when its client or server leaves."""
 
     media_type = "text/event-stream"
 
@@ -54,19 +57,25 @@ class Stream(StreamingResponse):
         super().__init__(self._frames, headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def cancel_on_disconnect() -> None:
-            await self.listen_for_disconnect(receive)
+        async def end_after(wait: Callable[[], Awaitable[None]]) -> None:
+            await wait()
             tasks.cancel_scope.cancel()
 
         self._service.streams += 1
         try:
             async with anyio.create_task_group() as tasks, aclosing(self._frames):
-                tasks.start_soon(cancel_on_disconnect)
+                tasks.start_soon(end_after, partial(self.listen_for_disconnect, receive))
+                tasks.start_soon(end_after, partial(self._end_on_exit, send))
                 tasks.start_soon(self._keep_alive, send)
                 await self.stream_response(partial(self._send_in_turn, send))
                 tasks.cancel_scope.cancel()
         finally:
             self._service.streams -= 1
+
+    async def _end_on_exit(self, send: Send) -> None:
+        await _wait_for_uvicorn_exit()
+        with anyio.move_on_after(EXIT_POLL_SECONDS):  # a client that has stopped reading gets no proper end
+            await self._send_in_turn(send, {"type": "http.response.body", "body": b"", "more_body": False})
 
     async def _send_in_turn(self, send: Send, message: Message) -> None:
         async with self._sending:
@@ -79,6 +88,13 @@ class Stream(StreamingResponse):
             await anyio.sleep(KEEP_ALIVE_SECONDS)
             comment = {"type": "http.response.body", "body": b": keep-alive\n\n", "more_body": True}
             await self._send_in_turn(send, comment)
+
+
+async def _wait_for_uvicorn_exit() -> None:
+    """Uvicorn waits for open responses before it ends the app's lifespan, and ASGI has no message to say so."""
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    while not getattr(server, "should_exit", False):  # noqa: ASYNC110 (it offers nothing to wait on)
+        await anyio.sleep(EXIT_POLL_SECONDS if hasattr(server, "should_exit") else math.inf)
 
 
 async def _until_store_fails(frames: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:

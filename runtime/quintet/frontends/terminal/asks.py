@@ -10,11 +10,12 @@ from rich.text import Text
 from quintet import Allow, Answer, Ask, Deny, Reply
 from quintet.events import ApprovalRequested, PermissionRequested, QuestionAsked
 
+from ..shared.sanitize import exact, one_line
+from ..shared.wording import counted
 from .diffs import show_diff
 from .markdown import prose
 from .plans import show_plan
-from .render import POINTER, Hanging, Verbatim, counted, line, words
-from .sanitize import exact, one_line
+from .render import POINTER, Hanging, Verbatim, line, words
 
 T = TypeVar("T")
 LINES_IN_SIGHT = 15  # the start of a longer command or diff may have left the screen
@@ -43,12 +44,10 @@ class Question(Generic[T]):
         return self.otherwise(typed.strip()) if typed.strip() else None
 
     def menu(self, chosen: int | None = None) -> RenderableType:
-        rows = [
-            Hanging(
-                f"{POINTER if at == chosen else ' '} {at + 1}. ", words(each.label, "cyan" * (at == chosen)), "cyan"
-            )
-            for at, each in enumerate(self.choices)
-        ]
+        rows = []
+        for index, choice in enumerate(self.choices):
+            mark, style = (POINTER, "cyan") if index == chosen else (" ", "")
+            rows.append(Hanging(f"{mark} {index + 1}. ", words(choice.label, style), "cyan"))
         return Group(words(self.title, "bold"), *rows, line((f"  {self.hint}", "dim")))
 
 

@@ -11,7 +11,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
-from .sanitize import exact
+from ..shared.sanitize import exact
 
 OFFERED = 50
 _MENTION = re.compile(r"(?<!\S)@(\S*)$")

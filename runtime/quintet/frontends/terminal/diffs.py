@@ -7,8 +7,9 @@ from itertools import islice
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from .render import Hanging, Verbatim, counted
-from .sanitize import exact
+from ..shared.sanitize import exact
+from ..shared.wording import counted
+from .render import Hanging, Verbatim
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _STYLES = {"+": "green", "-": "red", " ": "dim"}
@@ -16,7 +17,7 @@ _IMPLIED = ("index ", "--- ", "+++ ", "new file mode 100644")
 
 
 def show_diff(diff: str, *, names: bool = True, limit: int | None = None) -> RenderableType:
-    """All of it, exactly; or about `limit` lines, if a glance will do."""
+    """The whole diff, exactly, or about `limit` lines of it."""
     if limit is None:
         return Group(*_rows(diff, names))
     rows = _rows(re.sub(r"(?m)\r$|(?<=^.{400}).+", "", diff), names)
@@ -29,9 +30,11 @@ def _rows(diff: str, names: bool) -> Iterator[RenderableType]:
     for row in exact(diff).removesuffix("\n").split("\n"):
         if row.startswith("diff --git "):
             old = new = -1
-            yield from [Text(_name(row.removeprefix("diff --git ")), "bold")] * names
+            if names:
+                yield Text(_name(row.removeprefix("diff --git ")), "bold")
         elif hunk := _HUNK.match(row):
-            yield from [Text("     …", "dim")] * (old >= 0)
+            if old >= 0:
+                yield Text("     …", "dim")
             old, new = int(hunk[1]), int(hunk[2])
         elif old >= 0 and (sign := row[:1]) in _STYLES:
             yield Hanging(f"{old if sign == '-' else new:>4} {sign} ", Verbatim(row[1:], _STYLES[sign]), _STYLES[sign])
@@ -41,5 +44,5 @@ def _rows(diff: str, names: bool) -> Iterator[RenderableType]:
 
 
 def _name(pair: str) -> str:
-    """From `a/NAME b/NAME`, either of which may be in quotes."""
+    """The name in `a/NAME b/NAME`, either of which may be in quotes."""
     return pair[len(pair) // 2 + 1 :].replace("b/", "", 1)

@@ -25,9 +25,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from .completion import open_history
+from .event_view import EventView
 from .keyboard import Key, Keyboard
-from .render import POINTER, Ink, line
-from .story import Story
+from .render import POINTER, Renderer, line
 
 FRAME_SECONDS = 0.1
 INPUT_LINES, MENU_LINES = 12, 8
@@ -48,9 +48,9 @@ class Display:
     """Finished output scrolls into the terminal's own history. Below it are the reply so far, the input and status."""
 
     def __init__(self, completer: Completer, send: Callable[[str | Key], None]) -> None:
-        self.story, self.keyboard = Story(), Keyboard(completer, open_history(), send)
+        self.view, self.keyboard = EventView(), Keyboard(completer, open_history(), send)
         self.modes: Sequence[str] = ()
-        self._ink = Ink(sys.stdout)
+        self._renderer = Renderer(sys.stdout)
         output = create_output(sys.stdout)
         output.enable_cpr = False  # type: ignore[attr-defined]  # or the input would fill the screen, and wait to do so
         self.app = Application[None](
@@ -66,13 +66,13 @@ class Display:
     def print(self, parts: Sequence[RenderableType]) -> None:
         """Unlike `run_in_terminal`, this keeps the terminal raw, so no key is echoed or turned into a signal."""
         if parts:
-            text = self._ink.text(parts, self._columns)
+            text = self._renderer.text(parts, self._columns)
             self.app.renderer.erase()
             self.app.output.write_raw(text)
             self.app.output.flush()
 
     def tick(self) -> None:
-        if self.story.status.activity():
+        if self.view.status.activity():
             self.app.invalidate()
 
     @property
@@ -87,10 +87,10 @@ class Display:
             dont_extend_height=True,
             wrap_lines=True,
             get_line_prefix=lambda number, wraps: [
-                ("class:mark", "  " if number or wraps else self._ink.spelled(f"{POINTER} "))
+                ("class:mark", "  " if number or wraps else self._renderer.spelled(f"{POINTER} "))
             ],
         )
-        rule = Window(char=self._ink.spelled("─"), height=1, style="class:rule")
+        rule = Window(char=self._renderer.spelled("─"), height=1, style="class:rule")
         footer = ConditionalContainer(self._window(self._footer), ~has_completions & ~is_searching)
         rows: list[AnyContainer] = [
             self._window(self._moving),
@@ -106,17 +106,17 @@ class Display:
     def _window(self, parts: Callable[[], Iterable[RenderableType]]) -> Window:
         def text() -> ANSI:
             room = max(self.app.output.get_size().rows - 5, 1)
-            return ANSI("\n".join(self._ink.text(parts(), self._columns).split("\n")[:-1][-room:]))
+            return ANSI("\n".join(self._renderer.text(parts(), self._columns).split("\n")[:-1][-room:]))
 
         return Window(FormattedTextControl(text), dont_extend_height=True)
 
     def _moving(self) -> Iterable[RenderableType]:
         if asking := self.keyboard.asking:
             return [Text(), asking.question.menu(None if self.keyboard.buffer.text else asking.chosen)]
-        activity = self.story.status.activity("Esc interrupts")
-        return [*self.story.unfinished(), Text(), *([activity] if activity else [])]
+        activity = self.view.status.activity("Esc interrupts")
+        return [*self.view.unfinished(), Text(), *([activity] if activity else [])]
 
     def _footer(self) -> Iterable[RenderableType]:
         if self.keyboard.armed:
             return [line(("  Ctrl-C again to leave", "yellow"))]
-        return [line(("  " + " · ".join([*self.story.status.figures, *self.modes]), "dim"))]
+        return [line(("  " + " · ".join([*self.view.status.figures, *self.modes]), "dim"))]

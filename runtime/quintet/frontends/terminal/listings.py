@@ -12,8 +12,9 @@ from rich.text import Text
 import quintet
 from quintet import SessionInfo, StopReason, Undone
 
-from .render import Hanging, Row, counted, table, words
-from .sanitize import exact, one_line
+from ..shared.sanitize import exact, one_line
+from ..shared.wording import counted
+from .render import Hanging, Row, table, words
 
 TITLE_CHARS = 40
 _COLOURS: dict[str, str] = {
@@ -36,7 +37,7 @@ def age(moment: datetime) -> str:
 
 
 def show_sessions(sessions: Sequence[SessionInfo]) -> RenderableType:
-    """One line each. A narrow window cuts off the workspace first, and the id last."""
+    """A table with one line for each session. A narrow window cuts off the workspace first, and the id last."""
     rows = [("Session", "Used", "Status", "Task", "Workspace")]
     rows += [
         (s.id, age(s.updated), s.status, one_line(s.title)[:TITLE_CHARS], short_path(s.workspace)) for s in sessions
@@ -60,7 +61,8 @@ def show_undone(undone: Undone) -> RenderableType:
 
 
 def _files(title: str, paths: Sequence[str], colour: str) -> Iterator[RenderableType]:
-    yield from [Text(title, colour)] * bool(paths)
+    if paths:
+        yield Text(title, colour)
     yield from (Hanging("  ", Text(exact(path).replace("\n", "\\n"))) for path in paths)
 
 
@@ -73,7 +75,7 @@ def show_pairs(pairs: Iterable[tuple[str, str]]) -> RenderableType:
 
 def show_model(model: quintet.Description) -> RenderableType:
     prices = "; ".join(
-        f"${each.input:g} in, ${each.output:g} out" + f" above {each.above:,} tokens" * bool(each.above)
+        f"${each.input:g} in, ${each.output:g} out" + (f" above {each.above:,} tokens" if each.above else "")
         for each in model.prices.value
     )
     grid = table("", "Value", "Confidence", "Sources asked")

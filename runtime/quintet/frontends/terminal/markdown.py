@@ -14,8 +14,8 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.theme import Theme
 
+from ..shared.sanitize import readable
 from .render import Hanging, Verbatim
-from .sanitize import inert
 
 PROSE_COLUMNS = 120  # longer lines are hard to read
 MAX_PARSED_CHARS = 100_000  # past this, parsing and wrapping would hold up the screen for seconds
@@ -80,7 +80,7 @@ class _Trimmed:
 
 
 def prose(text: str) -> RenderableType:
-    text = inert(text)
+    text = readable(text)
     body = _Markdown(text) if len(text) <= MAX_PARSED_CHARS else None
     if body and all(token.level <= MAX_DEPTH for token in body.parsed):
         return Constrain(_Trimmed(body), PROSE_COLUMNS)
@@ -91,26 +91,26 @@ class Blocks:
     """Cuts one streamed reply into blocks that no later text can change."""
 
     def __init__(self) -> None:
-        self.closed: list[str] = []
+        self.closed = 0  # how many blocks are closed
         self._lines: list[str] = []  # the whole lines of the open block
         self._pieces: list[str] = []  # of its last line
         self._fence = self._fence_line = ""
 
     def feed(self, text: str) -> list[str]:
         """The blocks that this text closes."""
-        known = len(self.closed)
+        closed = []
         for piece in _PIECE.findall(text):
             if self._at_gap() and not piece[0].isspace():
-                self.closed.append("".join(self._lines))
+                closed.append("".join(self._lines))
                 self._lines = []
             self._pieces.append(piece)
             if piece.endswith("\n"):
                 self._end_line()
-        return self.closed[known:]
+        self.closed += len(closed)
+        return closed
 
-    def rest_of(self, whole: str) -> str:
-        """What the closed blocks leave of the whole reply. That is all of it, if deltas were lost."""
-        return whole.removeprefix("".join(self.closed))
+    def open_block(self) -> str:
+        return "".join([*self._lines, *self._pieces])
 
     def tail(self) -> str:
         """The end of the open block."""

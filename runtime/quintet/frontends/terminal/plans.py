@@ -8,8 +8,8 @@ from rich.text import Text
 from quintet import Plan, Todo, TodoStatus
 from quintet.events import RunStarted
 
+from ..shared.sanitize import exact, one_line
 from .render import Hanging, table, words
-from .sanitize import exact, one_line
 
 _TODO_MARKS = {
     TodoStatus.PENDING: ("○ ", "none"),
@@ -36,7 +36,7 @@ def show_todos(todos: Sequence[Todo]) -> RenderableType:
     rows = []
     for todo in todos:
         mark, style = _TODO_MARKS[todo.status]
-        notes = [*["optional"] * (not todo.required), *filter(None, [todo.blocked_reason])]
+        notes = filter(None, [None if todo.required else "optional", todo.blocked_reason])
         rows.append(Hanging(mark, words(todo.content + "".join(f" ({note})" for note in notes), style), style))
     done = sum(todo.status is TodoStatus.COMPLETED for todo in todos)
     return Group(Text.assemble(("Todos ", "bold"), (f"{done} of {len(todos)} done", "dim")), *rows)
@@ -52,7 +52,8 @@ def show_terms(started: RunStarted) -> RenderableType:
 def _terms(started: RunStarted) -> Iterator[tuple[str, str]]:
     contract = started.terms.contract
     for verifier in contract.verifiers:
-        yield "must pass", f"{verifier.check.command}{' (if files change)' * verifier.if_changed}"
+        yield "must pass", str(verifier.check.command) + (" (if files change)" if verifier.if_changed else "")
     yield from (("must exist", path) for path in contract.artifacts)
     yield from (("must not change", glob) for glob in contract.protect if glob not in contract.guards)
-    yield from [("must change", "the workspace")] * contract.require_change
+    if contract.require_change:
+        yield "must change", "the workspace"

@@ -11,14 +11,14 @@ from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
-from .sanitize import exact, one_line
+from ..shared.sanitize import exact, one_line
 
 POINTER = "\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT}"
 _ASCII = str.maketrans(f"●◆○◐✓✗•·{POINTER}│─━▌…→↳⠋⠙⠹⠸⠼⠴⠦⠧", "*#oo+x*->|-=|.>>|/-\\|/-\\")
 
 
-class Ink:
-    """Colours, width and characters suit `file`, to which nothing is written."""
+class Renderer:
+    """Makes text whose colours, width and characters suit `file`. It writes nothing there."""
 
     def __init__(self, file: Any) -> None:
         self._console = Console(file=file, markup=False, emoji=False, highlight=False)
@@ -41,12 +41,12 @@ class Ink:
         return self.spelled(capture.get())
 
     def spelled(self, text: str) -> str:
-        """With plain stand-ins for our marks, where the terminal's encoding lacks them."""
+        """The text, with plain stand-ins for our marks, where the terminal's encoding lacks them."""
         return text if self._console.encoding.startswith("utf") else text.translate(_ASCII)
 
 
 def _finished(line: list[Segment]) -> list[Segment]:
-    """Made inert once more, since Markdown spells characters in ways of its own, such as &#x202e;."""
+    """The line, sanitized once more, since Markdown spells characters in ways of its own, such as &#x202e;."""
     while line and not line[-1].text.strip(" "):
         line.pop()
     if line and not (line[-1].style and line[-1].style.reverse):
@@ -100,7 +100,7 @@ class Row:
 
 
 @frozen
-class Command:
+class CommandHint:
     """A command to copy, which therefore stays on one line however narrow the window is."""
 
     purpose: str
@@ -124,7 +124,3 @@ def table(*headers: str | Column) -> Table:
     columns = [Column(each, overflow="fold") if isinstance(each, str) else each for each in headers]
     shown = any(column.header for column in columns)
     return Table(*columns, box=None, pad_edge=False, header_style="dim", show_header=shown)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -9,16 +9,28 @@ from rich.text import Text
 from quintet import CheckResult, Result, StopReason, Usage
 from quintet.events import AcceptanceDecided
 
-from ..wording import SOURCES, STATUSES, heading_of, is_unmet, lists_of, name_of, verdict_of, worth_showing
+from ..shared.sanitize import one_line
+from ..shared.wording import (
+    SOURCES,
+    STATUSES,
+    counted,
+    heading_of,
+    is_unmet,
+    lists_of,
+    name_of,
+    rounded,
+    shortened,
+    verdict_of,
+    worth_showing,
+)
 from .calls import excerpt
-from .render import Hanging, counted, table, words
-from .sanitize import one_line
+from .render import Hanging, table, words
 
 DETAIL_LINES, CLAIM_CHARS = 10, 300
 
 
 def show_rejection(decided: AcceptanceDecided) -> RenderableType:
-    claim = one_line(decided.answer[:CLAIM_CHARS]) + "…" * (len(decided.answer) > CLAIM_CHARS)
+    claim = one_line(shortened(decided.answer, CLAIM_CHARS))
     left = f"It goes back to the model, with {counted(decided.repairs_left, 'repair round')} to spare."
     return Group(
         Hanging("◆ ", Text.assemble(("Claims to be done: ", "bold"), (f'"{claim}"', "italic")), "magenta"),
@@ -59,7 +71,8 @@ def _failures(checks: Sequence[CheckResult]) -> Iterator[RenderableType]:
         colour = STATUSES[check.status][1]
         cause = f" ({check.error_class})".replace("_", " ") if check.error_class else ""
         yield Hanging("  ", Text.assemble(("Not met: ", colour), name_of(check), (cause, "dim")))
-        yield from [excerpt(check.detail, colour, DETAIL_LINES)] * bool(check.detail)
+        if check.detail:
+            yield excerpt(check.detail, colour, DETAIL_LINES)
 
 
 def _lists(result: Result) -> Iterator[RenderableType]:
@@ -70,10 +83,6 @@ def _lists(result: Result) -> Iterator[RenderableType]:
 def show_usage(usage: Usage) -> str:
     parts = [counted(usage.turns, "turn"), counted(usage.tool_calls, "tool call"), f"{rounded(usage.tokens)} tokens"]
     return " · ".join(parts if usage.cost is None else [*parts, dollars(usage.cost)])
-
-
-def rounded(number: int) -> str:
-    return f"{number / 1e6:.1f}M" if number >= 999_950 else f"{number / 1e3:.1f}k" if number >= 1000 else str(number)
 
 
 def dollars(cost: float) -> str:

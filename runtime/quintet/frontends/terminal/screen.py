@@ -17,7 +17,7 @@ from .asks import Question, question_for
 from .completion import Suggestions
 from .display import FRAME_SECONDS, Display
 from .keyboard import Key
-from .status import Status
+from .status import StatusLine
 
 T = TypeVar("T")
 SEARCH_SECONDS = 10
@@ -38,7 +38,7 @@ async def open_screen(commands: Mapping[str, str]) -> AsyncIterator["Screen"]:
 
 
 class Screen:
-    """Each method returns once the display has done it, so a slow terminal holds back only the reading of events."""
+    """Trio's handle on the display. Methods wait for it, so a slow terminal slows only the reading of events."""
 
     def __init__(self, commands: Mapping[str, str]) -> None:
         self._completer, self._search = Suggestions(commands), trio.CancelScope()
@@ -72,31 +72,31 @@ class Screen:
             partial(trio.from_thread.run, search, trio_token=trio.lowlevel.current_trio_token())
         )
 
-    async def tell(self, event: Event) -> None:
-        await self._do(lambda display: display.print(display.story.tell(event)))
+    async def show(self, event: Event) -> None:
+        await self._do(lambda display: display.print(display.view.render(event)))
 
     async def say(self, *paragraphs: RenderableType) -> None:
-        await self._do(lambda display: display.print(display.story.aside(*paragraphs)))
+        await self._do(lambda display: display.print(display.view.spaced(*paragraphs)))
 
     async def begin(self, welcome: RenderableType, past: Iterable[Event]) -> None:
         """Open on a session, with what it did last."""
 
         def begin(display: Display) -> None:
-            display.story.status = Status()
-            display.print(display.story.aside(welcome))
-            display.print([part for event in past for part in display.story.tell(event)])
-            display.story.status.begin("")
+            display.view.status = StatusLine()
+            display.print(display.view.spaced(welcome))
+            display.print([part for event in past for part in display.view.render(event)])
+            display.view.status.begin("")
 
         await self._do(begin)
 
     async def busy(self, doing: str) -> None:
-        await self._do(lambda display: display.story.status.begin(doing))
+        await self._do(lambda display: display.view.status.begin(doing))
 
     async def set_modes(self, modes: Sequence[str]) -> None:
         await self._do(lambda display: setattr(display, "modes", modes))
 
     async def put_to_person(self, ask: Ask) -> Answer:
-        await self._do(lambda display: setattr(display.story, "asked", ask))
+        await self._do(lambda display: setattr(display.view, "asked", ask))
         return await self.ask(question_for(ask))
 
     async def ask(self, question: Question[T]) -> T:

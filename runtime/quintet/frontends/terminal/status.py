@@ -7,17 +7,18 @@ from rich.text import Text
 
 from quintet import Ask, Event, Result, events
 
+from ..shared.sanitize import one_line
+from ..shared.transcript import CallFinished, CallStarted
 from .calls import headline
 from .render import line
 from .report import dollars, duration
-from .sanitize import one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧"
 THOUGHT_CHARS = 200
 
 
 @define
-class Status:
+class StatusLine:
     phase: str = ""
     turn: int = 0
     context: float | None = None  # the share of the window in use
@@ -25,23 +26,23 @@ class Status:
     _doing: str = ""  # empty between runs
     _thought: str = ""
     _began: float = 0
-    _calls: dict[tuple[str, str], str] = field(factory=dict)  # those that are running
+    _calls: dict[str, str] = field(factory=dict)  # those that are running
     _asks: set[str] = field(factory=set)
 
     def begin(self, doing: str) -> None:
-        """With nothing to do, it falls idle."""
+        """Start the clock on an activity. An empty one means idle."""
         self._doing, self._began, self._calls, self._asks = doing, time.monotonic(), {}, set()
 
-    def follow(self, event: Event) -> None:
-        match payload := event.payload:
-            case events.ToolStarted():
-                self._calls[event.run_id, payload.call_id] = headline(payload.tool, payload.arguments).plain
-            case events.ToolFinished():
-                self._calls.pop((event.run_id, payload.call_id), None)
+    def follow(self, event: Event, item: object) -> None:
+        match item:
+            case CallStarted():
+                self._calls[item.call.id] = headline(item.call).plain
+            case CallFinished():
+                self._calls.pop(item.call.id, None)
             case events.PermissionResolved():
-                self._asks.discard(payload.request_id)
-            case _ if isinstance(payload, Ask):
-                self._asks.add(payload.request_id)
+                self._asks.discard(item.request_id)
+            case _ if isinstance(item, Ask):
+                self._asks.add(item.request_id)
             case _ if event.parent_run_id is None:
                 self._follow_own(event)
                 self.phase, self.turn = event.phase, event.turn

@@ -1,6 +1,5 @@
 """What only the conversation shows."""
 
-from argparse import Namespace
 from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
@@ -8,10 +7,11 @@ from rich.text import Text
 
 from quintet import SessionInfo
 
+from ..shared.sanitize import one_line
+from ..shared.wording import counted
 from .asks import Choice, Question
 from .listings import age, short_path
-from .render import Hanging, counted, words
-from .sanitize import one_line
+from .render import Hanging, words
 
 KEYS = {
     "!COMMAND": "run it under the agent's permissions; the agent sees the result",
@@ -30,14 +30,9 @@ def welcome(info: SessionInfo) -> RenderableType:
     )
 
 
-def modes(model: str | None, arguments: Namespace) -> list[str]:
-    checks = len(arguments.check or ())
-    return [
-        *["plan first"] * bool(arguments.plan),
-        *["yes to all"] * bool(arguments.yes),
-        *[counted(checks, "check")] * bool(checks),
-        one_line(model or ""),
-    ]
+def modes(model: str | None, *, plan: bool, yes: bool, checks: int) -> list[str]:
+    switches = {"plan first": plan, "yes to all": yes, counted(checks, "check"): checks}
+    return [*(name for name, on in switches.items() if on), one_line(model or "")]
 
 
 def pick_session(sessions: Sequence[SessionInfo]) -> Question[str]:

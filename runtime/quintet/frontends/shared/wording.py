@@ -6,7 +6,7 @@ from attrs import evolve
 
 from quintet import CheckResult, Kind, Result, Source, Status, StopReason, VerifiedBy
 
-from .terminal.sanitize import exact, one_line
+from .sanitize import exact, one_line
 
 STATUSES = {
     Status.PASS: ("✓ pass", "green"),
@@ -16,6 +16,15 @@ STATUSES = {
     Status.FAIL: ("✗ error", "red"),
 }
 SOURCES = {Source.CALLER: "you", Source.PLAN: "its plan", Source.TODO: "its todos"}
+# The option that raises each limit, for front ends that a command line starts.
+LIMIT_FLAGS = {
+    StopReason.BUDGET_HARD_TURN: "--max-turns",
+    StopReason.BUDGET_WALL_TIME: "--max-seconds",
+    StopReason.BUDGET_TOOL_CALLS: "--max-tool-calls",
+    StopReason.BUDGET_ESTIMATED_PROMPT: "--context-window",
+    StopReason.BUDGET_OBSERVED_TOKENS: "--max-tokens",
+    StopReason.BUDGET_COST: "--max-cost",
+}
 NAMES_SHOWN = 40
 _GUARDED = "the checks' own tooling"
 _JUDGED = frozenset({StopReason.COMPLETED, StopReason.ACCEPTANCE_FAILED, StopReason.ACCEPTANCE_BLOCKED})
@@ -73,7 +82,7 @@ def worth_showing(checks: Sequence[CheckResult], guards: Collection[str]) -> lis
 
 
 def heading_of(result: Result) -> str:
-    """For its table of checks."""
+    """The heading of its table of checks."""
     return "Check" if result.reason in _JUDGED else "Check, at the last claim"
 
 
@@ -81,4 +90,16 @@ def lists_of(result: Result) -> Iterator[tuple[str, Sequence[str], str]]:
     """A title, the first names, and words for the rest."""
     for title, names in ("Changed", result.changed_files), ("Dropped checks", result.dropped_checks):
         if names:
-            yield title, names[:NAMES_SHOWN], f" and {len(names) - NAMES_SHOWN:,} more" * (len(names) > NAMES_SHOWN)
+            yield title, names[:NAMES_SHOWN], f" and {more:,} more" if (more := len(names[NAMES_SHOWN:])) else ""
+
+
+def rounded(number: int) -> str:
+    return f"{number / 1e6:.1f}M" if number >= 999_950 else f"{number / 1e3:.1f}k" if number >= 1000 else str(number)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}…"

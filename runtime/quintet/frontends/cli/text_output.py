@@ -9,27 +9,18 @@ from rich.text import Text
 
 from quintet import Answer, Ask, Event, Result, StopReason, events
 
+from ..shared.sanitize import exact
+from ..shared.wording import LIMIT_FLAGS
 from ..terminal.asks import Question, question_for
+from ..terminal.event_view import EventView, remark
 from ..terminal.listings import short_path
-from ..terminal.render import Command, Ink, words
-from ..terminal.sanitize import exact
-from ..terminal.story import Story, remark
-from .stdio import Outlet
-from .watching import NOBODY
-
-_LIMITS = {
-    StopReason.BUDGET_HARD_TURN: " --max-turns N",
-    StopReason.BUDGET_WALL_TIME: " --max-seconds N",
-    StopReason.BUDGET_TOOL_CALLS: " --max-tool-calls N",
-    StopReason.BUDGET_ESTIMATED_PROMPT: " --context-window N",
-    StopReason.BUDGET_OBSERVED_TOKENS: " --max-tokens N",
-    StopReason.BUDGET_COST: " --max-cost N",
-}
+from ..terminal.render import CommandHint, Renderer, words
+from .stdio import OutputStream
 
 
-def put_question(outlet: Outlet, ask: Ask) -> Question[Answer]:
+def put_question(stream: OutputStream, ask: Ask) -> Question[Answer]:
     question = question_for(ask)
-    outlet.put(Text(), question.subject or "", Text(), question.menu())
+    stream.put(Text(), question.subject or "", Text(), question.menu())
     return question
 
 
@@ -42,26 +33,27 @@ def kept_flags(arguments: Namespace) -> str:
     )
 
 
-class Page:
-    def __init__(self, outlet: Outlet, arguments: Namespace, *, replay: bool) -> None:
-        self._outlet, self._arguments, self._replay = outlet, arguments, replay
-        self._ink, self._story = Ink(outlet), Story()
+class TextOutput:
+    def __init__(self, stream: OutputStream, arguments: Namespace, *, replay: bool) -> None:
+        self._stream, self._arguments, self._replay = stream, arguments, replay
+        self._renderer, self._view = Renderer(stream), EventView()
         self._moving = 0  # lines at the bottom that the next write replaces
         self._unanswered = False
         self._stored = not getattr(arguments, "scratch", False)
 
     def show(self, batch: Sequence[Event]) -> None:
-        if parts := [part for event in batch for part in self._tell(event)]:
-            self._write(self._ink.text(parts), redraw=not self._replay)
+        if parts := [part for event in batch for part in self._render(event)]:
+            self._write(self._renderer.text(parts), redraw=not self._replay)
 
-    def _tell(self, event: Event) -> list[RenderableType]:
-        parts, payload = self._story.tell(event), event.payload
+    def _render(self, event: Event) -> list[RenderableType]:
+        parts, payload = self._view.render(event), event.payload
         if isinstance(payload, events.PermissionResolved):
-            self._unanswered |= NOBODY in payload.text
+            self._unanswered |= payload.unanswered
         elif isinstance(payload, events.RunStarted) and not event.parent_run_id and self._stored:
-            parts[:0] = [*[Text()] * (self._replay and event.seq != 1), _heading(event, payload)]
+            gap = [Text()] if self._replay and event.seq != 1 else []
+            parts = [*gap, _heading(event, payload), *parts]
         elif isinstance(payload, Result) and not self._replay and self._stored:
-            parts += self._story.aside(*self._advice(payload))
+            parts += self._view.spaced(*self._advice(payload))
         return parts
 
     def tick(self) -> None:
@@ -69,32 +61,36 @@ class Page:
 
     def make_way_for(self, ask: Ask) -> None:
         """Take what moves off the screen, until the next tick."""
-        self._story.asked = ask
+        self._view.asked = ask
         self._write("", redraw=False)
 
     def _write(self, finished: str, *, redraw: bool) -> None:
         erase = f"\r\x1b[{self._moving}A\x1b[J" if self._moving else ""
-        moving = self._moving_lines() if redraw and self._ink.can_redraw else []
+        moving = self._moving_lines() if redraw and self._renderer.can_redraw else []
         self._moving = len(moving)
-        self._outlet.write(erase + finished + "".join(moving))
+        self._stream.write(erase + finished + "".join(moving))
 
     def _moving_lines(self) -> list[str]:
-        status, (columns, rows) = self._story.status, self._ink.size
+        status, (columns, rows) = self._view.status, self._renderer.size
         if not (activity := status.activity(*status.figures)):
             return []
-        lines = self._ink.text([*self._story.unfinished(), Text(), activity], columns).splitlines(keepends=True)
+        lines = self._renderer.text([*self._view.unfinished(), Text(), activity], columns).splitlines(keepends=True)
         return lines[-max(rows - 2, 1) :]
 
     def _advice(self, result: Result) -> list[RenderableType]:
         advice: list[RenderableType] = []
-        if self._unanswered:
+        if self._unanswered and result.reason is not StopReason.USER_INTERRUPT:
             advice.append(remark("An ask was denied, as nobody could answer. --allow RULE or --yes gives permission."))
         session = result.session_id + kept_flags(self._arguments)
         if result.reason is not StopReason.COMPLETED:
-            more = " --yes" * bool(self._arguments.yes) + _LIMITS.get(result.reason, "")
-            advice.append(Command("To go on: ", f"quintet resume {session}{more}"))
+            more = " --yes" if self._arguments.yes else ""
+            if flag := LIMIT_FLAGS.get(result.reason):
+                more += f" {flag} N"
+            elif result.reason is StopReason.NO_PROGRESS:
+                advice.append(remark("Steer it with further words, or give it more room with --profile."))
+            advice.append(CommandHint("To go on: ", f"quintet resume {session}{more}"))
         elif result.changed_files:
-            advice.append(Command("To review: ", f"quintet diff {session}"))
+            advice.append(CommandHint("To review: ", f"quintet diff {session}"))
         return advice
 
 

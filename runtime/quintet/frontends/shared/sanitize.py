@@ -14,10 +14,10 @@ def exact(text: str) -> str:
     return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def inert(text: str) -> str:
+def readable(text: str) -> str:
     """Like `exact`, for text that is only read: a program's colours and carriage returns at line ends are left out."""
     return exact(_STYLE.sub("", text).replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
-    return " ".join(inert(text).split())
+    return " ".join(readable(text).split())
