@@ -1,7 +1,8 @@
 import cattrs
 import pytest
 
-from quintet.permissions.guard import Permissions, Rules
+from quintet.permissions.guard import CommitAccess, Permissions
+from quintet.permissions.rules import Rules
 from quintet_actors.errors import ConfigError
 from quintet_actors.ports.tool import Access, Effect
 from tests.security.kit import put
@@ -20,7 +21,8 @@ def root(tmp_path):
 async def ruling(root, call, *, sandboxed=False, safe=False, grants=(), effect=Effect.FILES, **rules):
     kind, target = call.split(" ", 1)
     guard = Permissions(Rules(**rules), root, sandboxed, safe)
-    return await guard.judge(TOOLS.get(kind, target), Access(kind, target), effect, grants)
+    access = CommitAccess("tool", target) if kind == "commit" else Access(kind, target)
+    return await guard.judge(TOOLS.get(kind, target), access, effect, grants)
 
 
 async def verdict(root, call, **options):
@@ -41,13 +43,16 @@ async def verdict(root, call, **options):
         ("write .env", "ask", "ask", "ask"),
         ("write .git/config", "deny", "deny", "deny"),
         ("write src/../Quintet.toml", "deny", "deny", "deny"),
+        ("write src/quintet.toml", "deny", "deny", "deny"),
+        ("write .g\u200cit/config", "deny", "deny", "deny"),
+        ("shell echo x > src/quintet.toml", "deny", "deny", "deny"),
         ("shell pytest -q", "ask", "allow", "ask"),
         ("shell echo $(date)", "ask", "allow", "ask"),
         ("shell echo x > /tmp/note", "ask", "allow", "ask"),
         ("shell echo x > .git/config", "deny", "deny", "deny"),
         ("web example.org", "ask", "ask", "ask"),
         ("mcp docs.search", "ask", "ask", "ask"),
-        ("tool git", "ask", "ask", "ask"),
+        ("commit git", "ask", "ask", "ask"),
         ("tool job", "allow", "allow", "allow"),
         ("tool checkpoint", "allow", "allow", "ask"),
     ],
@@ -190,10 +195,10 @@ async def test_a_deny_rule_leaves_other_commands_alone(root, line):
         ("web [::1]:80", {"allow": ["web([::1])"]}, "allow"),
         ("mcp docs.search", {"allow": ["mcp(docs)"]}, "allow"),
         ("mcp docs2.search", {"allow": ["mcp(docs)"]}, "ask"),
-        ("tool git", {"allow": ["tool(git)"]}, "allow"),
-        ("tool git", {"deny": ["shell(git commit *)"]}, "deny"),
-        ("tool git", {"deny": ["shell(git commit *)"], "effect": Effect.READ}, "allow"),
-        ("tool git", {"deny": ["shell(git commit --amend *)"]}, "ask"),
+        ("commit git", {"allow": ["tool(git)"]}, "allow"),
+        ("commit git", {"deny": ["shell(git commit *)"]}, "deny"),
+        ("commit git", {"deny": ["shell(git commit *)"], "effect": Effect.READ}, "allow"),
+        ("commit git", {"deny": ["shell(git commit --amend *)"]}, "ask"),
         ("tool finish", {"deny": ["tool(*)"], "effect": Effect.NOTE}, "allow"),
     ],
 )

@@ -37,6 +37,8 @@ _OPAQUE = frozenset({"case", "coproc", "function", "select", "alias", "hash", "e
 
 @frozen
 class Word:
+    """One word of a shell line."""
+
     text: str  # without its quotes
     expands: bool = False  # it holds a variable, a glob, braces or a tilde
     assigns: bool = False  # it has the form NAME=value
@@ -44,6 +46,8 @@ class Word:
 
 @frozen
 class Redirect:
+    """A redirection, such as `> out.txt` or `2>&1`."""
+
     operator: str
     target: Word
 
@@ -69,6 +73,8 @@ class Part:
 
 @frozen
 class Script:
+    """A shell line, split into its simple commands."""
+
     parts: Sequence[Part]  # if it is not understood, a best guess that may only be held against it
     understood: bool
 

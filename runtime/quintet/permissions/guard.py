@@ -8,14 +8,15 @@ from pathlib import Path
 
 from attrs import frozen
 
-from quintet_actors.ports.tool import MAY_WRITE, Access, Effect, OnDeny, Ruling, Verdict
+from quintet_actors.ports.tool import Access, Effect, OnDeny, Ruling, Verdict
 
+from ..files.bounds import is_reserved
 from ..util.threads import Threads
 from . import bash
 from .bash import Part, Word
 from .rules import Rule, Rules, parse_rule
 from .secrets import is_secret
-from .wrappers import readings, unfold
+from .wrappers import read_nested, readings
 
 __all__ = ["Permissions", "Rules"]
 
@@ -31,7 +32,14 @@ _threads = Threads(MAX_THREADS)
 
 
 @frozen
+class CommitAccess(Access):
+    """The access of a tool call that makes a git commit. It asks by default, and the rules on `git commit` bind it."""
+
+
+@frozen
 class Objection:
+    """One reason to ask about a call, or to deny it."""
+
     verdict: Verdict
     reason: str
     general: bool = False  # a default about the whole tool, which allowing that tool lifts
@@ -53,7 +61,8 @@ class Permissions:
 
     async def judge(self, tool: str, access: Access, effect: Effect, grants: Sequence[str]) -> Ruling:
         """Rule on one call. A grant answers an ask about exactly the same access, and never lifts a denial."""
-        if access.kind == "tool" and "tool" not in self._rules and effect is not Effect.FILES and tool != "git":
+        may_object = "tool" in self._rules or effect is Effect.FILES or isinstance(access, CommitAccess)
+        if access.kind == "tool" and not may_object:
             return _ALLOWED
         if access.kind not in ("read", "write", "shell"):
             return self._rule_on(tool, access, effect, grants)
@@ -105,7 +114,7 @@ class Permissions:
             yield Objection(Verdict.ASK, f"no rule allows {access.kind}({access.target})", general=True)
         elif self._ask_first and effect is Effect.FILES and tool not in _STARTS_NO_EDIT:
             yield Objection(Verdict.ASK, "this profile asks before edits", general=True)
-        if tool == "git" and effect in MAY_WRITE:
+        if isinstance(access, CommitAccess):
             yield from _by_rule(self._match("shell", lambda rule, widely: rule.matches_words(_COMMIT, widely=widely)))
             yield Objection(Verdict.ASK, "a commit changes the repository's history", general=True)
 
@@ -131,7 +140,7 @@ class Permissions:
         yield from _by_rule(found := self._path_rule(kind, relative, whole))
         if relative is None and outside is not Verdict.ALLOW and (outside is Verdict.DENY or not found):
             yield Objection(outside, f"{path} is outside the workspace")
-        if kind == "write" and any(name and _is_reserved(name) for name in (written[0], relative)):
+        if kind == "write" and any(name and is_reserved(name) for name in (written[0], relative)):
             yield Objection(Verdict.DENY, "`.git` and quintet.toml are never written by the model")
         if kind == "write" and relative is not None and os.path.isfile(whole):  # an edit shows what the file held
             yield from self._path("read", path, outside=outside)
@@ -143,7 +152,7 @@ class Permissions:
     # Shell lines
 
     def _line(self, line: str) -> Objections:
-        script = unfold(line)
+        script = read_nested(line)
         if sum(1 + len(part.redirects) for part in script.parts) > MAX_PARTS:
             yield Objection(Verdict.DENY, f"the line has over {MAX_PARTS:,} commands. Put them in a script")
             return
@@ -151,7 +160,7 @@ class Permissions:
             if found := self._match("shell", lambda _, widely: widely):
                 advice = "Write it without substitutions, here-documents or a variable as the program"
                 yield Objection(found[0], f"the line cannot be checked against the rule {found[1]}. {advice}")
-            yield from self._unruled("no rule can allow a line that is not fully understood", general=False)
+            yield from self._by_default("no rule can allow a line that is not fully understood", general=False)
         folders: set[str] | None = {"."}  # where the shell may be by now; None if anywhere
         for part in script.parts:
             yield from self._part(part, folders)
@@ -172,12 +181,13 @@ class Permissions:
         if found := self._match("shell", matches):
             yield from _by_rule(found)
         elif (target := bash.cd_target(part)) is None or not folders or not self._stays_inside(folders, target):
-            yield from self._unruled(f"no rule allows `{part.words[0].text}`", general=True)
+            yield from self._by_default(f"no rule allows `{part.words[0].text}`", general=True)
 
     def _stays_inside(self, folders: set[str], target: str) -> bool:
         return all(self._locate(_join(folder, target))[-1][0] is not None for folder in folders)
 
-    def _unruled(self, reason: str, *, general: bool) -> Objections:
+    def _by_default(self, reason: str, *, general: bool) -> Objections:
+        """The objection to a command that no rule covers."""
         if not self._sandboxed:
             yield Objection(Verdict.ASK, f"there is no sandbox, and {reason}", general)
         elif self._ask_first:
@@ -193,7 +203,7 @@ class Permissions:
             if redirect.target.expands or not (folders or os.path.isabs(path)):
                 if found := self._match(kind, lambda _, widely: widely):
                     yield Objection(found[0], f"{path} cannot be checked against the rule {found[1]}. Name it plainly")
-                yield from self._unruled(f"it is not known which file {path} is", general=False)
+                yield from self._by_default(f"it is not known which file {path} is", general=False)
             for folder in folders or ["."]:
                 yield from self._path(kind, os.path.join(folder, path), outside=outside)
 
@@ -220,10 +230,6 @@ def _after_cd(folders: set[str] | None, target: str | None) -> set[str] | None:
 
 def _join(folder: str, target: str) -> str:
     return os.path.normpath(os.path.join(folder, target))
-
-
-def _is_reserved(relative: str) -> bool:
-    return relative.lower() == "quintet.toml" or ".git" in relative.lower().split("/")
 
 
 def _is_venv(whole: str) -> bool:

@@ -22,7 +22,7 @@ _MAX_CACHED = 4096  # parsed rules; sessions of one host mostly share theirs
 
 @frozen(slots=False)
 class Rule:
-    """`kind(pattern)`. An allow rule matches narrowly; an ask or deny rule matches `widely`, to be hard to dodge."""
+    """One rule, `kind(pattern)`. To allow, it matches narrowly; to ask or deny, `widely`, so it is hard to dodge."""
 
     kind: str
     pattern: str

@@ -20,14 +20,14 @@ _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh"})
 _ANY = Word("", expands=True)
 
 
-def unfold(line: str, nesting: int = 0) -> Script:
+def read_nested(line: str, nesting: int = 0) -> Script:
     """The parts of a line, followed by those of the lines that it hands to another shell."""
     script = bash.read(line)
     parts, understood = list(script.parts), script.understood
     for inner in (inner for part in script.parts for argv in _commands(part) for inner in _lines(argv)):
         if inner.expands or nesting == MAX_NESTING:
             return Script(parts, understood=False)
-        nested = unfold(inner.text, nesting + 1)
+        nested = read_nested(inner.text, nesting + 1)
         parts += nested.parts
         understood &= nested.understood
         if not understood or len(parts) > bash.MAX_LINE:
@@ -67,7 +67,8 @@ def _commands(part: Part) -> Iterator[Sequence[Word]]:
         starts = [index for index, word in enumerate(argv, 1) if word.text in _RUNS_NEXT][:MAX_LEADING]
     for start in starts:
         if start < len(argv) and not (argv[start].expands and "$" not in argv[start].text):
-            yield argv[start:] + [_ANY] * any(_name(word) == "xargs" for word in argv[:start][:MAX_LEADING])
+            xargs_adds_words = any(_name(word) == "xargs" for word in argv[:start][:MAX_LEADING])
+            yield [*argv[start:], _ANY] if xargs_adds_words else argv[start:]
 
 
 def _name(word: Word) -> str:

@@ -12,13 +12,13 @@ import trio
 from attrs import evolve
 
 from quintet_actors.errors import ToolError, WorkspaceError
-from quintet_actors.ports.tool import Effect, ToolOutput
+from quintet_actors.ports.tool import Access, Effect, ToolOutput
 from quintet_actors.text import clip, well_formed
 from quintet_actors.tool.context import ToolContext
 
 from ..environments.shell import Shell
 from ..files.workspace import WorkspaceFiles
-from ..permissions.guard import Permissions
+from ..permissions.guard import CommitAccess, Permissions
 from ..util.threads import in_thread
 from .define import define
 from .git_runner import Git, find_git
@@ -43,7 +43,11 @@ async def _preview(call: Any, context: ToolContext) -> str:
     return well_formed(f"{call.message}\n\n" + "".join(f"  {path}\n" for path in files) + patch.partition("\n")[2])
 
 
-@define(lambda call: Effect.OUTSIDE if call.action == "commit" else Effect.READ, preview=_preview)
+def _access(call: Any) -> Access:
+    return CommitAccess("tool", "git") if call.action == "commit" else Access("tool", "git")
+
+
+@define(lambda call: Effect.OUTSIDE if call.action == "commit" else Effect.READ, _access, preview=_preview)
 async def git(
     context: ToolContext,
     action: Literal["status", "diff", "log", "show", "commit"],
