@@ -197,7 +197,7 @@ async def test_a_deny_rule_leaves_other_commands_alone(root, line):
         ("mcp docs2.search", {"allow": ["mcp(docs)"]}, "ask"),
         ("commit git", {"allow": ["tool(git)"]}, "allow"),
         ("commit git", {"deny": ["shell(git commit *)"]}, "deny"),
-        ("commit git", {"deny": ["shell(git commit *)"], "effect": Effect.READ}, "allow"),
+        ("tool git", {"deny": ["shell(git commit *)"], "effect": Effect.OUTSIDE}, "allow"),
         ("commit git", {"deny": ["shell(git commit --amend *)"]}, "ask"),
         ("tool finish", {"deny": ["tool(*)"], "effect": Effect.NOTE}, "allow"),
     ],

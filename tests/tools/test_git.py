@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+import quintet
 from quintet import Deny, Rules, open_host
 from quintet.testing import call, finish
 from tests.security.kit import git, needs_sandbox, put, repository
@@ -89,6 +90,15 @@ async def test_a_commit_asks_and_takes_only_its_paths(host, root):
     shown = git(root, "show", "--format=%an: %s", "--name-status")
     assert shown == "Ada: Swap b for new\n\nD\tsub/b.txt\nA\tsub/new.txt\n"
     assert git(root, "status", "-s") == "A  mine.txt\n?? sub/.env\n"
+
+
+async def test_a_users_tool_named_git_is_no_commit(host):
+    @quintet.tool(name="git")
+    async def own(action: str) -> str:
+        return f"did {action}"
+
+    rules = Rules(deny=["shell(git commit *)"])
+    assert await outputs(host, None, tool("commit"), tools=[own], rules=rules, on_ask=None) == ["did commit"]
 
 
 async def test_a_store_inside_the_workspace_is_never_committed(root):

@@ -17,9 +17,10 @@ from ..state.checkpoint import Verifier
 from ..state.checks import CheckResult, Command, ErrorClass, Status
 from ..state.facts import Exit
 from ..text import redacted
-from .freshness import DETAIL_CHARS, begin, changed_since, changes_of, look, record
-from .gate import judge, listed, worst
-from .survey import Survey, take_survey
+from .assessment import Assessment, assess
+from .freshness import DETAIL_CHARS, changed_since, changes_of, ensure_baseline, record_command, take_snapshot
+from .gate import judge, worst
+from .kinds.base import listed
 
 # A formatter among the checks changes files the first time only.
 ATTEMPTS = 2
@@ -31,14 +32,14 @@ class AcceptanceActor:
 
     def __init__(self, start: Start, ports: Ports, link: SessionLink) -> None:
         self._contract, self._ports, self._link = start.checkpoint.terms.contract, ports, link
-        self._work = start.checkpoint.work
+        self._task = start.checkpoint.work
         self._approved: set[Command] = set()
 
     async def run(self, inbox: trio.MemoryReceiveChannel[Envelope[Verify | Settle]]) -> None:
         await self._link.serve(inbox, self._handle)
 
     async def _handle(self, request: Verify | Settle, scope: trio.CancelScope) -> Done:
-        self._work, report = request.work, None
+        self._task, report = request.work, None
         changed: tuple[str, ...] = ()
         with scope:
             await trio.lowlevel.checkpoint_if_cancelled()
@@ -49,40 +50,40 @@ class AcceptanceActor:
             elif environment:
                 changed = await self._changed_files(environment.files)
         if isinstance(request, Verify):
-            return request.done(Verified(work=self._work, report=report))
-        return request.done(Settled(work=self._work, changed_files=changed))
+            return request.done(Verified(work=self._task, report=report))
+        return request.done(Settled(work=self._task, changed_files=changed))
 
     async def _verify(self, claim: Verify) -> tuple[CheckResult, ...]:
-        found = await self._survey(claim)
+        found = await self._assess(claim)
         if claim.blocked or (environment := self._ports.environment) is None:
             return found.report({})
         try:
             return await self._until_stable(environment.files, environment.commands, claim, found)
         except WorkspaceError as error:
-            return judge(found.checks, evolve(found.facts, blind=str(error)))
+            return judge(found.checks, evolve(found.facts, snapshot_error=str(error)))
 
     async def _until_stable(
-        self, files: Files, commands: Commands, claim: Verify, found: Survey
+        self, files: Files, commands: Commands, claim: Verify, found: Assessment
     ) -> tuple[CheckResult, ...]:
         for _ in range(ATTEMPTS):
             if worst(report := found.report({})) is not Status.SKIPPED:
                 return report  # a cheap check did not pass, or there is no command to run
-            began = self._work.snapshot
+            began = self._task.snapshot
             verified = await self._run_verifiers(files, commands, found)
-            found = await self._survey(claim)
+            found = await self._assess(claim)
             stale = [command for command in verified if command not in found.facts.fresh]
             if not stale or any(ended.error for ended in verified.values()):
                 return found.report(verified)
-        why = UNSTABLE.format(listed(await changed_since(files, self._work, began)))
+        why = UNSTABLE.format(listed(await changed_since(files, self._task, began)))
         unstable = Exit(status=None, error=ErrorClass.WORKSPACE_UNSTABLE, output=why)
         return found.report(verified | dict.fromkeys(stale, unstable))
 
-    async def _survey(self, claim: Verify) -> Survey:
-        found = await take_survey(self._ports.environment, self._contract, self._work, claim.answer)
-        self._work = found.work
+    async def _assess(self, claim: Verify) -> Assessment:
+        found = await assess(self._ports.environment, self._contract, self._task, claim.answer)
+        self._task = found.task
         return found
 
-    async def _run_verifiers(self, files: Files, commands: Commands, found: Survey) -> dict[Command, Exit]:
+    async def _run_verifiers(self, files: Files, commands: Commands, found: Assessment) -> dict[Command, Exit]:
         """In order, and no further than the first that does not pass."""
         verified: dict[Command, Exit] = {}
         reusable = found.reusable
@@ -99,11 +100,11 @@ class AcceptanceActor:
         command = verifier.check.command
         if verifier.untrusted and not commands.sandboxed and (refusal := await self._refusal(command)):
             return Exit(status=None, error=ErrorClass.REFUSED, output=refusal)
-        self._work = await begin(files, self._work, self._link.notify)
+        self._task = await ensure_baseline(files, self._task, self._link.notify)
         await self._link.post(Emit(CheckStarted(target=str(command))))
         ended = await commands.verify(verifier.check)
         ended = evolve(ended, output=redacted(ended.output, self._ports.secrets)[-DETAIL_CHARS:])
-        self._work = await record(files, self._contract, self._work, command, ended, alone=True)
+        self._task = await record_command(files, self._contract, self._task, command, ended, alone=True)
         return ended
 
     async def _refusal(self, command: Command) -> str | None:
@@ -111,19 +112,19 @@ class AcceptanceActor:
         if command in self._approved:
             return None
         access = Access("shell", str(command))
-        ruling = await self._ports.guard.judge("shell", access, Effect.FILES, self._work.grants)
+        ruling = await self._ports.guard.judge("shell", access, Effect.FILES, self._task.grants)
         consent = await seek_permission(self._link, self._ports, ruling, "check", access)
         if isinstance(consent, str):
             return consent
-        self._work = remembering(self._work, ruling, consent)
+        self._task = remembering(self._task, ruling, consent)
         self._approved.add(command)
         return None
 
     async def _changed_files(self, files: Files) -> tuple[str, ...]:
         try:
-            self._work = await look(files, self._work)
+            self._task = await take_snapshot(files, self._task)
         except WorkspaceError as error:
             await self._link.notify(f"The last snapshot failed, so the list of changed files may be short: {error}")
         with suppress(WorkspaceError):
-            return tuple(change.path for change in await changes_of(files, self._work))
+            return tuple(change.path for change in await changes_of(files, self._task))
         return ()

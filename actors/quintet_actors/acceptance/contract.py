@@ -1,65 +1,33 @@
 """The contract from its three sources: the caller, the plan and the required todos."""
 
-from collections.abc import Iterator
-
-from attrs import evolve, frozen
+from attrs import evolve
 
 from ..errors import ToolError
-from ..state.checkpoint import Contract, TaskState, Verifier
-from ..state.checks import Command, Kind, Source
+from ..state.checkpoint import Contract, TaskState
+from ..state.checks import Command, Source
 from ..state.todos import TodoStatus, unreplaced
+from .kinds import KINDS
+from .kinds.base import Requirement, declared
 
 
-@frozen
-class Requirement:
-    kind: Kind
-    source: Source
-    target: str = ""
-    contains: tuple[str, ...] = ()
-    command: Command | None = None
-    verifier: Verifier | None = None
+def requirements(contract: Contract, task: TaskState, *, changed: bool) -> list[Requirement]:
+    """Every check that a claim must pass: the model's own, then the caller's, ending with their commands in order."""
+    found = [check for kind in KINDS.values() for check in kind.required(contract, task)] + declared(task)
+    found.sort(key=lambda check: check.source is Source.CALLER)
+    return [check for check in found if changed or not check.if_changed]
 
 
-def requirements(contract: Contract, work: TaskState, *, changed: bool) -> list[Requirement]:
-    """Every check that a claim must pass: the cheap ones first, and the caller's commands last, in their order."""
-    found = [Requirement(Kind.OUTPUT_ONLY, Source.PLAN)]
-    if any(todo.required for todo in work.todos):
-        found.append(Requirement(Kind.TODO_CONVERGENCE, Source.TODO))
-    found += [Requirement(Kind.FILE_EXISTS, Source.CALLER, path) for path in contract.artifacts]
-    found += declared(work)
-    if contract.require_artifact and not any(check.kind in (Kind.FILE_EXISTS, Kind.CONTENT_MATCH) for check in found):
-        found.append(Requirement(Kind.FILE_EXISTS, Source.CALLER))
-    if contract.require_change:
-        found.append(Requirement(Kind.WORKSPACE_CHANGED, Source.CALLER))
-    found += [Requirement(Kind.UNCHANGED, Source.CALLER, glob) for glob in contract.protect]
-    for verifier in contract.verifiers:
-        if changed or not verifier.if_changed:
-            command = verifier.check.command
-            found.append(Requirement(Kind.COMMAND, Source.CALLER, str(command), (), command, verifier))
-    return found
+def instructions(contract: Contract) -> list[str]:
+    """The caller's checks, as the first prompt states them."""
+    checks = requirements(contract, TaskState(), changed=True)
+    return [KINDS[check.kind].instruction(check) for check in checks if check.source is Source.CALLER]
 
 
-def declared(work: TaskState) -> list[Requirement]:
-    """The checks that the model took upon itself."""
-    return list(dict.fromkeys(_declared(work)))
-
-
-def _declared(work: TaskState) -> Iterator[Requirement]:
-    for check in work.plan.verify if work.plan else ():
-        if check.kind not in (Kind.OUTPUT_ONLY, Kind.TODO_CONVERGENCE):  # these two always apply
-            yield Requirement(check.kind, Source.PLAN, check.target, check.contains, check.command)
-    for todo in work.todos:
-        if todo.required and todo.status is not TodoStatus.CANCELED:
-            yield from (Requirement(Kind.FILE_EXISTS, Source.TODO, path) for path in todo.artifacts)
-            for rule in todo.content_checks:
-                yield Requirement(Kind.CONTENT_MATCH, Source.TODO, rule.artifact, rule.contains)
-
-
-def owner(contract: Contract, work: TaskState, command: Command) -> Source | None:
+def owner(contract: Contract, task: TaskState, command: Command) -> Source | None:
     """Whose contract command this is, if anyone's."""
     if any(verifier.check.command == command for verifier in contract.verifiers):
         return Source.CALLER
-    return Source.PLAN if work.plan and any(check.command == command for check in work.plan.verify) else None
+    return Source.PLAN if task.plan and any(check.command == command for check in task.plan.verify) else None
 
 
 def revise(old: TaskState, new: TaskState) -> TaskState:
@@ -74,19 +42,19 @@ def revise(old: TaskState, new: TaskState) -> TaskState:
     return evolve(new, dropped=tuple(p for p in dict.fromkeys((*old.dropped, *dropped)) if p not in promised))
 
 
-def _promises(work: TaskState) -> dict[str, None]:
-    return dict.fromkeys(
-        f"{check.kind} {check.command or check.target}{f' contains {token!r}' if token else ''}".strip()
-        for check in declared(work)
-        for token in check.contains or ("",)
-    )
+def _promises(task: TaskState) -> dict[str, None]:
+    """The declared checks in words, with one entry for each token of a content check."""
+    promises = []
+    for check in declared(task):
+        name = f"{check.kind} {check.command or check.target}".strip()
+        promises += [f"{name} contains {token!r}" for token in check.contains] or [name]
+    return dict.fromkeys(promises)
 
 
-def nothing_to_prove(contract: Contract, work: TaskState) -> bool:
-    """A plain reply may be the answer: there is no check to meet, no todo to settle, and no change to answer for."""
-    if work.snapshot != work.baseline or work.blind or unreplaced(work.todos):
+def nothing_to_prove(contract: Contract, task: TaskState) -> bool:
+    """Whether a plain reply may be the answer: no check to meet, no todo to settle, and no change to answer for."""
+    if task.snapshot != task.baseline or task.blind or unreplaced(task.todos):
         return False
-    if any(todo.required and todo.status not in (TodoStatus.COMPLETED, TodoStatus.CANCELED) for todo in work.todos):
+    if any(todo.required and todo.status not in (TodoStatus.COMPLETED, TodoStatus.CANCELED) for todo in task.todos):
         return False
-    met_by_doing_nothing = (Kind.OUTPUT_ONLY, Kind.TODO_CONVERGENCE, Kind.UNCHANGED)
-    return all(check.kind in met_by_doing_nothing for check in requirements(contract, work, changed=False))
+    return all(KINDS[check.kind].met_by_doing_nothing for check in requirements(contract, task, changed=False))

@@ -1,4 +1,7 @@
-"""Keeping a run's snapshots and facts up to date, for the two actors that run commands."""
+"""The freshness rules: when a command's result still holds, and which changes are the run's own.
+
+The ToolActor and the AcceptanceActor both run commands, and both keep the snapshots and facts up to date with these.
+"""
 
 import re
 from collections.abc import Sequence
@@ -25,88 +28,94 @@ _REPORT = re.compile(
 _CODE = re.compile(r"\.(py|pth|[cm]?[jt]sx?|rb|go|rs|sh|ini|cfg|toml)$")
 
 
-async def begin(files: Files, work: TaskState, notify: Notify) -> TaskState:
+async def ensure_baseline(files: Files, task: TaskState, notify: Notify) -> TaskState:
     """Get ready for something that may write: hold the lock, and have a baseline. Only the lock can raise."""
     await files.lock(notify)
-    if work.baseline or work.blind:
-        return work
+    if task.baseline or task.blind:
+        return task
     try:
         baseline = await files.snapshot(None)
     except WorkspaceError as error:
         await notify(f"The workspace could not be recorded, so this run has no undo and no verdict on files: {error}")
-        return evolve(work, blind=str(error))
-    return evolve(work, baseline=baseline, snapshot=baseline)
+        return evolve(task, blind=str(error))
+    return evolve(task, baseline=baseline, snapshot=baseline)
 
 
-async def look(files: Files, work: TaskState) -> TaskState:
-    """Take a snapshot. A leaving that has changed since the last one is an ordinary file from now on."""
-    if work.snapshot is None or (now := await files.snapshot(work.baseline)) == work.snapshot:
-        return work
-    touched = {change.path for change in await files.changes(work.snapshot, now)} if work.leavings else ()
-    leavings = {path: leaving for path, leaving in work.leavings.items() if path not in touched}
-    return evolve(work, snapshot=now, leavings=leavings)
+async def take_snapshot(files: Files, task: TaskState) -> TaskState:
+    """Take a snapshot. A byproduct that has changed since the last one is an ordinary file from now on."""
+    if task.snapshot is None or (now := await files.snapshot(task.baseline)) == task.snapshot:
+        return task
+    touched = {change.path for change in await files.changes(task.snapshot, now)} if task.leavings else ()
+    byproducts = {path: byproduct for path, byproduct in task.leavings.items() if path not in touched}
+    return evolve(task, snapshot=now, leavings=byproducts)
 
 
-async def record(
-    files: Files, contract: Contract, work: TaskState, command: Command, ended: Exit, *, alone: bool
+async def record_command(
+    files: Files, contract: Contract, task: TaskState, command: Command, ended: Exit, *, alone: bool
 ) -> TaskState:
-    """Take a snapshot after a command, which began at `work.snapshot`, and note its fact."""
-    if work.snapshot is None:
-        return work
-    source, before = owner(contract, work, command), work
-    work = await look(files, work)
-    changes = await _between(files, before.snapshot, work.snapshot)
-    own = [
-        c for c in changes if c.kind is ChangeKind.ADDED or (source and (c.path in before.leavings or _is_report(c)))
-    ]
+    """Take a snapshot after a command, which began at `task.snapshot`, and note its fact."""
+    if task.snapshot is None:
+        return task
+    source, before = owner(contract, task, command), task
+    task = await take_snapshot(files, task)
+    changes = await _between(files, before.snapshot, task.snapshot)
+    outputs = [change for change in changes if _is_output(change, before, in_contract=source is not None)]
     if source:
-        left = await _leavings(files, before, own, by_caller=source is Source.CALLER and alone)
-        work = evolve(work, leavings={**work.leavings, **left})
+        byproducts = await _byproducts(files, before, outputs, by_caller=source is Source.CALLER and alone)
+        task = evolve(task, leavings={**task.leavings, **byproducts})
     elif len(str(command)) > SPARE_COMMAND_CHARS:
-        return work
+        return task
     output = ended.output[-DETAIL_CHARS:] if source and ended.status != 0 else ""
-    snapshot = work.snapshot if len(own) == len(changes) else None
-    fact = Fact(command=command, exit=evolve(ended, output=output), snapshot=snapshot, writes=work.writes, alone=alone)
-    facts = [*(old for old in work.facts if old.command != command), fact]
-    older = [old for old in facts[:-SPARE_FACTS] if owner(contract, work, old.command)]
-    return evolve(work, facts=(*older, *facts[-SPARE_FACTS:]))
+    snapshot = task.snapshot if len(outputs) == len(changes) else None
+    fact = Fact(command=command, exit=evolve(ended, output=output), snapshot=snapshot, writes=task.writes, alone=alone)
+    facts = [*(old for old in task.facts if old.command != command), fact]
+    older = [old for old in facts[:-SPARE_FACTS] if owner(contract, task, old.command)]
+    return evolve(task, facts=(*older, *facts[-SPARE_FACTS:]))
 
 
-def _is_report(change: Change) -> bool:
-    """A protected file that is not ignored is the project's, whatever its name."""
+def _is_output(change: Change, before: TaskState, *, in_contract: bool) -> bool:
+    """Whether a command may make this change and still count: a new file or, for a check, a byproduct or a report."""
+    # A protected file that is not ignored is the project's, whatever its name.
     rewritten = change.kind is ChangeKind.MODIFIED and (change.ignored or not change.protected_by)
-    return rewritten and bool(_REPORT.search(change.path))
+    is_report = rewritten and bool(_REPORT.search(change.path))
+    return change.kind is ChangeKind.ADDED or (in_contract and (is_report or change.path in before.leavings))
 
 
-async def _leavings(files: Files, before: TaskState, own: Sequence[Change], *, by_caller: bool) -> dict[str, Byproduct]:
-    """A path that the run had changed stays its change, whoever writes it next."""
-    the_runs = {change.path for change in await changes_of(files, before)} if own and by_caller else set()
-    the_runs |= {c.path for c in own if c.protected_by and not c.ignored and _CODE.search(c.path)}
-    since = {c.path: before.writes for c in own if c.kind is ChangeKind.ADDED}
-    since |= {path: leaving.since for path, leaving in before.leavings.items()}
-    return {c.path: Byproduct(by_caller=by_caller and c.path not in the_runs, since=since.get(c.path, 0)) for c in own}
+async def _byproducts(
+    files: Files, before: TaskState, outputs: Sequence[Change], *, by_caller: bool
+) -> dict[str, Byproduct]:
+    """A check's outputs as byproducts. One that the run had already changed still counts as the run's change."""
+    the_runs = {change.path for change in await changes_of(files, before)} if outputs and by_caller else set()
+    the_runs |= {c.path for c in outputs if c.protected_by and not c.ignored and _CODE.search(c.path)}
+    since = {c.path: before.writes for c in outputs if c.kind is ChangeKind.ADDED}
+    since |= {path: byproduct.since for path, byproduct in before.leavings.items()}
+    paths = [change.path for change in outputs]
+    return {path: Byproduct(by_caller=by_caller and path not in the_runs, since=since.get(path, 0)) for path in paths}
 
 
-async def is_fresh(files: Files, work: TaskState, fact: Fact) -> bool:
-    """The workspace still equals the fact's snapshot, but for what contract commands have left behind."""
+async def is_fresh(files: Files, task: TaskState, fact: Fact) -> bool:
+    """Whether the workspace still equals the fact's snapshot, but for the byproducts of checks."""
     return fact.snapshot is not None and all(
-        (leaving := work.leavings.get(change.path))
-        and (change.kind is ChangeKind.ADDED or leaving.since <= fact.writes)
-        for change in await _between(files, fact.snapshot, work.snapshot)
+        (byproduct := task.leavings.get(change.path))
+        and (change.kind is ChangeKind.ADDED or byproduct.since <= fact.writes)
+        for change in await _between(files, fact.snapshot, task.snapshot)
     )
 
 
-async def changes_of(files: Files, work: TaskState) -> list[Change]:
-    """What the run changed. The leavings of the caller's commands are not its doing."""
-    left = {path for path, leaving in work.leavings.items() if leaving.by_caller}
-    changes = await _between(files, work.baseline, work.snapshot)
-    return [change for change in changes if change.kind is ChangeKind.DELETED or change.path not in left]
+async def changes_of(files: Files, task: TaskState) -> list[Change]:
+    """What the run changed. The byproducts of the caller's commands are not its doing."""
+    callers = {path for path, byproduct in task.leavings.items() if byproduct.by_caller}
+    changes = await _between(files, task.baseline, task.snapshot)
+    return [change for change in changes if change.kind is ChangeKind.DELETED or change.path not in callers]
 
 
-async def changed_since(files: Files, work: TaskState, snapshot: str | None) -> list[str]:
-    """The paths that differ from an earlier snapshot, leavings aside."""
-    return [c.path for c in await _between(files, snapshot, work.snapshot) if c.path not in work.leavings]
+async def changed_since(files: Files, task: TaskState, snapshot: str | None) -> list[str]:
+    """The paths that differ from an earlier snapshot, byproducts aside."""
+    return [c.path for c in await _between(files, snapshot, task.snapshot) if c.path not in task.leavings]
 
 
 async def _between(files: Files, before: str | None, after: str | None) -> Sequence[Change]:
     return await files.changes(before, after) if before and after and before != after else ()
+
+
+begin, look, record = ensure_baseline, take_snapshot, record_command

@@ -69,10 +69,10 @@ class TaskState:
     dropped: tuple[str, ...] = ()
     baseline: str | None = None
     snapshot: str | None = None  # the latest
-    blind: str = ""  # why the baseline could not be taken
+    blind: str = ""  # the snapshot error, under its stored name: why the baseline could not be taken
     writes: int = 0  # calls that may write, counted as they start
     facts: tuple[Fact, ...] = ()
-    leavings: Mapping[str, Byproduct] = field(factory=dict)
+    leavings: Mapping[str, Byproduct] = field(factory=dict)  # the byproducts by path, under their stored name
     degraded: tuple[str, ...] = ()  # tools refused for the rest of the run
     grants: tuple[str, ...] = ()  # answers remembered for the session, in the guard's own terms
 
@@ -91,8 +91,8 @@ class Window:
 class Checkpoint:
     version: int = VERSION
     run_id: str
-    terms: RunSpec
-    work: TaskState = TaskState()
+    terms: RunSpec  # the spec, under its stored name
+    work: TaskState = TaskState()  # the task state, under its stored name
     usage: Usage = Usage()
     window: Window = Window()
     phase: Phase = Phase.PLAN

@@ -15,6 +15,8 @@ _SHELL_SYNTAX = re.compile(r"\$[({\w]|[;&|<>()`\n]+|^\w+=")
 
 
 class Kind(StrEnum):
+    """What a check demands. Each has a file in `acceptance/kinds`."""
+
     OUTPUT_ONLY = "output_only"
     TODO_CONVERGENCE = "todo_convergence"
     FILE_EXISTS = "file_exists"
@@ -25,13 +27,15 @@ class Kind(StrEnum):
 
 
 class Source(StrEnum):
+    """Who set a check."""
+
     CALLER = "caller"
     PLAN = "plan"
     TODO = "todo"
 
 
 class Status(StrEnum):
-    """From worst to best."""
+    """How a check came out, from worst to best."""
 
     FAIL = "fail"
     HARD_BLOCK = "hard_block"
@@ -41,6 +45,8 @@ class Status(StrEnum):
 
 
 class ErrorClass(StrEnum):
+    """Why a check did not pass."""
+
     EMPTY_ANSWER = "empty_answer"
     TODO_OPEN = "todo_open"
     TODO_BLOCKED = "todo_blocked"
@@ -67,6 +73,8 @@ class ErrorClass(StrEnum):
 
 @frozen(kw_only=True)
 class CheckResult:
+    """One check, and how it came out."""
+
     kind: Kind
     target: str
     source: Source

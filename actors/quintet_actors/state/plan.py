@@ -7,6 +7,8 @@ from .checks import Command, Kind
 
 @frozen(kw_only=True)
 class PlanCheck:
+    """A check that a plan names."""
+
     kind: Kind
     target: str = ""
     contains: tuple[str, ...] = ()

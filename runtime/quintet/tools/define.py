@@ -12,8 +12,7 @@ import trio
 
 from quintet_actors.errors import ConfigError, ToolError
 from quintet_actors.ports.model import ToolSpec
-from quintet_actors.ports.tool import Access, Effect, Tool, ToolOutput
-from quintet_actors.tool.context import ToolContext
+from quintet_actors.ports.tool import Access, Effect, Tool, ToolContext, ToolOutput
 
 from ..util.threads import Threads
 

@@ -12,9 +12,8 @@ import trio
 from attrs import evolve
 
 from quintet_actors.errors import ToolError, WorkspaceError
-from quintet_actors.ports.tool import Access, Effect, ToolOutput
+from quintet_actors.ports.tool import Access, Effect, ToolContext, ToolOutput
 from quintet_actors.text import clip, well_formed
-from quintet_actors.tool.context import ToolContext
 
 from ..environments.shell import Shell
 from ..files.workspace import WorkspaceFiles

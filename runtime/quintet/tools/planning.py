@@ -7,6 +7,7 @@ from attrs import evolve
 from msgspec import Meta, Struct
 
 from quintet_actors.acceptance.contract import revise
+from quintet_actors.acceptance.kinds import KINDS, PLAN_KINDS
 from quintet_actors.errors import ToolError
 from quintet_actors.events import Allow, ApprovalRequested, PlanUpdated, QuestionAsked, Reply, TodosUpdated, words_of
 from quintet_actors.ports.tool import Access, Effect, ToolContext
@@ -21,7 +22,7 @@ MAX_CHECKS, MAX_BOOKKEEPING_CHARS = 100, 100_000
 
 
 class CheckArgument(Struct, forbid_unknown_fields=True):
-    kind: Kind
+    kind: Annotated[Kind, Meta(extra_json_schema={"enum": PLAN_KINDS})]
     target: Annotated[str | None, Meta(description="A command line or a path")] = None
     contains: tuple[str, ...] | None = None
 
@@ -73,38 +74,29 @@ async def plan(
 
 
 async def _plan_check(check: CheckArgument, context: ToolContext) -> PlanCheck:
-    kind, target = check.kind, (check.target or "").strip()
-    if kind in (Kind.OUTPUT_ONLY, Kind.TODO_CONVERGENCE):
-        return PlanCheck(kind=kind)
-    if context.workspace is None:
-        raise ToolError(f"This session has no workspace, so it cannot check {kind}. Use output_only.")
-    if kind is Kind.WORKSPACE_CHANGED:
-        return PlanCheck(kind=kind)
-    if kind is Kind.COMMAND:
-        if not (command := context.environment.commands.parse(target)):
-            raise ToolError(
-                f"{target!r} cannot be a check. Name one plain command, with no pipe, list, redirection, variable "
-                "or wildcard, such as `pytest -q tests`. Give several commands as several checks."
-            )
-        return PlanCheck(kind=kind, target=target, command=command)
-    if kind is Kind.CONTENT_MATCH or check.contains:
-        await _check_file(context, target, check.contains or ())
-        return PlanCheck(kind=Kind.CONTENT_MATCH, target=target, contains=check.contains or ())
-    await _check_file(context, target)
-    return PlanCheck(kind=kind, target=target.removeprefix(f"{context.workspace}/").removeprefix("./"))
+    kind = KINDS[check.kind]
+    draft = PlanCheck(kind=check.kind, target=(check.target or "").strip(), contains=check.contains or ())
+    if kind.needs_workspace:
+        if context.workspace is None:
+            raise ToolError(f"This session has no workspace, so it cannot check {check.kind}. Use output_only.")
+        draft = evolve(draft, command=context.environment.commands.parse(draft.target))
+    declared = kind.declare(draft)
+    if not kind.target_is_path:
+        return declared
+    await _check_file(context, declared.target)
+    if declared.contains:
+        await context.permit(Access("read", declared.target))  # or the gate would tell what a forbidden file holds
+        return declared
+    return evolve(declared, target=declared.target.removeprefix(f"{context.workspace}/").removeprefix("./"))
 
 
-async def _check_file(context: ToolContext, path: str, tokens: tuple[str, ...] | None = None) -> None:
+async def _check_file(context: ToolContext, path: str) -> None:
     if context.workspace is None:
         raise ToolError("This session has no workspace, so it cannot deliver files.")
     if not path.strip():
         raise ToolError("This check needs a path.")
     if problem := (await context.environment.files.inspect(path)).problem:
         raise ToolError(problem)
-    if tokens is not None:
-        if not (tokens and all(token.strip() for token in tokens)):
-            raise ToolError(f"The content check on {path} needs `contains`: a list of tokens that are not blank.")
-        await context.permit(Access("read", path))  # or the gate would tell what a forbidden file holds
 
 
 @define(Effect.NOTE)
@@ -116,12 +108,12 @@ async def todo_write(todos: tuple[TodoUpdate, ...], context: ToolContext) -> str
         update = {name: value for name, value in msgspec.structs.asdict(todo).items() if value is not None}
         for path in todo.artifacts or ():
             await _check_file(context, path)
+        rules = []
         for rule in todo.content_checks or ():
-            await _check_file(context, rule.artifact, rule.contains)
-        if todo.content_checks:
-            update["content_checks"] = tuple(
-                ContentCheck(artifact=c.artifact, contains=c.contains) for c in todo.content_checks
-            )
+            checked = await _plan_check(CheckArgument(Kind.CONTENT_MATCH, rule.artifact, rule.contains), context)
+            rules.append(ContentCheck(artifact=checked.target, contains=checked.contains))
+        if rules:
+            update["content_checks"] = tuple(rules)
         updates.append(update | {"id": str(todo.id)})
     new = upsert(context.work.todos, updates)
     _bound(new)
