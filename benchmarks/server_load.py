@@ -27,6 +27,7 @@ from attrs import Factory, define, frozen
 
 import quintet
 from quintet.frontends import server
+from quintet.frontends.cli import process_tuning
 from quintet.testing import ScriptedModel, call, finish, say, together
 
 # A stalled subscriber's run is long enough to overflow its queue, so that it has to catch up from the store.
@@ -52,6 +53,7 @@ def reply(prompt: quintet.Prompt) -> quintet.Completion:
 async def be_the_server(root: Path, sessions: int) -> None:
     """Takes its token on standard input, gives its port on standard output, and ends when its input does."""
     token, model = sys.stdin.readline(), ScriptedModel(reply, record=False)
+    process_tuning.prepare_for_serving()
     (listener,) = await server.listen("127.0.0.1", 0)
     listener.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
     async with (
@@ -59,7 +61,8 @@ async def be_the_server(root: Path, sessions: int) -> None:
         server.open_app(host, root=root, token=token, model=model, limits=server.Limits(streams=sessions)) as app,
     ):
         print(listener.socket.getsockname()[1], end="", flush=True)
-        await server.serve(app, [listener], partial(trio.lowlevel.wait_readable, sys.stdin))
+        with process_tuning.rare_full_collections(host):
+            await server.serve(app, [listener], partial(trio.lowlevel.wait_readable, sys.stdin))
 
 
 @asynccontextmanager

@@ -14,7 +14,7 @@ import quintet
 
 from .. import script
 from ..job import WARM_UP_STEPS, Figures, Job, timed
-from .quintet_trio import converse, follow, model_of, start
+from .quintet_trio import converse, follow, model_of, start, tune_collector
 
 LOOP = "trio"
 INTERRUPTED_SHARE = 0.1
@@ -57,6 +57,7 @@ class Crowd:
 
 async def measure(_: Any, job: Job) -> Figures:
     figures: Figures = {}
+    tune_collector(job)
     async with quintet.open_host(job.store, max_runs=job.sessions) as host, trio.open_nursery() as nursery:
         await converse(host, model_of(job), script.WARM_UP, WARM_UP_STEPS)
         crowd = Crowd(host, job, nursery)

@@ -1,5 +1,6 @@
 """Quintet as it comes: every step is on disk before the next, and a subscriber reads every event."""
 
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -16,8 +17,15 @@ USUAL_READS = quintet.Policy().exploration_window
 
 @asynccontextmanager
 async def opened(job: Job) -> AsyncIterator[Converse]:
+    tune_collector(job)
     async with quintet.open_host(job.store) as host:
         yield partial(converse, host, model_of(job))
+
+
+def tune_collector(job: Job) -> None:
+    """The line that docs/python.md gives a process with 500 runs or more."""
+    if job.sessions >= 500:
+        gc.set_threshold(*gc.get_threshold()[:2], 10_000)
 
 
 def model_of(job: Job) -> quintet.Model:

@@ -33,7 +33,7 @@ COMMANDS = {
     "prune": (".history:prune", "delete old sessions, and the snapshots that no session needs"),
     "models": (".models:models", "show a model's window, output limit and prices, with their sources"),
     "doctor": (".models:doctor", "try the model, git, the sandbox and the project's checks"),
-    "completion": (".completion:completion", "write a completion script for your shell"),
+    "completion": (".:completion", "write a completion script for your shell"),
     "acp": (".acp:acp", "be an editor's agent, over the Agent Client Protocol"),
     "serve": (".serve:serve", "serve the HTTP API and the web console"),
     "worker": (".worker:worker", "drive the runs that Temporal hands out"),
@@ -55,7 +55,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def build_parser(*, with_options: bool) -> Parser:
-    """The options of all subcommands need all their modules."""
+    """The top-level parser. `with_options` imports every subcommand, to add its options."""
     parser = Parser(
         prog="quintet",
         description=quintet.__doc__,
@@ -70,6 +70,17 @@ def build_parser(*, with_options: bool) -> Parser:
         if with_options:
             _declare(name, command)
     return parser
+
+
+def completion(parser: argparse.ArgumentParser) -> Action:
+    def write_script(arguments: argparse.Namespace) -> int:
+        import shtab
+
+        OutputStream(sys.stdout).write(shtab.complete(build_parser(with_options=True), arguments.shell))
+        return ExitCode.OK
+
+    parser.add_argument("shell", choices=["bash", "zsh", "fish", "tcsh"])
+    return write_script
 
 
 def _declare(name: str, parser: argparse.ArgumentParser) -> Action:

@@ -1,14 +1,12 @@
 """`quintet serve`: the HTTP API and the web console, until a signal."""
 
-import gc
 import ipaddress
 import logging
 import os
-import resource
 import secrets
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from typing import Any
 
@@ -20,11 +18,10 @@ from . import options
 from .exits import Action, ExitCode, open_signals
 from .opening import NO_MODEL, open_host, run_options, session_options
 from .options import above_zero, filled
+from .process_tuning import prepare_for_serving, rare_full_collections
 
 # A shorter one could be guessed by anyone who reaches the port.
 MIN_TOKEN_CHARS = 16
-# Each run and each event stream holds a socket, and the usual soft limit is 1,024 or less.
-OPEN_FILES = 16_384
 
 
 def serve(parser: ArgumentParser) -> Action:
@@ -47,7 +44,9 @@ async def _serve(arguments: Namespace) -> int:
 
     given = os.environ.get("QUINTET_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(32)
-    _prepare_process()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("quintet.server").setLevel(logging.INFO)
+    prepare_for_serving()
     async with AsyncExitStack() as stack:
         # The port comes first, so that a second server on it picks up no run.
         listeners = await server.listen(arguments.host, arguments.port)
@@ -55,6 +54,7 @@ async def _serve(arguments: Namespace) -> int:
             await stack.enter_async_context(listener)
         _check_exposure(listeners, token)
         host = await stack.enter_async_context(open_host(arguments, max_runs=arguments.max_runs))
+        stack.enter_context(rare_full_collections(host))
         chosen = _app_options(arguments, host)
         chosen["limits"] = server.Limits(queued_runs=arguments.max_queued)
         if arguments.temporal:
@@ -95,16 +95,6 @@ def _app_options(arguments: Namespace, host: Host) -> dict[str, Any]:
         "hosts": arguments.allow_host,
         "origins": arguments.allow_origin,
     }
-
-
-def _prepare_process() -> None:
-    gc.freeze()  # else each full collection would hold up every client while it walks the server's modules
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("quintet.server").setLevel(logging.INFO)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < OPEN_FILES:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < OPEN_FILES else OPEN_FILES, hard))
 
 
 def _check_exposure(listeners: list[trio.SocketListener], token: str) -> None:

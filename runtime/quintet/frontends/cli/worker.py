@@ -12,6 +12,7 @@ from quintet import aio
 from . import options
 from .exits import Action, ExitCode
 from .opening import enter_host, host_options
+from .process_tuning import rare_full_collections
 
 log = logging.getLogger("quintet")
 
@@ -41,6 +42,7 @@ async def _work(arguments: Namespace, opening: dict[str, Any]) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with AsyncExitStack() as stack:
         host = await enter_host(stack, aio.open_host(**opening, max_runs=arguments.max_runs))
+        stack.enter_context(rare_full_collections(host))
         queue = arguments.temporal_queue
         async with make_worker(host, client, queue=queue, max_runs=arguments.max_runs):
             log.info("Waiting for runs on the queue %s at %s", queue, arguments.temporal)

@@ -13,7 +13,7 @@ from .api import answer_of
 from .errors import Refusal
 from .routing import Operation, convert
 from .service import Opened, Service
-from .streams import Stream, check_room, frame
+from .streams import EventStream, check_room, frame
 
 
 class AgUiMessage(Struct, frozen=True):
@@ -54,7 +54,7 @@ class Forwarded(bodies.RunTerms):
     workspace: bodies.Name = "."
 
 
-async def run_ag_ui(service: Service, body: AgUiInput) -> Stream:
+async def run_ag_ui(service: Service, body: AgUiInput) -> EventStream:
     """Run the thread's last user message, or answer its interrupts, and stream AG-UI events."""
     props = body.forwarded_props.get("quintet", {}) if isinstance(body.forwarded_props, dict) else {}
     terms = convert(props, Forwarded, "forwardedProps.quintet")
@@ -69,7 +69,7 @@ async def run_ag_ui(service: Service, body: AgUiInput) -> Stream:
         after = (await service.launch(opened, request)).after
     state = body.state if body.resume and isinstance(body.state, dict) else {}
     translator = Translator(body.thread_id, body.run_id, state, interactive=terms.interactive, yes=service.yes)
-    return Stream(service, _frames(opened.session, after, translator))
+    return EventStream(service, _frames(opened.session, after, translator))
 
 
 async def _session(service: Service, thread_id: str, workspace: str) -> Opened:

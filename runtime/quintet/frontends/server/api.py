@@ -12,7 +12,7 @@ from . import bodies
 from .errors import Refusal
 from .routing import Operation, convert
 from .service import MARK, Opened, Service
-from .streams import Stream, check_room, envelopes
+from .streams import EventStream, check_room, envelopes
 
 
 async def get_server(service: Service) -> bodies.About:
@@ -90,14 +90,14 @@ async def undo_run(service: Service, opened: Opened) -> quintet.Undone:
     return await opened.session.undo()
 
 
-async def stream_events(service: Service, opened: Opened, query: bodies.Position, request: Request) -> Stream:
+async def stream_events(service: Service, opened: Opened, query: bodies.Position, request: Request) -> EventStream:
     """Server-sent events, each an `Event`: the stored ones exactly once and in order, then live ones."""
     last: Any = request.headers.get("last-event-id") or query.after
     after = convert(last, bodies.Seq, "Last-Event-ID header", strict=False)
     if after > opened.info.seq:
         raise Refusal("invalid", f"The session has no event {after}. Its last is {opened.info.seq}.")
     check_room(service)
-    return Stream(service, envelopes(opened.session, after, query.follow))
+    return EventStream(service, envelopes(opened.session, after, query.follow))
 
 
 def answer_of(body: bodies.Answering) -> quintet.Answer:

@@ -24,7 +24,7 @@ from . import agui, api
 from .bodies import Done, Limits
 from .client_limits import Ceiling
 from .errors import respond
-from .guard import Bearer, Gate, checked_host, checked_origin, checked_token
+from .guard import OriginGuard, TokenGuard, checked_host, checked_origin, checked_token
 from .launching import Launcher, launch_here
 from .metrics import Metrics
 from .openapi import document
@@ -74,7 +74,7 @@ async def open_app(
     stop_counting = host.observe(metrics.count)
     try:
         async with recovering(service):
-            yield _counted(Gate(app, hosts, origins), metrics)
+            yield _counted(OriginGuard(app, hosts, origins), metrics)
     finally:
         stop_counting()
 
@@ -116,7 +116,7 @@ def _routes(service: Service, metrics: Metrics, token: str, console: dict[str, b
     described = cache(partial(document, private, public))
     routes = _grouped(service, private)
     for each in routes:
-        each.app = Bearer(each.app, token)
+        each.app = TokenGuard(each.app, token)
     routes += [*_grouped(service, public), *(_file(name, data) for name, data in console.items())]
     app = Starlette(routes=routes, exception_handlers={HTTPException: respond})
     app.router.redirect_slashes = False

@@ -56,7 +56,7 @@ class Problem(Struct, frozen=True):
     message: str
 
 
-class Failure(Struct, frozen=True):
+class ErrorBody(Struct, frozen=True):
     error: Problem
 
 
@@ -71,7 +71,7 @@ class Refusal(quintet.QuintetError):
 def respond(_: object, error: Exception) -> Response:
     problem = _problem(error)
     headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(problem.code)
-    return Response(quintet.to_json(Failure(problem)), STATUSES[problem.code], headers, "application/json")
+    return Response(quintet.to_json(ErrorBody(problem)), STATUSES[problem.code], headers, "application/json")
 
 
 def _problem(error: Exception) -> Problem:

@@ -28,7 +28,7 @@ _HEADERS = {
 }
 
 
-class Gate:
+class OriginGuard:
     """Refuses other sites' pages, including one whose name was pointed at this machine (DNS rebinding)."""
 
     def __init__(self, app: ASGIApp, hosts: Collection[str], origins: Collection[str]) -> None:
@@ -57,7 +57,7 @@ class Gate:
         return None
 
 
-class Bearer:
+class TokenGuard:
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app, self._digest = app, _digest(token)
 

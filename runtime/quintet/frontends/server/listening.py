@@ -5,7 +5,6 @@ client that has stopped reading holds up shutdown for ever, and a socket outlive
 Each has a test. When those pass with Hypercorn's own loop, use that.
 """
 
-import ctypes
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -26,7 +25,6 @@ GRACE_SECONDS = 2
 IDLE_SECONDS = 75
 # Hypercorn hangs if a reply ends while this queue of body chunks is full, as it would after an early refusal.
 BODY_CHUNKS = 256
-M_ARENA_MAX = -8  # from malloc.h
 log = logging.getLogger("quintet.server")
 
 
@@ -43,25 +41,18 @@ async def serve(
     until: Callable[[], Awaitable[object]] = trio.sleep_forever,
 ) -> None:
     """Serve until `until` returns and the open requests have had a moment to end."""
-    _share_one_heap()
     config, context = Config(), WorkerContext(None)
     config.errorlog, config.include_server_header = log, False
     config.keep_alive_timeout, config.max_app_queue_size = IDLE_SECONDS, BODY_CHUNKS
-    speak = partial(_HttpConnection, ASGIWrapper(app), config, context, ConnectionState({}))
+    protocol_for = partial(_HttpConnection, ASGIWrapper(app), config, context, ConnectionState({}))
     async with trio.open_nursery() as connections:
         async with trio.open_nursery() as accepting:
-            handle = partial(_connection, speak)
+            handle = partial(_connection, protocol_for)
             accepting.start_soon(partial(trio.serve_listeners, handle, list(listeners), handler_nursery=connections))
             await until()
             accepting.cancel_scope.cancel()
         await context.terminated.set()
         connections.cancel_scope.relative_deadline = GRACE_SECONDS
-
-
-def _share_one_heap() -> None:
-    """glibc gives threads heaps of their own, and a server's memory creeps up as each meets its own busiest moment."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(M_ARENA_MAX, 1)
 
 
 class _HttpConnection(TCPServer):
@@ -79,16 +70,16 @@ class _HttpConnection(TCPServer):
             await super()._idle_timeout()
 
 
-async def _connection(speak: Callable[[Any], TCPServer], stream: trio.SocketStream) -> None:
-    async def converse() -> None:
+async def _connection(protocol_for: Callable[[Any], TCPServer], stream: trio.SocketStream) -> None:
+    async def handle() -> None:
         try:
-            await speak(stream).run()
+            await protocol_for(stream).run()
         except Exception as error:
             log.warning("A connection was dropped after %r", error)
         nursery.cancel_scope.cancel()
 
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(converse)
+        nursery.start_soon(handle)
         try:
             await trio.sleep_forever()
         finally:

@@ -11,25 +11,25 @@ from starlette.responses import Response
 import quintet
 from quintet import events
 
-from .errors import Failure
+from .errors import ErrorBody
 from .routing import Operation
 
 _REFERENCE = "#/components/schemas/{name}"
 _SESSION_ID = {"name": "id", "in": "path", "required": True, "schema": {"type": "string", "minLength": 1}}
-Json = dict[str, Any]
+OpenApiObject = dict[str, Any]
 
 
-def document(private: Sequence[Operation], public: Sequence[Operation]) -> Json:
+def document(private: Sequence[Operation], public: Sequence[Operation]) -> OpenApiObject:
     operations = [*private, *public]
     named = (operation.types.get(part) for operation in operations for part in ("body", "query", "return"))
-    kinds = [Failure, quintet.Event, *events.PAYLOADS.values(), *filter(_is_json, named)]
+    kinds = [ErrorBody, quintet.Event, *events.PAYLOADS.values(), *filter(_is_json, named)]
     _, schemas = msgspec.json.schema_components(kinds, ref_template=_REFERENCE)
     schemas["Event"]["oneOf"] = [
         {"properties": {"type": {"const": name}, "payload": _reference(kind)}} for name, kind in events.PAYLOADS.items()
     ]
-    paths: dict[str, Json] = {}
+    paths: dict[str, OpenApiObject] = {}
     for operation in operations:
-        entry: Json = _entry(operation, schemas) | ({"security": []} if operation in public else {})
+        entry: OpenApiObject = _entry(operation, schemas) | ({"security": []} if operation in public else {})
         paths.setdefault(operation.path, {})[operation.method.lower()] = entry
     return {
         "openapi": "3.1.0",
@@ -40,10 +40,10 @@ def document(private: Sequence[Operation], public: Sequence[Operation]) -> Json:
     }
 
 
-def _entry(operation: Operation, schemas: Json) -> Json:
+def _entry(operation: Operation, schemas: OpenApiObject) -> OpenApiObject:
     types = operation.types
     query = schemas[types["query"].__name__]["properties"] if "query" in types else {}
-    entry: Json = {
+    entry: OpenApiObject = {
         "operationId": operation.handler.__name__,
         "description": inspect.getdoc(operation.handler),
         "parameters": [
@@ -52,7 +52,7 @@ def _entry(operation: Operation, schemas: Json) -> Json:
         ],
         "responses": {
             str(operation.status): {"description": "Done."} | _reply(operation),
-            "default": {"description": "Refused."} | _json(Failure),
+            "default": {"description": "Refused."} | _json(ErrorBody),
         },
     }
     if body := types.get("body"):
@@ -60,7 +60,7 @@ def _entry(operation: Operation, schemas: Json) -> Json:
     return entry
 
 
-def _reply(operation: Operation) -> Json:
+def _reply(operation: Operation) -> OpenApiObject:
     if (kind := operation.types["return"]) is type(None):
         return {}
     return _json(kind) if _is_json(kind) else {"content": {operation.media_type: {}}}
@@ -70,14 +70,14 @@ def _is_json(kind: type | None) -> bool:
     return kind is not None and not issubclass(kind, Response | None)
 
 
-def _not_null(schema: Json) -> Json:
+def _not_null(schema: OpenApiObject) -> OpenApiObject:
     """A query has no way to say null."""
     return next((each for each in schema.get("anyOf", ()) if each.get("type") != "null"), schema)
 
 
-def _reference(kind: type) -> Json:
+def _reference(kind: type) -> OpenApiObject:
     return {"$ref": _REFERENCE.format(name=kind.__name__)}
 
 
-def _json(kind: type) -> Json:
+def _json(kind: type) -> OpenApiObject:
     return {"content": {"application/json": {"schema": _reference(kind)}}}

@@ -46,7 +46,7 @@ def check_room(service: Service) -> None:
         raise Refusal("too_many", f"The server has {service.limits.streams:,} event streams open. Try again soon.")
 
 
-class Stream(StreamingResponse):
+class EventStream(StreamingResponse):
     """A response of server-sent events. It counts as an open stream, and ends when its client or server leaves."""
 
     media_type = "text/event-stream"

@@ -14,7 +14,7 @@ from temporalio.worker import Worker
 
 from quintet import Host, QuintetError, Session, SessionBusy, SessionNotFound, SessionOptions, StoreError
 
-from .workflow import DRIVE, INTERRUPT, QUEUE, Job, RunWorkflow
+from .workflow import DRIVE, INTERRUPT, QUEUE, RunJob, RunWorkflow
 
 HEARTBEAT_SECONDS = 2
 # How often to look again at a session that another host still holds.
@@ -52,7 +52,7 @@ class _Runs:
         self._host, self._options = host, options
 
     @activity.defn(name=DRIVE)
-    async def drive(self, job: Job) -> str:
+    async def drive(self, job: RunJob) -> str:
         """Gives the run's stop reason. Losing the activity leaves the run alone: the next attempt waits for it."""
         details = activity.info().heartbeat_details
         refusals = [details[0] if details else 0]  # heartbeats carry the count to the next attempt
@@ -65,19 +65,19 @@ class _Runs:
                             return reason
                     except SessionBusy:
                         await asyncio.sleep(BUSY_SECONDS)
-                return await _stored_reason(session, job)
+                return await _stored_reason(session, job.run_id, job.after)
         log.warning("The session %s was deleted, or is in another store than this worker's", job.session_id)
         return DELETED
 
     @activity.defn(name=INTERRUPT)
-    async def interrupt(self, job: Job) -> None:
+    async def interrupt(self, job: RunJob) -> None:
         with _reporting(job), suppress(SessionNotFound):
             session = await self._host.open_session(job.session_id)
             if await _is_open(session, job):
                 await session.interrupt()
 
 
-async def _attempt(session: Session, job: Job, refusals: list[int]) -> str | None:
+async def _attempt(session: Session, job: RunJob, refusals: list[int]) -> str | None:
     """The stop reason, if this host saw the run to its end."""
     if activity.info().attempt > MAX_ATTEMPTS:
         await session.give_up(job.run_id, f"The run was cut off on {MAX_ATTEMPTS} workers in turn.")
@@ -95,23 +95,24 @@ async def _attempt(session: Session, job: Job, refusals: list[int]) -> str | Non
     if run is None:
         return None
     refusals[0] = 0
-    result = await run.result()
-    if run.unstored or await _is_open(session, job):
+    await run.result()
+    if await _is_open(session, job):
         raise StoreError("This worker lost the run before it could store the end.")
-    return str(result.reason)
+    return await _stored_reason(session, run.id, job.after)  # another worker may have ended it
 
 
-async def _is_open(session: Session, job: Job) -> bool:
+async def _is_open(session: Session, job: RunJob) -> bool:
     ticket = (await session.info()).ticket
     return ticket is not None and ticket.run_id == job.run_id
 
 
-async def _stored_reason(session: Session, job: Job) -> str:
-    async with session.events(job.after) as events:
+async def _stored_reason(session: Session, run_id: str, after: int) -> str:
+    reason = DELETED  # unless it is found, the session was deleted and made again under the same id
+    async with session.events(after) as events:
         async for event in events:
-            if event.type == "stop_reason_decided" and event.run_id == job.run_id:
-                return str(event.payload.reason)
-    return DELETED  # and made again under the same id
+            if event.type == "stop_reason_decided" and event.run_id == run_id:
+                reason = str(event.payload.reason)
+    return reason
 
 
 @asynccontextmanager
@@ -130,7 +131,7 @@ async def _beating(details: list[int]) -> AsyncIterator[None]:
 
 
 @contextmanager
-def _reporting(job: Job) -> Iterator[None]:
+def _reporting(job: RunJob) -> Iterator[None]:
     """An error's text may quote the task, so it goes to this worker's log, and only its kind to Temporal."""
     try:
         yield

@@ -14,7 +14,7 @@ from temporalio.service import RPCError
 
 from quintet import Host, QuintetError, SessionBusy, StoreError, Ticket
 
-from .workflow import CONNECT_SECONDS, QUEUE, Job, RunWorkflow, connect
+from .workflow import CONNECT_SECONDS, QUEUE, RunJob, RunWorkflow, connect
 
 T = TypeVar("T")
 Dispatch = Callable[[Ticket], Awaitable[None]]
@@ -76,7 +76,7 @@ class _Dispatcher:
         await _on_asyncio(
             lambda: self._client.start_workflow(
                 RunWorkflow.run,
-                Job(ticket.session_id, ticket.run_id, ticket.after),
+                RunJob(ticket.session_id, ticket.run_id, ticket.after),
                 id=f"quintet/{ticket.session_id}/{ticket.run_id}",
                 task_queue=self._queue,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,

@@ -21,7 +21,7 @@ CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Job:
+class RunJob:
     session_id: str
     run_id: str
     after: int
@@ -30,7 +30,7 @@ class Job:
 @workflow.defn(name="quintet.run", sandboxed=False)
 class RunWorkflow:
     @workflow.run
-    async def run(self, job: Job) -> str:
+    async def run(self, job: RunJob) -> str:
         driving = workflow.start_activity(
             DRIVE, job, start_to_close_timeout=_LONGEST, heartbeat_timeout=SILENCE, retry_policy=_RETRY
         )

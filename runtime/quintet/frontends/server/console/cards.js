@@ -117,6 +117,8 @@ export function resultCard(result, guards, showDiff) {
       h("span", accepted ? PROOFS[result.verified_by] : result.message),
       h("small", figures.filter(Boolean).join(" · ")),
     ),
+    result.reason.startsWith("budget_") && h("p.warn", "To go on, press Resume and raise that limit."),
+    result.reason === "no_progress" && h("p.warn", "To go on, resume it, or send a prompt that steers it."),
     result.answer && prose(result.answer),
     report(foldGuards(result.checks, guards)),
     result.dropped_checks.length > 0 &&
