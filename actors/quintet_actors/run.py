@@ -20,9 +20,8 @@ from .tool.actor import ToolActor
 log = logging.getLogger("quintet")
 
 
-async def run_actors(start: Start, ports: Ports, mailbox: Mailbox | tuple[Any, Mailbox]) -> Result:
+async def run_actors(start: Start, ports: Ports, mailbox: Mailbox) -> Result:
     """Drive a run to its one stop reason. Stop it with Interrupt: cancelling this leaves it as a crash would."""
-    mailbox = mailbox[1] if isinstance(mailbox, tuple) else mailbox
     if not start.parent_run_id:
         timekeeper.set(mailbox)
     ask_seconds = start.checkpoint.terms.policy.ask_seconds
@@ -56,16 +55,3 @@ async def _supervise(
     except Exception as error:
         log.exception("The %s actor crashed", name)
         await mailbox.post(Crashed(actor=name, error=error))
-
-
-class _Sender:
-    def __init__(self, mailbox: Mailbox) -> None:
-        self._mailbox = mailbox
-
-    async def send(self, message: Any) -> None:
-        if not await self._mailbox.send(message):
-            raise trio.BrokenResourceError
-
-
-def open_inbox() -> tuple[_Sender, Mailbox]:
-    return _Sender(mailbox := Mailbox()), mailbox

@@ -27,28 +27,31 @@ from quintet_actors.state.transcript import Assistant, Image, ToolCall, ToolResu
 from . import events
 from .environments.settings import Sandbox
 from .files.snapshots.undone import Undone
-from .host.completions import load_image
-from .host.host import Finding, Host, Pruned, open_host
+from .host.host import Host, Pruned, open_host
 from .host.run import Run
 from .host.session import Session
-from .host.starting import image_of
 from .host.subscription import Subscription
 from .options.config import Config, load_config, user_config_path
-from .options.run import VERIFICATIONS, RunOptions
-from .options.session import SessionOptions
+from .options.declaration import Option
+from .options.prompt import image_of, load_image
+from .options.run import BUDGET_OPTIONS, RUN_OPTIONS, VERIFICATIONS, RunOptions
+from .options.session import SESSION_OPTIONS, SessionOptions
 from .permissions.guard import Rules
 from .providers.catalog.facts import Description
 from .providers.model import Model, usual_key_variable
 from .providers.presets import PRESETS as PROVIDERS
 from .store.records import SessionInfo, Ticket
 from .tools.define import tool
-from .tools.mcp import McpServer
 from .util.codec import to_json
+from .util.mcp_servers import McpServer
 from .util.variables import passable
 
 __all__ = [
+    "BUDGET_OPTIONS",
     "PROFILES",
     "PROVIDERS",
+    "RUN_OPTIONS",
+    "SESSION_OPTIONS",
     "VERIFICATIONS",
     "Allow",
     "Answer",
@@ -68,7 +71,6 @@ __all__ = [
     "ErrorClass",
     "Event",
     "Failure",
-    "Finding",
     "Host",
     "Image",
     "Kind",
@@ -76,6 +78,7 @@ __all__ = [
     "Model",
     "ModelPort",
     "OnDeny",
+    "Option",
     "Outcome",
     "Overflow",
     "Phase",

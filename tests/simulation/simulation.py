@@ -11,7 +11,8 @@ from unittest.mock import patch
 import trio
 from attrs import evolve
 
-from quintet.host import starting
+from quintet.host import start_messages
+from quintet.options.prompt import prompt_of
 from quintet.store.records import RUNNING, SUSPENDED
 from quintet.util.codec import to_json
 from quintet_actors.messages import CompactNow
@@ -94,7 +95,7 @@ class Simulation:
         """Raises Violation or Hang."""
         with (
             closing(self.connection),
-            patch.object(starting, "new_id", self.new_id),
+            patch.object(start_messages, "new_id", self.new_id),
             patch.object(logging.getLogger("quintet"), "disabled", True),
         ):
             run_seeded(self.live, self.seed, EachStep(self.before_step, self.after_step))
@@ -149,15 +150,15 @@ class Simulation:
         last, dice = saved.checkpoint, self.dice
         choice = dice.choice(["resume", "resume", "run", "errand"]) if free_to_choose else "resume"
         if not last or choice == "run":
-            return starting.new_run(lease, saved, self._terms(), starting.prompt_of("Make the code good."))
+            return start_messages.new_run(lease, saved, self._terms(), prompt_of("Make the code good."))
         if choice == "errand":
             task = dice.choice(ERRANDS)
             task = evolve(task, id=self.new_id()) if isinstance(task, ToolCall) else task
-            return starting.one_off(lease, saved, RunSpec(), task)
-        terms, words = last.terms, dice.choice([None, None, starting.prompt_of("Go on.")])
+            return start_messages.one_off(lease, saved, RunSpec(), task)
+        terms, words = last.terms, dice.choice([None, None, prompt_of("Go on.")])
         if lease.status not in (RUNNING, SUSPENDED):
             terms = evolve(terms, budget=dice.choice([terms.budget, Budget(max_turns=last.usage.turns + 6)]))
-        return await starting.resumed_run(store, lease, saved, last, terms, words)
+        return await start_messages.resumed_run(store, lease, saved, last, terms, words)
 
     def _terms(self):
         dice = self.dice

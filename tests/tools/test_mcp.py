@@ -15,7 +15,8 @@ import trio
 from quintet import Rules
 from quintet.options.config import load_config
 from quintet.testing import call
-from quintet.tools.mcp import McpServer, check_mcp, start_mcp
+from quintet.tools.mcp import start_mcp
+from quintet.util.mcp_servers import McpServer, check_mcp
 from quintet.util.processes import open_processes
 from quintet_actors.errors import ConfigError, ToolError
 from quintet_actors.ports.tool import Access, Effect

@@ -1,6 +1,6 @@
 """The limits of a run. A runtime profile is one row of data."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from attrs import Attribute, field, frozen
 
@@ -22,12 +22,16 @@ def _count(_: object, attribute: "Attribute[Any]", value: object) -> None:
 class Budget:
     """Totals over a run and its resumes. None sets no limit, and leaves turns and window to the profile and model."""
 
-    max_turns: int | None = field(default=None, validator=positive)
-    max_seconds: float | None = field(default=None, validator=positive)
-    max_tool_calls: int | None = field(default=None, validator=positive)
-    max_tokens: int | None = field(default=None, validator=positive)
-    max_cost: float | None = field(default=None, validator=positive)
-    context_window: int | None = field(default=None, validator=positive)
+    max_turns: Annotated[int | None, "model calls", "N"] = field(default=None, validator=positive)
+    max_seconds: Annotated[float | None, "wall time, less waits for a person", "SECONDS"] = field(
+        default=None, validator=positive
+    )
+    max_tool_calls: Annotated[int | None, "tool calls", "N"] = field(default=None, validator=positive)
+    max_tokens: Annotated[int | None, "input and output tokens", "N"] = field(default=None, validator=positive)
+    max_cost: Annotated[float | None, "US dollars", "DOLLARS"] = field(default=None, validator=positive)
+    context_window: Annotated[int | None, "the largest prompt (default: the model's own)", "TOKENS"] = field(
+        default=None, validator=positive
+    )
 
 
 @frozen(kw_only=True)

@@ -3,7 +3,7 @@
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 from attrs import frozen
@@ -23,13 +23,11 @@ from ..options.session import SessionSpec
 from ..permissions.guard import Permissions, Rules
 from ..providers.model import Model, resolve
 from ..tools.mcp import start_mcp
+from ..util.ids import new_id
 from ..util.processes import Processes
 from ..util.threads import preload
 from .opening import own_tools, plain_opening
-from .starting import new_id
-
-if TYPE_CHECKING:
-    from .host import Host
+from .resources import Resources
 
 _now = partial(datetime.now, UTC)
 
@@ -41,7 +39,7 @@ class OpenModel:
     calibration: Calibration
 
 
-async def open_model(host: "Host", kit: SessionSpec) -> OpenModel:
+async def open_model(host: Resources, kit: SessionSpec) -> OpenModel:
     """A port of the caller's own may have `capabilities` and `secrets`. Without the first, its window is guessed."""
     if kit.model is None:
         raise ConfigError("This session's model was an object of the caller's. Open it with model= again.")
@@ -60,7 +58,7 @@ class Wiring:
 
     def __init__(
         self,
-        host: "Host",
+        host: Resources,
         kit: SessionSpec,
         model: OpenModel,
         start: Start,

@@ -3,76 +3,116 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Self
 
 import trio
 
-from quintet_actors.errors import QuintetError, SessionBusy, StoreError
+from quintet_actors.errors import ConfigError, QuintetError, SessionBusy, StoreError
 from quintet_actors.messages import Interrupt, Start
 from quintet_actors.run import run_actors
-from quintet_actors.state.result import Result
+from quintet_actors.state.result import Result, StopReason
 
+from ..cluster import queued_runs
+from ..cluster.control import RunControl
 from ..options.run import AskOptions
 from ..options.session import SessionSpec
-from ..store.records import Lease, Saved
-from . import crowd
-from .build_run import OpenModel, Wiring
+from ..store.records import Lease, Saved, Ticket
+from .build_run import OpenModel, Wiring, open_model
+from .resources import Resources
 from .run import Run, RunJournal
-
-if TYPE_CHECKING:
-    from .host import Host
+from .subscription import Feeds
 
 log = logging.getLogger("quintet")
 
 
-class Driver:
-    """One session has one driver: in this host by `host.drivers`, and across hosts by the store's lease."""
+class Drivers:
+    """The sessions that a host holds. Each has one driver: in the host by this table, and across hosts by a lease."""
 
-    def __init__(self, host: "Host", session_id: str) -> None:
-        self.root: Path | None = None
-        self.journal: RunJournal | None = None
-        self._host, self._session_id = host, session_id
-        self._lease: Lease | None = None
-        self._gone = trio.Event()
+    def __init__(self, resources: Resources) -> None:
+        self.resources, self.feeds = resources, Feeds(resources.store, resources.nursery)
+        self.held: dict[str, Driver] = {}
+        self.control = RunControl(resources.store, resources.nursery, self.held, self.end_submitted)
+        self.closed = False
 
-    @classmethod
     @asynccontextmanager
-    async def holding(cls, host: "Host", session_id: str) -> AsyncIterator[Self]:
-        """Hold the session for the block, or until the end of a run that the block launches."""
-        while other := host.drivers.get(session_id):
-            if not (other.journal and other.journal.closing):
+    async def hold(self, session_id: str) -> AsyncIterator["Driver"]:
+        """Hold the session for the block, or until the end of a run that the block starts."""
+        while other := self.held.get(session_id):
+            if not other.closing:
                 raise SessionBusy(f"The session {session_id!r} has a run already. Wait for it, or interrupt it.")
-            await other._gone.wait()  # its last event is out, so the caller is right to think it free
-        if host.closed:
+            await other.released.wait()  # its last event is out, so the caller is right to think it free
+        if self.closed:
             raise StoreError("The host is closed. Use it only inside `async with open_host()`.")
-        driver = host.drivers[session_id] = cls(host, session_id)
+        driver = self.held[session_id] = Driver(self, session_id)
         try:
             yield driver
         finally:
-            if driver.journal is None:
-                await driver._let_go()
+            if driver.run is None:
+                await driver.release()
 
-    async def acquire(
-        self, kit: SessionSpec | None = None, title: str = "", *, submitted: bool = False
-    ) -> tuple[Lease, Saved]:
-        """Take the lease and load the session. A `kit`'s settings become the stored ones."""
-        settings = kit.stored if kit else None
-        self._lease = await self._host.store.acquire(self._session_id, settings, title, submitted=submitted)
-        return self._lease, await self._host.store.load(self._lease)
+    async def end_submitted(self, session_id: str, run_id: str, reason: StopReason, message: str) -> bool:
+        """Give its result to a submitted run that nobody drives. False if it has ended. It can be resumed."""
+        async with self.hold(session_id) as driver:
+            lease, saved = await driver.acquire(submitted=True)
+            if not (lease.ticket and lease.ticket.run_id == run_id):
+                return False
+            store, workspaces = self.resources.store, self.resources.workspaces
+            event = await queued_runs.end(store, workspaces, lease, saved, run_id, reason, message)
+        self.feeds.publish(session_id, (event,))
+        return True
 
-    async def launch(self, kit: SessionSpec, model: OpenModel, start: Start, options: AskOptions) -> Run:
-        """Returns once the start is durable. If this is cancelled, the run is interrupted."""
-        if self._lease is None or self._host.closed:
-            raise StoreError("The host closed before the run could start.")
-        run, on_ask = Run(start, self._host.feeds), options.get("on_ask")
-        self.root, self.journal = kit.root, RunJournal(run, self._lease, self._host.feeds, on_ask)
-        ticket = self._lease.ticket
-        attended = on_ask is not None or options.get("interactive", bool(ticket and ticket.interactive))
-        self._host.nursery.start_soon(self._drive, kit, model, start, self.journal, attended, name=f"run {run.id}")
-        self._host.remote.watch()
+    async def close(self) -> None:
+        """Suspend every run, and wait for them."""
+        self.closed = True
+        async with trio.open_nursery() as nursery:
+            for driver in self.held.values():
+                nursery.start_soon(driver.stop, Interrupt(suspend=True))
+
+
+class Driver:
+    """A host's hold on one session, and the task that drives its run."""
+
+    def __init__(self, drivers: Drivers, session_id: str) -> None:
+        self._drivers, self._resources, self._session_id = drivers, drivers.resources, session_id
+        self._lease: Lease | None = None
+        self._journal: RunJournal | None = None
+        self.released = trio.Event()
+
+    @property
+    def run(self) -> Run | None:
+        return self._journal.run if self._journal else None
+
+    @property
+    def closing(self) -> bool:
+        """Whether its run has come to its last commit."""
+        return self._journal is not None and self._journal.closing
+
+    async def acquire(self, *, submitted: bool = False) -> tuple[Lease, Saved]:
+        """Take the lease and load the session. One whose run was submitted is busy, unless `submitted` is set."""
+        self._lease = await self._resources.store.acquire(self._session_id, submitted=submitted)
+        return self._lease, await self._resources.store.load(self._lease)
+
+    async def submit(self, session: SessionSpec, start: Start, options: AskOptions) -> Ticket:
+        """Commit the run for some host to recover."""
+        if options.get("on_ask"):
+            raise ConfigError("A submitted run cannot call on_ask. Give interactive=True, and use session.answer().")
+        resources, interactive = self._resources, options.get("interactive", False)
+        storage = await queued_runs.storage_id(resources.workspaces) if session.root else ""
+        rules = resources.config.rules
+        return await queued_runs.submit(resources.store, self._open_lease(), start, rules, storage, interactive)
+
+    async def drive(self, session: SessionSpec, start: Start, options: AskOptions) -> Run:
+        """Start the run here, and return once that is durable. If this is cancelled, the run is interrupted."""
+        model = await open_model(self._resources, session)
+        lease, feeds, on_ask = self._open_lease(), self._drivers.feeds, options.get("on_ask")
+        run = Run(start, feeds)
+        self._journal = journal = RunJournal(run, lease, feeds, on_ask)
+        if session.root:
+            self._resources.roots[self._session_id] = session.root
+        attended = on_ask is not None or options.get("interactive", bool(lease.ticket and lease.ticket.interactive))
+        self._resources.nursery.start_soon(self._run, session, model, start, journal, attended, name=f"run {run.id}")
+        self._drivers.control.watch()
         try:
-            await self.journal.begun.wait()
+            await journal.begun.wait()
         except BaseException:
             await self.stop(Interrupt())
             raise
@@ -82,25 +122,37 @@ class Driver:
 
     async def stop(self, interrupt: Interrupt) -> None:
         with trio.CancelScope(shield=True):
-            if self.journal:
-                await self.journal.run.send(interrupt)
-            await self._gone.wait()
+            if self.run:
+                await self.run.send(interrupt)
+            await self.released.wait()
 
-    async def _drive(
-        self, kit: SessionSpec, model: OpenModel, start: Start, journal: RunJournal, attended: bool
+    async def release(self) -> None:
+        if self._lease and not (self._journal and self._journal.released):
+            await self._drivers.control.release(self._lease)
+        self._resources.roots.pop(self._session_id, None)
+        del self._drivers.held[self._session_id]
+        self.released.set()
+
+    def _open_lease(self) -> Lease:
+        if self._lease is None or self._drivers.closed:
+            raise StoreError("The host closed before the run could start.")
+        return self._lease
+
+    async def _run(
+        self, session: SessionSpec, model: OpenModel, start: Start, journal: RunJournal, attended: bool
     ) -> None:
         """Shielded, because a run is ended by an interrupt and never torn. Nothing escapes to the other runs."""
         outcome: Result | Exception = RuntimeError("The host was torn down.")
         try:
-            with trio.CancelScope(shield=True), crowd.joined():
+            with trio.CancelScope(shield=True):
                 async with trio.open_nursery() as journal.nursery:
                     try:
                         async with AsyncExitStack() as stack:
-                            wiring = Wiring(self._host, kit, model, start, stack, journal.nursery)
+                            wiring = Wiring(self._resources, session, model, start, stack, journal.nursery)
                             ports = await wiring.ports(journal, attended=attended)
                             if journal.lease.ticket:
-                                await self._host.remote.deliver()  # what was sent while it was queued
-                            outcome = await run_actors(start, ports, journal.run.inbox)
+                                await self._drivers.control.deliver()  # what was sent while it was queued
+                            outcome = await run_actors(start, ports, journal.run.mailbox)
                     except QuintetError as error:
                         outcome = outcome if isinstance(outcome, Result) else error
                     journal.nursery.cancel_scope.cancel()
@@ -108,13 +160,8 @@ class Driver:
             log.exception("The run %s could not be set up or cleared away", journal.run.id)
             outcome = outcome if isinstance(outcome, Result) else error
         finally:
-            await self._let_go()
+            await self.release()
             journal.run.finish(outcome)
             journal.begun.set()
-        await self._host.save_soon()
-
-    async def _let_go(self) -> None:
-        if self._lease and not (self.journal and self.journal.released):
-            await self._host.remote.release(self._lease)
-        del self._host.drivers[self._session_id]
-        self._gone.set()
+        if not self._drivers.closed:
+            await self._resources.save_soon()

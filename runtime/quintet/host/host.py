@@ -3,42 +3,33 @@
 import logging
 import os
 import re
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from typing import Literal, Unpack
+from typing import Unpack
 
 import trio
 from attrs import frozen
 
 from quintet_actors.errors import ConfigError, SessionBusy, SessionNotFound
-from quintet_actors.messages import Interrupt
-from quintet_actors.ports.environment import Notify
 
-from ..cluster.control import Remote
-from ..files.workspaces import Workspaces
 from ..options.config import Config
-from ..options.run import RunOptions
-from ..options.session import SessionOptions, Settings, equip, find_workspace
+from ..options.session import SessionOptions, Settings, find_workspace, resolve_session
 from ..providers.catalog.facts import Description
 from ..providers.model import Model, resolve
-from ..providers.registry import Providers
 from ..store.opening import Location, open_store
 from ..store.records import SessionInfo
-from ..store.sql import Store
 from ..telemetry.observer import Telemetry
 from ..util.codec import from_json
-from ..util.processes import Processes, open_processes
-from ..util.threads import preload
-from .driver import Driver
+from ..util.ids import new_id
+from ..util.processes import open_processes
+from .driver import Drivers
+from .resources import Resources
 from .session import Session
-from .starting import new_id
-from .subscription import Feeds, Observer
+from .subscription import Observer
 
 _SESSION_ID = re.compile(r"[A-Za-z0-9][\w.:@-]{0,127}", re.ASCII)
 MAX_PAGE = 1000
-SAVE_SECONDS = 5
 logging.getLogger("quintet").addHandler(logging.NullHandler())
 
 
@@ -58,19 +49,19 @@ async def open_host(
     """
     if not all(isinstance(bound, int) and bound > 0 for bound in (max_runs, max_processes)):
         raise ConfigError("max_runs and max_processes must be whole numbers above zero.")
-    theirs: BaseException | None = None
+    raised: BaseException | None = None
     async with open_store(store) as opened, open_processes(max_processes) as processes, trio.open_nursery() as nursery:
-        host = Host(opened, processes, nursery, config or Config(), max_runs, data_dir)
+        host = Host(Resources(opened, processes, nursery, config or Config(), max_runs, data_dir))
         try:
             yield host
         except (Exception, KeyboardInterrupt, SystemExit) as error:
-            theirs = error  # raised bare below, where the nursery cannot wrap it in a group
+            raised = error  # raised bare below, where the nursery cannot wrap it in a group
         finally:
             with trio.CancelScope(shield=True):
                 await host.close()
         nursery.cancel_scope.cancel()
-    if theirs:
-        raise theirs
+    if raised:
+        raise raised
 
 
 @frozen(kw_only=True)
@@ -79,53 +70,33 @@ class Pruned:
     snapshot_bytes: int
 
 
-@frozen
-class Finding:
-    """A fault would keep a run from working. A warning would not."""
-
-    level: Literal["ok", "warning", "fault"]
-    topic: str
-    message: str
-
-
 class Host:
-    def __init__(
-        self,
-        store: Store,
-        processes: Processes,
-        nursery: trio.Nursery,
-        config: Config,
-        max_runs: int,
-        data_dir: str | os.PathLike[str] | None,
-    ) -> None:
-        self.store, self.processes, self.nursery, self.config = store, processes, nursery, config
-        database = store.database
-        shelf = database.identity if data_dir else ""
-        self.workspaces = Workspaces(Path(data_dir or database.data_dir).absolute(), database.files, shelf)
-        self.providers, self.feeds = Providers(store, nursery), Feeds(store, nursery)
-        self.drivers: dict[str, Driver] = {}  # of the sessions that this host holds
-        self.remote = Remote(self)
-        self.closed = False
-        self.max_runs, self._places = max_runs, trio.Semaphore(max_runs)
-        self._queued = 0
-        self._next_save = trio.current_time()
+    """The sessions of one store, and this process's runs of them. `open_host` makes one."""
+
+    def __init__(self, resources: Resources) -> None:
+        self.resources, self._drivers = resources, Drivers(resources)
+        self.store, self.config, self.max_runs = resources.store, resources.config, resources.max_runs
         self.observe(Telemetry())
 
     @property
+    def closed(self) -> bool:
+        return self._drivers.closed
+
+    @property
     def active_runs(self) -> int:
-        return len(self.drivers) - self._queued
+        return len(self._drivers.held) - self.queued_runs
 
     @property
     def queued_runs(self) -> int:
-        """Those that wait for one of the `max_runs` places."""
-        return self._queued
+        """How many runs wait for one of the `max_runs` places."""
+        return self.resources.queued_runs
 
     def observe(self, observer: Observer) -> Callable[[], None]:
         """Call `observer` with each event of every run in this host, until the returned function is called.
 
         It is called in line, so it must not block. What it raises is logged, and harms no run.
         """
-        feeds, key = self.feeds, object()
+        feeds, key = self._drivers.feeds, object()
         feeds.observers = feeds.observers | {key: observer}
 
         def remove() -> None:
@@ -140,21 +111,21 @@ class Host:
         id: str | None = None,
         **options: Unpack[SessionOptions],
     ) -> Session:
-        """Without a workspace there are no file tools and no snapshots. ConfigError if the id is taken."""
+        """A new session. Without a workspace it has no file tools or snapshots. ConfigError if the id is taken."""
         if id is not None and not _SESSION_ID.fullmatch(id):
             raise ConfigError(f"A session id is up to 128 letters, digits and _ . : @ -, not {id!r}.")
         if not (model := options.get("model") or self.config.model):
             raise ConfigError("No model is set. Name one, such as model='openai:gpt-5'.")
         root = None if workspace is None else await trio.to_thread.run_sync(find_workspace, workspace)
-        kit = equip(Settings(workspace=root), options | {"model": model}, self.config)
-        session = Session(self, id or new_id(), kit)
-        await self.store.create(session.id, root, kit.stored)
+        spec = resolve_session(Settings(workspace=root), options | {"model": model}, self.config)
+        session = Session(self._drivers, id or new_id(), spec)
+        await self.store.create(session.id, root, spec.stored)
         return session
 
     async def open_session(self, id: str, **options: Unpack[SessionOptions]) -> Session:
-        """Options override the stored ones. Keys, tools, `env`, `mcp` and `context` are not stored: give them again."""
+        """A stored session, with these options over its own. Give keys, tools, `env`, `mcp` and `context` again."""
         settings = from_json(await self.store.settings(_known(id)), Settings)
-        return Session(self, id, equip(settings, options, self.config))
+        return Session(self._drivers, id, resolve_session(settings, options, self.config))
 
     async def list_sessions(
         self,
@@ -181,7 +152,7 @@ class Host:
 
     async def delete_session(self, id: str) -> None:
         """Delete its events, transcript and checkpoint. `prune` frees its snapshots."""
-        async with Driver.holding(self, _known(id)):
+        async with self._drivers.hold(_known(id)):
             await self.store.delete(id)
 
     async def prune(self, older_than: timedelta | None = None) -> Pruned:
@@ -194,56 +165,17 @@ class Host:
                 with suppress(SessionBusy, SessionNotFound):
                     await self.delete_session(info.id)
                     deleted += 1
-        return Pruned(sessions=deleted, snapshot_bytes=await self.workspaces.prune(self.store.snapshots))
+        return Pruned(sessions=deleted, snapshot_bytes=await self.resources.workspaces.prune(self.store.snapshots))
 
     async def describe_model(self, model: str | Model, *, refresh: bool = False) -> Description:
         """A model's window, output limit and prices, each with its sources, and the stored estimation error."""
-        return await self.providers.describe(resolve(model, self.config.models), refresh)
-
-    async def diagnose(
-        self, workspace: str | os.PathLike[str], run: RunOptions | None = None, **options: Unpack[SessionOptions]
-    ) -> list[Finding]:
-        """Try what a run with these options would need. This makes one tiny model call, and runs the checks."""
-        await preload("quintet.host.diagnosis")
-        from .diagnosis import Diagnosis
-
-        root = await trio.to_thread.run_sync(find_workspace, workspace)
-        model = options.get("model") or self.config.model
-        kit = equip(Settings(workspace=root), options | {"model": model}, self.config)
-        return await Diagnosis(self, kit, Path(root)).findings(run or {})
-
-    async def admit(self, stack: AsyncExitStack, notify: Notify) -> None:
-        """Take a place among the active runs, which `stack` gives back."""
-        if self._places.value:
-            self._places.acquire_nowait()
-        else:
-            self._queued += 1
-            try:
-                await notify("The host is full. This run waits for a place.")
-                await self._places.acquire()
-            finally:
-                self._queued -= 1
-        stack.callback(self._places.release)
-
-    def private_paths(self, root: Path) -> Sequence[Path]:
-        """What the sandbox hides from a run in `root`: the store, and the other workspaces in use."""
-        others = {driver.root for driver in list(self.drivers.values())}
-        apart = [path for path in others if path and not (path.is_relative_to(root) or root.is_relative_to(path))]
-        return [*self.store.database.files, self.workspaces.data_dir, *apart]
-
-    async def save_soon(self) -> None:
-        """Store what runs have learnt of their models, but not once for every run."""
-        if not self.closed and trio.current_time() >= self._next_save:
-            self._next_save = trio.current_time() + SAVE_SECONDS
-            await self.providers.save()
+        return await self.resources.providers.describe(resolve(model, self.config.models), refresh)
 
     async def close(self) -> None:
-        self.closed = True
-        async with trio.open_nursery() as nursery:
-            for driver in self.drivers.values():
-                nursery.start_soon(driver.stop, Interrupt(suspend=True))
-        await self.providers.save()
-        self.feeds.close()
+        """Interrupt the runs, leaving them resumable, and take no more. Leaving `open_host` does this."""
+        await self._drivers.close()
+        await self.resources.providers.save()
+        self._drivers.feeds.close()
 
 
 def _known(session_id: str) -> str:

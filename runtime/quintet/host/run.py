@@ -2,23 +2,23 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 
 import trio
 from attrs import evolve
 
 from quintet_actors.errors import describe
 from quintet_actors.events import TYPE_OF, Allow, Answer, Ask, Deny, Event, Reply
-from quintet_actors.messages import Command, Interrupt, Respond, Start, Steer
+from quintet_actors.mailbox import Mailbox
+from quintet_actors.messages import CallerMessage, Interrupt, Respond, Start, Steer
 from quintet_actors.ports import Step
-from quintet_actors.run import open_inbox
 from quintet_actors.state.result import Result
 
+from ..options.prompt import prompt_of
 from ..options.run import OnAsk
 from ..store.records import RUNNING, SUSPENDED, Lease
 from ..tools.define import call_callback
 from ..util.codec import to_json
-from .starting import prompt_of
 from .subscription import Feeds, Subscription
 
 _ASKS = frozenset({"permission_requested", "approval_requested", "question_asked"})
@@ -26,7 +26,7 @@ log = logging.getLogger("quintet")
 
 
 class Run:
-    """A run goes on whether or not anyone holds this, reads its events or waits for its result."""
+    """A handle on one run, which goes on whether or not anyone holds this, reads its events or waits for its result."""
 
     def __init__(self, start: Start, feeds: Feeds) -> None:
         self.id, self.session_id = start.checkpoint.run_id, start.session_id
@@ -34,7 +34,7 @@ class Run:
         self.asks: dict[str, Ask] = {}  # those that wait for an answer, by request id
         self.latest: Sequence[Event] = ()  # from its last commit
         self.unstored: Event | None = None  # its last event, if the store could not take it
-        self.inbox, self._feeds = open_inbox(), feeds
+        self.mailbox, self._feeds = Mailbox(), feeds
         self._finished = trio.Event()
         self._outcome: Result | Exception | None = None
 
@@ -67,15 +67,12 @@ class Run:
             raise TypeError(f"An answer is Allow(), Deny() or Reply(text), not {answer!r}.")
         return bool(self.asks.pop(request_id, None)) and await self.send(Respond(request_id=request_id, answer=answer))
 
-    async def send(self, command: Command) -> bool:
-        with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
-            await self.inbox[0].send(command)
-            return True
-        return False
+    async def send(self, message: CallerMessage) -> bool:
+        return await self.mailbox.send(message)
 
     def finish(self, outcome: Result | Exception) -> None:
         self._outcome, self.latest = outcome, ()
-        self.inbox[1].close()
+        self.mailbox.close()
         self._finished.set()
         self._feeds.publish(self.session_id, ())
 
@@ -89,7 +86,7 @@ class RunJournal:
         self.begun = trio.Event()  # its start is durable, or it is over
         self.closing = self.released = False
         self.nursery: trio.Nursery  # the run's own
-        self._askings: dict[str, trio.CancelScope] = {}
+        self._open_asks: dict[str, trio.CancelScope] = {}
         self._one_ask = trio.Lock() if on_ask else nullcontext()
 
     async def commit(self, step: Step) -> None:
@@ -115,8 +112,8 @@ class RunJournal:
             self.begun.set()
             if self._on_ask:
                 for ask in run.asks.values():
-                    if ask.request_id not in self._askings:
-                        self._askings[ask.request_id] = scope = trio.CancelScope()
+                    if ask.request_id not in self._open_asks:
+                        self._open_asks[ask.request_id] = scope = trio.CancelScope()
                         self.nursery.start_soon(self._ask, self._on_ask, ask, scope)
         elif events and events[-1].type == "stop_reason_decided":
             run.unstored = events[-1]
@@ -124,7 +121,7 @@ class RunJournal:
 
     def _resolve(self, request_id: str) -> None:
         self.run.asks.pop(request_id, None)
-        if scope := self._askings.pop(request_id, None):
+        if scope := self._open_asks.pop(request_id, None):
             scope.cancel()
 
     async def _ask(self, on_ask: OnAsk, ask: Ask, scope: trio.CancelScope) -> None:

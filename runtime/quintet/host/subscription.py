@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from operator import attrgetter
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
 import trio
 
@@ -14,15 +14,24 @@ from quintet_actors.events import Event
 
 from ..store.sql import Store
 
-if TYPE_CHECKING:
-    from .run import Run
-
 # Events held for one reader. Past this it loses deltas, and nothing else.
 QUEUE_SIZE = 256
-# How often the store is asked for news of sessions that another process drives.
+# How often the store is asked for new events of sessions that another process drives.
 POLL_SECONDS = 0.25
 Observer = Callable[[Event], object]
 log = logging.getLogger("quintet")
+
+
+class RunPosition(Protocol):
+    """How far a run of this host has come."""
+
+    id: str
+    seq: int
+    latest: Sequence[Event]
+    unstored: Event | None
+
+    @property
+    def done(self) -> bool: ...
 
 
 class Feeds:
@@ -71,7 +80,7 @@ class Feeds:
                 moved = await self.store.moved({each.session_id: each.seq for each in asked})
                 for subscription in asked:
                     if subscription.session_id in moved:
-                        subscription.hear_of(moved[subscription.session_id])
+                        subscription.store_moved(moved[subscription.session_id])
         self._polling = False
 
 
@@ -81,13 +90,15 @@ class Subscription:
     It ends with `run`, or with the stored events if there is none, unless it is to `follow` later runs too.
     """
 
-    def __init__(self, feeds: Feeds, session_id: str, after: int, run: "Run | None", *, follow: bool = False) -> None:
+    def __init__(
+        self, feeds: Feeds, session_id: str, after: int, run: RunPosition | None, *, follow: bool = False
+    ) -> None:
         self.session_id, self.follow = session_id, follow
         self._feeds, self._run = feeds, run
         self.seq = after  # the last seq that was put in the queue
         self._queue: deque[Event] = deque()
         self._behind = True  # the store may hold events that the queue does not
-        self._news = 0  # the highest seq that was missed
+        self._missed = 0  # the highest seq that was missed
         self._waiting = trio.lowlevel.ParkingLot()
         self._ended = False
 
@@ -118,7 +129,7 @@ class Subscription:
                 self.seq = seq or self.seq
         self._waiting.unpark_all()
 
-    def hear_of(self, seq: int | None) -> None:
+    def store_moved(self, seq: int | None) -> None:
         """The store's last seq for the session, or None if it was deleted."""
         if seq is None:
             self.stop_following()
@@ -132,7 +143,7 @@ class Subscription:
 
     def _fall_behind(self, seq: int | None) -> None:
         if seq is not None:
-            self._behind, self._news = True, max(self._news, seq)
+            self._behind, self._missed = True, max(self._missed, seq)
 
     def __aiter__(self) -> Self:
         return self
@@ -160,7 +171,7 @@ class Subscription:
         raise StopAsyncIteration
 
     async def _catch_up(self) -> None:
-        news = self._news
+        missed = self._missed
         try:
             page = await self._feeds.store.events(self.session_id, self.seq)
         except StoreError:
@@ -170,4 +181,4 @@ class Subscription:
         self._queue += page
         self.seq = (page[-1].seq or 0) if page else self.seq
         caught_up = not page or (self._run is not None and not self._run.done and self.seq >= self._run.seq)
-        self._behind = not (caught_up and (self._news == news or self._news <= self.seq))
+        self._behind = not (caught_up and (self._missed == missed or self._missed <= self.seq))

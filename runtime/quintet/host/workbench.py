@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import evolve, frozen
 
@@ -31,9 +31,7 @@ from ..options.session import SessionSpec
 from ..permissions.guard import Permissions, Rules
 from ..util.processes import Processes
 from .opening import contract_notes
-
-if TYPE_CHECKING:
-    from .host import Host
+from .resources import Resources
 
 
 @frozen
@@ -55,7 +53,7 @@ class RunEnvironment:
 
 async def open_workbench(
     stack: AsyncExitStack,
-    host: "Host",
+    host: Resources,
     kit: SessionSpec,
     root: Path,
     rules: Rules,
@@ -83,7 +81,7 @@ def _crashed_in_a_call(start: Start) -> bool:
 
 
 def shell_for(
-    host: "Host", kit: SessionSpec, root: Path, rules: Rules, secrets: Sequence[str], verifiers: Iterable[Verifier]
+    host: Resources, kit: SessionSpec, root: Path, rules: Rules, secrets: Sequence[str], verifiers: Iterable[Verifier]
 ) -> AbstractAsyncContextManager[Shell]:
     return open_shell(
         host.processes,

@@ -17,7 +17,7 @@ from quintet_actors.state.policy import Budget
 from ..environments.settings import Sandbox
 from ..permissions.guard import Rules
 from ..providers.model import ModelEntry
-from ..tools.mcp import McpServer
+from ..util.mcp_servers import McpServer
 
 if TYPE_CHECKING:
     from cattrs import Converter

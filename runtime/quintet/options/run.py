@@ -1,24 +1,16 @@
-"""From a caller's options and the config files to the terms of a run."""
+"""The options of a run. Each is declared here once, for Python, HTTP and the command line."""
 
-import os
-import posixpath
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypedDict, TypeVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Annotated, Literal, TypedDict
 
-from attrs import asdict, evolve, fields
-
-from quintet_actors.errors import ConfigError
 from quintet_actors.events import Answer, Ask
-from quintet_actors.state.checkpoint import Contract, RunSpec, Verifier
 from quintet_actors.state.checks import Check
 from quintet_actors.state.policy import PROFILES, Budget, Policy
 from quintet_actors.state.transcript import Image
 
-from .config import PROJECT_FILE, Config, ProjectConfig
-from .session import value_of
+from .declaration import Option, declared
 
-T = TypeVar("T")
-CheckLike = str | Sequence[str] | Check
+CheckLike = Check | str | Sequence[str]
 OnAsk = Callable[[Ask], Answer | Awaitable[Answer]]
 
 # Each verification profile: whether it needs an artifact, whether it needs a change, and its steps in order.
@@ -31,8 +23,6 @@ VERIFICATIONS = {
     "fix_bug": (False, True, ("test", "build", "typecheck")),
     "refactor": (False, True, ("build", "test", "lint", "typecheck")),
 }
-MAX_CHECKS = 200
-_DEFAULT_TIMEOUT = fields(Check).timeout.default
 
 
 class AskOptions(TypedDict, total=False):
@@ -41,182 +31,28 @@ class AskOptions(TypedDict, total=False):
 
 
 class RunOptions(AskOptions, total=False):
-    checks: Sequence[CheckLike] | None
-    check_timeout: float | None
+    checks: Annotated[
+        Sequence[CheckLike] | None,
+        Option("a command that must exit with 0, run without a shell", "CMD", flag="--check"),
+    ]
+    # A check holds one of the host's process slots for this long.
+    check_timeout: Annotated[float | None, Option("for each command (default: 600)", "SECONDS", client_max=3600)]
+    artifacts: Annotated[Sequence[str] | None, Option("must exist", "PATH", flag="--artifact")]
+    protect: Annotated[Sequence[str] | None, Option("must not change", "GLOB")]
+    require_change: Annotated[bool | None, Option("the workspace must change")]
+    verify: Annotated[str | None, Option("a verification profile", "NAME", names=tuple(VERIFICATIONS))]
+    verifiers: Annotated[
+        Mapping[str, CheckLike | Literal[False]] | None, Option("the commands of that profile's steps", flag=None)
+    ]
+    plan: Annotated[bool | None, Option("write nothing until you approve a plan", sets="approve_plan")]
+    profile: Annotated[
+        str | Policy | None,
+        Option("the runtime profile (default: balanced)", "NAME", names=tuple(PROFILES), group="budgets"),
+    ]
+    budget: Annotated[Budget | Mapping[str, float] | None, Option("totals over a run and its resumes", group="budgets")]
     confine_checks: bool | None  # they are a stranger's: they need the sandbox, and open no outside path in it
-    protect: Sequence[str] | None
-    artifacts: Sequence[str] | None
-    require_change: bool | None
-    verify: str | None
-    verifiers: Mapping[str, CheckLike | Literal[False]] | None
-    plan: bool | None
-    profile: str | Policy | None
-    budget: Budget | Mapping[str, float] | None
     images: Sequence[Image]
 
 
-def new_terms(options: RunOptions, config: Config, project: ProjectConfig | None) -> RunSpec:
-    """The config files give the terms that hold unless the caller says otherwise. `project` needs a workspace."""
-    _vet(config, "The user's config")
-    if project is None:
-        return revised(RunSpec(policy=_policy(config, ProjectConfig()), budget=config.budget), options, config, None)
-    _vet(project, PROJECT_FILE)
-    standing = [
-        Verifier(check=_inside(check), if_changed=True, untrusted=source is project)
-        for source in (config, project)
-        for check in source.checks
-    ]
-    policy = _policy(config, project)
-    terms = RunSpec(
-        contract=Contract(verifiers=tuple(standing), protect=_globs([*config.protect, *project.protect])),
-        policy=policy,
-        budget=_tightened(config.budget, project.budget, policy),
-        ask=project.ask,
-        deny=project.deny,
-    )
-    return revised(terms, options, config, project)
-
-
-def revised(terms: RunSpec, options: RunOptions, config: Config, project: ProjectConfig | None) -> RunSpec:
-    """Lay a caller's options over terms. Given checks replace the caller's earlier ones; other lists are added to."""
-    profile, budget, approve_plan = options.get("profile"), options.get("budget"), options.get("plan")
-    contract = _contract(terms.contract, options, config, project or ProjectConfig())
-    if project is None and contract != Contract():
-        raise ConfigError("Checks, artifacts and protected paths need a session with a workspace.")
-    if isinstance(profile, str):
-        budgets = {name: getattr(terms.policy, name) for name in ("auto_compactions", "reactive_compactions")}
-        profile = evolve(_named(PROFILES, profile, "profile"), **budgets)
-    if not isinstance(profile, Policy | None):
-        raise ConfigError("profile is a name or a Policy.")
-    return evolve(
-        terms,
-        contract=contract,
-        policy=profile or terms.policy,
-        budget=evolve(terms.budget, **_limits(value_of(Budget, "budget", budget))) if budget else terms.budget,
-        approve_plan=terms.approve_plan if approve_plan is None else approve_plan,
-    )
-
-
-def _vet(source: ProjectConfig, file: str) -> None:
-    """A wrong value is named with its file, since it could as well have come from an option."""
-    try:
-        _globs(source.protect)
-        for check in (*source.checks, *source.verifiers.values()):
-            if check is not False:
-                _inside(check)
-        if source.profile is not None:
-            _named(PROFILES, source.profile, "profile")
-    except ConfigError as error:
-        raise ConfigError(f"{file}: {error}") from None
-
-
-def _contract(old: Contract, options: RunOptions, config: Config, project: ProjectConfig) -> Contract:
-    name = options.get("verify")
-    needs_artifact, needs_change, steps = _named(VERIFICATIONS, name or "task_only", "verification profile")
-    named = [
-        *_steps(name or "", steps, options.get("verifiers") or {}, config, project),
-        *(Verifier(check=_check(each)) for each in _listed(options.get("checks"), "checks")),
-    ]
-    if options.get("confine_checks"):
-        given = [each for each in named if not each.untrusted and each.check not in config.verifiers.values()]
-        named = [evolve(each, untrusted=True, confined=True) if each in given else each for each in named]
-    verifiers: dict[object, Verifier] = {}
-    for verifier in [*named, *(each for each in old.verifiers if each.if_changed or not named)]:
-        timeout = options.get("check_timeout")
-        if timeout is not None and (verifier.run_timeout or verifier.check.timeout == _DEFAULT_TIMEOUT):
-            verifier = evolve(verifier, check=evolve(verifier.check, timeout=timeout), run_timeout=True)
-        verifiers.setdefault(verifier.check.command, verifier)
-    artifacts = dict.fromkeys([*old.artifacts, *map(os.fspath, _listed(options.get("artifacts"), "artifacts"))])
-    protect = _globs([*old.protect, *_listed(options.get("protect"), "protect")])
-    if len(verifiers) + len(artifacts) + len(protect) > MAX_CHECKS:
-        raise ConfigError(f"A run may have at most {MAX_CHECKS} checks, artifacts and protected patterns.")
-    return Contract(
-        verifiers=tuple(verifiers.values()),
-        artifacts=tuple(artifacts),
-        protect=protect,
-        guards=old.guards,
-        require_change=old.require_change or needs_change or bool(options.get("require_change")),
-        require_artifact=old.require_artifact or needs_artifact,
-    )
-
-
-def _steps(
-    profile: str,
-    steps: Sequence[str],
-    given: Mapping[str, CheckLike | Literal[False]],
-    config: Config,
-    project: ProjectConfig,
-) -> list[Verifier]:
-    commands = {**config.verifiers, **project.verifiers, **given}
-    if missing := [step for step in steps if step not in commands]:
-        raise ConfigError(
-            f"The verification profile {profile} needs a command for: {', '.join(missing)}. Name each under "
-            f"[verifiers] in {PROJECT_FILE}, or say that the project has none: {missing[-1]} = false"
-        )
-    found = [
-        Verifier(check=_check(command), untrusted=step in project.verifiers and step not in given)
-        for step in steps
-        if (command := commands[step]) is not False
-    ]
-    if steps and not found:
-        raise ConfigError(f"The verification profile {profile} has no command left: {', '.join(steps)} are all false.")
-    return found
-
-
-def _policy(config: Config, project: ProjectConfig) -> Policy:
-    """The workspace's profile and compaction budgets hold only where they are tighter than the user's."""
-    policy = _named(PROFILES, config.profile or "balanced", "profile")
-    if project.profile and (wanted := _named(PROFILES, project.profile, "profile")).turns < policy.turns:
-        policy = evolve(wanted, ask_first=wanted.ask_first or policy.ask_first)
-    for name in ("auto", "reactive"):
-        own, theirs = getattr(config.compaction, name), getattr(project.compaction, name)
-        if own is not None or theirs is not None:
-            own = getattr(policy, f"{name}_compactions") if own is None else own
-            limit: dict[str, Any] = {f"{name}_compactions": own if theirs is None else min(own, theirs)}
-            policy = evolve(policy, **limit)
-    return policy
-
-
-def _tightened(own: Budget, theirs: Budget, policy: Policy) -> Budget:
-    if theirs.context_window:
-        raise ConfigError(f"{PROJECT_FILE}: budget.context_window belongs to a model. Set it in the user's config.")
-    limits = {"max_turns": policy.turns} | _limits(own)
-    return evolve(own, **{name: min(limit, limits.get(name, limit)) for name, limit in _limits(theirs).items()})
-
-
-def _limits(budget: Budget) -> dict[str, Any]:
-    return {name: limit for name, limit in asdict(budget).items() if limit is not None}
-
-
-def _named(table: Mapping[str, T], name: str, what: str) -> T:
-    if (key := name.strip().lower().replace("-", "_")) not in table:
-        raise ConfigError(f"Unknown {what} {name!r}. Use one of: {', '.join(table)}.")
-    return table[key]
-
-
-def _listed(values: Sequence[T] | None, name: str) -> Sequence[T]:
-    if isinstance(values, str | Check):
-        raise ConfigError(f"{name} takes a list: {name}=[{values!r}]")
-    return values or ()
-
-
-def _check(check: CheckLike) -> Check:
-    return _inside(check if isinstance(check, Check) else Check(check))
-
-
-def _inside(check: Check) -> Check:
-    cwd = posixpath.normpath(os.fspath(check.cwd).replace("\\", "/"))
-    if cwd.startswith(("/", "../")) or cwd == "..":
-        raise ConfigError(f"A check's cwd is a folder inside the workspace, relative to it; not {check.cwd!r}.")
-    return evolve(check, cwd=cwd)
-
-
-def _globs(globs: Iterable[str]) -> tuple[str, ...]:
-    """A pattern that could never match would be a check that cannot fail."""
-    found = dict.fromkeys(os.fspath(glob).strip() for glob in globs)
-    for glob in found:
-        if not glob or glob[0] in "!#" or ".." in glob.split("/") or "\\" in glob or "\0" in glob:
-            raise ConfigError(
-                f"Cannot protect {glob!r}. Give a path or pattern inside the workspace, such as tests/**."
-            )
-    return tuple(found)
+RUN_OPTIONS = declared(RunOptions)
+BUDGET_OPTIONS = declared(Budget)

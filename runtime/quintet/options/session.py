@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar
+from typing import Annotated, Any, TypedDict, TypeVar
 
 from attrs import AttrsInstance, evolve, field, fields_dict, frozen
 
@@ -14,9 +14,10 @@ from quintet_actors.ports.tool import Tool
 from ..environments.settings import Sandbox
 from ..permissions.guard import Rules
 from ..providers.model import Model, resolve
-from ..tools.mcp import McpServer, check_mcp
 from ..util.codec import to_json
+from ..util.mcp_servers import McpServer, check_mcp
 from .config import Config
+from .declaration import Option, declared
 
 T = TypeVar("T", bound=AttrsInstance)
 
@@ -24,7 +25,7 @@ MAX_SETTINGS_BYTES = 1 << 20
 
 
 class SessionOptions(TypedDict, total=False):
-    model: str | Model | ModelPort | None
+    model: Annotated[str | Model | ModelPort | None, Option(plugin=True)]
     tools: Sequence[Tool]
     builtin_tools: bool | Collection[str]
     instructions: str
@@ -36,9 +37,12 @@ class SessionOptions(TypedDict, total=False):
     context: Any
 
 
+SESSION_OPTIONS = declared(SessionOptions)
+
+
 @frozen(kw_only=True)
 class Settings:
-    """Stored with the session. It holds no secret."""
+    """The part of a session's setup that is stored. It holds no secret."""
 
     workspace: str | None = None
     model_name: str | None = None
@@ -52,7 +56,7 @@ class Settings:
 
 @frozen(kw_only=True)
 class SessionSpec:
-    """All that a session's runs are equipped with."""
+    """A session's whole setup: its stored settings, and what was given on opening it."""
 
     settings: Settings
     stored: bytes
@@ -68,7 +72,7 @@ class SessionSpec:
         return Path(self.settings.workspace) if self.settings.workspace else None
 
 
-def equip(settings: Settings, options: SessionOptions, config: Config) -> SessionSpec:
+def resolve_session(settings: Settings, options: SessionOptions, config: Config) -> SessionSpec:
     """Lay the given options over the stored settings."""
     refuse_unknown(options, SessionOptions)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -105,6 +109,7 @@ def equip(settings: Settings, options: SessionOptions, config: Config) -> Sessio
 
 
 def refuse_unknown(options: Collection[str], kind: Any) -> None:
+    """Raise TypeError for a keyword that the TypedDict `kind` lacks."""
     for name in options:
         if name not in kind.__optional_keys__:
             raise TypeError(f"Unknown option {name!r}. The options are: {', '.join(kind.__annotations__)}.")
@@ -121,7 +126,7 @@ def value_of(kind: type[T], name: str, given: object) -> T:
 
 
 def find_workspace(folder: str | os.PathLike[str]) -> str:
-    """Its real path. This blocks."""
+    """A workspace's real path. This blocks."""
     path = os.path.realpath(os.path.expanduser(folder)) if "\0" not in os.fspath(folder) else ""
     if not os.path.isdir(path):
         raise ConfigError(f"The workspace {os.fspath(folder)} is not a folder that exists.")

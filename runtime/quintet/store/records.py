@@ -59,6 +59,8 @@ class Lease:
     ticket: Ticket | None
     run_id: str | None = None  # for other processes to see from the next commit on, like the open asks
     asks: bytes = b""
+    settings: bytes | None = None  # the session's, which the next commit stores
+    title: str = ""  # stored with them, if the session has none
 
 
 @frozen(kw_only=True)

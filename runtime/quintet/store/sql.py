@@ -78,23 +78,18 @@ class Store:
 
         await self.writer.call(delete)
 
-    async def acquire(
-        self, session_id: str, settings: bytes | None = None, title: str = "", *, submitted: bool = False
-    ) -> Lease:
-        """Become the session's one driver, until a last step or `release`. The first title given stays.
+    async def acquire(self, session_id: str, *, submitted: bool = False) -> Lease:
+        """Become the session's one driver, until a last step or `release`.
 
         A session whose run was submitted is busy, unless the caller comes for that `submitted` run.
         """
 
         def acquire(connection: SqlConnection) -> Lease:
             self._take(connection, session_id, submitted)
-            if settings:
-                connection.execute("UPDATE settings SET value = ? WHERE session = ?", (settings, session_id))
             seq, step, start, status, ticket = connection.execute(
-                "UPDATE sessions SET updated = ?, asks = ?, "
-                "title = CASE title WHEN '' THEN ? ELSE title END, run = CASE WHEN ticket IS NOT NULL THEN run END "
+                "UPDATE sessions SET asks = ?, run = CASE WHEN ticket IS NOT NULL THEN run END "
                 "WHERE id = ? RETURNING seq, step, start_seq, status, ticket",
-                (time.time(), b"", title, session_id),
+                (b"", session_id),
             ).fetchall()[0]
             return Lease(
                 session_id=session_id,
@@ -135,15 +130,29 @@ class Store:
         run_id = None if step.last and status != RUNNING else lease.run_id
         head = (lease.session_id, seq, number, start, status, owner, checkpoint, run_id, lease.asks)
         row = (lease.session_id, seq, number, int(step.restart), to_json(step.events), to_json(step.messages))
-        await (self._submit((head, row), ticket) if ticket else self.writer.submit(self._append, (head, row)))
-        lease.seq, lease.step, lease.start_seq, lease.status = seq, number, start, status
+        if lease.settings or ticket:
+            await self.writer.submit(self._append_first, ((head, row), lease, ticket))
+        else:
+            await self.writer.submit(self._append, (head, row))
+        lease.seq, lease.step, lease.start_seq, lease.status, lease.settings = seq, number, start, status, None
 
-    async def _submit(self, commit: tuple[Any, Any], ticket: Ticket) -> None:
-        def submit(connection: SqlConnection) -> None:
-            self._append(connection, [commit])
-            connection.execute("UPDATE sessions SET ticket = ? WHERE id = ?", (to_json(ticket), ticket.session_id))
-
-        await self.writer.call(submit)
+    def _append_first(
+        self, connection: SqlConnection, firsts: Sequence[tuple[Any, Lease, Ticket | None]]
+    ) -> Sequence[None]:
+        """The first commits of runs, which also store the session's settings, title and ticket."""
+        results = self._append(connection, [commit for commit, _, _ in firsts])
+        for _, lease, ticket in firsts:
+            if lease.settings:
+                connection.execute(
+                    "UPDATE settings SET value = ? WHERE session = ?", (lease.settings, lease.session_id)
+                )
+            connection.execute(
+                "UPDATE sessions SET updated = ?, title = CASE title WHEN '' THEN ? ELSE title END WHERE id = ?",
+                (time.time(), lease.title, lease.session_id),
+            )
+            if ticket:
+                connection.execute("UPDATE sessions SET ticket = ? WHERE id = ?", (to_json(ticket), lease.session_id))
+        return results
 
     def _append(self, connection: SqlConnection, commits: Sequence[tuple[Any, Any]]) -> Sequence[None]:
         """Append a group of commits in two statements, since each statement contends for the interpreter lock.

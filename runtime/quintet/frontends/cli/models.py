@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 import quintet
+from quintet.doctor import Finding, diagnose
 
 from . import opening, options
 from .exits import Action, ExitCode
@@ -69,8 +70,8 @@ async def _doctor(arguments: Namespace) -> int:
     async with opening.open_host(arguments) as host:
         path = arguments.config or quintet.user_config_path()
         config = f"{path} is valid." if host.config != quintet.Config() else f"{path} sets nothing, so defaults apply."
-        await stream.show(show_finding(quintet.Finding("ok", "config", config)))
+        await stream.show(show_finding(Finding("ok", "config", config)))
         session = opening.session_options(arguments, host.config)
-        findings = await host.diagnose(arguments.workspace or ".", opening.run_options(arguments), **session)
+        findings = await diagnose(host, arguments.workspace or ".", opening.run_options(arguments), **session)
     await stream.show(*map(show_finding, findings))
     return ExitCode.FAILED if any(finding.level == "fault" for finding in findings) else ExitCode.OK

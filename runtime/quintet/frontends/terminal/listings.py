@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Group, RenderableType
@@ -15,6 +16,9 @@ from quintet import SessionInfo, StopReason, Undone
 from ..shared.sanitize import exact, one_line
 from ..shared.wording import counted
 from .render import Hanging, Row, table, words
+
+if TYPE_CHECKING:
+    from quintet.doctor import Finding
 
 TITLE_CHARS = 40
 _COLOURS: dict[str, str] = {
@@ -90,6 +94,6 @@ def show_model(model: quintet.Description) -> RenderableType:
     return Group(words(model.name, "bold"), Hanging("  ", grid))
 
 
-def show_finding(finding: quintet.Finding) -> RenderableType:
+def show_finding(finding: "Finding") -> RenderableType:
     mark, colour = _FINDINGS[finding.level]
     return Hanging(f"{mark} {finding.topic:<10}", words(finding.message), colour)

@@ -1,8 +1,11 @@
 """Trying what a run would need, without a run: the model, git, the sandbox, the config and the checks."""
 
+import os
 from pathlib import Path
+from typing import Literal, Unpack
 
 import trio
+from attrs import frozen
 
 from quintet_actors.errors import ConfigError, QuintetError
 from quintet_actors.events import Delta
@@ -12,29 +15,50 @@ from quintet_actors.state.facts import Exit
 from quintet_actors.state.transcript import User
 from quintet_actors.text import redacted
 
-from ..environments.shell import Shell, sandbox_trouble
-from ..options.config import PROJECT_FILE, load_project
-from ..options.run import RunOptions, new_terms
-from ..options.session import SessionSpec
-from ..permissions.guard import Rules
-from ..tools.git_runner import find_git
-from ..util.variables import find_program
-from .build_run import open_model
-from .host import Finding, Host
-from .workbench import shell_for
+from .environments.shell import Shell, sandbox_trouble
+from .host.build_run import open_model
+from .host.host import Host
+from .host.resources import Resources
+from .host.workbench import shell_for
+from .options.config import PROJECT_FILE, load_project
+from .options.resolve import resolve
+from .options.run import RunOptions
+from .options.session import SessionOptions, SessionSpec, Settings, find_workspace, resolve_session
+from .permissions.guard import Rules
+from .tools.git_runner import find_git
+from .util.variables import find_program
 
 MODEL_SECONDS = 30
 QUOTED_CHARS = 400
 _TRIAL = Prompt(system="Be brief.", messages=(User(text="Say OK."),), tools=(), max_output=64, epoch=0)
 
 
-class Diagnosis:
-    def __init__(self, host: Host, kit: SessionSpec, root: Path) -> None:
-        self._host, self._kit, self._root = host, kit, root
+@frozen
+class Finding:
+    """The outcome of one trial. A fault would keep a run from working. A warning would not."""
+
+    level: Literal["ok", "warning", "fault"]
+    topic: str
+    message: str
+
+
+async def diagnose(
+    host: Host, workspace: str | os.PathLike[str], run: RunOptions | None = None, **options: Unpack[SessionOptions]
+) -> list[Finding]:
+    """Try what a run with these options would need. This makes one tiny model call, and runs the checks."""
+    root = await trio.to_thread.run_sync(find_workspace, workspace)
+    model = options.get("model") or host.config.model
+    session = resolve_session(Settings(workspace=root), options | {"model": model}, host.config)
+    return await _Diagnosis(host.resources, session, Path(root)).findings(run or {})
+
+
+class _Diagnosis:
+    def __init__(self, resources: Resources, session: SessionSpec, root: Path) -> None:
+        self._resources, self._session, self._root = resources, session, root
         self._secrets: tuple[str, ...] = ()
 
     async def findings(self, options: RunOptions) -> list[Finding]:
-        store = Finding("ok", "store", self._host.store.database.name)
+        store = Finding("ok", "store", self._resources.store.database.name)
         found = [store, await self._model(), await self._git(), await self._sandbox()]
         try:
             return found + await self._checks(options)
@@ -42,10 +66,10 @@ class Diagnosis:
             return [*found, Finding("fault", "checks", str(error))]
 
     async def _model(self) -> Finding:
-        if self._kit.model is None:
-            return Finding("fault", "model", "No model is set. Give --model PROVIDER:NAME, or set QUINTET_MODEL.")
+        if self._session.model is None:
+            return Finding("fault", "model", "No model is set.")
         try:
-            model = await open_model(self._host, self._kit)
+            model = await open_model(self._resources, self._session)
         except ConfigError as error:
             return Finding("fault", "model", str(error))
         self._secrets = getattr(model.port, "secrets", ())
@@ -55,13 +79,13 @@ class Diagnosis:
                 reply = await connection.complete(_TRIAL, _ignore)
         if isinstance(reply, Failure):
             return Finding("fault", "model", reply.message)
-        window = f"{model.capabilities.window:,} tokens{' (a guess)' * model.capabilities.guessed}"
+        window = f"{model.capabilities.window:,} tokens{' (a guess)' if model.capabilities.guessed else ''}"
         key = "accepts the key" if self._secrets else "needs no key"
         return Finding("ok", "model", f"{model.port.name} answers and {key}. Its window is {window}.")
 
     async def _git(self) -> Finding:
         try:
-            if await find_git(self._host.processes, self._root):
+            if await find_git(self._resources.processes, self._root):
                 return Finding("ok", "git", "The workspace is in a repository.")
         except QuintetError as error:
             return Finding("warning", "git", str(error))
@@ -70,9 +94,11 @@ class Diagnosis:
         return Finding("warning", "git", f"{lack}, so the git tool cannot work. Snapshots and undo do not need it.")
 
     async def _sandbox(self) -> Finding:
-        sandbox = self._kit.sandbox
+        sandbox = self._session.sandbox
         trouble = (
-            "it is switched off" if sandbox.mode == "off" else await sandbox_trouble(self._host.processes, self._root)
+            "it is switched off"
+            if sandbox.mode == "off"
+            else await sandbox_trouble(self._resources.processes, self._root)
         )
         if not trouble:
             return Finding("ok", "sandbox", f"bubblewrap works, {'with' if sandbox.network else 'without'} network.")
@@ -81,16 +107,16 @@ class Diagnosis:
         return Finding("warning", "sandbox", f"None, so commands ask first: {trouble}.")
 
     async def _checks(self, options: RunOptions) -> list[Finding]:
-        host, kit, root = self._host, self._kit, self._root
+        resources, session, root = self._resources, self._session, self._root
         project = await trio.to_thread.run_sync(load_project, root)
-        terms = new_terms(options, host.config, project)
+        spec, _ = await trio.to_thread.run_sync(resolve, options, resources.config, session)
         steps = (Verifier(check=check, untrusted=True) for check in project.verifiers.values() if check)
-        verifiers = {each.check.command: each for each in (*steps, *terms.contract.verifiers)}.values()
+        verifiers = {each.check.command: each for each in (*steps, *spec.contract.verifiers)}.values()
         if not verifiers:
-            advice = f"None, so work will be unverified. Give --check, or list checks in {PROJECT_FILE}."
+            advice = f"None, so work will be unverified. Give a check, or list checks in {PROJECT_FILE}."
             return [Finding("warning", "checks", advice)]
-        rules = kit.settings.rules + host.config.rules + Rules(ask=terms.ask, deny=terms.deny)
-        async with shell_for(host, kit, root, rules, self._secrets, verifiers) as shell:
+        rules = session.settings.rules + resources.config.rules + Rules(ask=spec.ask, deny=spec.deny)
+        async with shell_for(resources, session, root, rules, self._secrets, verifiers) as shell:
             return [await self._try(shell, verifier) for verifier in verifiers]
 
     async def _try(self, shell: Shell, verifier: Verifier) -> Finding:
@@ -105,7 +131,7 @@ class Diagnosis:
             return Finding("fault", "check", f"{name} cannot run ({ended.error}): {said}")
         if ended.status:
             return Finding("warning", "check", f"{name} runs, and fails with status {ended.status}: {said}")
-        return Finding("ok", "check", f"{name} passes{' in the sandbox' * shell.sandboxed}.")
+        return Finding("ok", "check", f"{name} passes{' in the sandbox' if shell.sandboxed else ''}.")
 
 
 async def _ignore(_: Delta) -> None:

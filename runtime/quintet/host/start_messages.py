@@ -1,57 +1,26 @@
-"""From what the store holds to the Start of a new run, a resumed one, or an errand."""
-
-import io
-import secrets
-from collections.abc import Sequence
+"""From what the store holds to the Start of a new run, a resumed one, or a one-off call."""
 
 from attrs import evolve
 
-from quintet_actors.errors import ConfigError, ToolError
+from quintet_actors.errors import ConfigError
 from quintet_actors.messages import CompactNow, Start
 from quintet_actors.session import notes
 from quintet_actors.state.checkpoint import Checkpoint, RunSpec, TaskState, Window
-from quintet_actors.state.transcript import KEEP_RUN, KEEP_TASK, Image, ToolCall, User
-from quintet_actors.text import well_formed
+from quintet_actors.state.transcript import KEEP_RUN, ToolCall, User
 
-from ..files.images import read_image
 from ..store.records import RUNNING, SUSPENDED, Lease, Saved
 from ..store.sql import Store
+from ..util.ids import new_id
 
-# Ten times the largest context window.
-MAX_PROMPT_CHARS = 40_000_000
 UNREADABLE = "The session's checkpoint is of an unknown version, so a new run starts on the same transcript."
 
 
-def new_id() -> str:
-    return secrets.token_hex(6)
-
-
-def prompt_of(text: str, images: Sequence[Image] = ()) -> User:
-    if not isinstance(text, str) or not text.strip():
-        raise ConfigError("The prompt is empty. Say what the agent should do.")
-    if len(text) > MAX_PROMPT_CHARS:
-        raise ConfigError(f"The prompt is over {MAX_PROMPT_CHARS:,} characters. Put the bulk in a file, and name that.")
-    if not all(isinstance(image, Image) for image in images):
-        raise ConfigError("Each image must be a quintet.Image.")
-    return User(text=well_formed(text), images=tuple(images), keep=KEEP_TASK)
-
-
-def image_of(data: bytes) -> Image:
-    """An image for `images=`, from the bytes of its file. ConfigError for one that a provider would refuse."""
-    try:
-        if found := read_image(io.BytesIO(data)):
-            return found[0]
-    except ToolError as error:
-        raise ConfigError(str(error)) from None
-    raise ConfigError("An image must be PNG, JPEG, GIF or WebP.")
-
-
-def new_run(lease: Lease, saved: Saved, terms: RunSpec, prompt: User | None, notices: tuple[str, ...] = ()) -> Start:
-    """Of the last run, only the transcript and what was granted for the session carry over."""
+def new_run(lease: Lease, saved: Saved, spec: RunSpec, prompt: User | None, notices: tuple[str, ...] = ()) -> Start:
+    """A new run. Of the last one, only the transcript and what was granted for the session carry over."""
     last = saved.checkpoint
     checkpoint = Checkpoint(
         run_id=new_id(),
-        terms=terms,
+        terms=spec,
         work=TaskState(grants=last.work.grants if last else ()),
         notes=last.notes if last else (),
         scored_from=lease.seq,
@@ -66,14 +35,20 @@ def new_run(lease: Lease, saved: Saved, terms: RunSpec, prompt: User | None, not
     )
 
 
-def run_on_old_transcript(lease: Lease, saved: Saved, terms: RunSpec, prompt: User | None) -> Start:
+def run_on_old_transcript(lease: Lease, saved: Saved, spec: RunSpec, prompt: User | None) -> Start:
     if not saved.unreadable:
         raise ConfigError(f"The session {lease.session_id!r} has no run to resume. Start one.")
-    return new_run(lease, saved, terms, prompt or notes.RESUMED, (UNREADABLE,))
+    return new_run(lease, saved, spec, prompt or notes.RESUMED, (UNREADABLE,))
 
 
 async def resumed_run(
-    store: Store, lease: Lease, saved: Saved, last: Checkpoint, terms: RunSpec, prompt: User | None
+    store: Store,
+    lease: Lease,
+    saved: Saved,
+    last: Checkpoint,
+    spec: RunSpec,
+    prompt: User | None,
+    notices: tuple[str, ...] = (),
 ) -> Start:
     """A run that was cut off goes on as it was. One that stopped gets its streaks and repair rounds back.
 
@@ -81,7 +56,7 @@ async def resumed_run(
     """
     # Anything may have been written in the meantime, also where no snapshot looks, so no pass is reused.
     work, history = evolve(last.work, writes=last.work.writes + 1), []
-    checkpoint = evolve(last, terms=terms, work=work, run_id=last.run_id if lease.status == RUNNING else new_id())
+    checkpoint = evolve(last, terms=spec, work=work, run_id=last.run_id if lease.status == RUNNING else new_id())
     if lease.status in (RUNNING, SUSPENDED):
         events = await store.events(lease.session_id, last.scored_from, ("progress_evaluated", "compact_applied"))
         history = [event.payload for event in events if event.parent_run_id is None]
@@ -97,12 +72,13 @@ async def resumed_run(
         prompt=prompt and evolve(prompt, keep=KEEP_RUN),
         resumed_from=last.run_id,
         history=tuple(history),
+        notices=notices,
     )
 
 
-def one_off(lease: Lease, saved: Saved, terms: RunSpec, task: ToolCall | CompactNow) -> Start:
-    """It leaves the stored checkpoint alone, so the last run can still be resumed or undone."""
-    start = new_run(lease, saved, terms, None)
+def one_off(lease: Lease, saved: Saved, spec: RunSpec, task: ToolCall | CompactNow) -> Start:
+    """One tool call or compaction. It stores no checkpoint, so the last run can still be resumed or undone."""
+    start = new_run(lease, saved, spec, None)
     work = start.checkpoint.work
     if isinstance(task, CompactNow) and (last := saved.checkpoint):
         work = evolve(work, plan=last.work.plan, todos=last.work.todos)

@@ -1,0 +1,105 @@
+"""The one way in which a run comes about, whether it is new, resumed, recovered, submitted or a one-off call."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Literal, TypeVar
+
+import trio
+from attrs import frozen
+
+from quintet_actors.errors import ConfigError
+from quintet_actors.messages import CompactNow, Start
+from quintet_actors.state.checkpoint import Checkpoint, RunSpec
+from quintet_actors.state.facts import ChangeKind
+from quintet_actors.state.transcript import ToolCall
+
+from ..cluster import queued_runs
+from ..options.prompt import prompt_of
+from ..options.resolve import resolve
+from ..options.run import AskOptions, RunOptions
+from ..options.session import SessionSpec, refuse_unknown
+from ..store.records import RUNNING, SUSPENDED
+from . import start_messages
+from .driver import Driver, Drivers
+from .resources import Resources
+
+T = TypeVar("T")
+TITLE_CHARS = 120
+
+
+@frozen(kw_only=True)
+class RunRequest:
+    """What a caller asks of a session."""
+
+    kind: Literal["start", "resume", "recover", "one_off"]
+    options: RunOptions
+    prompt: str | None = None
+    run_id: str | None = None  # the only submitted run to recover
+    task: ToolCall | CompactNow | None = None  # of a one-off
+
+
+class NothingToRecover(Exception):
+    """The last run ended by itself, or is not the one that was asked for."""
+
+
+async def launch(
+    drivers: Drivers,
+    session_id: str,
+    session: SessionSpec,
+    request: RunRequest,
+    hand_over: Callable[[Driver, SessionSpec, Start, AskOptions], Awaitable[T]],
+) -> T:
+    """Resolve a request against the stored state, and hand it to `Driver.drive` or `Driver.submit`.
+
+    The session's settings are stored by the run's first commit, so a request that is refused changes nothing.
+    """
+    resources, options, resuming = drivers.resources, request.options, request.kind in ("resume", "recover")
+    refuse_unknown(options, RunOptions if request.kind in ("start", "resume") else AskOptions)
+    prompt = None
+    if request.kind == "start" or request.prompt is not None:
+        prompt = prompt_of(request.prompt or "", options.get("images", ()))
+    elif options.get("images"):
+        raise ConfigError("Images need a prompt to go with them.")
+
+    async with drivers.hold(session_id) as driver:
+        lease, saved = await driver.acquire(submitted=resuming and hand_over is Driver.drive)
+        ticket, last = lease.ticket, saved.checkpoint if resuming else None
+        wanted = lease.status in (RUNNING, SUSPENDED) and request.run_id in (None, ticket and ticket.run_id)
+        if request.kind == "recover" and not wanted:
+            raise NothingToRecover
+        if ticket:
+            await queued_runs.check(resources.workspaces, ticket, saved)
+
+        spec, warnings = await _resolve(resources, session, request, last)
+        if request.task:
+            start = start_messages.one_off(lease, saved, spec, request.task)
+        elif last:
+            start = await start_messages.resumed_run(resources.store, lease, saved, last, spec, prompt, warnings)
+        elif resuming:
+            start = start_messages.run_on_old_transcript(lease, saved, spec, prompt)
+        else:
+            start = start_messages.new_run(lease, saved, spec, prompt, warnings)
+
+        lease.settings = session.stored
+        if prompt and not resuming:
+            lease.title = " ".join(prompt.text[: 10 * TITLE_CHARS].replace("\0", "").split())[:TITLE_CHARS]
+        return await hand_over(driver, session, queued_runs.as_submitted(start, ticket), options)
+
+
+async def _resolve(
+    resources: Resources, session: SessionSpec, request: RunRequest, last: Checkpoint | None
+) -> tuple[RunSpec, tuple[str, ...]]:
+    """`resolve`, which blocks only if there is a workspace to read."""
+    stored, one_off = last.terms if last else None, request.kind == "one_off"
+    call = partial(resolve, request.options, resources.config, session, stored, one_off=one_off)
+    if session.root is None:
+        return call()
+    added: set[str] = set()
+    if last and (request.options.get("checks") or request.options.get("verify")):
+        before, after = last.work.baseline, last.work.snapshot
+        if before and after:
+            async with resources.workspaces.open(session.root, last.terms.contract.protect) as files:
+                added = {
+                    change.path for change in await files.changes(before, after) if change.kind is ChangeKind.ADDED
+                }
+    return await trio.to_thread.run_sync(partial(call, added=added))
