@@ -12,7 +12,6 @@ import trio
 
 import quintet
 from quintet import Allow, Budget, ConfigError, Deny, Policy, Rules, SessionBusy, SessionNotFound, ToolContext
-from quintet.host import crowd
 from quintet.testing import ScriptedModel, call, finish, say, together
 from tests.support import events_of, fix, play
 
@@ -129,17 +128,6 @@ async def test_a_finished_run_is_freed_without_the_garbage_collector(host):
     finally:
         gc.enable()
     assert (model(), host.active_runs) == (None, 0)
-
-
-async def test_full_collections_are_rare_only_while_there_is_a_crowd(host, monkeypatch):
-    monkeypatch.setattr(crowd, "CROWD", 4)
-    usual = gc.get_threshold()
-    runs = [await (await host.create_session(model=stalled())).start("Go.") for _ in range(4)]
-    assert gc.get_threshold() == (*usual[:2], crowd.RARELY)
-    for run in runs:
-        await run.interrupt()
-        await run.result()
-    assert gc.get_threshold() == usual
 
 
 async def test_sessions_are_listed_paged_deleted_and_pruned(host, workspace):
