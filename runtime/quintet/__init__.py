@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from quintet_actors.acceptance.kinds import check_label
 from quintet_actors.errors import (
     ConfigError,
     QuintetError,
@@ -36,7 +37,7 @@ from .options.declaration import Option
 from .options.prompt import image_of, load_image
 from .options.run import BUDGET_OPTIONS, RUN_OPTIONS, VERIFICATIONS, RunOptions
 from .options.session import SESSION_OPTIONS, SessionOptions
-from .permissions.guard import Rules
+from .permissions.rules import Rules
 from .providers.catalog.facts import Description
 from .providers.model import Model, usual_key_variable
 from .providers.presets import PRESETS as PROVIDERS
@@ -118,6 +119,7 @@ __all__ = [
     "User",
     "VerifiedBy",
     "WorkspaceError",
+    "check_label",
     "events",
     "image_of",
     "load_config",

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from attrs import evolve
 
-from quintet import CheckResult, Kind, Result, Source, Status, StopReason, VerifiedBy
+from quintet import CheckResult, Kind, Result, Source, Status, StopReason, VerifiedBy, check_label
 
 from .sanitize import exact, one_line
 
@@ -28,15 +28,6 @@ LIMIT_FLAGS = {
 NAMES_SHOWN = 40
 _GUARDED = "the checks' own tooling"
 _JUDGED = frozenset({StopReason.COMPLETED, StopReason.ACCEPTANCE_FAILED, StopReason.ACCEPTANCE_BLOCKED})
-_KINDS = {
-    Kind.OUTPUT_ONLY: "there is an answer",
-    Kind.TODO_CONVERGENCE: "required todos are done",
-    Kind.FILE_EXISTS: "{} exists",
-    Kind.CONTENT_MATCH: "{} has the required content",
-    Kind.WORKSPACE_CHANGED: "the workspace changed",
-    Kind.UNCHANGED: "{} is unchanged",
-    Kind.COMMAND: "{}",
-}
 _ACCEPTED = {
     VerifiedBy.CALLER: ("✓ VERIFIED", "green", "Accepted: your checks passed on the files as they are now."),
     VerifiedBy.PLAN: ("◐ SELF-CHECKED", "cyan", "Accepted on commands that the model chose. None of yours ran."),
@@ -59,7 +50,7 @@ def verdict_of(result: Result) -> tuple[str, str, str]:
 
 
 def name_of(check: CheckResult) -> str:
-    return _KINDS[check.kind].format(exact(check.target) or "an artifact")
+    return check_label(check.kind, exact(check.target))
 
 
 def is_unmet(check: CheckResult) -> bool:
