@@ -6,7 +6,7 @@ import trio
 import quintet
 from quintet import Allow, ConfigError, Deny, Reply, SessionBusy
 from quintet.cluster import control as remote
-from quintet.store import mail
+from quintet.store import control_messages
 from quintet.testing import ScriptedModel, call, finish
 from tests.store.kit import gated, hang, has_status, is_running, sql, until
 from tests.support import events_of, read, shell
@@ -67,24 +67,24 @@ async def test_mail_for_a_run_that_has_ended_never_reaches_the_next(here, there,
     gate = trio.Event()
     session = await there.create_session(model=ScriptedModel([gated(gate, finish()), hang]))
     first = await session.start("One.")
-    stale = await mail.addressee(here.store, session.id)
+    stale = await control_messages.recipient(here.store, session.id)
     gate.set()
     await first.result()
     second = await session.start("Two.")
 
     async def look_up(*_):
-        monkeypatch.setattr(mail, "addressee", real)
+        monkeypatch.setattr(control_messages, "recipient", real)
         return stale  # as if the first run had ended just after the sender found it
 
-    real = mail.addressee
-    monkeypatch.setattr(mail, "addressee", look_up)
+    real = control_messages.recipient
+    monkeypatch.setattr(control_messages, "recipient", look_up)
     handle = await here.open_session(session.id)
     assert not await handle.interrupt()
     assert await handle.steer("Still there?")
     assert not second.done
 
 
-async def test_old_letters_that_no_run_can_take_are_cleared_away(here):
+async def test_old_messages_that_no_run_can_take_are_cleared_away(here):
     session = await here.create_session(id="s", model=ScriptedModel([]))
     ticket = await session.submit("Go.")
     for key, run_id, taken in [("stale", "ended", None), ("taken", ticket.run_id, 1), ("waiting", ticket.run_id, None)]:
@@ -163,13 +163,13 @@ async def test_a_queued_session_is_busy_and_keeps_what_it_is_told(here, there):
     for refused in (session.start, session.submit, session.submit_resume):
         with pytest.raises(SessionBusy, match="workers"):
             await refused("Another.")
-    for n in range(mail.MAX_WAITING):
+    for n in range(control_messages.MAX_WAITING):
         assert await session.steer(f"<{n}>")
     with pytest.raises(SessionBusy, match="already wait"):
         await session.steer("Too many.")
     model = ScriptedModel([finish()])
     await (await (await there.open_session(session.id, model=model)).recover()).result()
-    places = [model.seen(0).index(text) for text in ["Go.", *(f"<{n}>" for n in range(mail.MAX_WAITING))]]
+    places = [model.seen(0).index(text) for text in ["Go.", *(f"<{n}>" for n in range(control_messages.MAX_WAITING))]]
     assert places == sorted(places)
 
 

@@ -14,7 +14,7 @@ from quintet_actors.events import Allow, Answer, Ask, Deny, Reply
 from quintet_actors.messages import CallerMessage, Interrupt, Steer
 from quintet_actors.state.result import StopReason
 
-from ..store import mail
+from ..store import control_messages
 from ..store.database import Unreachable
 from ..store.records import Lease
 from ..store.sql import Store
@@ -92,7 +92,7 @@ class RunControl:
         """Whether the session's run took the control, or will when a worker next drives it."""
         if run := self._run(session_id):
             return await control.apply(run)
-        to = await mail.addressee(self._store, session_id)
+        to = await control_messages.recipient(self._store, session_id)
         if to is None or (
             control.request_id is not None and all(ask.request_id != control.request_id for ask in to.asks)
         ):
@@ -100,27 +100,27 @@ class RunControl:
         if control == Control() and not (to.driven or to.begun):
             with suppress(SessionBusy):  # it need not wait for a worker only to be stopped
                 return await self._end_submitted(session_id, to.run_id, StopReason.USER_INTERRUPT, "Interrupted.")
-        message = await mail.post(self._store, to, to_json(control))
+        message = await control_messages.post(self._store, to, to_json(control))
         return not to.driven or await self._await_receipt(message)
 
-    async def _await_receipt(self, message: mail.Letter) -> bool:
+    async def _await_receipt(self, message: control_messages.ControlMessage) -> bool:
         taken = None
         with trio.move_on_after(RECEIPT_SECONDS):
-            while (taken := await mail.receipt(self._store, message)) is None:  # noqa: ASYNC110
+            while (taken := await control_messages.receipt(self._store, message)) is None:  # noqa: ASYNC110
                 await trio.sleep(RECEIPT_POLL_SECONDS)
         if (
             taken is None
-            and (to := await mail.addressee(self._store, message.session_id))
+            and (to := await control_messages.recipient(self._store, message.session_id))
             and to.run_id == message.run_id
         ):
             return True  # its host is slow, and the message stays for it
-        await mail.discard(self._store, message)
+        await control_messages.discard(self._store, message)
         return bool(taken)
 
     async def asks(self, session_id: str) -> tuple[Ask, ...]:
         if run := self._run(session_id):
             return tuple(run.asks.values())
-        to = await mail.addressee(self._store, session_id)
+        to = await control_messages.recipient(self._store, session_id)
         return to.asks if to else ()
 
     def watch(self) -> None:
@@ -139,12 +139,12 @@ class RunControl:
 
     async def deliver(self) -> None:
         async with self._delivering:
-            for message in await mail.waiting(self._store):
+            for message in await control_messages.waiting(self._store):
                 run = self._run(message.session_id)
                 if run and run.id == message.run_id and message.id not in self._unconfirmed:
                     self._unconfirmed[message.id] = await from_json(message.body, Control).apply(run)
             if self._unconfirmed:
-                await mail.sign(self._store, self._unconfirmed)
+                await control_messages.acknowledge(self._store, self._unconfirmed)
                 self._unconfirmed = {}
 
     async def _poll(self) -> None:

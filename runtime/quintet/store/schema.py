@@ -11,7 +11,7 @@ MIGRATIONS: Sequence[Sequence[str]] = [
     [
         # `owner` is the host that drives the session now. `seq` and `step` are its last event and commit, and
         # `start_seq` is where the transcript last began anew, after a compaction. `run` is the run that can get
-        # mail, `asks` are its open ones, and `ticket` is set while that run is one for the workers.
+        # messages, `asks` are its open ones, and `ticket` is set while that run is one for the workers.
         """CREATE TABLE sessions (
             id TEXT PRIMARY KEY, created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL,
             workspace TEXT, title TEXT NOT NULL, status TEXT NOT NULL, owner TEXT,
@@ -26,7 +26,7 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         """CREATE TABLE steps (
             session TEXT NOT NULL, seq BIGINT NOT NULL, step BIGINT NOT NULL, restart INTEGER NOT NULL,
             events BYTEA NOT NULL, messages BYTEA NOT NULL, PRIMARY KEY (session, seq, step))""",
-        # `taken` is set once the run has taken the letter, or has refused it.
+        # `taken` is set once the run has taken the message, or has refused it.
         """CREATE TABLE mail (
             id TEXT PRIMARY KEY, session TEXT NOT NULL, run TEXT NOT NULL, sent DOUBLE PRECISION NOT NULL,
             body BYTEA NOT NULL, taken INTEGER)""",
