@@ -123,7 +123,7 @@ class Agent:
         return options | {"mcp": inputs.with_servers(config.mcp, servers or ())}
 
     def _attach(self, session: Session) -> EditorSession:
-        """Loading a session again keeps its conversation, whose run a cancel must still reach."""
+        """The editor's handle on a session. Loading it again keeps the handle, so a cancel still reaches its run."""
         new = EditorSession(session, self._editor, self._settings, has_forms=self._has_forms)
         conversation = self._conversations.setdefault(session.id, new)
         conversation.session = session

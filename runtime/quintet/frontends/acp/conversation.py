@@ -37,7 +37,7 @@ class EditorSession:
             await self._send(view.abandon())
 
     async def run(self, prompt: str, images: Sequence[Image]) -> Result | None:
-        """None if the editor cancelled it. Cancelling this interrupts the run too."""
+        """Run a prompt; None if the editor cancelled it. Cancelling this interrupts the run too."""
         cancels = self._cancels
         async with self._one_prompt:
             if self._cancels != cancels:
@@ -59,7 +59,7 @@ class EditorSession:
             await run.interrupt()
 
     async def _follow(self, run: Run) -> None:
-        """Asks are taken from the stream, so the editor has seen all that led to one."""
+        """Send the run's updates. Asks are taken from the stream, so the editor has seen all that led to one."""
         view = EditorView(self.session.workspace or "", replay=False)
         asking: dict[str, asyncio.Task[None]] = {}
         try:

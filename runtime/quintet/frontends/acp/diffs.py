@@ -14,7 +14,7 @@ Hunk = tuple[schema.FileEditToolCallContent, schema.ToolCallLocation]
 
 
 def hunks_of(diff: str, workspace: str) -> list[Hunk]:
-    """None at all unless the diff is of one file's text and is whole, since a part would pass for all of it."""
+    """The hunks of a whole diff of one text file. Any other diff gives none, since a part would pass for all of it."""
     head, *rest = _HUNK.split(diff)
     bodies = rest[1::2]
     if not (named := _NEW_NAME.search(head)) or any(_LINE.sub("", body) for body in bodies):

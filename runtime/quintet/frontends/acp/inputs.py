@@ -12,7 +12,7 @@ from quintet import ConfigError, Image, McpServer, image_of
 
 
 def prompt_of(blocks: Sequence[Any]) -> tuple[str, list[Image]]:
-    """A resource is named where the user mentioned it, and its text follows the user's words."""
+    """A prompt's text and images. A resource is named where it was mentioned, and its text follows at the end."""
     words, attached, images = [], [], []
     for block in blocks:
         match block:
@@ -38,7 +38,7 @@ def prompt_of(blocks: Sequence[Any]) -> tuple[str, list[Image]]:
 
 
 def _joined(pieces: Sequence[str]) -> str:
-    """With a space only between those that would run together."""
+    """The pieces joined, with a space only between those that would run together."""
     pairs = zip(["", *pieces], pieces, strict=False)
     return "".join(f" {piece}" if before[-1:].strip() and piece[:1].strip() else piece for before, piece in pairs)
 

@@ -70,7 +70,7 @@ def show_checks(checks: Sequence[CheckResult], guards: Collection[str], title: s
 
 
 def show_result(result: Result, guards: Collection[str]) -> str:
-    """All but the answer. The verdict comes last, where nothing that the model wrote can follow it."""
+    """A result's report, without the answer. The verdict is last, so that no words of the model follow it."""
     parts = [
         *show_checks(result.checks, guards, heading_of(result)),
         *(f"{title}: {', '.join(map(literal, names))}{more}" for title, names, more in lists_of(result)),

@@ -118,7 +118,7 @@ def _carry_out(words: list[str]) -> int:
 
 
 def _without_command(words: list[str]) -> int:
-    """Help and wrong words end in the parser, which leaves only --version."""
+    """Handle a command line with no subcommand: help, --version or a mistake."""
     if " " in words[0]:
         raise quintet.ConfigError("A task goes after `run`: quintet run PROMPT")
     build_parser(with_options=False).parse_args(words)

@@ -77,7 +77,7 @@ class Conversation:
             self._job.cancel()
 
     async def _take(self, typed: str) -> None:
-        """Words steer the run, if there is one. All else waits for its turn."""
+        """Steer the run with a prompt, if there is a run. Queue anything else."""
         if self._run and is_prompt(typed) and await self._run.steer(typed):
             return
         self._waiting.append(typed)

@@ -97,7 +97,7 @@ async def _read_prompt(word: str) -> str:
 
 
 def _read_stdin() -> bytes:
-    """Through a file of its own, since Python cannot exit while an abandoned thread holds `sys.stdin`."""
+    """Read through a file of its own, since Python cannot exit while an abandoned thread holds `sys.stdin`."""
     if sys.stdin is None:
         raise ConfigError("Standard input is closed, so there is no prompt to read.")
     with open(sys.stdin.fileno(), "rb", closefd=False) as file:

@@ -89,7 +89,7 @@ def _prompt(body: AgUiInput) -> str:
 
 
 async def _answer(opened: Opened, entries: list[AgUiResume]) -> int:
-    """Gives the seq to go on from. If the ask has expired since, the stream shows what followed."""
+    """Answer the interrupts, and give the seq to go on from. If an ask has expired, the stream shows what followed."""
     answers = {entry.interrupt_id.partition(":")[2]: _answer_in(entry) for entry in entries}
     after = max(int(entry.interrupt_id.partition(":")[0]) for entry in entries)
     if after >= opened.info.seq and opened.info.status != "running":

@@ -102,7 +102,7 @@ class Translator:
         self._message = self._thought = ""
 
     def _stop(self, event: quintet.Event, result: quintet.Result) -> AgUiEvents:
-        """Only accepted work is a success. The answer is shown either way."""
+        """End the AG-UI run. Only accepted work is a success."""
         yield from (*self._close(), _custom(event))
         if result.outcome is quintet.Outcome.ACCEPTED:
             yield from self._finish(ag.RunFinishedSuccessOutcome(), _plain(result))

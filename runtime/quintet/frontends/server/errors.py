@@ -61,7 +61,7 @@ class ErrorBody(Struct, frozen=True):
 
 
 class Refusal(quintet.QuintetError):
-    """Ends a request with this code's status."""
+    """An error that ends a request with this code's status."""
 
     def __init__(self, code: Code, message: str) -> None:
         super().__init__(message)

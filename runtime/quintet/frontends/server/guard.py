@@ -29,7 +29,7 @@ _HEADERS = {
 
 
 class OriginGuard:
-    """Refuses other sites' pages, including one whose name was pointed at this machine (DNS rebinding)."""
+    """Middleware that refuses other sites' pages, even one whose name points at this machine (DNS rebinding)."""
 
     def __init__(self, app: ASGIApp, hosts: Collection[str], origins: Collection[str]) -> None:
         self._app, self._hosts, self._origins = app, {*LOOPBACK, *hosts}, origins
@@ -89,7 +89,7 @@ def checked_origin(origin: str) -> str:
 
 
 def _digest(token: str) -> bytes:
-    """Digests have one length, so the time of a comparison tells nothing of the token's."""
+    """A token's hash. Hashes have one length, so the time of a comparison does not reveal the token's."""
     return hashlib.sha256(token.encode()).digest()
 
 

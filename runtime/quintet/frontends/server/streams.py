@@ -91,14 +91,14 @@ class EventStream(StreamingResponse):
 
 
 async def _wait_for_uvicorn_exit() -> None:
-    """Uvicorn waits for open responses before it ends the app's lifespan, and ASGI has no message to say so."""
+    """Wait until uvicorn, if it is the server, is told to exit. It waits for open responses, and ASGI does not say."""
     server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
     while not getattr(server, "should_exit", False):  # noqa: ASYNC110 (it offers nothing to wait on)
         await anyio.sleep(EXIT_POLL_SECONDS if hasattr(server, "should_exit") else math.inf)
 
 
 async def _until_store_fails(frames: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
-    """The status has gone out by now. A client that reconnects is told what became of the store."""
+    """The frames, ending quietly on a store error, since the status has gone out. A reconnect is told the cause."""
     async with aclosing(frames):
         with suppress(quintet.StoreError):
             async for each in frames:

@@ -50,7 +50,7 @@ class CallView:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """Empty unless they are a JSON object."""
+        """The parsed arguments; empty unless they are a JSON object."""
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             return msgspec.json.decode(self.json, type=dict[str, Any])
         return {}

@@ -37,7 +37,7 @@ class Question(Generic[T]):
     hint: str
 
     def answer_to(self, typed: str) -> T | None:
-        """None if nothing was typed."""
+        """The answer that the typed words mean; None if nothing was typed."""
         for number, choice in enumerate(self.choices, 1):
             if typed.strip().lower() in (str(number), *choice.words):
                 return choice.value

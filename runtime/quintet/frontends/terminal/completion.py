@@ -48,7 +48,7 @@ class _History(FileHistory):
 
 
 def open_history() -> History:
-    """Private to the user, since prompts may hold anything. Without a place for it, it lasts for this conversation."""
+    """The history of prompts, private to the user. If it cannot be stored, it lasts for this conversation."""
     try:
         path = platformdirs.user_state_path("quintet", ensure_exists=True) / "history"
         os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))

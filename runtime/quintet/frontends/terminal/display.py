@@ -45,7 +45,7 @@ _STYLE = {
 
 
 class Display:
-    """Finished output scrolls into the terminal's own history. Below it are the reply so far, the input and status."""
+    """The reply so far, the input and the status, drawn below the finished output in the terminal's own history."""
 
     def __init__(self, completer: Completer, send: Callable[[str | Key], None]) -> None:
         self.view, self.keyboard = EventView(), Keyboard(completer, open_history(), send)
@@ -64,7 +64,7 @@ class Display:
         self.app.timeoutlen = self.app.ttimeoutlen = ESCAPE_SECONDS
 
     def print(self, parts: Sequence[RenderableType]) -> None:
-        """Unlike `run_in_terminal`, this keeps the terminal raw, so no key is echoed or turned into a signal."""
+        """Print above the input. Unlike `run_in_terminal`, this stays raw, so no key is echoed or signals."""
         if parts:
             text = self._renderer.text(parts, self._columns)
             self.app.renderer.erase()

@@ -40,7 +40,7 @@ class Keyboard:
         self._send = send
 
     def ask(self, question: Question[Any], settle: Callable[[Any], None]) -> None:
-        """Words that were being typed stay on the line, so that the rest of them cannot pass for a yes."""
+        """Show a question. Words being typed stay on the line, so that the rest of them cannot pass for a yes."""
         self.asking = Asking(question, settle)
 
     def bindings(self) -> KeyBindings:

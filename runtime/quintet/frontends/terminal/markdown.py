@@ -51,7 +51,7 @@ _ELEMENTS = {"fence": _Code, "code_block": _Code, "heading_open": _Heading, "tab
 
 @cache
 def _parser() -> MarkdownIt:
-    """Without what rich would hide: `List<String>` is text, and so is the address of an image or a reference."""
+    """A parser that hides nothing: `List<String>` is text, and so is the address of an image or a reference."""
     return MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable(["image", "reference"])
 
 
@@ -67,7 +67,7 @@ class _Markdown(markdown.Markdown):
 
 @frozen
 class _Trimmed:
-    """Without the blank lines that rich puts around lists and tables."""
+    """Markdown without the blank lines that rich puts around lists and tables."""
 
     body: _Markdown
 

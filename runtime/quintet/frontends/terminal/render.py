@@ -32,7 +32,7 @@ class Renderer:
         return self._console.size
 
     def text(self, parts: Iterable[RenderableType], width: int | None = None) -> str:
-        """Whole lines, with no escape sequence but our own colours."""
+        """Render whole lines, with no escape sequence but our own colours."""
         console = self._console
         options = console.options.update_width(width or console.width)
         lines = (line for part in parts for line in Segment.split_lines(console.render(part, options)))
@@ -87,7 +87,7 @@ class Verbatim:
 
 @frozen
 class Row:
-    """Like `line`, at a fraction of its cost, for lists of thousands. Each part is one line's words and a style."""
+    """One line of styled parts, like `line` but far cheaper, for lists of thousands."""
 
     parts: Sequence[tuple[str, str]]
 

@@ -40,7 +40,7 @@ def show_rejection(decided: AcceptanceDecided) -> RenderableType:
 
 
 def show_result(result: Result, guards: Collection[str], seconds: float) -> Iterator[RenderableType]:
-    """All but the answer, in paragraphs."""
+    """A result's report, without the answer, in paragraphs."""
     if checks := worth_showing(result.checks, guards):
         yield Hanging("  ", _table(checks, heading_of(result)))
     if failures := list(_failures(checks)):

@@ -26,7 +26,7 @@ MAX_UNREAD = 256  # lines; a paste is one, however long
 
 @asynccontextmanager
 async def open_screen(commands: Mapping[str, str]) -> AsyncIterator["Screen"]:
-    """Leaving gives the terminal back as it was."""
+    """Take over the terminal. Leaving gives the terminal back as it was."""
     screen = Screen(commands)
     async with trio.open_nursery() as nursery:
         with trio.CancelScope(shield=True):
@@ -61,7 +61,7 @@ class Screen:
             self._loop.call_soon_threadsafe(leave)
 
     def offer_paths(self, find: Callable[[], Awaitable[Sequence[str]]]) -> None:
-        """`find` is called when a path is first wanted, since a large folder takes long to list."""
+        """Set the source of path completions. It is called on first use, since a large folder is slow to list."""
 
         async def search() -> Sequence[str]:
             with trio.move_on_after(SEARCH_SECONDS) as self._search, suppress(QuintetError):
@@ -79,7 +79,7 @@ class Screen:
         await self._do(lambda display: display.print(display.view.spaced(*paragraphs)))
 
     async def begin(self, welcome: RenderableType, past: Iterable[Event]) -> None:
-        """Open on a session, with what it did last."""
+        """Show a session's welcome and its latest events."""
 
         def begin(display: Display) -> None:
             display.view.status = StatusLine()
@@ -100,7 +100,7 @@ class Screen:
         return await self.ask(question_for(ask))
 
     async def ask(self, question: Question[T]) -> T:
-        """Cancelling this takes the question away."""
+        """Put a question and wait for the answer. Cancelling this takes the question away."""
         answers, answered = trio.open_memory_channel[T](1)
         if question.subject:
             await self.say(question.subject)

@@ -53,7 +53,7 @@ class _Runs:
 
     @activity.defn(name=DRIVE)
     async def drive(self, job: RunJob) -> str:
-        """Gives the run's stop reason. Losing the activity leaves the run alone: the next attempt waits for it."""
+        """Drive a run, and give its stop reason. If the activity is lost, the next attempt waits for the run."""
         details = activity.info().heartbeat_details
         refusals = [details[0] if details else 0]  # heartbeats carry the count to the next attempt
         with _reporting(job), suppress(SessionNotFound):
@@ -132,7 +132,7 @@ async def _beating(details: list[int]) -> AsyncIterator[None]:
 
 @contextmanager
 def _reporting(job: RunJob) -> Iterator[None]:
-    """An error's text may quote the task, so it goes to this worker's log, and only its kind to Temporal."""
+    """Log an error here, and give Temporal only its kind, since its text may quote the task."""
     try:
         yield
     except Exception as error:

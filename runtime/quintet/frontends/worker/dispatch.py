@@ -28,7 +28,7 @@ log = logging.getLogger("quintet")
 
 @asynccontextmanager
 async def open_dispatcher(host: Host, address: str, queue: str = QUEUE) -> AsyncIterator[Dispatch]:
-    """Gives a function of a ticket. If Temporal does not take the run, that ends it and raises StoreError."""
+    """Open a function that offers a ticket's run to Temporal. If that fails, it ends the run and raises StoreError."""
     dispatcher = _Dispatcher(host, await _on_asyncio(lambda: connect(address)), queue)
     theirs: Exception | None = None
     async with trio.open_nursery() as nursery:
@@ -48,7 +48,7 @@ class _Dispatcher:
         self._calls = trio.CapacityLimiter(MAX_CALLS)
 
     async def dispatch(self, ticket: Ticket) -> None:
-        """Shielded, because a run that is submitted and not offered would wait for the next sweep."""
+        """Offer a run. This is shielded, or a submitted run would wait for the next sweep."""
         with trio.CancelScope(shield=True):
             try:
                 await self._offer(ticket)
@@ -72,7 +72,7 @@ class _Dispatcher:
             await trio.sleep(SWEEP_SECONDS)
 
     async def _offer(self, ticket: Ticket) -> None:
-        """Offering a run twice is harmless."""
+        """Start a run's workflow. Doing so twice is harmless."""
         await _on_asyncio(
             lambda: self._client.start_workflow(
                 RunWorkflow.run,
@@ -87,5 +87,5 @@ class _Dispatcher:
 
 
 async def _on_asyncio(call: Callable[[], Coroutine[Any, Any, T]], limiter: trio.CapacityLimiter | None = None) -> T:
-    """Temporal's client belongs to no loop, so each call gets a short one of its own."""
+    """Run a call of Temporal's client, which belongs to no loop, on a short-lived loop of its own."""
     return await trio.to_thread.run_sync(lambda: asyncio.run(call()), limiter=limiter, abandon_on_cancel=True)
