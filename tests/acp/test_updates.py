@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from quintet import events
+from quintet import Budget, events
 from quintet.files.diffs import Side, unified
 from quintet.testing import call, finish, say, together
 from quintet_actors.text import clip
@@ -124,3 +124,8 @@ async def test_checks_that_a_crash_cut_short_do_not_look_busy_for_ever(project):
     ):
         statuses = [each.status for each in updates if getattr(each, "tool_call_id", "").endswith(":checks")]
         assert statuses == ["in_progress", "failed"]
+
+
+async def test_a_spent_budget_comes_with_advice_for_an_editor(project):
+    played = await project.play([read("calc.py")], budget=Budget(max_turns=1))
+    assert text_of(played.events).endswith("raise --max-turns in the agent's command.")

@@ -175,3 +175,7 @@ def test_guards_on_the_checks_tools_share_a_row_until_one_fails(cli):
     assert "✓ pass check.py is unchanged" in ran.flat
     ran = cli.run([call("shell", command="touch doctest.py"), finish()], *checks, "--yes")
     assert "Not met: ./doctest{,/__init__}.py* is unchanged" in ran.flat
+
+
+def test_doctor_names_the_options_for_what_is_missing(cli):
+    assert re.search("--model PROVIDER:NAME.*--check CMD", cli("doctor", "--sandbox", "off").flat)

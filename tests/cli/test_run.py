@@ -197,3 +197,9 @@ def test_a_session_stays_in_its_workspace(cli, tmp_path, workspace, monkeypatch)
 @pytest.mark.parametrize("words", [["resume"], ["resume", "s", "more", "--last"], ["undo"], ["diff", "s", "--last"]])
 def test_a_session_is_named_in_exactly_one_way(cli, words):
     assert cli(*words).refused("either")
+
+
+def test_only_an_ask_that_nobody_could_answer_brings_advice_on_permissions(cli):
+    advice = "--allow RULE or --yes"
+    assert advice in cli.run([fix(), finish()], "--ask", "write(**)").flat
+    assert advice not in cli.run([fix(), finish()], "--deny", "write(**)").flat

@@ -58,7 +58,7 @@ class EditorView:
                     yield open_card(item.call, self._workspace, in_subagent=bool(event.parent_run_id))
                 case transcript.CallStarted():
                     yield schema.ToolCallProgress(tool_call_id=item.call.id, status="in_progress")
-                case transcript.CallFinished():
+                case transcript.CallEnded():
                     yield close_card(item.call, item.result, self._workspace)
                 case _ if event.parent_run_id is None:
                     yield from self._words(item)

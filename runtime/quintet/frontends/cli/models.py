@@ -74,4 +74,8 @@ async def _doctor(arguments: Namespace) -> int:
         session = opening.session_options(arguments, host.config)
         findings = await diagnose(host, arguments.workspace or ".", opening.run_options(arguments), **session)
     await stream.show(*map(show_finding, findings))
+    if session["model"] is None:
+        await stream.show("To set a model, give --model PROVIDER:NAME or set QUINTET_MODEL.")
+    if any((finding.level, finding.topic) == ("warning", "checks") for finding in findings):
+        await stream.show("To set a check, give --check CMD.")
     return ExitCode.FAILED if any(finding.level == "fault" for finding in findings) else ExitCode.OK

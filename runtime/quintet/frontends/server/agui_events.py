@@ -64,7 +64,7 @@ class Translator:
                 ids: dict[str, Any] = {"tool_call_id": call.call_id}
                 yield ag.ToolCallStartEvent(**ids, tool_call_name=call.tool, parent_message_id=self._parent)
                 yield from (ag.ToolCallArgsEvent(**ids, delta=call.json or "{}"), ag.ToolCallEndEvent(**ids))
-            case transcript.CallFinished(call=call, result=result) if call.tool != "finish":
+            case transcript.CallEnded(call=call, result=result) if call.tool != "finish":
                 yield ag.ToolCallResultEvent(
                     message_id=_new_id(), tool_call_id=call.call_id, content=result.output, role="tool"
                 )

@@ -50,7 +50,7 @@ class CallStarted:
 
 
 @frozen
-class CallFinished:
+class CallEnded:
     call: CallView
     result: events.ToolFinished
 
@@ -104,7 +104,7 @@ class TranscriptView:
             case events.ToolFinished():
                 if (key := _key(event, payload.call_id)) not in self.open_calls:
                     yield self._announce(event, payload.call_id, payload.tool, "")
-                yield CallFinished(self.open_calls.pop(key), payload)
+                yield CallEnded(self.open_calls.pop(key), payload)
             case _ if not isinstance(payload, events.TextDelta | events.ReasoningDelta):
                 yield remark_on(payload) or payload
 

@@ -9,7 +9,7 @@ from rich.text import Text
 from quintet import Ask, Event, Result, events
 
 from ..shared.sanitize import one_line, readable
-from ..shared.transcript import CallFinished, CallStarted, Remark, TextAdded, TextDropped, TextEnded, TranscriptView
+from ..shared.transcript import CallEnded, CallStarted, Remark, TextAdded, TextDropped, TextEnded, TranscriptView
 from ..shared.wording import counted
 from . import calls, plans, report
 from .markdown import Blocks, prose
@@ -38,7 +38,7 @@ class EventView:
                 if part := _of_subagent(item):
                     parts.append(Hanging("  ↳ ", part, "dim"))
                     self._announced = None
-            elif isinstance(item, CallFinished):
+            elif isinstance(item, CallEnded):
                 parts += self._of_finished_call(item)
             elif isinstance(item, CallStarted) and calls.is_slow(item.call):
                 parts += self.spaced(Hanging("● ", calls.headline(item.call), "cyan"))
@@ -89,7 +89,7 @@ class EventView:
                 took = now - (self._began or now)
                 yield from report.show_result(item, self._transcript.guards, took.total_seconds())
 
-    def _of_finished_call(self, item: CallFinished) -> list[RenderableType]:
+    def _of_finished_call(self, item: CallEnded) -> list[RenderableType]:
         call, result, body = item.call, item.result, calls.outcome(item.call, item.result)
         if call.tool in calls.SHOWN_BY_OWN_EVENT and not result.error:
             return []
@@ -116,7 +116,7 @@ def _reply(blocks: list[str], first: int) -> Iterator[RenderableType]:
 
 def _of_subagent(item: object) -> RenderableType | None:
     match item:
-        case CallFinished():
+        case CallEnded():
             return line((calls.headline(item.call).plain, "red" if item.result.error else "dim"))
         case Remark(warning=True):
             return words(item.text, "yellow")

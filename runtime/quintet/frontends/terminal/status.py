@@ -8,7 +8,7 @@ from rich.text import Text
 from quintet import Ask, Event, Result, events
 
 from ..shared.sanitize import one_line
-from ..shared.transcript import CallFinished, CallStarted
+from ..shared.transcript import CallEnded, CallStarted
 from .calls import headline
 from .render import line
 from .report import dollars, duration
@@ -37,7 +37,7 @@ class StatusLine:
         match item:
             case CallStarted():
                 self._calls[item.call.id] = headline(item.call).plain
-            case CallFinished():
+            case CallEnded():
                 self._calls.pop(item.call.id, None)
             case events.PermissionResolved():
                 self._asks.discard(item.request_id)
