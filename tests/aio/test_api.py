@@ -242,7 +242,7 @@ async def test_a_stalled_reader_holds_little_and_then_gets_every_stored_event(st
         async with run.events() as events:
             first = await anext(events)
             await run.result()
-            assert len(events._buffer) <= aio.READ_AHEAD < run.seq / 4
+            assert len(events._buffer) <= aio.handles.READ_AHEAD < run.seq / 4
             assert [first.seq, *[event.seq async for event in events]] == list(range(1, run.seq + 1))
 
 

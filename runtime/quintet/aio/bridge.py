@@ -24,7 +24,7 @@ WATCH_SECONDS = 0.25
 log = logging.getLogger("quintet")
 
 
-class _Mailbox:
+class _CallQueue:
     """Runs calls in order on another thread. Waking a thread is dear, so one wake-up serves all that have gathered."""
 
     def __init__(self, schedule: Callable[[Callable[[], None]], object]) -> None:
@@ -69,12 +69,12 @@ class _Pending(asyncio.Event, Generic[T]):
 
 
 class Bridge:
-    """Make it on the loop, and use it inside `hosting`."""
+    """The link between one asyncio loop and one Trio thread. Make it on the loop, and use it inside `hosting`."""
 
     def __init__(self) -> None:
         self._loop, self._owner = asyncio.get_running_loop(), threading.current_thread()
-        self.post = _Mailbox(self._loop.call_soon_threadsafe).post  # from Trio, to have a sync call made on the loop
-        self._to_trio = _Mailbox(lambda _: None)  # until the thread is up
+        self.post = _CallQueue(self._loop.call_soon_threadsafe).post  # from Trio, to have a sync call made on the loop
+        self._to_trio = _CallQueue(lambda _: None)  # until the thread is up
         self._nursery: trio.Nursery | None = None
         self._pending: set[_Pending[Any]] = set()
         self._tasks: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weakly
@@ -157,14 +157,14 @@ class Bridge:
 
     async def _cancel(self, cancel: Callable[[], object], done: trio.Event) -> None:
         self.post(cancel)
-        with trio.move_on_after(0 if self._deserted else GRACE_SECONDS, shield=True):
+        with trio.move_on_after(0 if self._loop_is_gone else GRACE_SECONDS, shield=True):
             await done.wait()
-        if not (done.is_set() or self._deserted):
+        if not (done.is_set() or self._loop_is_gone):
             log.warning("A tool or callback went on for %d seconds after it was cancelled", GRACE_SECONDS)
             self.post(cancel)
 
     @property
-    def _deserted(self) -> bool:
+    def _loop_is_gone(self) -> bool:
         """Whether the loop will never run again."""
         return self._loop.is_closed() or not (self._loop.is_running() or self._owner.is_alive())
 
@@ -187,7 +187,7 @@ class Bridge:
             self._settle(pending, None)
 
     async def _main(self, manager: AbstractAsyncContextManager[T], entered: _Pending[T]) -> None:
-        self._to_trio = _Mailbox(trio.lowlevel.current_trio_token().run_sync_soon)
+        self._to_trio = _CallQueue(trio.lowlevel.current_trio_token().run_sync_soon)
         async with trio.open_nursery() as self._nursery:
             result = await outcome.acapture(self._hold, manager, entered)
             self._nursery.cancel_scope.relative_deadline = GRACE_SECONDS
@@ -197,7 +197,7 @@ class Bridge:
     async def _hold(self, manager: AbstractAsyncContextManager[T], entered: _Pending[T]) -> None:
         async with manager as value:
             self.post(partial(self._settle, entered, outcome.Value(value)))
-            while not (self._leaving or self._deserted):
+            while not (self._leaving or self._loop_is_gone):
                 with trio.move_on_after(WATCH_SECONDS):
                     await self._leave.wait()
 

@@ -4,23 +4,20 @@ import os
 from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import trio
-from attrs import evolve, fields_dict
+from attrs import evolve
 
 import quintet
 from quintet import Config, ConfigError, Host, Model, Rules, Sandbox, Session
+
+from .options import given
 
 NO_MODEL = (
     "No model is set. Give --model PROVIDER:NAME (such as openai:gpt-5, anthropic:claude-sonnet-4-5 or ollama:qwen3), "
     "set QUINTET_MODEL, or try `quintet demo`, which needs none."
 )
-_RUN_OPTIONS = {
-    "checks": "check",
-    "artifacts": "artifact",
-    **{name: name for name in ("check_timeout", "protect", "require_change", "verify", "plan", "profile")},
-}
 
 
 def _given(arguments: Namespace, name: str) -> Any:
@@ -107,7 +104,7 @@ def _same_server(name: str, other: str, config: Config) -> bool:
 def session_options(arguments: Namespace, config: Config, stored: Session | None = None) -> quintet.SessionOptions:
     """Keyword arguments for `create_session`, or for opening `stored` again. `model` is None if none is set."""
     settings = stored and stored.settings
-    return {
+    return cast(quintet.SessionOptions, given(arguments, quintet.SESSION_OPTIONS)) | {
         "model": chosen_model(arguments, config, settings.model if settings else None),
         "rules": _rules(arguments, settings.rules if settings else Rules()),
         "sandbox": _sandbox(arguments, (settings.sandbox if settings else None) or config.sandbox, config),
@@ -121,16 +118,14 @@ def _rules(arguments: Namespace, stored: Rules) -> Rules:
 
 
 def _sandbox(arguments: Namespace, usual: Sandbox, config: Config) -> Sandbox | None:
-    given = {"mode": _given(arguments, "sandbox"), "network": _given(arguments, "network")}
-    changes = {name: value for name, value in given.items() if value is not None}
+    flags = {"mode": _given(arguments, "sandbox"), "network": _given(arguments, "network")}
+    changes = {name: value for name, value in flags.items() if value is not None}
     return evolve(usual, env=config.sandbox.env, **changes) if changes else None
 
 
 def run_options(arguments: Namespace) -> quintet.RunOptions:
     """Keyword arguments for `start` and `start_resume`: the contract, the profile and the budgets."""
-    options: Any = {name: _given(arguments, option) for name, option in _RUN_OPTIONS.items()}
-    budget = quintet.Budget(**{name: _given(arguments, name) for name in fields_dict(quintet.Budget)})
-    return quintet.RunOptions(budget=budget) | options  # type: ignore[no-any-return]
+    return cast(quintet.RunOptions, given(arguments, quintet.RUN_OPTIONS))
 
 
 def settled_by_yes(arguments: Namespace, ask: quintet.Ask) -> bool:

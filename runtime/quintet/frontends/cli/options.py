@@ -2,11 +2,12 @@
 
 import math
 import os
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
-from collections.abc import Callable
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import quintet
+from quintet import BUDGET_OPTIONS, RUN_OPTIONS, SESSION_OPTIONS, Option
 
 
 def above_zero(kind: Callable[[str], float]) -> Callable[[str], float]:
@@ -16,7 +17,7 @@ def above_zero(kind: Callable[[str], float]) -> Callable[[str], float]:
                 return number
         except ValueError:
             pass
-        raise ArgumentTypeError(f"expected a {'whole ' * (kind is int)}number above zero, not {text!r}")
+        raise ArgumentTypeError(f"expected a {'whole ' if kind is int else ''}number above zero, not {text!r}")
 
     return parse
 
@@ -36,6 +37,38 @@ def _adder(parser: ArgumentParser, title: str) -> Callable[..., object]:
         return group.add_argument(flag, help=help, **kind | more)
 
     return add
+
+
+def _add_declared(add: Callable[..., object], group: str) -> None:
+    """The flags of the session and run options that are declared to be in this group."""
+    for option in (SESSION_OPTIONS | RUN_OPTIONS).values():
+        if option.flag and option.group == group:
+            for each in BUDGET_OPTIONS.values() if option.kind is quintet.Budget else [option]:
+                _add_flag(add, each)
+
+
+def _add_flag(add: Callable[..., object], option: Option) -> None:
+    help, more = option.help, dict[str, Any]()
+    if option.names:
+        help += f": {', '.join(option.names)}"
+    if option.kind is bool:
+        more["action"] = BooleanOptionalAction
+    elif option.kind in (int, float):
+        more["type"] = above_zero(option.kind)
+    if option.repeatable:
+        help, more["action"] = f"{help}; repeatable", "append"
+    add(option.flag, option.unit, help, **more)
+
+
+def given(arguments: Namespace, declared: Mapping[str, Option]) -> dict[str, Any]:
+    """The values of the flags of these options, by the options' names. Those that were not given are left out."""
+    values = {}
+    for name, option in declared.items():
+        if option.kind is quintet.Budget:
+            values[name] = quintet.Budget(**given(arguments, BUDGET_OPTIONS))
+        elif option.flag and (value := getattr(arguments, option.flag[2:].replace("-", "_"), None)) is not None:
+            values[name] = value
+    return values
 
 
 def add_host_options(parser: ArgumentParser) -> None:
@@ -67,6 +100,7 @@ def add_model_options(parser: ArgumentParser) -> None:
     add("--model", "PROVIDER:NAME", "such as openai:gpt-5 or ollama:qwen3 (default: $QUINTET_MODEL, else your config)")
     add("--base-url", "URL", "another server for it (default: $QUINTET_BASE_URL)")
     add("--reasoning-effort", "LEVEL", "such as low, medium or high")
+    _add_declared(add, "model")
 
 
 def add_permission_options(parser: ArgumentParser) -> None:
@@ -79,29 +113,16 @@ def add_permission_options(parser: ArgumentParser) -> None:
     add("--on-deny", "POLICY", "after a denial: retry, degrade or stop", choices=list(map(str, quintet.OnDeny)))
     add("--sandbox", "MODE", "auto (default), required or off", choices=["auto", "required", "off"])
     add("--network", None, "let sandboxed commands use the network", action=BooleanOptionalAction)
+    _add_declared(add, "permissions")
 
 
 def add_budget_options(parser: ArgumentParser) -> None:
     """The runtime profile and the budgets."""
-    add = _adder(parser, "budgets (totals over a run and its resumes)")
-    add("--profile", "NAME", f"the runtime profile: {', '.join(quintet.PROFILES)} (default: balanced)")
-    add("--max-turns", "N", "model calls", type=above_zero(int))
-    add("--max-seconds", "SECONDS", "wall time, less waits for a person", type=above_zero(float))
-    add("--max-tool-calls", "N", "tool calls", type=above_zero(int))
-    add("--max-tokens", "N", "input and output tokens", type=above_zero(int))
-    add("--max-cost", "DOLLARS", "US dollars", type=above_zero(float))
-    add("--context-window", "TOKENS", "the largest prompt (default: the model's own)", type=above_zero(int))
+    _add_declared(_adder(parser, "budgets (totals over a run and its resumes)"), "budgets")
 
 
 def add_contract_options(parser: ArgumentParser) -> None:
-    add = _adder(parser, "what the work must pass")
-    add("--check", "CMD", "a command that must exit with 0, run without a shell; repeatable", action="append")
-    add("--check-timeout", "SECONDS", "for each command (default: 600)", type=above_zero(float))
-    add("--artifact", "PATH", "must exist; repeatable", action="append")
-    add("--protect", "GLOB", "must not change; repeatable", action="append")
-    add("--require-change", None, "the workspace must change")
-    add("--verify", "NAME", f"a verification profile: {', '.join(quintet.VERIFICATIONS)}")
-    add("--plan", None, "write nothing until you approve a plan", action=BooleanOptionalAction)
+    _add_declared(_adder(parser, "what the work must pass"), "contract")
 
 
 def add_agent_options(parser: ArgumentParser) -> None:

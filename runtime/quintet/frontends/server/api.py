@@ -17,14 +17,14 @@ from .streams import EventStream, check_room, envelopes
 
 async def get_server(service: Service) -> bodies.About:
     """The server's root and model, and the widest terms that it allows."""
-    ceiling, model = service.ceiling, service.options["model"]
+    client_limits, model = service.client_limits, service.options["model"]
     return bodies.About(
         root=str(service.root),
         model=getattr(model, "name", str(model)),
-        profile=ceiling.policy.name,
-        profiles=ceiling.profiles,
+        profile=client_limits.policy.name,
+        profiles=client_limits.profiles,
         verifications=list(quintet.VERIFICATIONS),
-        budget=ceiling.limits,
+        budget=client_limits.limits,
         limits=service.limits,
     )
 
@@ -34,12 +34,12 @@ async def create_session(service: Service, body: bodies.NewSession) -> bodies.Se
     return bodies.SessionView(**await _view(service, (await service.create(body)).info))
 
 
-async def list_sessions(service: Service, query: bodies.Paging) -> bodies.Page:
+async def list_sessions(service: Service, query: bodies.Paging) -> bodies.SessionPage:
     """A page of sessions, the most recently used first."""
     workspace = await service.folder(query.workspace) if query.workspace else None
     found = await service.find(status=query.status, workspace=workspace, after=query.after, limit=query.limit + 1)
     views = [bodies.SessionView(**await _view(service, info)) for info in found[: query.limit]]
-    return bodies.Page(views, found[query.limit - 1].cursor if len(found) > query.limit else None)
+    return bodies.SessionPage(views, found[query.limit - 1].cursor if len(found) > query.limit else None)
 
 
 async def get_session(service: Service, opened: Opened) -> bodies.SessionDetail:
@@ -62,17 +62,17 @@ async def resume_run(service: Service, opened: Opened, body: bodies.Resumption) 
     return await service.launch(opened, body)
 
 
-async def interrupt_run(opened: Opened) -> bodies.Done:
+async def interrupt_run(opened: Opened) -> bodies.Acknowledged:
     """Stop the session's run as soon as can be. It stays resumable."""
     return _done(await opened.session.interrupt(), "The session has no run to interrupt.")
 
 
-async def steer_run(opened: Opened, body: bodies.Steering) -> bodies.Done:
+async def steer_run(opened: Opened, body: bodies.Steering) -> bodies.Acknowledged:
     """Give the model more words before its next turn."""
     return _done(await opened.session.steer(body.text), "The session has no run to steer. Start one.")
 
 
-async def answer_ask(opened: Opened, body: bodies.Answering) -> bodies.Done:
+async def answer_ask(opened: Opened, body: bodies.Answering) -> bodies.Acknowledged:
     """Answer a permission request, a plan or a question."""
     taken = await opened.session.answer(body.request_id, answer_of(body))
     return _done(taken, f"The ask {body.request_id!r} is not open: it is unknown, answered or expired.")
@@ -108,10 +108,10 @@ def answer_of(body: bodies.Answering) -> quintet.Answer:
     return quintet.Reply(body.text)
 
 
-def _done(succeeded: bool, otherwise: str) -> bodies.Done:
+def _done(succeeded: bool, otherwise: str) -> bodies.Acknowledged:
     if not succeeded:
         raise Refusal("conflict", otherwise)
-    return bodies.Done()
+    return bodies.Acknowledged()
 
 
 async def _view(service: Service, info: quintet.SessionInfo) -> dict[str, Any]:

@@ -21,8 +21,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 import quintet
 
 from . import agui, api
-from .bodies import Done, Limits
-from .client_limits import Ceiling
+from .bodies import Acknowledged, Limits
+from .client_limits import ClientLimits
 from .errors import respond
 from .guard import OriginGuard, TokenGuard, checked_host, checked_origin, checked_token
 from .launching import Launcher, launch_here
@@ -62,7 +62,7 @@ async def open_app(
         host=host,
         root=await anyio.to_thread.run_sync(_find_root, root),
         options=await _complete(host, options),
-        ceiling=Ceiling(config=host.config, profile=profile, budget=budget),
+        client_limits=ClientLimits(config=host.config, profile=profile, budget=budget),
         limits=limits,
         launcher=launcher,
         yes=yes,
@@ -96,10 +96,10 @@ async def _complete(host: quintet.Host, options: quintet.SessionOptions) -> quin
 
 
 def _routes(service: Service, metrics: Metrics, token: str, console: dict[str, bytes]) -> ASGIApp:
-    async def get_health() -> Done:
+    async def get_health() -> Acknowledged:
         """Whether the server is up and its store can be read."""
         await service.host.list_sessions(limit=1)
-        return Done()
+        return Acknowledged()
 
     async def get_metrics() -> Response:
         """Prometheus metrics."""

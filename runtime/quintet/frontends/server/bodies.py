@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
 from attrs import frozen
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, defstruct
 
 import quintet
 
@@ -13,15 +13,11 @@ T = TypeVar("T")
 # A store's integers have 64 bits, and JavaScript's 53.
 _LARGEST = 2**53
 Seq = Annotated[int, Meta(ge=0, le=_LARGEST)]
-Count = Annotated[int, Meta(gt=0, le=_LARGEST)]
-Amount = Annotated[float, Meta(gt=0, le=_LARGEST)]
-# A check holds one of the host's process slots for this long.
-CheckSeconds = Annotated[float, Meta(gt=0, le=3600)]
 Words = Annotated[str, Meta(min_length=1)]
 Name = Annotated[str, Meta(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 Line = Annotated[str, Meta(max_length=100_000, pattern=r"^[^\x00]*$")]
 Few = Annotated[list[T], Meta(max_length=200)]
-Step = Literal["build", "test", "lint", "typecheck", "command"]
+StepName = Literal["build", "test", "lint", "typecheck", "command"]
 
 
 @frozen(kw_only=True)
@@ -51,34 +47,47 @@ class CheckSpec(Strict):
     argv: Line | list[Line]
     cwd: Name = "."
     env: dict[Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Line] = {}
-    timeout: CheckSeconds = 600
+    timeout: Annotated[float, Meta(gt=0, le=quintet.RUN_OPTIONS["check_timeout"].client_max)] = 600
 
 
-CheckLike = Line | list[Line] | CheckSpec
+CheckBody = Line | list[Line] | CheckSpec
 
 
-class BudgetSpec(Strict):
-    """Totals over a run and its resumes. None may be above the server's own."""
-
-    max_turns: Count | None = None
-    max_seconds: Amount | None = None
-    max_tool_calls: Count | None = None
-    max_tokens: Count | None = None
-    max_cost: Amount | None = None
-    context_window: Count | None = None
+# The JSON for each kind of option. Numbers aside, an option of another kind needs a line here.
+_JSON_TYPES: dict[object, Any] = {
+    bool: bool,
+    str: Name,
+    quintet.Check: CheckBody,
+    Mapping: dict[StepName, CheckBody | bool],
+}
 
 
-class RunTerms(Strict, kw_only=True):
-    checks: Few[CheckLike] | None = None
-    check_timeout: CheckSeconds | None = None
-    protect: Few[Name] | None = None
-    artifacts: Few[Name] | None = None
-    require_change: bool | None = None
-    verify: Annotated[Name, Meta(examples=list(quintet.VERIFICATIONS))] | None = None
-    verifiers: dict[Step, CheckLike | bool] | None = None
-    plan: Annotated[bool, Meta(description="Nothing is written until the plan is approved.")] | None = None
-    profile: Annotated[Name, Meta(examples=list(quintet.PROFILES))] | None = None
-    budget: BudgetSpec | None = None
+def _struct_of(name: str, options: Mapping[str, quintet.Option], doc: str) -> Any:
+    """A request body with a field for each of the options that front ends offer."""
+    fields = [(key, _json_type(option) | None, None) for key, option in options.items() if option.help]
+    return defstruct(name, fields, bases=(Strict,), kw_only=True, namespace={"__doc__": doc})
+
+
+def _json_type(option: quintet.Option) -> Any:
+    kind: Any
+    if option.kind in (int, float):
+        kind = Annotated[option.kind, Meta(gt=0, le=option.client_max or _LARGEST)]
+    else:
+        kind = _JSON_TYPES[option.kind]
+    if option.repeatable:
+        kind = Few[kind]
+    return Annotated[kind, Meta(description=option.help, examples=list(option.names) or None)]
+
+
+_JSON_TYPES[quintet.Budget] = _struct_of(
+    "BudgetSpec", quintet.BUDGET_OPTIONS, "Totals over a run and its resumes. None may be above the server's own."
+)
+_DeclaredOptions = _struct_of("DeclaredOptions", quintet.RUN_OPTIONS, "")
+
+
+class RunTerms(_DeclaredOptions, kw_only=True):  # type: ignore[misc, valid-type, call-arg]
+    """The run options that a client may give."""
+
     interactive: Annotated[bool, Meta(description="If false, asks are denied and wait for nobody.")] = True
 
 
@@ -140,7 +149,7 @@ class SessionDetail(SessionView, frozen=True, kw_only=True):
     result: quintet.Result | None
 
 
-class Page(Struct, frozen=True):
+class SessionPage(Struct, frozen=True):
     sessions: Sequence[SessionView]
     next: str | None
 
@@ -157,7 +166,7 @@ class Diff(Struct, frozen=True):
     diff: str
 
 
-class Done(Struct, frozen=True):
+class Acknowledged(Struct, frozen=True):
     ok: bool = True
 
 

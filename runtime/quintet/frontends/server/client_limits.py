@@ -1,4 +1,4 @@
-"""From a client's terms to a run's options. A client may tighten the server's limits, and never widen them."""
+"""From a client's request to a run's options. A client may tighten the server's limits, and never widen them."""
 
 from typing import Any, Literal, cast
 
@@ -9,16 +9,16 @@ from msgspec.structs import asdict
 import quintet
 from quintet import PROFILES, Budget, Policy
 
-from .bodies import CheckLike, CheckSpec, RunTerms
+from .bodies import CheckBody, CheckSpec, RunTerms
 from .errors import Refusal
 
-_ROPE = ("exploration_window", "no_progress_limit", "repeats", "repair_rounds", "turns")
-_GUARDS = ("only_finish_claims", "plan_first", "ask_first")
+_LIMIT_FIELDS = ("exploration_window", "no_progress_limit", "repeats", "repair_rounds", "turns")
+_GUARD_FIELDS = ("only_finish_claims", "plan_first", "ask_first")
 
 
 @frozen(kw_only=True)
-class Ceiling:
-    """`profile` and `budget` are the server's own, laid over the host's config as a caller's options would be."""
+class ClientLimits:
+    """The most that a client may ask for: the server's `profile` and `budget`, laid over the host's config."""
 
     config: quintet.Config
     profile: str | Policy | None
@@ -35,16 +35,16 @@ class Ceiling:
 
     @property
     def limits(self) -> Budget:
-        return Budget(**{"max_turns": self.policy.turns} | _set(self.config.budget) | _set(self.budget))
+        return Budget(**{"max_turns": self.policy.turns} | _limits_of(self.config.budget) | _limits_of(self.budget))
 
-    def options(self, terms: RunTerms, *, resuming: bool) -> quintet.RunOptions:
-        """What a resume leaves out stays as the run had it."""
-        options = {name: getattr(terms, name) for name in RunTerms.__struct_fields__} | {
-            "checks": [_check(each) for each in terms.checks or ()],
-            "verifiers": {step: _step(step, each) for step, each in (terms.verifiers or {}).items()},
+    def options(self, body: RunTerms, *, resuming: bool) -> quintet.RunOptions:
+        """The run options for a request. What a resume leaves out stays as the run had it."""
+        options = {name: getattr(body, name) for name in RunTerms.__struct_fields__} | {
+            "checks": [_check(each) for each in body.checks or ()],
+            "verifiers": {step: _step(step, each) for step, each in (body.verifiers or {}).items()},
             "confine_checks": True,
-            "profile": self._profile(terms.profile) or (None if resuming else self.profile),
-            "budget": Budget(**_set(None if resuming else self.budget) | self._budget(terms)),
+            "profile": self._profile(body.profile) or (None if resuming else self.profile),
+            "budget": Budget(**_limits_of(None if resuming else self.budget) | self._budget(body)),
         }
         return cast(quintet.RunOptions, options)
 
@@ -54,8 +54,8 @@ class Ceiling:
             raise Refusal("forbidden", f"The profile {name!r} is wider than this server's. It allows: {allowed}.")
         return name
 
-    def _budget(self, terms: RunTerms) -> dict[str, Any]:
-        wanted, most = _set(Budget(**asdict(terms.budget)) if terms.budget else None), _set(self.limits)
+    def _budget(self, body: RunTerms) -> dict[str, Any]:
+        wanted, most = _limits_of(Budget(**asdict(body.budget)) if body.budget else None), _limits_of(self.limits)
         for name, limit in wanted.items():
             if limit > most.get(name, limit):
                 raise Refusal("forbidden", f"budget.{name} may be at most {most[name]} on this server.")
@@ -69,19 +69,19 @@ def _named(name: str) -> Policy:
 
 
 def _within(policy: Policy, most: Policy) -> bool:
-    shorter = all(getattr(policy, name) <= getattr(most, name) for name in _ROPE)
-    return shorter and all(getattr(policy, name) >= getattr(most, name) for name in _GUARDS)
+    shorter = all(getattr(policy, name) <= getattr(most, name) for name in _LIMIT_FIELDS)
+    return shorter and all(getattr(policy, name) >= getattr(most, name) for name in _GUARD_FIELDS)
 
 
-def _set(budget: Budget | None) -> dict[str, Any]:
+def _limits_of(budget: Budget | None) -> dict[str, Any]:
     return {name: limit for name, limit in attrs.asdict(budget or Budget()).items() if limit is not None}
 
 
-def _check(check: CheckLike) -> quintet.Check:
+def _check(check: CheckBody) -> quintet.Check:
     return quintet.Check(**asdict(check)) if isinstance(check, CheckSpec) else quintet.Check(check)
 
 
-def _step(step: str, check: CheckLike | bool) -> quintet.Check | Literal[False]:
+def _step(step: str, check: CheckBody | bool) -> quintet.Check | Literal[False]:
     if check is True:
         raise Refusal("invalid", f"verifiers.{step} is a command, or false if the project has none.")
     return False if check is False else _check(check)

@@ -13,7 +13,7 @@ from attrs import define, frozen
 import quintet
 
 from .bodies import Limits, NewRun, NewSession, Resumption, Started
-from .client_limits import Ceiling
+from .client_limits import ClientLimits
 from .errors import Refusal
 from .launching import Launch, Launcher
 
@@ -34,7 +34,7 @@ class Service:
     host: quintet.Host
     root: Path
     options: quintet.SessionOptions
-    ceiling: Ceiling
+    client_limits: ClientLimits
     limits: Limits
     launcher: Launcher
     yes: bool
@@ -101,7 +101,7 @@ class Service:
     async def launch(self, opened: Opened, request: NewRun | Resumption) -> Started:
         await self.check_workspace(opened)
         resuming = isinstance(request, Resumption)
-        options = self.ceiling.options(request, resuming=resuming) | self.asking(request.interactive)
+        options = self.client_limits.options(request, resuming=resuming) | self.asking(request.interactive)
         launch = Launch(kind="resume" if resuming else "start", prompt=request.prompt, options=options)
         if self.host.active_runs + self.host.queued_runs >= self.host.max_runs + self.limits.queued_runs:
             raise Refusal("too_many", f"The server is full, and {self.limits.queued_runs} runs wait. Try again soon.")

@@ -1,0 +1,166 @@
+"""Stand-ins on the asyncio loop for the host, its sessions, runs and subscriptions, which live on Trio."""
+
+import asyncio
+import inspect
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial, wraps
+from typing import Any, Self
+
+from quintet_actors.events import Event
+from quintet_actors.ports.tool import ToolContext
+
+from ..host.host import Host
+from ..host.run import Run
+from ..host.session import Session
+from ..host.subscription import Observer, Subscription
+from ..options.run import RUN_OPTIONS
+from ..options.session import SESSION_OPTIONS
+from ..providers.model import Model
+from .bridge import Bridge
+from .plugins import Adapter, Plugin
+
+# Events held on the loop's side for one reader. Past this it falls behind, as a reader on Trio would.
+READ_AHEAD = 64
+_PLUGINS = {name for name, option in (SESSION_OPTIONS | RUN_OPTIONS).items() if option.plugin}
+log = logging.getLogger("quintet")
+
+
+def handle_for(bridge: Bridge, value: Any) -> Any:
+    """What the loop gets for a value from the Trio side. Frozen values cross as they are."""
+    if type(value) in (Session, Run, ToolContext):
+        return _Handle(bridge, value)
+    if type(value) is Host:
+        return _HostHandle(bridge, value)
+    return _Events(bridge, value) if isinstance(value, Subscription) else value
+
+
+def _adapted(bridge: Bridge, value: Any) -> Any:
+    """The value of an option that takes plug-in objects. Functions need nothing here: `caller` sends them back."""
+    if isinstance(value, list | tuple):
+        return [_adapted(bridge, each) for each in value]
+    if isinstance(value, str | Model | None) or inspect.isroutine(value):
+        return value
+    return Plugin(Adapter(bridge, handle_for), value)
+
+
+class _Handle:
+    """Async methods run on Trio. Properties and sync methods, which only read, run in the calling thread."""
+
+    __slots__ = ("_bridge", "_target")
+
+    def __init__(self, bridge: Bridge, target: Any) -> None:
+        self._bridge, self._target = bridge, target
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(object.__getattribute__(self, "_target"), name)
+        if not (inspect.ismethod(value) and value.__self__ is self._target):
+            live = isinstance(self._target, Run) and isinstance(value, dict)  # its asks, which Trio goes on changing
+            return value.copy() if live else handle_for(self._bridge, value)
+        if not inspect.iscoroutinefunction(value):
+            return wraps(value)(lambda *arguments, **options: handle_for(self._bridge, value(*arguments, **options)))
+
+        @wraps(value)
+        async def forward(*arguments: Any, **options: Any) -> Any:
+            options |= {name: _adapted(self._bridge, options[name]) for name in _PLUGINS & options.keys()}
+            result = await self._bridge.to_trio(partial(value, *arguments, **options), _stop_unclaimed)
+            if isinstance(result, list):
+                return [handle_for(self._bridge, each) for each in result]
+            return handle_for(self._bridge, result)
+
+        return forward
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._target)
+
+    def __dir__(self) -> list[str]:
+        return dir(self._target)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Handle) and other._target is self._target
+
+    def __hash__(self) -> int:
+        return hash(self._target)
+
+
+async def _stop_unclaimed(result: Any) -> None:
+    """A start that is cancelled leaves no run behind, even if the run had just begun."""
+    if isinstance(result, Run):
+        await result.interrupt()
+        await result.result()
+
+
+class _HostHandle(_Handle):
+    __slots__ = ()
+
+    def observe(self, observer: Observer) -> Callable[[], None]:
+        removed = False
+
+        def deliver(event: Event) -> None:
+            try:
+                if not removed:
+                    observer(event)
+            except Exception:
+                log.exception("An observer failed on %s", event.type)
+
+        def remove() -> None:
+            nonlocal removed
+            removed = True
+            stop()
+
+        stop = self._target.observe(lambda event: self._bridge.post(partial(copy_context().run, deliver, event)))
+        return remove
+
+
+class _Events:
+    """A subscription. A task on Trio reads ahead into a buffer, so a cancelled read loses nothing."""
+
+    def __init__(self, bridge: Bridge, subscription: Subscription) -> None:
+        self._bridge, self._subscription = bridge, subscription
+        self._buffer, self._arrived = deque[Event](), asyncio.Event()
+        self._reader: asyncio.Task[bool] | None = None
+
+    async def __aenter__(self) -> Self:
+        await self._bridge.to_trio(self._subscription.__aenter__, self._subscription.__aexit__)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._reader:
+            self._reader.cancel()
+        await self._bridge.to_trio(self._subscription.__aexit__)
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._buffer)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        while not self._buffer:
+            if self._reader is None or self._reader.done():
+                if self._reader and not self._reader.cancelled() and self._reader.result():
+                    raise StopAsyncIteration
+                self._reader = asyncio.create_task(self._bridge.to_trio(self._read_ahead))
+                self._reader.add_done_callback(self._on_pause)
+            self._arrived.clear()
+            await self._arrived.wait()
+        return self._buffer.popleft()
+
+    def _on_pause(self, reader: asyncio.Task[bool]) -> None:
+        if not reader.cancelled():
+            reader.exception()  # the next read raises it, if there is one
+        self._arrived.set()
+
+    async def _read_ahead(self) -> bool:
+        """True at the end of the events, and False when the buffer is full. The loop is told once for each batch."""
+        async for event in self._subscription:
+            self._buffer.append(event)
+            if len(self._buffer) >= READ_AHEAD:
+                return False
+            if not self._subscription.ready:
+                self._bridge.post(self._arrived.set)
+        return True
