@@ -275,6 +275,5 @@ class Crashed:
 
 
 CallerMessage = Steer | Respond | Interrupt
-Command = CallerMessage
 Report = Stream | Emit | Charge | Count | BeginWriting | CommitIntent | CallFinished | AskPerson | AskEnded | Relay
 Mail = CallerMessage | Report | Queued | Done | Crashed

@@ -47,7 +47,7 @@ class RunOptions(AskOptions, total=False):
     plan: Annotated[bool | None, Option("write nothing until you approve a plan", sets="approve_plan")]
     profile: Annotated[
         str | Policy | None,
-        Option("the runtime profile (default: balanced)", "NAME", names=tuple(PROFILES), group="budgets"),
+        Option("the runtime profile, by default balanced", "NAME", names=tuple(PROFILES), group="budgets"),
     ]
     budget: Annotated[Budget | Mapping[str, float] | None, Option("totals over a run and its resumes", group="budgets")]
     confine_checks: bool | None  # they are a stranger's: they need the sandbox, and open no outside path in it

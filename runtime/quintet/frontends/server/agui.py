@@ -39,7 +39,7 @@ class AgUiResume(Struct, frozen=True, rename="camel"):
 
 
 class AgUiInput(Struct, frozen=True, rename="camel"):
-    """What is read of AG-UI's RunAgentInput. `forwardedProps.quintet` holds `workspace` and a run's terms."""
+    """What is read of AG-UI's RunAgentInput. `forwardedProps.quintet` holds `workspace` and a run's options."""
 
     thread_id: str
     run_id: str
@@ -50,25 +50,25 @@ class AgUiInput(Struct, frozen=True, rename="camel"):
     resume: Annotated[list[AgUiResume], Meta(max_length=100)] | None = None
 
 
-class Forwarded(bodies.RunTerms):
+class Forwarded(bodies.RunBody):
     workspace: bodies.Name = "."
 
 
 async def run_ag_ui(service: Service, body: AgUiInput) -> EventStream:
     """Run the thread's last user message, or answer its interrupts, and stream AG-UI events."""
     props = body.forwarded_props.get("quintet", {}) if isinstance(body.forwarded_props, dict) else {}
-    terms = convert(props, Forwarded, "forwardedProps.quintet")
+    options = convert(props, Forwarded, "forwardedProps.quintet")
     check_room(service)
     if body.resume:
         opened = await service.open(body.thread_id)
         after = await _answer(opened, body.resume)
     else:
-        fields = {name: getattr(terms, name) for name in bodies.RunTerms.__struct_fields__}
+        fields = {name: getattr(options, name) for name in bodies.RunBody.__struct_fields__}
         request = bodies.NewRun(prompt=_prompt(body), **fields)
-        opened = await _session(service, body.thread_id, terms.workspace)
+        opened = await _session(service, body.thread_id, options.workspace)
         after = (await service.launch(opened, request)).after
     state = body.state if body.resume and isinstance(body.state, dict) else {}
-    translator = Translator(body.thread_id, body.run_id, state, interactive=terms.interactive, yes=service.yes)
+    translator = Translator(body.thread_id, body.run_id, state, interactive=options.interactive, yes=service.yes)
     return EventStream(service, _frames(opened.session, after, translator))
 
 

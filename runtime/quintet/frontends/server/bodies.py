@@ -85,17 +85,17 @@ _JSON_TYPES[quintet.Budget] = _struct_of(
 _DeclaredOptions = _struct_of("DeclaredOptions", quintet.RUN_OPTIONS, "")
 
 
-class RunTerms(_DeclaredOptions, kw_only=True):  # type: ignore[misc, valid-type, call-arg]
+class RunBody(_DeclaredOptions, kw_only=True):  # type: ignore[misc, valid-type, call-arg]
     """The run options that a client may give."""
 
     interactive: Annotated[bool, Meta(description="If false, asks are denied and wait for nobody.")] = True
 
 
-class NewRun(RunTerms):
+class NewRun(RunBody):
     prompt: Words
 
 
-class Resumption(RunTerms):
+class Resumption(RunBody):
     prompt: Words | None = None
 
 

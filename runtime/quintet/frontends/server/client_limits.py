@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 import quintet
 from quintet import PROFILES, Budget, Policy
 
-from .bodies import CheckBody, CheckSpec, RunTerms
+from .bodies import CheckBody, CheckSpec, RunBody
 from .errors import Refusal
 
 _LIMIT_FIELDS = ("exploration_window", "no_progress_limit", "repeats", "repair_rounds", "turns")
@@ -37,9 +37,9 @@ class ClientLimits:
     def limits(self) -> Budget:
         return Budget(**{"max_turns": self.policy.turns} | _limits_of(self.config.budget) | _limits_of(self.budget))
 
-    def options(self, body: RunTerms, *, resuming: bool) -> quintet.RunOptions:
+    def options(self, body: RunBody, *, resuming: bool) -> quintet.RunOptions:
         """The run options for a request. What a resume leaves out stays as the run had it."""
-        options = {name: getattr(body, name) for name in RunTerms.__struct_fields__} | {
+        options = {name: getattr(body, name) for name in RunBody.__struct_fields__} | {
             "checks": [_check(each) for each in body.checks or ()],
             "verifiers": {step: _step(step, each) for step, each in (body.verifiers or {}).items()},
             "confine_checks": True,
@@ -54,7 +54,7 @@ class ClientLimits:
             raise Refusal("forbidden", f"The profile {name!r} is wider than this server's. It allows: {allowed}.")
         return name
 
-    def _budget(self, body: RunTerms) -> dict[str, Any]:
+    def _budget(self, body: RunBody) -> dict[str, Any]:
         wanted, most = _limits_of(Budget(**asdict(body.budget)) if body.budget else None), _limits_of(self.limits)
         for name, limit in wanted.items():
             if limit > most.get(name, limit):

@@ -1,3 +1,0 @@
-from ..ports.tool import ToolContext
-
-__all__ = ["ToolContext"]
