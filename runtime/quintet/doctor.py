@@ -24,7 +24,7 @@ from .options.config import PROJECT_FILE, load_project
 from .options.resolve import resolve
 from .options.run import RunOptions
 from .options.session import SessionOptions, SessionSpec, Settings, find_workspace, resolve_session
-from .permissions.guard import Rules
+from .permissions.rules import Rules
 from .tools.git_runner import find_git
 from .util.variables import find_program
 

@@ -18,7 +18,7 @@ from quintet_actors.state.checkpoint import Checkpoint, RunSpec
 from quintet_actors.state.result import Result, StopReason
 
 from ..files.workspaces import Workspaces
-from ..permissions.guard import Rules
+from ..permissions.rules import Rules
 from ..store.records import RUNNING, Lease, Saved, Ticket
 from ..store.sql import Store
 from ..util.ids import new_id

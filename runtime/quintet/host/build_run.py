@@ -20,7 +20,8 @@ from quintet_actors.state.ledger import Capabilities
 from ..context.instructions import nested_instructions
 from ..context.run_context import RunContext
 from ..options.session import SessionSpec
-from ..permissions.guard import Permissions, Rules
+from ..permissions.guard import Permissions
+from ..permissions.rules import Rules
 from ..providers.model import Model, resolve
 from ..tools.mcp import start_mcp
 from ..util.ids import new_id

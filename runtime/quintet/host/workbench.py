@@ -28,7 +28,8 @@ from ..context.skills import Skills, load_skills
 from ..environments.shell import Shell, open_shell
 from ..files.workspace import WorkspaceFiles
 from ..options.session import SessionSpec
-from ..permissions.guard import Permissions, Rules
+from ..permissions.guard import Permissions
+from ..permissions.rules import Rules
 from ..util.processes import Processes
 from .opening import contract_notes
 from .resources import Resources

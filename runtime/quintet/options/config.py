@@ -15,7 +15,7 @@ from quintet_actors.state.checks import Check
 from quintet_actors.state.policy import Budget
 
 from ..environments.settings import Sandbox
-from ..permissions.guard import Rules
+from ..permissions.rules import Rules
 from ..providers.model import ModelEntry
 from ..util.mcp_servers import McpServer
 

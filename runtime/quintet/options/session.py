@@ -12,7 +12,7 @@ from quintet_actors.ports.model import ModelPort
 from quintet_actors.ports.tool import Tool
 
 from ..environments.settings import Sandbox
-from ..permissions.guard import Rules
+from ..permissions.rules import Rules
 from ..providers.model import Model, resolve
 from ..util.codec import to_json
 from ..util.mcp_servers import McpServer, check_mcp

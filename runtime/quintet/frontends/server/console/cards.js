@@ -24,6 +24,7 @@ const CHECKS = {
   file_exists: "Exists",
   content_match: "Has the content",
   unchanged: "Unchanged",
+  command: "",
   guards: "The checks' own tooling is unchanged",
 };
 const SOURCES = { caller: "your check", plan: "its plan", todo: "its todos" };
@@ -55,7 +56,8 @@ function spans(text) {
 }
 
 export function checkRow(check, { details = false } = {}) {
-  const title = [mark(check.status), h("span.what", CHECKS[check.kind], " ", check.target && h("code", check.target))];
+  const label = CHECKS[check.kind] ?? spaced(check.kind);
+  const title = [mark(check.status), h("span.what", label, " ", check.target && h("code", check.target))];
   if (!details) return h("li.check", title);
   const verdict = check.status === "pass" ? SOURCES[check.source] : spaced(check.error_class ?? check.status);
   return h(
