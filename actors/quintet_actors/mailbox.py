@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from contextvars import ContextVar
 
 import trio
 
@@ -58,6 +57,3 @@ class Mailbox:
 
     def close(self) -> None:
         self.receiver.close()
-
-
-timekeeper = ContextVar[Mailbox | None]("timekeeper", default=None)

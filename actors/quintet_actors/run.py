@@ -7,7 +7,7 @@ from typing import Any
 import trio
 
 from .acceptance.actor import AcceptanceActor
-from .mailbox import Mailbox, timekeeper
+from .mailbox import Mailbox
 from .messages import Crashed, Envelope, Start
 from .ports import Ports
 from .progress.actor import ProgressActor
@@ -22,8 +22,6 @@ log = logging.getLogger("quintet")
 
 async def run_actors(start: Start, ports: Ports, mailbox: Mailbox) -> Result:
     """Drive a run to its one stop reason. Stop it with Interrupt: cancelling this leaves it as a crash would."""
-    if not start.parent_run_id:
-        timekeeper.set(mailbox)
     ask_seconds = start.checkpoint.terms.policy.ask_seconds
     links = [SessionLink(mailbox, ports, ask_seconds) for _ in range(4)]
     actors = (

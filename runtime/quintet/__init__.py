@@ -14,6 +14,7 @@ from quintet_actors.errors import (
     WorkspaceError,
 )
 from quintet_actors.events import Allow, Answer, Ask, Deny, Event, Reply
+from quintet_actors.ports.environment import Undone
 from quintet_actors.ports.model import Completion, Connection, Ending, Failure, ModelPort, Overflow, Prompt
 from quintet_actors.ports.tool import OnDeny, Tool, ToolContext
 from quintet_actors.state.checkpoint import Phase
@@ -27,7 +28,6 @@ from quintet_actors.state.transcript import Assistant, Image, ToolCall, ToolResu
 
 from . import events
 from .environments.settings import Sandbox
-from .files.snapshots.undone import Undone
 from .host.host import Host, Pruned, open_host
 from .host.run import Run
 from .host.session import Session

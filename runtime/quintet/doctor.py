@@ -15,17 +15,18 @@ from quintet_actors.state.facts import Exit
 from quintet_actors.state.transcript import User
 from quintet_actors.text import redacted
 
-from .environments.shell import Shell, sandbox_trouble
-from .host.build_run import open_model
+from .environments.bubblewrap.probe import sandbox_trouble
+from .environments.git import find_git
+from .environments.shell import Shell, open_shell
+from .files.placement import Placement
+from .host.build_run import open_model, shell_spec
 from .host.host import Host
 from .host.resources import Resources
-from .host.workbench import shell_for
 from .options.config import PROJECT_FILE, load_project
 from .options.resolve import resolve
 from .options.run import RunOptions
 from .options.session import SessionOptions, SessionSpec, Settings, find_workspace, resolve_session
 from .permissions.rules import Rules
-from .tools.git_runner import find_git
 from .util.variables import find_program
 
 MODEL_SECONDS = 30
@@ -116,12 +117,13 @@ class _Diagnosis:
             advice = f"None, so work will be unverified. Give a check, or list checks in {PROJECT_FILE}."
             return [Finding("warning", "checks", advice)]
         rules = session.settings.rules + resources.config.rules + Rules(ask=spec.ask, deny=spec.deny)
-        async with shell_for(resources, session, root, rules, self._secrets, verifiers) as shell:
-            return [await self._try(shell, verifier) for verifier in verifiers]
+        how = await shell_spec(resources, session, root, rules, self._secrets, verifiers)
+        async with open_shell(how, Placement(root, root)) as shell:
+            return [await self._try(shell, verifier, sandboxed=how.backend.name != "none") for verifier in verifiers]
 
-    async def _try(self, shell: Shell, verifier: Verifier) -> Finding:
+    async def _try(self, shell: Shell, verifier: Verifier, *, sandboxed: bool) -> Finding:
         name = verifier.check.command
-        if verifier.untrusted and not shell.sandboxed:
+        if verifier.untrusted and not sandboxed:
             return Finding(
                 "warning", "check", f"{name} was not tried: the workspace names it, and there is no sandbox."
             )
@@ -131,7 +133,7 @@ class _Diagnosis:
             return Finding("fault", "check", f"{name} cannot run ({ended.error}): {said}")
         if ended.status:
             return Finding("warning", "check", f"{name} runs, and fails with status {ended.status}: {said}")
-        return Finding("ok", "check", f"{name} passes{' in the sandbox' if shell.sandboxed else ''}.")
+        return Finding("ok", "check", f"{name} passes{' in the sandbox' if sandboxed else ''}.")
 
 
 async def _ignore(_: Delta) -> None:

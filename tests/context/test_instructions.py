@@ -6,18 +6,20 @@ import platformdirs
 import pytest
 
 from quintet.context.instructions import MAX_FILE_BYTES, load_instructions, nested_instructions
+from quintet.files.workspaces import Workspaces
 from quintet.testing import ScriptedModel, call, finish, together
-from tests.context.world import open_session, put, readable, root  # noqa: F401
+from tests.context.world import open_session, put, readable, reader, root  # noqa: F401
 
 RULES = "# Rules\n\nUse tabs in café.py.\n"
 
 
 async def load(root, *deny):
-    return await load_instructions(root, readable(root, *deny))
+    return await load_instructions(reader(root), readable(root, *deny))
 
 
 async def nested(root, path, kept=()):
-    return await nested_instructions(root, path, kept, readable(root))
+    async with Workspaces(root.parent / "data").open(root) as files:
+        return await nested_instructions(files, path, kept, readable(root))
 
 
 async def test_the_users_file_comes_first_then_the_repository_down_to_the_workspace(root):

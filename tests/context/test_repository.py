@@ -11,16 +11,16 @@ from quintet.context import repository
 from quintet.context.ranking import terms_of
 from quintet.context.retrieval import FEW_FILES
 from quintet.testing import call, together
-from quintet.util.processes import open_processes
 from quintet.util.tokens import count_text
 from tests.context.world import commit, put, readable, results_of, root  # noqa: F401
+from tests.security.kit import environment_in
 
 BILLING = "import os\n\n\ndef compute_refund(order):\n    return order.total\n"
 
 
 async def load(root, query="", *deny):
-    async with open_processes(4) as processes:
-        return await repository.load_repository(root, query, processes, readable(root, *deny))
+    async with environment_in(root, "off") as environment:
+        return await repository.load_repository(environment, query, readable(root, *deny))
 
 
 @pytest.fixture(autouse=True)

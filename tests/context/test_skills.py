@@ -6,7 +6,7 @@ import pytest
 from quintet import Budget
 from quintet.context.skills import MAX_SKILLS, load_skills
 from quintet.testing import ScriptedModel, call, finish, together
-from tests.context.world import open_session, payloads, put, readable, results_of, root  # noqa: F401
+from tests.context.world import open_session, payloads, put, readable, reader, results_of, root  # noqa: F401
 
 PLACE = ".agents/skills"
 CLEAN = "---\nname: release\ndescription: Cut a release\n---\nTag it.\n\n---\nPush it.\n"
@@ -33,7 +33,7 @@ def skill(name, description="Does things"):
 )
 async def test_files_as_people_save_them_read_the_same(root, text):
     put(root, {f"{PLACE}/release/SKILL.md": text})
-    skills = await load_skills(root)
+    skills = await load_skills(reader(root))
     (found,) = skills.all
     assert (found.name, found.description, found.body) == ("release", "Cut a release", "Tag it.\n\n---\nPush it.")
     assert not skills.warnings
@@ -42,7 +42,7 @@ async def test_files_as_people_save_them_read_the_same(root, text):
 @pytest.mark.parametrize("description", ["Use when: a tag is due", "yes", "[WIP] Tags", "`tag` C# code"])
 async def test_a_description_is_taken_as_it_was_typed(root, description):
     put(root, {f"{PLACE}/a/skill.md": skill("a", description)})
-    assert (await load_skills(root)).text.endswith(f"\n- a: {description}")
+    assert (await load_skills(reader(root))).text.endswith(f"\n- a: {description}")
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ async def test_a_description_is_taken_as_it_was_typed(root, description):
 async def test_a_broken_skill_gives_a_warning_and_spoils_no_other(root, text):
     put(root, {f"{PLACE}/bad/SKILL.md": text, f"{PLACE}/good/SKILL.md": skill("good")})
     put(root, {"../outside.md": skill("outside"), ".env": skill("secret")})
-    skills = await load_skills(root, readable(root))
+    skills = await load_skills(reader(root), readable(root))
     assert [each.name for each in skills.all] == ["good"]
     (warning,) = skills.warnings
     assert f"{PLACE}/bad/SKILL.md was skipped" in warning
@@ -74,7 +74,7 @@ async def test_the_workspace_overrides_the_home_and_only_the_home_may_link_anywh
     put(empty_home, {f"{PLACE}/a/SKILL.md": skill("a", "home"), f"{PLACE}/c": root.parent / "shared/c"})
     put(root, {f"{PLACE}/a/SKILL.md": skill("a", "project"), f"{PLACE}/d": root.parent / "shared/d"})
     put(root, {".claude/skills/b/SKILL.md": skill("b")})
-    skills = await load_skills(root)
+    skills = await load_skills(reader(root))
     assert skills.text.splitlines()[1:] == ["- a: project", "- b: Does things", "- c: Does things"]
     assert ["leads outside" in warning for warning in skills.warnings] == [True]
     assert [each.description for each in (await load_skills(None)).all] == ["home", "Does things"]
@@ -82,21 +82,21 @@ async def test_the_workspace_overrides_the_home_and_only_the_home_may_link_anywh
 
 async def test_a_copied_skill_that_kept_its_name_is_reported(root):
     put(root, {f"{PLACE}/a/SKILL.md": skill("a"), f"{PLACE}/b/SKILL.md": skill("a")})
-    (warning,) = (await load_skills(root)).warnings
+    (warning,) = (await load_skills(reader(root))).warnings
     assert "has the name a too" in warning
 
 
 async def test_a_skill_for_the_user_to_call_is_found_but_not_listed(root):
     put(root, {f"{PLACE}/ship/SKILL.md": skill("deploy", "Deploys\ndisable-model-invocation: true")})
-    skills = await load_skills(root)
+    skills = await load_skills(reader(root))
     assert skills.text == ""
     assert skills.find("Deploy") == skills.find("ship") == skills.all[0]
 
 
 async def test_the_listing_is_bounded(root):
-    assert not await load_skills(root)
+    assert not await load_skills(reader(root))
     put(root, {f"{PLACE}/s{number}/SKILL.md": skill(f"s{number}", "x" * 2000) for number in range(MAX_SKILLS + 5)})
-    skills = await load_skills(root)
+    skills = await load_skills(reader(root))
     assert (len(skills.all), len(skills.all[0].description), len(skills.warnings)) == (MAX_SKILLS, 1024, 1)
 
 

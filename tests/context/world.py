@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 import quintet
+from quintet.files.bounds import Bounds
+from quintet.files.placement import Placement
+from quintet.files.reader import DiskReader
 from quintet.permissions.guard import Permissions, Rules
 from quintet.testing import ScriptedModel, finish
 
@@ -30,6 +33,10 @@ def put(folder, files):
 def commit(folder):
     for arguments in ("init -q", "add -A", "-c user.name=t -c user.email=t@example.org commit -qm all"):
         subprocess.run(["git", *arguments.split()], cwd=folder, check=True)
+
+
+def reader(root):
+    return DiskReader(Placement(root, root), Bounds(str(root), ()))
 
 
 def readable(root, *deny):

@@ -10,11 +10,16 @@ from pathlib import Path
 
 import pytest
 
-from quintet.environments.launch import PROBE
+from quintet.environments.bubblewrap.launcher import Bubblewrap
+from quintet.environments.bubblewrap.probe import PROBE, sandboxed
+from quintet.environments.environment import open_environment
+from quintet.environments.local import Local
 from quintet.environments.settings import Sandbox
-from quintet.environments.shell import open_shell
+from quintet.environments.shell import ShellSpec
+from quintet.files.workspaces import Workspaces
 from quintet.permissions.guard import Rules
 from quintet.util.processes import open_processes
+from quintet.util.variables import child_environment
 
 
 @cache
@@ -28,14 +33,27 @@ both_modes = pytest.mark.parametrize("mode", ["off", pytest.param("required", ma
 
 
 @asynccontextmanager
-async def shell_in(root, mode="required", *, env=None, rules=None, hidden=(), secrets=(), checks=(), limit=4, **grants):
+async def environment_in(
+    root, mode="required", *, env=None, rules=None, hidden=(), secrets=(), checks=(), limit=4, **grants
+):
     root.mkdir(exist_ok=True)
-    options = {"env": env or {}, "rules": rules or Rules(), "secrets": secrets, "checks": checks}
-    async with (
-        open_processes(limit) as processes,
-        open_shell(processes, root, sandbox=Sandbox(mode, **grants), hidden=lambda: hidden, **options) as shell,
-    ):
-        yield shell
+    sandbox = Sandbox(mode, **grants)
+    async with open_processes(limit) as processes, Workspaces(root.parent / "snapshots").open(root) as files:
+        backend = Local(processes)
+        if await sandboxed(processes, sandbox, root):
+            backend = Bubblewrap(
+                processes=processes, settings=sandbox, rules=rules or Rules(), hidden=lambda: hidden, checks=checks
+            )
+        env = child_environment({**(env or {}), **sandbox.env}, secrets)
+        spec = ShellSpec(processes=processes, backend=backend, env=env, secrets=secrets)
+        async with open_environment(files, spec) as environment:
+            yield environment
+
+
+@asynccontextmanager
+async def shell_in(root, mode="required", **options):
+    async with environment_in(root, mode, **options) as environment:
+        yield environment.commands
 
 
 async def output_of(shell, line):

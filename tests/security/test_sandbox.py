@@ -67,7 +67,7 @@ async def test_files_that_may_not_be_read_are_hidden_and_cannot_be_moved_into_si
     async with shell_in(root, rules=rules, hidden=[root / "data/store.db"]) as shell:
         await shell.run("mv app node_modules; mv deep d; mv data e; ln .env copy; umount .env; rm -rf private", 20)
         assert sorted((await output_of(shell, "grep -rhs HELD .")).splitlines()) == [f"HELD {name}" for name in shown]
-        assert "--allow 'read(PATH)'" in await output_of(shell, "cat .env")
+        assert "allowing read(PATH)" in await output_of(shell, "cat .env")
     assert all((root / name).read_text() == f"HELD {name}\n" for name in hidden)
 
 
@@ -82,6 +82,20 @@ async def test_a_secret_that_the_user_adds_is_hidden_and_one_that_a_command_make
         await trio.sleep(0.02)
         put(root, {"server.key": "USERS"})
         assert "USERS" not in await output_of(shell, "cat server.key")
+
+
+@pytest.mark.parametrize("version", ["2", "3", "4"])
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+async def test_a_hidden_file_is_unchanged_in_every_format_of_the_index(root, version, hashes):
+    files = {"a" * 200: "", "app/.env": "TOKEN=secret\n", "app/.envelope": "one\n", "app/.enter": ""}
+    git(put(root, files), "init", "-q", f"--object-format={hashes}")
+    git(root, "add", "-A")
+    git(root, "commit", "-qm", "first")
+    git(root, "update-index", "--skip-worktree", *(["app/.enter"] if version != "2" else []))
+    git(root, "update-index", "--index-version", version)
+    put(root, {"app/.envelope": "two\n"})
+    async with shell_in(root) as shell:
+        assert await output_of(shell, "git diff --name-only") == "app/.envelope\n"
 
 
 async def test_git_does_not_take_a_hidden_file_for_an_edit(root):
@@ -162,7 +176,7 @@ async def test_there_is_network_only_when_granted(root, granted):
         async with shell_in(root, network=granted) as shell:
             await shell.start("true")  # a run with jobs has a network of its own, which is no wider
             exit = await shell.run(f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}", 20)
-    assert (exit.status == 0, "--network" in exit.output) == (granted, not granted)
+    assert (exit.status == 0, "`network` setting" in exit.output) == (granted, not granted)
 
 
 async def test_scratch_space_lasts_for_the_run_and_a_verifier_shares_only_the_caches(root):
@@ -171,7 +185,7 @@ async def test_scratch_space_lasts_for_the_run_and_a_verifier_shares_only_the_ca
         await shell.run("echo tmp > /tmp/note; echo cache > ~/.cache/note; echo home > ~/note; mkdir -m 0 /tmp/x", 20)
         assert await output_of(shell, look) == "tmp\ncache\n"
         assert (await shell.verify(Check(["sh", "-c", look]))).output == "cache\n"
-        scratch = shell._launcher._confinement.scratch
+        scratch = shell._launcher._planner.scratch
         assert scratch.exists()
     assert not scratch.exists()
 

@@ -11,7 +11,7 @@ from quintet.tools import search
 @pytest.fixture(params=["ripgrep", "python"])
 def either_engine(request, monkeypatch):
     if request.param == "python":
-        monkeypatch.setattr(search, "find_program", lambda name, root: None)
+        monkeypatch.setattr("quintet.environments.search.find_program", lambda name, root: None)
     elif not shutil.which("rg"):
         pytest.skip("needs ripgrep")
 
@@ -99,7 +99,7 @@ async def test_bad_searches_say_what_is_wrong(project, either_engine):
 
 
 async def test_a_regex_that_never_ends_is_stopped(project, monkeypatch):
-    monkeypatch.setattr(search, "find_program", lambda name, root: None)
+    monkeypatch.setattr("quintet.environments.search.find_program", lambda name, root: None)
     monkeypatch.setattr(search, "GREP_SECONDS", 0.7)
     project.put({"a": "a" * 100 + "!"})
     assert "stopped" in (await outputs(project, grep("(a+)+$")))[0]

@@ -26,7 +26,7 @@ async def test_a_run_of_format_1_is_shown_and_undone(root, tmp_path):
         (root / name).chmod(0o644)
     load("sessions.sql", tmp_path / "sessions.db", root)
     async with quintet.open_host(tmp_path / "sessions.db") as host:
-        folder = Path(host.workspaces.data_dir, hashlib.sha256(bytes(root)).hexdigest()[:40])
+        folder = Path(host.resources.workspaces.data_dir, hashlib.sha256(bytes(root)).hexdigest()[:40])
         load("snapshots-1.sql", folder / "snapshots-1.db", root)
         session = await host.open_session("frozen", model=ScriptedModel([]))
         changed = [line for line in (await session.diff()).splitlines() if line[0] in "+-" and line[1] not in "+-"]

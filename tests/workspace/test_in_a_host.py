@@ -82,8 +82,8 @@ async def test_waiting_for_a_process_slot_is_no_part_of_the_wall_time(workspace,
     }[waiter]
 
     async def hold():
-        async with host.processes.slot():
-            while not host.processes._slots.statistics().tasks_waiting:
+        async with host.resources.processes.slot():
+            while not host.resources.processes._slots.statistics().tasks_waiting:
                 await trio.sleep(0.01)
             await trio.testing.wait_all_tasks_blocked(0.05)
             skipped[0] = 3600

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from quintet.environments.bubblewrap.probe import sandboxed
 from quintet.environments.settings import Sandbox
-from quintet.environments.shell import sandboxed
 from quintet.util.processes import open_processes
 from quintet_actors.errors import ConfigError
 from quintet_actors.state.checks import Check

@@ -240,7 +240,7 @@ def test_the_child_gets_no_key_and_imports_nothing_from_the_workspace(root, monk
 
 
 def limit_pages(history, pages):
-    history.vault.rows(f"PRAGMA max_page_count = {pages}")
+    history.objects.rows(f"PRAGMA max_page_count = {pages}")
 
 
 async def test_a_full_disk_is_one_error_and_loses_nothing(root, workspaces):

@@ -7,7 +7,7 @@ import pytest
 
 from quintet import Undone
 from quintet.files.snapshots import scan
-from quintet.files.snapshots.history import BEFORE_UNDO, Snapshots
+from quintet.files.snapshots.history import BEFORE_UNDO
 from tests.workspace.trees import contents, put
 
 NAMES = ["a", "b", "é c"]
@@ -49,7 +49,7 @@ async def test_undo_restores_bytes_modes_and_links_exactly(root, workspaces, see
         assert await folder.undo(baseline, final) == Undone(differing, ())
         assert contents(root) == before
         assert await folder.undo(baseline, final) == Undone((), ())
-        await folder.undo((await folder.do(Snapshots.checkpoints)).get(BEFORE_UNDO, baseline), baseline)
+        await folder.undo((await folder.named_snapshots()).get(BEFORE_UNDO, baseline), baseline)
     assert contents(root) == after
 
 

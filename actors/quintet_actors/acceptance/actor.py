@@ -34,6 +34,7 @@ class AcceptanceActor:
         self._contract, self._ports, self._link = start.checkpoint.terms.contract, ports, link
         self._task = start.checkpoint.work
         self._approved: set[Command] = set()
+        self._unsandboxed = ports.environment is None or ports.environment.sandbox == "none"
 
     async def run(self, inbox: trio.MemoryReceiveChannel[Envelope[Verify | Settle]]) -> None:
         await self._link.serve(inbox, self._handle)
@@ -98,7 +99,7 @@ class AcceptanceActor:
 
     async def _run(self, files: Files, commands: Commands, verifier: Verifier) -> Exit:
         command = verifier.check.command
-        if verifier.untrusted and not commands.sandboxed and (refusal := await self._refusal(command)):
+        if verifier.untrusted and self._unsandboxed and (refusal := await self._refusal(command)):
             return Exit(status=None, error=ErrorClass.REFUSED, output=refusal)
         self._task = await ensure_baseline(files, self._task, self._link.notify)
         await self._link.post(Emit(CheckStarted(target=str(command))))

@@ -116,6 +116,3 @@ async def changed_since(files: Files, task: TaskState, snapshot: str | None) -> 
 
 async def _between(files: Files, before: str | None, after: str | None) -> Sequence[Change]:
     return await files.changes(before, after) if before and after and before != after else ()
-
-
-begin, look, record = ensure_baseline, take_snapshot, record_command

@@ -1,10 +1,10 @@
 """The ports: everything that the core needs from the world."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import Any, Protocol
 
-from attrs import field, frozen
+from attrs import frozen
 
 from ..events import Answer, Ask, Event
 from ..state.checkpoint import Checkpoint
@@ -59,5 +59,4 @@ class Ports:
     attended: bool = False  # someone can answer an ask
     ask: Callable[[Ask], Awaitable[Answer]] | None = None  # a sub-agent asks through its parent
     secrets: tuple[str, ...] = ()  # blotted out of tool output
-    services: Mapping[type, Any] = field(factory=dict)  # for `ToolContext.use`
     user_context: Any = None

@@ -1,36 +1,149 @@
 """The environment port: all that a run does with files and processes."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import BinaryIO, Protocol
+
+from attrs import frozen
 
 from ..state.checks import Check, Command
 from ..state.facts import Change, Exit, FileFact
 
 Notify = Callable[[str], Awaitable[None]]
 
+BEFORE_UNDO = "before-undo"  # names the snapshot that the last undo took first
+
+
+@frozen
+class Undone:
+    """What an undo or a restore did."""
+
+    restored: tuple[str, ...]
+    skipped: tuple[str, ...]  # changed since, never stored, or not writable
+
+
+@frozen(kw_only=True)
+class FileInfo:
+    """What is at a path. A link is described, not followed."""
+
+    mode: int
+    size: int
+    writable: bool
+
+
+@frozen(kw_only=True)
+class Matches:
+    """The lines that a search found, each as its path, its number and its text."""
+
+    lines: Sequence[tuple[str, int, str]]
+    cut: bool  # there were more
+    timed_out: bool
+
+
+class FileReader(Protocol):
+    """Blocking reads, to be made in a thread. A path is absolute, or relative to `root`. Failures are OSError."""
+
+    @property
+    def root(self) -> str: ...
+
+    def locate(self, path: str) -> str:
+        """A path that the model named, resolved and relative to the root. ToolError if it is out of bounds."""
+
+    def locate_for_writing(self, path: str) -> str:
+        """Like `locate`, and it also refuses what only the user may write."""
+
+    def is_own(self, relative: str) -> bool:
+        """Whether this is one of Quintet's own files."""
+
+    def resolve(self, path: str) -> str:
+        """The absolute path, with all links resolved."""
+
+    def open(self, path: str) -> BinaryIO:
+        """Open a regular file by its resolved path. No link is followed."""
+
+    def info(self, path: str) -> FileInfo | None: ...
+
+    def entries(self, directory: str) -> tuple[list[str], list[str]]:
+        """The sorted names of a directory's subdirectories, and of the rest. Both are empty if it cannot be read."""
+
+    def walk(self) -> Iterator[str]:
+        """The project's own regular files that git would not ignore, shallow ones first."""
+
 
 class Files(Protocol):
     """The workspace's files, for one run. A snapshot is an id, equal for equal files. Failures are WorkspaceError."""
 
-    async def lock(self, notify: Notify) -> None:
-        """Hold the workspace until the run ends, waiting visibly and within a bound. Free once held."""
+    async def reader(self) -> FileReader: ...
 
-    async def snapshot(self, baseline: str | None) -> str:
-        """Record the files as they are, under the ignore rules of `baseline`. With None, this is the baseline."""
-
-    async def changes(self, before: str, after: str) -> Sequence[Change]:
-        """What differs between two snapshots of one run, sorted by path. They may come from an earlier process."""
+    async def find(self, start: str, pattern: str, limit: int) -> tuple[list[str], int]:
+        """The shallowest paths under `start` ("" or ending in "/") that match a glob, and how many match in all."""
 
     async def inspect(self, path: str, tokens: Sequence[str] = ()) -> FileFact:
         """Look at a declared path on disk, ignored or not."""
 
+    async def lock(self, notify: Notify) -> None:
+        """Hold the workspace until the run ends, waiting visibly and within a bound. Free once held."""
 
-class Commands(Protocol):
-    """The workspace's processes, for one run."""
+    async def write(self, baseline: str | None, path: str, data: bytes) -> None:
+        """Replace the file at a path from `locate_for_writing`, so that undo can take it back."""
+
+    async def snapshot(self, baseline: str | None, *, own_run: bool = True) -> str:
+        """Record the files as they are, under the ignore rules of `baseline`. With None, this is the baseline.
+
+        If `baseline` may be another run's, say so with `own_run`: what has changed must not count as that run's work.
+        """
+
+    async def changes(self, before: str, after: str) -> Sequence[Change]:
+        """What differs between two snapshots of one run, sorted by path. They may come from an earlier process."""
+
+    async def diff(self, before: str, after: str, only: Collection[str] | None = None) -> str:
+        """A unified diff in git's style, of all paths or `only` these. Binary and huge files are only named."""
+
+    async def revert(self, wanted: str, now: str, paths: Collection[str]) -> Undone:
+        """Take these paths back from the snapshot `now` to `wanted`."""
+
+    async def name_snapshot(self, name: str, snapshot: str) -> None: ...
+
+    async def named_snapshots(self) -> Mapping[str, str]: ...
+
+
+class BackgroundJob(Protocol):
+    """A command that goes on while the model works."""
+
+    id: int
+    exit: Exit | None  # None while it runs, and if it was killed
 
     @property
-    def sandboxed(self) -> bool: ...
+    def alive(self) -> bool: ...
+
+    def read(self) -> str:
+        """What it has printed since the last call."""
+
+    async def wait(self, seconds: float) -> None:
+        """Return when it has ended, or after this long."""
+
+    async def kill(self) -> None: ...
+
+
+class Git(Protocol):
+    """Git, run in the workspace so that nothing which the repository's config or hooks name is started."""
+
+    @property
+    def prefix(self) -> str:
+        """The workspace's path in the repository: empty, or ending in "/"."""
+
+    async def run(self, command: str, *arguments: str, stdin: bytes = b"", may_fail: bool = False) -> bytes:
+        """What a git command prints. Failure is a WorkspaceError, or no output if it `may_fail`."""
+
+    async def fields(self, command: str, *arguments: str, stdin: bytes = b"") -> list[str]:
+        """The NUL-separated fields that a command prints under `-z`."""
+
+    def with_own_index(self) -> AbstractAsyncContextManager["Git"]:
+        """The same repository with a temporary index."""
+
+
+class Commands(Protocol):
+    """The workspace's processes, for one run. However a call is left, the processes that it started have ended."""
 
     @property
     def has_jobs(self) -> bool:
@@ -39,10 +152,33 @@ class Commands(Protocol):
     def parse(self, line: str) -> Command | None:
         """The one plain command that a shell line is, or None if it is anything more."""
 
+    async def run(self, line: str, timeout: float, check: Check | None = None) -> Exit:
+        """Run a shell line in the root. One that is the command of a `check` is confined just as that is."""
+
     async def verify(self, check: Check) -> Exit:
-        """Run a check within its timeout. However it is left, its whole process tree has ended."""
+        """Run a check within its timeout."""
+
+    async def start(self, line: str, timeout: float) -> tuple[BackgroundJob, bool]:
+        """Start a job, which outlives the call. Also tells whether later commands can reach a server that it opens."""
+
+    def job(self, id: int) -> BackgroundJob:
+        """ToolError if there is none with this id."""
 
     async def end_jobs(self) -> None: ...
+
+    async def git(self) -> Git | None:
+        """The repository that holds the workspace. None if there is none, or no git."""
+
+    async def grep(self, pattern: str, start: str, timeout: float) -> Matches:
+        """The lines that match a regex, in a located file or directory. ToolError if the search fails."""
+
+    async def find_words(
+        self, words: Sequence[str], timeout: float, limit: int
+    ) -> tuple[Mapping[str, str], bool] | None:
+        """Each project file's occurrences of these words, in any case and one to a line, and whether that is all.
+
+        It stops at about `limit` bytes of them. None if there is no fast way to search.
+        """
 
 
 class Environment(Protocol):
@@ -54,7 +190,11 @@ class Environment(Protocol):
 
     @property
     def sandbox(self) -> str:
-        """The name of the sandbox, or "none"."""
+        """The name of what confines commands, or "none"."""
+
+    @property
+    def at_own_path(self) -> bool:
+        """False for a view whose `root` is not the workspace's. There an editable install may name the original."""
 
     @property
     def files(self) -> Files: ...
@@ -63,4 +203,18 @@ class Environment(Protocol):
     def commands(self) -> Commands: ...
 
     def subagent(self) -> AbstractAsyncContextManager["Environment"]:
-        """The same files, with commands of their own, so that a sub-agent's claim ends only its own jobs."""
+        """The same files, with commands of its own, so that a sub-agent's claim ends only its own jobs."""
+
+    def view(
+        self,
+        snapshot: str,
+        *,
+        only: Collection[str] | None = None,
+        extra: Mapping[str, bytes] | None = None,
+        network: bool = True,
+    ) -> AbstractAsyncContextManager["Environment"]:
+        """A private copy of the workspace as of `snapshot`, or as it is now with `only` these paths as of then.
+
+        `extra` adds or replaces files. Ignored files are as they are now. `network=False` takes away a sandbox's
+        network. Leaving throws away all that was written. WorkspaceError if it cannot be made.
+        """

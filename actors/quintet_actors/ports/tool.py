@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from enum import StrEnum
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol
 
 from attrs import frozen
 
@@ -16,8 +16,6 @@ from ..state.transcript import Image, User
 from ..text import clip
 from .environment import Environment
 from .model import ToolSpec
-
-T = TypeVar("T")
 
 
 class Effect(StrEnum):
@@ -93,8 +91,14 @@ class Guard(Protocol):
     async def judge(self, tool: str, access: Access, effect: Effect, grants: Sequence[str]) -> Ruling:
         """Rule on one call, given what earlier answers granted for the session."""
 
-    def readable(self, path: str) -> bool:
+    def readable(self, path: str, /) -> bool:
         """Whether a file of the workspace may be shown without asking. It goes by the name: resolve links first."""
+
+    def ruled(self, kind: str, path: str, /) -> Verdict | None:
+        """What the `read` or `write` rules say about a path's name, if anything."""
+
+    def explicitly_allows(self, access: Access) -> bool:
+        """Whether an allow rule names this very target."""
 
 
 @frozen(kw_only=True)
@@ -118,7 +122,6 @@ class RunInfo:
     guard: Guard
     new_id: Callable[[], str]
     user_context: Any
-    services: Any
 
 
 class CallOwner(Protocol):
@@ -177,6 +180,10 @@ class ToolContext:
         return self._run.environment
 
     @property
+    def guard(self) -> Guard:
+        return self._run.guard
+
+    @property
     def spec(self) -> RunSpec:
         return self._run.spec
 
@@ -188,10 +195,6 @@ class ToolContext:
     def kept(self) -> Collection[str]:
         """The `keep` keys of the notes that the model has."""
         return self._owner.kept
-
-    def use(self, service: type[T]) -> T:
-        commands = self._run.environment and self._run.environment.commands
-        return commands if isinstance(commands, service) else cast(T, self._run.services[service])
 
     def new_id(self) -> str:
         return self._run.new_id()

@@ -8,7 +8,7 @@ import trio
 from attrs import evolve
 
 from ..acceptance.contract import owner, revise
-from ..acceptance.freshness import begin, look, record
+from ..acceptance.freshness import ensure_baseline, record_command, take_snapshot
 from ..consent import remembering, seek_permission
 from ..errors import QuintetError, ToolError, WorkspaceError, describe
 from ..events import Answer, Ask, ToolFinished, ToolStarted
@@ -48,7 +48,6 @@ class Batch:
             guard=ports.guard,
             new_id=ports.new_id,
             user_context=ports.user_context,
-            services=ports.services,
         )
         self._calls = [PendingCall(c, self._tools, ToolContext(run, self, c.id, c.name)) for c in request.calls]
         self._evidence: list[Evidence] = []
@@ -192,11 +191,11 @@ class Batch:
         if environment:
             files, commands = environment.files, environment.commands
             alone = not commands.has_jobs  # asked first, since a job may end after the next snapshot
-            self.work = await begin(files, self.work, self._link.notify)
+            self.work = await ensure_baseline(files, self.work, self._link.notify)
             command = commands.parse(access.target) if access.kind == "shell" else None
             if command and owner(self._spec.contract, self.work, command):
                 try:
-                    self.work = await look(files, self.work)
+                    self.work = await take_snapshot(files, self.work)
                 except WorkspaceError:
                     alone = False  # what the next snapshot shows may be an earlier call's doing
         self.work = evolve(self.work, writes=self.work.writes + 1)
@@ -214,11 +213,11 @@ class Batch:
             # Should the snapshot fail or be cancelled, an older pass must not stand for this run of the command.
             self.work = evolve(self.work, facts=tuple(f for f in self.work.facts if f.command != command))
             ended = evolve(ended, output=redacted(ended.output, self._ports.secrets))
-            self.work = await record(files, contract, self.work, command, ended, alone=alone)
+            self.work = await record_command(files, contract, self.work, command, ended, alone=alone)
             if ended.status == 0 and owner(contract, self.work, command):
                 self._note(EvidenceKind.VERIFY_PASSED, fingerprint(str(command), self.work.snapshot or ""))
         else:
-            self.work = await look(files, self.work)
+            self.work = await take_snapshot(files, self.work)
         if (now := self.work.snapshot) and now not in (before, self.work.baseline):
             self._note(EvidenceKind.WRITE_APPLIED, now)
 

@@ -133,3 +133,9 @@ class _ReadOnly:
 
     def readable(self, path: str) -> bool:
         return self.guard.readable(path)
+
+    def ruled(self, kind: str, path: str) -> Verdict | None:
+        return self.guard.ruled(kind, path)
+
+    def explicitly_allows(self, access: Access) -> bool:
+        return self.guard.explicitly_allows(access)

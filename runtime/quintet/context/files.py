@@ -1,27 +1,24 @@
 """Reading the files that feed a prompt, from a workspace that cannot be trusted."""
 
-import os
+import stat
 from collections.abc import Callable
 from pathlib import Path
 
 from quintet_actors.errors import QuintetError
-
-from ..files.disk import open_in
+from quintet_actors.ports.environment import FileReader
 
 Readable = Callable[[str], bool]  # may this path, relative to the workspace, be read without asking?
 
 INSTRUCTION_NAMES = ("AGENTS.md", "CLAUDE.md")
-# Other people's code and git's own files: neither searched, nor a source of instructions.
-FOREIGN_FOLDERS = frozenset({".git", "node_modules", "site-packages"})
 
 
 class Unusable(QuintetError):
     """A file cannot be used. The message finishes a sentence that starts with the file's name."""
 
 
-def resolve_inside(folder: Path, path: Path, readable: Readable = bool) -> Path:
+def resolve_inside(reader: FileReader, folder: Path, path: Path, readable: Readable = bool) -> Path:
     """Where `path` really is, provided that this is under the resolved `folder` and may be read."""
-    real = Path(os.path.realpath(path))
+    real = Path(reader.resolve(str(path)))
     if not real.is_relative_to(folder):
         raise Unusable(f"leads outside {folder}")
     if not readable(real.relative_to(folder).as_posix()):
@@ -29,10 +26,10 @@ def resolve_inside(folder: Path, path: Path, readable: Readable = bool) -> Path:
     return real
 
 
-def read_text(path: Path, limit: int) -> tuple[str, bool]:
+def read_text(reader: FileReader, path: Path, limit: int) -> tuple[str, bool]:
     """The text in a file's first `limit` bytes, with LF line ends, and whether the file holds more."""
     try:
-        with open_in(None, str(path)) as file:
+        with reader.open(str(path)) as file:
             data = file.read(limit + 1)
     except OSError as error:
         raise Unusable(f"cannot be read ({str(error.strerror).lower()})") from None
@@ -47,10 +44,12 @@ def encoding_warnings(name: str, text: str) -> list[str]:
     return [f"{name} has bytes that are not UTF-8, which were replaced; save it as UTF-8."] if "\ufffd" in text else []
 
 
-def spellings(folder: Path, name: str) -> list[Path]:
+def spellings(reader: FileReader, folder: Path, name: str) -> list[Path]:
     """The folder's entries that are called `name` in any case, the exact spelling first."""
-    try:
-        found = [entry for entry in os.listdir(folder) if entry.lower() == name.lower()]
-    except OSError:
-        return []
+    found = [entry for entries in reader.entries(str(folder)) for entry in entries if entry.lower() == name.lower()]
     return [folder / entry for entry in sorted(found, key=lambda entry: (entry != name, entry))]
+
+
+def is_folder(reader: FileReader, path: Path | str) -> bool:
+    """A link to a folder is not one."""
+    return bool((info := reader.info(str(path))) and stat.S_ISDIR(info.mode))

@@ -8,17 +8,19 @@ from pathlib import Path, PurePath
 import platformdirs
 from attrs import frozen
 
+from quintet_actors.ports.environment import FileReader, Files
 from quintet_actors.state.transcript import User
 from quintet_actors.text import well_formed
 
-from ..files.repository import repository_top
+from ..files.project import FOREIGN_FOLDERS
+from ..files.reader import USER_FILES
 from ..util.threads import in_thread
 from .files import (
-    FOREIGN_FOLDERS,
     INSTRUCTION_NAMES,
     Readable,
     Unusable,
     encoding_warnings,
+    is_folder,
     read_text,
     resolve_inside,
     spellings,
@@ -36,63 +38,63 @@ class InstructionBundle:
     warnings: tuple[str, ...] = ()
 
 
-async def load_instructions(root: Path | None, readable: Readable) -> InstructionBundle:
+async def load_instructions(reader: FileReader, readable: Readable) -> InstructionBundle:
     """The user's instructions, then those from the repository's root down to the workspace."""
-    return await in_thread(partial(_load, root, readable))
+    return await in_thread(partial(_load, reader, readable))
 
 
-async def nested_instructions(root: Path, path: str, kept: Collection[str], readable: Readable) -> list[User]:
+async def nested_instructions(files: Files, path: str, kept: Collection[str], readable: Readable) -> list[User]:
     """Notes for the folders below the root on the way to `path`, except those whose key is in `kept`."""
-    return await in_thread(partial(_nested, root, path, frozenset(kept), readable))
+    return await in_thread(partial(_nested, await files.reader(), path, frozenset(kept), readable))
 
 
-def _load(root: Path | None, readable: Readable) -> InstructionBundle:
-    own = spellings(platformdirs.user_config_path("quintet"), INSTRUCTION_NAMES[0])
-    bundles = [_first(own, None, readable)]
-    if root is not None:
-        root = root.resolve()
-        for folder in _from_repository_root(root):
-            paths = [path for name in INSTRUCTION_NAMES for path in spellings(folder, name)]
-            bundles.append(_first(paths, root, readable))
+def _load(reader: FileReader, readable: Readable) -> InstructionBundle:
+    own = spellings(USER_FILES, platformdirs.user_config_path("quintet"), INSTRUCTION_NAMES[0])
+    bundles = [_first(USER_FILES, own, readable)]
+    for folder in _from_repository_root(reader):
+        paths = [path for name in INSTRUCTION_NAMES for path in spellings(reader, folder, name)]
+        bundles.append(_first(reader, paths, readable))
     text = "\n\n".join(bundle.text for bundle in bundles if bundle.text)
     return InstructionBundle(text=text, warnings=tuple(warning for bundle in bundles for warning in bundle.warnings))
 
 
-def _from_repository_root(root: Path) -> list[Path]:
-    top = repository_top(root) or root
-    return [folder for folder in (*reversed(root.parents), root) if folder.is_relative_to(top)]
+def _from_repository_root(reader: FileReader) -> list[Path]:
+    upward = [root := Path(reader.root), *root.parents]
+    top = next((at for at, folder in enumerate(upward) if reader.info(str(folder / ".git"))), 0)
+    return upward[top::-1]
 
 
-def _nested(root: Path, path: str, kept: Collection[str], readable: Readable) -> list[User]:
-    root, notes = root.resolve(), []
-    for folder in _folders_to(root, path):
+def _nested(reader: FileReader, path: str, kept: Collection[str], readable: Readable) -> list[User]:
+    root, notes = Path(reader.root), []
+    for folder in _folders_to(reader, path):
         if (key := well_formed(f"instructions:{folder}")) not in kept:
             # Only the exact names count here: docs/agents.md is a page of documentation.
             paths = [root / folder / name for name in INSTRUCTION_NAMES]
-            bundle = _first(filter(os.path.lexists, paths), root, readable)
+            bundle = _first(reader, [path for path in paths if reader.info(str(path))], readable)
             if text := bundle.text or "\n".join(bundle.warnings):
                 notes.append(User(text=well_formed(f"For files under {folder}/:\n\n{text}"), keep=key))
     return notes
 
 
-def _folders_to(root: Path, path: str) -> Iterable[PurePath]:
+def _folders_to(reader: FileReader, path: str) -> Iterable[PurePath]:
+    root = Path(reader.root)
     try:
-        parts = resolve_inside(root, root / path).relative_to(root).parts
+        parts = resolve_inside(reader, root, root / path).relative_to(root).parts
     except (Unusable, ValueError):
         return
     for depth, part in enumerate(parts, 1):
-        if part in FOREIGN_FOLDERS or not os.path.isdir(root.joinpath(*parts[:depth])):
+        if part in FOREIGN_FOLDERS or not is_folder(reader, root.joinpath(*parts[:depth])):
             return
         yield PurePath(*parts[:depth])
 
 
-def _first(paths: Iterable[Path], root: Path | None, readable: Readable) -> InstructionBundle:
+def _first(reader: FileReader, paths: Iterable[Path], readable: Readable) -> InstructionBundle:
     """The first of one folder's files that has something to say."""
     warnings = []
     for path in paths:
-        name = well_formed(os.path.relpath(path, root) if root else str(path))
+        name = well_formed(str(path) if reader is USER_FILES else os.path.relpath(path, reader.root))
         try:
-            text, cut = read_text(_resolve(path, root, readable), MAX_FILE_BYTES)
+            text, cut = read_text(reader, _resolve(reader, path, readable), MAX_FILE_BYTES)
         except Unusable as reason:
             warnings.append(well_formed(f"{name} was skipped: it {reason}."))
             continue
@@ -105,10 +107,10 @@ def _first(paths: Iterable[Path], root: Path | None, readable: Readable) -> Inst
     return InstructionBundle(warnings=tuple(warnings))
 
 
-def _resolve(path: Path, root: Path | None, readable: Readable) -> Path:
-    if root is None:  # the user's own file, which may well link into their dotfiles
-        return Path(os.path.realpath(path))
-    if path.is_relative_to(root):
-        return resolve_inside(root, path, readable)
+def _resolve(reader: FileReader, path: Path, readable: Readable) -> Path:
+    if reader is USER_FILES:  # the user's own file, which may well link into their dotfiles
+        return Path(reader.resolve(str(path)))
+    if path.is_relative_to(root := Path(reader.root)):
+        return resolve_inside(reader, root, path, readable)
     # The permission rules do not reach above the workspace, so a link there may lead only to Markdown.
-    return resolve_inside(path.parent, path, lambda target: target.lower().endswith(".md"))
+    return resolve_inside(reader, path.parent, path, lambda target: target.lower().endswith(".md"))

@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, takewhile
-from pathlib import Path
+
+from quintet_actors.ports.environment import FileReader
 
 from .files import Readable
 from .retrieval import content
@@ -51,11 +52,11 @@ def _folders(files: Sequence[str]) -> Iterator[str]:
         yield " ".join([f"{top}/ ({inside[top].total():,})", *largest])
 
 
-def entry_points(root: Path, files: Sequence[str], readable: Readable) -> list[str]:
+def entry_points(reader: FileReader, files: Sequence[str], readable: Readable) -> list[str]:
     """Manifests with the commands that they define, and main files. Where all files are named, only the commands."""
     shallow = takewhile(lambda path: path.count("/") <= MAX_ENTRY_DEPTH, files[:20_000])
     found = (path for path in shallow if _is_entry_point(path) and readable(path))
-    described = ((path, _commands(root, path)) for path in islice(found, MAX_ENTRY_POINTS))
+    described = ((path, _commands(reader, path)) for path in islice(found, MAX_ENTRY_POINTS))
     return [path + commands for path, commands in described if commands or len(files) > MAX_NAMED_FILES]
 
 
@@ -64,10 +65,10 @@ def _is_entry_point(path: str) -> bool:
     return bool(named) and not _BYSTANDER.search(path)
 
 
-def _commands(root: Path, path: str) -> str:
+def _commands(reader: FileReader, path: str) -> str:
     names: list[str] = []
     if path in ("pyproject.toml", "package.json", "Makefile"):
-        text = content(root, path).decode("utf-8-sig", "replace")
+        text = content(reader, path).decode("utf-8-sig", "replace")
         with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
             if path == "pyproject.toml":
                 names = [f"{name} = {target}" for name, target in tomllib.loads(text)["project"]["scripts"].items()]

@@ -1,20 +1,18 @@
 """What the model is told about the repository before its first turn."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import trio
 from attrs import frozen
 
 from quintet_actors.errors import WorkspaceError
+from quintet_actors.ports.environment import Commands, Environment
 
-from ..tools.git_runner import find_git
-from ..util.processes import Processes
 from ..util.threads import in_thread
 from ..util.tokens import count_text
 from . import overview
 from .files import Readable
-from .retrieval import Hit, Survey, printable
+from .retrieval import Hit, Search, printable
 
 # For the search and for git. With the ranking after them, a large repository delays a run by under a second.
 SECONDS = 0.65
@@ -36,35 +34,35 @@ class RepositoryBundle:
     warnings: tuple[str, ...] = ()
 
 
-async def load_repository(root: Path, query: str, processes: Processes, readable: Readable) -> RepositoryBundle:
-    """Survey the workspace for a task. What cannot be learned in time is left out."""
-    survey = await Survey.begin(root, query)
+async def load_repository(environment: Environment, query: str, readable: Readable) -> RepositoryBundle:
+    """Look over the workspace for a task. What cannot be learned in time is left out."""
+    search = await Search.begin(await environment.files.reader(), query)
     changed, warnings = ["Not known: git status took too long."], []
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(survey.finish, processes, SECONDS)
+        nursery.start_soon(search.finish, environment.commands, SECONDS)
         try:
-            with trio.move_on_after(STALL_SECONDS if survey.small else SECONDS):
-                changed = await _changed(root, processes)
+            with trio.move_on_after(STALL_SECONDS if search.small else SECONDS):
+                changed = await _changed(environment.commands)
         except WorkspaceError as error:
             changed = []
             warnings.append(printable(f"The model was not told which files have changed: {error}"))
-    return await in_thread(lambda: _bundle(survey, changed, readable, tuple(warnings)))
+    return await in_thread(lambda: _bundle(search, changed, readable, tuple(warnings)))
 
 
-async def _changed(root: Path, processes: Processes) -> list[str]:
+async def _changed(commands: Commands) -> list[str]:
     """Git's short status, with changes to tracked files first."""
-    if not (git := await find_git(processes, root)):
+    if not (git := await commands.git()):
         return []
     entries = await git.fields("status", "--porcelain", "--no-renames", "--untracked-files=all", "--", ".")
     return [entry[:3] + entry[3:].removeprefix(git.prefix) for entry in entries]
 
 
-def _bundle(survey: Survey, changed: list[str], readable: Readable, warnings: tuple[str, ...]) -> RepositoryBundle:
-    summary = overview.summary(survey.files, survey.listed, readable)
+def _bundle(search: Search, changed: list[str], readable: Readable, warnings: tuple[str, ...]) -> RepositoryBundle:
+    summary = overview.summary(search.files, search.listed, readable)
     changed = [entry for entry in changed if readable(entry[3:])]
-    entry_points = overview.entry_points(survey.root, survey.files, readable)
-    hits = survey.hits(readable, HIT_FILES, HIT_LINES)
-    scope = "" if survey.searched else ", from a search that was cut short"
+    entry_points = overview.entry_points(search.reader, search.files, readable)
+    hits = search.hits(readable, HIT_FILES, HIT_LINES)
+    scope = "" if search.searched else ", from a search that was cut short"
     parts = (
         ("Files", capped(summary, CAPS["summary"])),
         ("Uncommitted changes (git status)", capped(changed, CAPS["changed"])),

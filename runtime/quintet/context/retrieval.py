@@ -4,28 +4,24 @@ import hashlib
 import heapq
 import os
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice, takewhile
-from pathlib import Path
 
 import trio
 from attrs import define, field, frozen
 
-from ..files.disk import FOLDER_FLAGS, open_file
-from ..files.ignore_rules import IgnoreRules, Scope
-from ..util.processes import Output, Processes
+from quintet_actors.ports.environment import Commands, FileReader
+
+from ..files.project import MAX_SEARCHED_BYTES
 from ..util.threads import in_thread
-from ..util.variables import find_program
 from . import ranking
-from .files import FOREIGN_FOLDERS, INSTRUCTION_NAMES, Readable
+from .files import INSTRUCTION_NAMES, Readable
 
 # Up to this many files are read sooner than ripgrep starts and ends.
 FEW_FILES = 200
-# Larger files are data, or generated.
-MAX_FILE_BYTES = 1 << 20
 # How much of ripgrep's output is taken for each second allowed, so that counting it takes a fraction of that time.
 MATCH_BYTES_A_SECOND = 1 << 20
 # The best files by their counts are read, and ranked again by what they define.
@@ -35,12 +31,6 @@ RANKING_BYTES, ORDINARY_BYTES = 2 << 20, 64 << 10
 # A file that scores less than this share of the best is noise.
 MIN_SHARE = 0.2
 MAX_LINE = 160
-
-_RIPGREP = (
-    *("--no-config", "--hidden", "--no-require-git", "--no-messages", f"--max-filesize={MAX_FILE_BYTES}"),
-    *("--heading", "--null", "--no-line-number", "--only-matching", "--ignore-case", "--fixed-strings"),
-    *(f"--glob=!{name}" for name in FOREIGN_FOLDERS),
-)
 
 Counts = dict[str, dict[str, int]]  # by path, then by term
 
@@ -63,10 +53,10 @@ def printable(text: str) -> str:
 
 
 @define
-class Survey:
-    """One look at a workspace. `begin` it, `finish` it, then ask for `hits`."""
+class Search:
+    """A ranked search of a workspace. `begin` it, `finish` it, then ask for `hits`."""
 
-    root: Path
+    reader: FileReader
     terms: Mapping[str, float]
     files: list[str]  # shallow ones first
     _walk: Iterator[str]
@@ -75,25 +65,23 @@ class Survey:
     _counts: Counts = field(factory=dict)
 
     @classmethod
-    async def begin(cls, root: Path, query: str) -> "Survey":
+    async def begin(cls, reader: FileReader, query: str) -> "Search":
         """List just enough files to tell whether the workspace is `small`."""
-        walk = _walk(str(root))
-        return await in_thread(lambda: cls(root, ranking.terms_of(query), list(islice(walk, FEW_FILES + 1)), walk))
+        walk = reader.walk()
+        return await in_thread(lambda: cls(reader, ranking.terms_of(query), list(islice(walk, FEW_FILES + 1)), walk))
 
     @property
     def small(self) -> bool:
         return len(self.files) <= FEW_FILES
 
-    async def finish(self, processes: Processes, seconds: float) -> None:
+    async def finish(self, commands: Commands, seconds: float) -> None:
         """List and search as much as the time allows."""
         deadline = time.monotonic() + seconds
-        ripgrep = None if self.small else await in_thread(lambda: find_program("rg", self.root))
         async with trio.open_nursery() as nursery:
-            if ripgrep:
-                nursery.start_soon(self._ripgrep, ripgrep, processes, seconds)
-            await in_thread(lambda: self._list(deadline))
-        if not ripgrep:
-            await in_thread(lambda: self._scan(deadline))
+            nursery.start_soon(in_thread, partial(self._list, deadline))
+            fast = not self.small and await self._find_words(commands, seconds)
+        if not fast:
+            await in_thread(partial(self._scan, deadline))
 
     def _list(self, deadline: float) -> None:
         self.files += takewhile(lambda _: time.monotonic() < deadline, self._walk)
@@ -103,22 +91,27 @@ class Survey:
         for path in dict.fromkeys([*self._named(), *self.files]) if self.terms else ():
             if time.monotonic() > deadline:
                 return
-            if counts := ranking.counts_in(content(self.root, path).decode(errors="replace"), self.terms):
+            if counts := ranking.counts_in(content(self.reader, path).decode(errors="replace"), self.terms):
                 self._counts[path] = counts
         self.searched = self.listed
 
-    async def _ripgrep(self, program: str, processes: Processes, seconds: float) -> None:
-        """Names get a pass of their own, first, so that a flood of common words cannot hide them."""
+    async def _find_words(self, commands: Commands, seconds: float) -> bool:
+        """False if there is no fast search. Names go first, so that a flood of common words cannot hide them."""
         names = [term for term, weight in self.terms.items() if weight > 1]
         words = [term for term in self.terms if term not in names]
-        passes = [_Matches(terms, int(seconds * MATCH_BYTES_A_SECOND)) for terms in (names, words) if terms]
-        with trio.move_on_after(seconds), suppress(OSError):
-            for each in passes:
-                with each.until_full:
-                    await processes.run([program, *each.arguments], cwd=self.root, env={}, timeout=seconds, sink=each)
-            self.searched = not any(each.until_full.cancel_called for each in passes)
-        for each in passes:
-            await in_thread(partial(each.count_into, self._counts))
+        deadline, whole = time.monotonic() + seconds, True
+        for terms in filter(None, (names, words)):
+            left = max(deadline - time.monotonic(), 0)
+            if (found := await commands.find_words(terms, left, int(seconds * MATCH_BYTES_A_SECOND))) is None:
+                return False
+            await in_thread(partial(self._count, terms, found[0]))
+            whole &= found[1]
+        self.searched = whole
+        return True
+
+    def _count(self, terms: Sequence[str], occurrences: Mapping[str, str]) -> None:
+        for path, text in occurrences.items():
+            self._counts.setdefault(path, {}).update(ranking.counts_in(text, terms))
 
     def _named(self) -> list[str]:
         """The files whose paths fit the terms best. They are always read, however far the search came."""
@@ -143,61 +136,19 @@ class Survey:
     def _judge(self, weights: Mapping[str, float], paths: Iterable[str]) -> Iterator[tuple[float, str, bytes]]:
         left = RANKING_BYTES
         for path in paths:
-            if data := content(self.root, path, min(max(left, ORDINARY_BYTES), MAX_FILE_BYTES)):
+            if data := content(self.reader, path, min(max(left, ORDINARY_BYTES), MAX_SEARCHED_BYTES)):
                 left, text = left - len(data), data.decode(errors="replace")
                 yield ranking.file_score(weights, path, ranking.counts_in(text, weights), text), path, data
 
 
-def content(root: Path, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
+def content(reader: FileReader, path: str, limit: int = MAX_SEARCHED_BYTES) -> bytes:
     """A text file's bytes. Nothing for a link, or for a file that is binary, huge or gone."""
-    with suppress(OSError), open_file(str(root), path) as file:
-        if (size := os.fstat(file.fileno()).st_size) <= limit and b"\0" not in (data := file.read(size)):
+    with suppress(OSError), reader.open(path) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        if size <= limit and b"\0" not in (data := file.read(size)):
             return data
     return b""
-
-
-def _walk(root: str) -> Iterator[str]:
-    """The regular files that git would not ignore, breadth first."""
-    waiting = deque([("", Scope.above(root, IgnoreRules(protect=[], skip=[])))])
-    while waiting:
-        with suppress(OSError):
-            scope, files, folders = _look(root, *waiting.popleft())
-            yield from (scope.folder + name for name in files if scope.judge(name) is not None)
-            waiting += ((scope.folder + name, scope) for name in folders if scope.judge(name) is not None)
-
-
-def _look(root: str, folder: str, outer: Scope) -> tuple[Scope, list[str], list[str]]:
-    """A folder's rules, files and subfolders. Nothing is seen in a virtual environment."""
-    fd = os.open(os.path.join(root, folder), FOLDER_FLAGS)
-    try:
-        outer.rules.gather(root, folder, fd)
-        with os.scandir(fd) as found:
-            entries = [entry for entry in found if entry.name not in FOREIGN_FOLDERS]
-        files = sorted(entry.name for entry in entries if entry.is_file(follow_symlinks=False))
-        folders = sorted(entry.name + "/" for entry in entries if entry.is_dir(follow_symlinks=False))
-    finally:
-        os.close(fd)
-    return (outer, [], []) if folder and "pyvenv.cfg" in files else (outer.enter(folder, False), files, folders)
-
-
-class _Matches(Output):
-    """One pass of ripgrep. It prints for each file its path, a NUL, a line for each match, and an empty line."""
-
-    def __init__(self, terms: Sequence[str], limit: int) -> None:
-        super().__init__()
-        self._terms, self._limit, self._printed = terms, limit, bytearray()
-        self.until_full = trio.CancelScope()
-        self.arguments = [*_RIPGREP, *(f"--regexp={term}" for term in sorted(terms, key=len, reverse=True)), "."]
-
-    def add(self, chunk: bytes | bytearray) -> None:
-        self._printed += chunk
-        if len(self._printed) > self._limit:
-            self.until_full.cancel()
-
-    def count_into(self, counts: Counts) -> None:
-        for block in os.fsdecode(bytes(self._printed)).split("\n\n"):
-            path, _, matches = block.partition("\0")
-            counts.setdefault(path.removeprefix("./"), {}).update(ranking.counts_in(matches, self._terms))
 
 
 def _shown(paths: Iterable[str], readable: Readable) -> Iterator[str]:

@@ -8,13 +8,15 @@ from typing import Any
 
 from attrs import frozen
 
+from quintet_actors.ports.environment import FileReader
 from quintet_actors.text import well_formed
 
+from ..files.reader import USER_FILES
 from ..util.threads import in_thread
 from .files import Readable, Unusable, encoding_warnings, read_text, resolve_inside, spellings
 
-WORKSPACE_PLACES = (".agents/skills", ".claude/skills")
-HOME_PLACE = "~/.agents/skills"
+WORKSPACE_FOLDERS = (".agents/skills", ".claude/skills")
+HOME_FOLDER = "~/.agents/skills"
 # Every description is in every prompt.
 MAX_SKILLS = 100
 # The format's own limits.
@@ -33,6 +35,7 @@ class Skill:
     name: str
     description: str
     body: str
+    reader: FileReader
     folder: Path  # resolved
     readable: Readable  # for paths relative to `folder`
     listed: bool  # false when its author wants it used only on the user's word
@@ -60,21 +63,21 @@ class Skills:
         return (names | {skill.name.lower(): skill for skill in self.all}).get(name.strip().lower())
 
 
-async def load_skills(root: Path | None, readable: Readable = bool) -> Skills:
+async def load_skills(workspace: FileReader | None, readable: Readable = bool) -> Skills:
     """The workspace's skills, then the user's. Of two with one name the first counts."""
-    return await in_thread(lambda: _load(root and root.resolve(), readable))
+    return await in_thread(lambda: _load(workspace, readable))
 
 
-def _load(root: Path | None, readable: Readable) -> Skills:
+def _load(workspace: FileReader | None, readable: Readable) -> Skills:
     skills: dict[str, Skill] = {}
     warnings = []
-    for path, workspace in _skill_files(root):
-        shown = str(path.relative_to(workspace) if workspace else path)
+    for path, reader in _skill_files(workspace):
+        shown = str(path if reader is USER_FILES else path.relative_to(reader.root))
         if len(skills) == MAX_SKILLS:
             warnings.append(f"Only {MAX_SKILLS} skills are loaded: {shown} and those after it were skipped.")
             break
         try:
-            skill = _read(path, workspace, readable)
+            skill = _read(reader, path, readable)
         except Unusable as reason:
             warnings.append(f"The skill {shown} was skipped: it {reason}.")
             continue
@@ -85,21 +88,20 @@ def _load(root: Path | None, readable: Readable) -> Skills:
     return Skills(tuple(skills.values()), tuple(map(well_formed, warnings)))
 
 
-def _skill_files(root: Path | None) -> Iterator[tuple[Path, Path | None]]:
-    """Each SKILL.md, with the workspace that it must stay inside."""
-    places = [(root / place, root) for place in WORKSPACE_PLACES] if root else []
-    for place, workspace in [*places, (Path(os.path.expanduser(HOME_PLACE)), None)]:
-        for folder in sorted(next(os.walk(place), ("", [], []))[1]):
-            for path in spellings(place / folder, "SKILL.md")[:1]:
-                yield path, workspace
+def _skill_files(workspace: FileReader | None) -> Iterator[tuple[Path, FileReader]]:
+    """Each SKILL.md, with the reader that finds it."""
+    sources = [(Path(workspace.root, name), workspace) for name in WORKSPACE_FOLDERS] if workspace else []
+    for parent, reader in [*sources, (Path(os.path.expanduser(HOME_FOLDER)), USER_FILES)]:
+        for folder in reader.entries(str(parent))[0]:
+            for path in spellings(reader, parent / folder, "SKILL.md")[:1]:
+                yield path, reader
 
 
-def _read(path: Path, workspace: Path | None, readable: Readable) -> Skill:
-    if workspace:
-        folder, real = resolve_inside(workspace, path.parent), resolve_inside(workspace, path, readable)
-    else:
-        folder, real = Path(os.path.realpath(path.parent)), Path(os.path.realpath(path))
-    text, cut = read_text(real, MAX_SKILL_BYTES)
+def _read(reader: FileReader, path: Path, readable: Readable) -> Skill:
+    root, in_workspace = Path(reader.root), reader is not USER_FILES
+    folder = resolve_inside(reader, root, path.parent)
+    real = resolve_inside(reader, root, path, readable if in_workspace else bool)
+    text, cut = read_text(reader, real, MAX_SKILL_BYTES)
     if not (front := _FRONT_MATTER.match(text, endpos=MAX_FRONT_MATTER)):
         raise Unusable("must start with a name and a description between two lines of ---")
     fields = _fields(front[1])
@@ -110,8 +112,9 @@ def _read(path: Path, workspace: Path | None, readable: Readable) -> Skill:
         name=(fields.get("name") or _one_line(path.parent.name))[:MAX_NAME],
         description=fields["description"][:MAX_DESCRIPTION],
         body=text[front.end() :].strip() + mark,
+        reader=reader,
         folder=folder,
-        readable=lambda file: readable((folder.relative_to(workspace or folder) / file).as_posix()),
+        readable=lambda file: readable((folder.relative_to(root if in_workspace else folder) / file).as_posix()),
         listed=fields.get("disable-model-invocation", "").lower() != "true",
     )
 

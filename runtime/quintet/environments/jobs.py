@@ -9,16 +9,18 @@ from attrs import Factory, define, evolve
 from quintet_actors.errors import ToolError
 from quintet_actors.state.facts import Exit
 
-from ..util.processes import Output
+from ..util.processes import OutputBuffer
 
 MAX_JOBS = 8  # alive in one run: a server, a watcher and a few builds
 MAX_KEPT = 64  # ended jobs whose output can still be read
 
 
 @define
-class Job:
+class ShellJob:
+    """The `BackgroundJob` port."""
+
     id: int
-    output: Output = Factory(Output)
+    output: OutputBuffer = Factory(OutputBuffer)
     scope: trio.CancelScope = Factory(trio.CancelScope)
     ended: trio.Event = Factory(trio.Event)
     exit: Exit | None = None  # None while it runs, and if it was killed
@@ -28,11 +30,14 @@ class Job:
         return not self.ended.is_set()
 
     def read(self) -> str:
-        """What it has printed since the last call."""
         unread = self.output.take().decode(errors="replace")
         if self.exit:
             unread, self.exit = self.exit.output, evolve(self.exit, output="")
         return unread
+
+    async def wait(self, seconds: float) -> None:
+        with trio.move_on_after(seconds):
+            await self.ended.wait()
 
     async def kill(self) -> None:
         self.scope.cancel()
@@ -40,28 +45,30 @@ class Job:
 
 
 class Jobs:
+    """The jobs of one shell."""
+
     def __init__(self, nursery: trio.Nursery, slots: trio.Semaphore) -> None:
         self.nursery, self._slots = nursery, slots
-        self._jobs: dict[int, Job] = {}
+        self._jobs: dict[int, ShellJob] = {}
         self._numbers = itertools.count(1)
 
     @property
-    def alive(self) -> list[Job]:
+    def alive(self) -> list[ShellJob]:
         return [job for job in self._jobs.values() if job.alive]
 
-    def start(self, run: Callable[[Output], Awaitable[Exit]]) -> Job:
+    def start(self, run: Callable[[OutputBuffer], Awaitable[Exit]]) -> ShellJob:
         """A job never waits for a slot: the jobs that hold them may be servers that end only with their runs."""
         if len(self.alive) >= MAX_JOBS or not self._slots.value:
             raise ToolError("Too many background jobs are running. Kill one, or run this in the foreground.")
         self._slots.acquire_nowait()
         for old in [job for job in self._jobs.values() if not job.alive][:-MAX_KEPT]:
             del self._jobs[old.id]
-        job = Job(next(self._numbers))
+        job = ShellJob(next(self._numbers))
         self._jobs[job.id] = job
         self.nursery.start_soon(self._drive, job, run)
         return job
 
-    def get(self, id: int) -> Job:
+    def get(self, id: int) -> ShellJob:
         if id not in self._jobs:
             alive = ", ".join(str(job.id) for job in self.alive) or "none"
             raise ToolError(f"There is no job {id}; jobs end with their run. Running now: {alive}.")
@@ -74,7 +81,7 @@ class Jobs:
         for job in jobs:
             await job.ended.wait()
 
-    async def _drive(self, job: Job, run: Callable[[Output], Awaitable[Exit]]) -> None:
+    async def _drive(self, job: ShellJob, run: Callable[[OutputBuffer], Awaitable[Exit]]) -> None:
         try:
             with job.scope:
                 job.exit = await run(job.output)

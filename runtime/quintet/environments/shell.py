@@ -2,81 +2,48 @@
 
 import math
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 import trio
-from attrs import Factory, define, evolve, field
+from attrs import Factory, define, evolve, field, frozen
 
-from quintet_actors.errors import ConfigError
+from quintet_actors.errors import WorkspaceError
+from quintet_actors.ports.environment import Matches
 from quintet_actors.state.checks import Check, Command, ErrorClass
 from quintet_actors.state.facts import Exit
 
+from ..files.placement import Placement
 from ..permissions.bash import plain_command
-from ..permissions.guard import Permissions, Rules
-from ..util.processes import Processes
-from ..util.variables import child_environment, find_program, screened
-from .bubblewrap.mount_planner import MountPlanner
-from .bubblewrap.reserved import unguarded
-from .jobs import Job, Jobs
-from .launch import PROBE, PROBE_SECONDS, Bare, Confined, Launch, Launcher
-from .settings import Sandbox
+from ..util.processes import Processes, WhileQueued
+from ..util.variables import find_program, screened
+from . import search
+from .backend import Backend, Invocation, Launcher
+from .git import GitRunner, find_git
+from .jobs import Jobs, ShellJob
 
 
-@define
-class _Trial:
-    """One host's try of bubblewrap."""
+@frozen(kw_only=True)
+class ShellSpec:
+    """How an environment's commands run. No variable that holds one of `secrets` reaches them."""
 
-    turn: trio.Lock = Factory(trio.Lock)
-    trouble: str | None = None
-
-
-_trials: WeakKeyDictionary[Processes, _Trial] = WeakKeyDictionary()
-
-
-async def sandboxed(processes: Processes, sandbox: Sandbox, root: Path | None = None) -> bool:
-    """Whether commands will run in the sandbox. ConfigError: it is `required`, and bubblewrap cannot run here."""
-    if sandbox.mode == "off":
-        return False
-    if (trouble := await sandbox_trouble(processes, root)) and sandbox.mode == "required":
-        raise ConfigError(f"The sandbox is required, but {trouble}.")
-    return not trouble
+    processes: Processes
+    backend: Backend
+    env: Mapping[str, str] = field(repr=False)
+    secrets: Sequence[str] = field(repr=False)
+    in_view: bool = False
+    while_queued: WhileQueued = nullcontext  # entered for as long as a command waits for a slot
 
 
-async def sandbox_trouble(processes: Processes, root: Path | None = None) -> str:
-    """Why bubblewrap cannot run here, or nothing if it can. It is tried once per host."""
-    trial = _trials.setdefault(processes, _Trial())
-    async with trial.turn:
-        if trial.trouble is None:
-            trial.trouble = await _probe(processes, root)
-        return trial.trouble
-
-
-async def _probe(processes: Processes, root: Path | None) -> str:
-    if not (bwrap := await processes.in_thread(partial(find_program, "bwrap", root))):
-        return "bubblewrap is not installed (on Debian or Ubuntu: apt install bubblewrap; it needs Linux)"
-    try:
-        done = await processes.run([bwrap, *PROBE], cwd="/", env={}, timeout=PROBE_SECONDS, queue=False)
-    except OSError as error:
-        return f"bubblewrap could not start: {error}"
-    said = " ".join(done.output.decode(errors="replace").split()) or "it failed without a message"
-    return "" if done.status == 0 else f"bubblewrap may not run here: {said}"
-
-
-@define(kw_only=True, eq=False)
+@define(eq=False)
 class Shell:
     """The `Commands` port. Nothing is looked up or created until the first command."""
 
-    processes: Processes
-    root: Path
-    env: Mapping[str, str]
-    sandboxed: bool
-    jobs: Jobs
-    _secrets: Sequence[str] = field(repr=False)
-    _make_launcher: Callable[[], Launcher]
+    _spec: ShellSpec
+    _placement: Placement
+    _jobs: Jobs
     _launcher: Launcher | None = None
     _making: trio.Lock = Factory(trio.Lock)
     _bash: str = "/bin/sh"
@@ -84,106 +51,92 @@ class Shell:
 
     @property
     def has_jobs(self) -> bool:
-        return bool(self.jobs.alive)
-
-    @property
-    def jobs_can_write_git(self) -> bool:
-        """A sandboxed job is running where no `.git` was there to be made read-only."""
-        return self._git_unguarded and self.has_jobs
+        return bool(self._jobs.alive)
 
     def parse(self, line: str) -> Command | None:
-        return plain_command(line, str(self.root))
+        return plain_command(line, str(self._placement.root))
 
     async def run(self, line: str, timeout: float, check: Check | None = None) -> Exit:
-        """Run a line in the workspace's root. One that is the command of a `check` is confined just as that is."""
         launcher = await self._ready()
-        async with self.processes.slot():
-            return await launcher.run(evolve(self._launch(line, timeout), check=check))
+        async with self._slot():
+            return await launcher.run(evolve(self._invocation(line, timeout), check=check))
 
-    async def start(self, line: str, timeout: float = math.inf) -> tuple[Job, bool]:
-        """Start a background job. Also tells whether later commands can reach a server that it opens."""
+    async def start(self, line: str, timeout: float = math.inf) -> tuple[ShellJob, bool]:
         launcher = await self._ready()
-        reachable = await launcher.share_loopback(self.jobs.nursery)
-        if self.sandboxed and ".git" in await self.processes.in_thread(partial(unguarded, self.root)):
+        reachable = await launcher.share_loopback(self._jobs.nursery)
+        if await self._spec.processes.in_thread(launcher.can_write_git):
             self._git_unguarded = True
-        return self.jobs.start(lambda sink: launcher.run(evolve(self._launch(line, timeout), sink=sink))), reachable
+        return self._jobs.start(
+            lambda sink: launcher.run(evolve(self._invocation(line, timeout), sink=sink))
+        ), reachable
 
     async def verify(self, check: Check) -> Exit:
-        cwd = await self.processes.in_thread(partial(self._folder, check.cwd))
+        cwd = await self._spec.processes.in_thread(partial(self._folder, check.cwd))
         if isinstance(cwd, Exit):
             return cwd
-        launcher, env = await self._ready(), screened(check.env, self._secrets)
-        async with self.processes.slot():
-            return await launcher.run(Launch(argv=check.argv, cwd=cwd, env=env, timeout=check.timeout, check=check))
+        launcher, env = await self._ready(), screened(check.env, self._spec.secrets)
+        async with self._slot():
+            return await launcher.run(Invocation(argv=check.argv, cwd=cwd, env=env, timeout=check.timeout, check=check))
+
+    def job(self, id: int) -> ShellJob:
+        return self._jobs.get(id)
 
     async def end_jobs(self) -> None:
-        await self.jobs.end()
+        await self._jobs.end()
+
+    async def git(self) -> GitRunner | None:
+        """A view has none, since its `.git` may lead to the workspace's own repository."""
+        if self._git_unguarded and self.has_jobs:  # one could name a filter just after the config was read
+            raise WorkspaceError(
+                "The workspace has no `.git` of its own. End the background jobs first, or use the shell."
+            )
+        if self._spec.in_view:
+            return None
+        return await find_git(self._spec.processes, self._placement.source, self._spec.env, self._slot)
+
+    async def grep(self, pattern: str, start: str, timeout: float) -> Matches:
+        async with self._slot():
+            return await search.grep(self._spec.processes, self._placement.source, pattern, start, timeout)
+
+    async def find_words(self, words: Sequence[str], timeout: float, limit: int) -> tuple[dict[str, str], bool] | None:
+        return await search.find_words(self._spec.processes, self._placement.source, words, timeout, limit)
+
+    def _slot(self) -> AbstractAsyncContextManager[None]:
+        return self._spec.processes.slot(self._spec.while_queued)
 
     def _folder(self, name: str) -> Path | Exit:
-        folder = Path(os.path.realpath(self.root / name.replace("\0", "?")))
-        if not folder.is_relative_to(self.root):
+        folder = self._placement.resolve(self._placement.root / name.replace("\0", "?"))
+        if not folder.is_relative_to(self._placement.root):
             return Exit(status=None, output=f"{name} is outside the workspace.", error=ErrorClass.REFUSED)
-        if not os.path.isdir(folder):
+        if not os.path.isdir(self._placement.on_disk(folder)):
             return Exit(status=None, output=f"The workspace has no folder {name}.", error=ErrorClass.NOT_FOUND)
         return folder
 
-    def _launch(self, line: str, timeout: float) -> Launch:
-        return Launch(argv=(self._bash, "-c", "--", line), cwd=self.root, env={}, timeout=timeout)
+    def _invocation(self, line: str, timeout: float) -> Invocation:
+        return Invocation(argv=(self._bash, "-c", "--", line), cwd=self._placement.root, env={}, timeout=timeout)
 
     async def _ready(self) -> Launcher:
         async with self._making:
-            return self._launcher or await self.processes.in_thread(self._make)
+            return self._launcher or await self._spec.processes.in_thread(self._make)
 
     def _make(self) -> Launcher:
-        self._bash = find_program("bash", self.root) or self._bash
-        self._launcher = self._make_launcher()
+        self._bash = find_program("bash", self._placement.root) or self._bash
+        self._launcher = self._spec.backend.launcher(self._placement, self._spec.env)
         return self._launcher
 
     async def _close(self) -> None:
         with trio.CancelScope(shield=True):
             await self.end_jobs()
             if self._launcher:
-                await self.processes.in_thread(self._launcher.close)
+                await self._spec.processes.in_thread(self._launcher.close)
 
 
 @asynccontextmanager
-async def open_shell(
-    processes: Processes,
-    root: Path,
-    *,
-    sandbox: Sandbox,
-    env: Mapping[str, str],
-    rules: Rules,
-    hidden: Callable[[], Sequence[Path]],
-    secrets: Sequence[str],
-    checks: Sequence[Check] = (),
-) -> AsyncIterator[Shell]:
-    """One run's shell, for a `root` whose links are resolved. Leaving it ends the jobs and removes scratch space.
-
-    The sandbox hides what `hidden` returns as each command starts, and shows the paths that `checks` name: give only
-    those of the caller. No variable that holds one of `secrets` reaches a command.
-    """
-    confined = await sandboxed(processes, sandbox, root)
-    child_env = child_environment({**env, **sandbox.env}, secrets)
-
-    def make_launcher() -> Launcher:
-        if not confined:
-            return Bare(processes, root, child_env)
-        permissions = Permissions(rules, root, sandboxed=True, ask_first=False)
-        confinement = MountPlanner(root, sandbox, child_env, permissions, checks, processes.scratch_prefix)
-        return Confined(processes, root, confinement, hidden, network=sandbox.network)
-
+async def open_shell(spec: ShellSpec, placement: Placement) -> AsyncIterator[Shell]:
+    """A shell in a workspace whose path has its links resolved. Leaving ends the jobs and removes scratch space."""
     try:
         async with trio.open_nursery() as nursery:
-            shell = Shell(
-                processes=processes,
-                root=root,
-                env=child_env,
-                sandboxed=confined,
-                jobs=Jobs(nursery, processes.job_slots),
-                secrets=secrets,
-                make_launcher=make_launcher,
-            )
+            shell = Shell(spec, placement, Jobs(nursery, spec.processes.job_slots))
             try:
                 yield shell
             finally:

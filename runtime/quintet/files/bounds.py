@@ -52,7 +52,7 @@ class Bounds:
         linked = any(_under(relative, target) for target in targets if target)
         if linked or is_reserved(relative) or is_reserved(os.path.relpath(os.path.join(self.root, path), self.root)):
             raise ToolError(f"{path} may not be written: .git and {CONFIG_NAME} are the user's. Leave it as it is.")
-        if (python := own_environment(self.root)) and _under(relative, os.path.relpath(python, self.root)):
+        if (python := own_python(self.root)) and _under(relative, os.path.relpath(python, self.root)):
             raise ToolError(f"{path} may not be written: Quintet itself runs from {python}.")
         return relative
 
@@ -64,7 +64,7 @@ class Bounds:
         return real[len(prefix) :] if (real + "/").startswith(prefix) else None
 
 
-def own_environment(root: str) -> Path | None:
+def own_python(root: str) -> Path | None:
     """The Python environment that Quintet runs from, if it is in the workspace. Its code runs outside the sandbox."""
     prefix = Path(os.path.realpath(sys.prefix))
     return prefix if Path(root) in prefix.parents else None

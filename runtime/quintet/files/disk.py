@@ -46,11 +46,23 @@ def parent_of(root: str, path: str, *, create: bool = False) -> Iterator[tuple[i
 
 def open_in(folder: int | None, name: str) -> BufferedReader:
     """Open a regular file for reading. Anything else is an OSError, and a pipe does not block."""
-    fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    return as_file(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder))
+
+
+def as_file(fd: int) -> BufferedReader:
     if not stat.S_ISREG(mode := os.fstat(fd).st_mode):
         os.close(fd)
         raise OSError(errno.EISDIR, "Is a folder") if stat.S_ISDIR(mode) else OSError(errno.EINVAL, "Not a plain file")
     return open(fd, "rb")
+
+
+def open_exactly(path: str, flags: int) -> int:
+    """Open an absolute path that has no link on its way, not even for a moment. It needs Linux."""
+    fd = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+    if os.readlink(f"/proc/self/fd/{fd}") != path:
+        os.close(fd)
+        raise OSError(errno.ELOOP, "A link is in the way", path)
+    return fd
 
 
 def open_file(root: str, path: str) -> BufferedReader:

@@ -19,11 +19,13 @@ MAX_LINE_BYTES = 400
 SNIFF_BYTES = 8000
 
 
-def find(history: Snapshots, start: str, pattern: str, limit: int) -> tuple[list[str], int]:
+def find(snapshots: Snapshots, start: str, pattern: str, limit: int) -> tuple[list[str], int]:
     """The shallowest paths under the folder `start` that match, and how many match in all."""
     glob, cut = Glob(pattern), len(start)
     with disk.reported("search", start or "."):
-        paths = walk(history.root, start, history.skip, lambda folder: glob.may_reach(folder[cut:]), history.spend)
+        paths = walk(
+            snapshots.root, start, snapshots.skip, lambda folder: glob.may_reach(folder[cut:]), snapshots.spend
+        )
         found = [path for path in paths if glob.names(path[cut:])]
     return heapq.nsmallest(limit, found, key=lambda path: path[:-1].count("/")), len(found)
 

@@ -20,7 +20,7 @@ from ..util.threads import in_thread
 RETRY_SECONDS = 0.1
 
 
-class Lock:
+class WorkspaceLock:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._fds: list[int] = []

@@ -14,6 +14,7 @@ from attrs import field, frozen
 from quintet_actors.errors import WorkspaceError
 
 from ..util.threads import in_thread, preload
+from .placement import Placement
 
 if TYPE_CHECKING:
     from .workspace import WorkspaceFiles
@@ -28,7 +29,7 @@ class Workspaces:
 
     data_dir: Path
     skip: Sequence[Path] = ()
-    shelf: str = ""  # this store's own folder, in a `data_dir` that other stores may use and prune too
+    namespace: str = ""  # this store's own folder, in a `data_dir` that other stores may use and prune too
     new_children: trio.CapacityLimiter = field(init=False, factory=lambda: trio.CapacityLimiter(MAX_NEW_CHILDREN))
 
     @asynccontextmanager
@@ -37,8 +38,11 @@ class Workspaces:
         await preload("quintet.files.workspace")
         from .workspace import WorkspaceFiles
 
-        async with aclosing(WorkspaceFiles(self, root, protect)) as folder:
-            yield folder
+        data_dir = self.data_dir.absolute()
+        own = (data_dir, *self.skip)
+        files = WorkspaceFiles(Placement(root, root), data_dir / self.namespace, own, protect, self.new_children)
+        async with aclosing(files):
+            yield files
 
     async def prune(self, needed: Callable[[], Awaitable[Collection[str]]]) -> int:
         """Drop all but the `needed` snapshots, and return the bytes freed.
@@ -51,6 +55,6 @@ class Workspaces:
 
         keep = await needed()
         try:
-            return await in_thread(partial(prune, self.data_dir / self.shelf, keep, began))
+            return await in_thread(partial(prune, self.data_dir / self.namespace, keep, began))
         except (OSError, sqlite3.Error) as error:
             raise WorkspaceError(f"Cannot prune the snapshots in {self.data_dir}: {error}") from None

@@ -1,20 +1,23 @@
-"""Plugging the world into the core's ports, for one run."""
+"""Builds the ports that the core needs for one run."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from quintet_actors.errors import ConfigError
 from quintet_actors.messages import Start
 from quintet_actors.ports import Calibration, Journal, Ports
 from quintet_actors.ports.context import Opening
-from quintet_actors.ports.environment import Notify
+from quintet_actors.ports.environment import Environment, Notify
 from quintet_actors.ports.model import ModelPort
-from quintet_actors.ports.tool import Tool
+from quintet_actors.ports.tool import Guard, Tool
+from quintet_actors.state.checkpoint import Verifier
 from quintet_actors.state.ledger import Capabilities
 
 from ..context.instructions import nested_instructions
@@ -25,10 +28,14 @@ from ..permissions.rules import Rules
 from ..providers.model import Model, resolve
 from ..tools.mcp import start_mcp
 from ..util.ids import new_id
-from ..util.processes import Processes
+from ..util.processes import WhileQueued
 from ..util.threads import preload
+from ..util.variables import child_environment
 from .opening import own_tools, plain_opening
 from .resources import Resources
+
+if TYPE_CHECKING:
+    from ..environments.shell import ShellSpec
 
 _now = partial(datetime.now, UTC)
 
@@ -40,86 +47,108 @@ class OpenModel:
     calibration: Calibration
 
 
-async def open_model(host: Resources, kit: SessionSpec) -> OpenModel:
+async def open_model(resources: Resources, session: SessionSpec) -> OpenModel:
     """A port of the caller's own may have `capabilities` and `secrets`. Without the first, its window is guessed."""
-    if kit.model is None:
+    if session.model is None:
         raise ConfigError("This session's model was an object of the caller's. Open it with model= again.")
-    if isinstance(kit.model, Model):
-        model = resolve(kit.model, host.config.models)
-        port: ModelPort = await host.providers.open(model)
-        capabilities = await host.providers.capabilities(model)
+    if isinstance(session.model, Model):
+        model = resolve(session.model, resources.config.models)
+        port: ModelPort = await resources.providers.open(model)
+        capabilities = await resources.providers.capabilities(model)
     else:
-        port = kit.model
-        capabilities = getattr(port, "capabilities", None) or await host.providers.capabilities(None)
-    return OpenModel(port, capabilities, await host.providers.calibration(port.name))
+        port = session.model
+        capabilities = getattr(port, "capabilities", None) or await resources.providers.capabilities(None)
+    return OpenModel(port, capabilities, await resources.providers.calibration(port.name))
 
 
-class Wiring:
-    """What it opens is closed with `stack`, and what it starts runs in `nursery`."""
+async def shell_spec(
+    resources: Resources,
+    session: SessionSpec,
+    root: Path,
+    rules: Rules,
+    secrets: Sequence[str],
+    verifiers: Iterable[Verifier],
+) -> "ShellSpec":
+    """The one place that picks a backend. A run without a workspace imports none."""
+    for module in ("shell", "local", "bubblewrap.launcher"):
+        await preload(f"quintet.environments.{module}")
+    from ..environments.backend import Backend
+    from ..environments.bubblewrap.launcher import Bubblewrap
+    from ..environments.bubblewrap.probe import sandboxed
+    from ..environments.local import Local
+    from ..environments.shell import ShellSpec
 
-    def __init__(
-        self,
-        host: Resources,
-        kit: SessionSpec,
-        model: OpenModel,
-        start: Start,
-        stack: AsyncExitStack,
-        nursery: trio.Nursery,
-    ) -> None:
-        self._host, self._kit, self._model, self._start = host, kit, model, start
-        self._stack, self._nursery = stack, nursery
-        self._terms = terms = start.checkpoint.terms
-        self._rules = kit.settings.rules + host.config.rules + Rules(ask=terms.ask, deny=terms.deny)
-        self._secrets: tuple[str, ...] = getattr(model.port, "secrets", ())
-        self._services: dict[type, Any] = {Processes: host.processes}
+    processes, sandbox = resources.processes, session.sandbox
+    backend: Backend = Local(processes)
+    if await sandboxed(processes, sandbox, root):
+        checks = [verifier.check for verifier in verifiers if not verifier.untrusted]
+        hidden = partial(resources.private_paths, root)
+        backend = Bubblewrap(processes=processes, settings=sandbox, rules=rules, hidden=hidden, checks=checks)
+    env = child_environment({**session.env, **sandbox.env}, secrets)
+    return ShellSpec(processes=processes, backend=backend, env=env, secrets=secrets)
 
-    async def ports(self, journal: Journal, *, attended: bool) -> Ports:
+
+@frozen
+class RunBuilder:
+    """Builds one run's ports. What it opens is closed with `stack`, and what it starts runs in `nursery`."""
+
+    _resources: Resources
+    _session: SessionSpec
+    _model: OpenModel
+    _start: Start
+    _stack: AsyncExitStack
+    _nursery: trio.Nursery
+
+    async def ports(self, journal: Journal, while_queued: WhileQueued, *, attended: bool) -> Ports:
         """Raises ConfigError for what should keep the run from starting."""
-        kit, services, environment, nested = self._kit, self._services, None, None
-        if self._terms.budget.max_cost and not self._model.capabilities.prices:
+        session, model, spec = self._session, self._model, self._start.checkpoint.terms
+        if spec.budget.max_cost and not model.capabilities.prices:
             raise ConfigError(
-                f"No price is known for {self._model.port.name}, so a cost limit cannot be kept. Set its price."
+                f"No price is known for {model.port.name}, so a cost limit cannot be kept. Set its price."
             )
-        gather = partial(self._gather, await own_tools(kit, self._terms))
-        if root := kit.root:
-            await preload("quintet.host.workbench")
-            from .workbench import open_workbench
-
-            environment, more = await open_workbench(
-                self._stack, self._host, kit, root, self._rules, self._secrets, self._start
-            )
-            services |= more
-        guard = Permissions(
-            self._rules, root, bool(environment and environment.commands.sandboxed), self._terms.policy.ask_first
-        )
-        services[Permissions] = guard
-        if root:
-            nested = partial(nested_instructions, root, readable=guard.readable)
+        tools, secrets = await own_tools(session, spec), getattr(model.port, "secrets", ())
+        rules = session.settings.rules + self._resources.config.rules + Rules(ask=spec.ask, deny=spec.deny)
+        environment = await self._environment(session.root, rules, secrets, while_queued) if session.root else None
+        sandboxed = environment is not None and environment.sandbox != "none"
+        guard = Permissions(rules, session.root, sandboxed, spec.policy.ask_first)
+        nested = partial(nested_instructions, environment.files, readable=guard.readable) if environment else None
         return Ports(
-            model=self._model.port,
-            capabilities=self._model.capabilities,
-            calibration=self._model.calibration,
-            context=RunContext(gather, nested, self._secrets),
+            model=model.port,
+            capabilities=model.capabilities,
+            calibration=model.calibration,
+            context=RunContext(partial(self._gather, tools, environment, guard), nested, secrets),
             journal=journal,
             guard=guard,
             environment=environment,
             now=_now,
             new_id=new_id,
             attended=attended,
-            secrets=self._secrets,
-            services=services,
-            user_context=kit.context,
+            secrets=secrets,
+            user_context=session.context,
         )
 
-    async def _gather(self, tools: list[Tool], notify: Notify) -> Opening:
-        """Wait for a place in the host, and only then start servers and read the workspace."""
-        host, kit = self._host, self._kit
-        await host.admit(self._stack, notify)
-        if kit.mcp:
-            tools = [*await start_mcp(self._nursery, kit.mcp, kit.root, notify, host.processes), *tools]
-        if not kit.root:
-            return plain_opening(kit, self._start, tools)
-        from .workbench import workspace_opening
+    async def _environment(
+        self, root: Path, rules: Rules, secrets: Sequence[str], while_queued: WhileQueued
+    ) -> Environment:
+        await preload("quintet.host.workspace_setup")
+        from .workspace_setup import enter_environment
 
-        window = self._terms.budget.context_window or self._model.capabilities.window
-        return await workspace_opening(kit, self._start, tools, window, self._services, notify)
+        verifiers = self._start.checkpoint.terms.contract.verifiers
+        shell = await shell_spec(self._resources, self._session, root, rules, secrets, verifiers)
+        shell = evolve(shell, while_queued=while_queued)
+        return await enter_environment(self._stack, self._resources.workspaces, root, shell, self._start)
+
+    async def _gather(
+        self, tools: list[Tool], environment: Environment | None, guard: Guard, notify: Notify
+    ) -> Opening:
+        """Wait for a place in the host, and only then start servers and read the workspace."""
+        resources, session = self._resources, self._session
+        await resources.admit(self._stack, notify)
+        if session.mcp:
+            tools = [*await start_mcp(self._nursery, session.mcp, session.root, notify, resources.processes), *tools]
+        if environment is None:
+            return plain_opening(session, self._start, tools)
+        from .workspace_setup import workspace_opening
+
+        window = self._start.checkpoint.terms.budget.context_window or self._model.capabilities.window
+        return await workspace_opening(session, self._start, tools, window, environment, guard, notify)

@@ -16,7 +16,7 @@ from ..cluster.control import RunControl
 from ..options.run import AskOptions
 from ..options.session import SessionSpec
 from ..store.records import Lease, Saved, Ticket
-from .build_run import OpenModel, Wiring, open_model
+from .build_run import OpenModel, RunBuilder, open_model
 from .resources import Resources
 from .run import Run, RunJournal
 from .subscription import Feeds
@@ -148,8 +148,8 @@ class Driver:
                 async with trio.open_nursery() as journal.nursery:
                     try:
                         async with AsyncExitStack() as stack:
-                            wiring = Wiring(self._resources, session, model, start, stack, journal.nursery)
-                            ports = await wiring.ports(journal, attended=attended)
+                            builder = RunBuilder(self._resources, session, model, start, stack, journal.nursery)
+                            ports = await builder.ports(journal, journal.run.mailbox.queued, attended=attended)
                             if journal.lease.ticket:
                                 await self._drivers.control.deliver()  # what was sent while it was queued
                             outcome = await run_actors(start, ports, journal.run.mailbox)

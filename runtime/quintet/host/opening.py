@@ -15,16 +15,16 @@ from ..options.session import SessionSpec
 from ..tools.builtin import builtin_tools
 
 
-async def own_tools(kit: SessionSpec, terms: RunSpec) -> list[Tool]:
+async def own_tools(session: SessionSpec, spec: RunSpec) -> list[Tool]:
     """The built-in tools that the session asked for, and its custom ones, which replace any of the same name."""
-    names = kit.settings.builtin_tools
-    if names is not None and (terms.approve_plan or terms.policy.plan_first):
+    names = session.settings.builtin_tools
+    if names is not None and (spec.approve_plan or spec.policy.plan_first):
         names = (*names, "plan")
-    return [*await builtin_tools(names, workspace=kit.root is not None), *kit.tools]
+    return [*await builtin_tools(names, workspace=session.root is not None), *session.tools]
 
 
-def plain_opening(kit: SessionSpec, start: Start, tools: Sequence[Tool]) -> Opening:
-    system = system_prompt([prompts.GENERAL, kit.settings.instructions], (), 0)
+def plain_opening(session: SessionSpec, start: Start, tools: Sequence[Tool]) -> Opening:
+    system = system_prompt([prompts.GENERAL, session.settings.instructions], (), 0)
     return Opening(system=system, tools=tools, notes=contract_notes(start))
 
 

@@ -1,7 +1,7 @@
 """A caller's handle on one session. It holds no run state: an idle session is rows in the store."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, Unpack, cast
 
 import trio
@@ -11,6 +11,7 @@ from quintet_actors.errors import StoreError
 from quintet_actors.events import Answer, Ask, CompactApplied, ToolFinished
 from quintet_actors.messages import CompactNow
 from quintet_actors.ports import Step
+from quintet_actors.ports.environment import Undone
 from quintet_actors.session.notes import note
 from quintet_actors.state.result import Result, StopReason
 from quintet_actors.state.transcript import ToolCall, open_calls
@@ -18,7 +19,6 @@ from quintet_actors.state.transcript import ToolCall, open_calls
 from ..cluster.control import Control
 from ..context.skills import load_skills
 from ..files import disk
-from ..files.snapshots.undone import Undone
 from ..options.prompt import prompt_of
 from ..options.run import AskOptions, RunOptions
 from ..options.session import SessionSpec, Settings
@@ -26,7 +26,6 @@ from ..permissions.guard import Permissions
 from ..store.records import SessionInfo, Ticket
 from ..util.codec import to_json
 from ..util.ids import new_id
-from ..util.threads import preload
 from .driver import Driver, Drivers
 from .launch import NothingToRecover, RunRequest, launch
 from .run import Run
@@ -121,18 +120,17 @@ class Session:
         """Its workspace's files and folders that are not ignored, the shallowest first. Folders end with a slash."""
         if self._spec.root is None:
             return []
-        await preload("quintet.files.finder")
-        from ..files import finder
-
         async with self._resources.workspaces.open(self._spec.root) as files:
-            found, _ = await files.do(finder.find, "", "*", limit)
+            found, _ = await files.find("", "*", limit)
         return list(map(disk.display, found))
 
     async def skills(self) -> dict[str, str]:
         """The names and descriptions of the skills that its runs can load."""
         root, rules = self._spec.root, self.settings.rules + self._resources.config.rules
         permissions = Permissions(rules, root, sandboxed=False, ask_first=False)
-        return {skill.name: skill.description for skill in (await load_skills(root, permissions.readable)).all}
+        async with self._resources.workspaces.open(root) if root else nullcontext() as files:
+            skills = await load_skills(await files.reader() if files else None, permissions.readable)
+        return {skill.name: skill.description for skill in skills.all}
 
     async def diff(self) -> str:
         """What its last run changed, so far, as a unified diff."""

@@ -4,9 +4,10 @@ import re
 from functools import partial
 from typing import Literal
 
-from quintet_actors.acceptance.freshness import changes_of, look
-from quintet_actors.acceptance.survey import survey
+from quintet_actors.acceptance.assessment import check_states
+from quintet_actors.acceptance.freshness import changes_of, take_snapshot
 from quintet_actors.errors import ToolError
+from quintet_actors.ports.environment import BEFORE_UNDO
 from quintet_actors.ports.tool import Access, Effect, ToolContext
 from quintet_actors.state.checkpoint import TaskState
 from quintet_actors.state.checks import CheckResult, Status
@@ -14,9 +15,6 @@ from quintet_actors.text import clip
 
 from ..files.bounds import is_reserved
 from ..files.patterns import Glob
-from ..files.snapshots.history import BEFORE_UNDO, Snapshots
-from ..files.workspace import WorkspaceFiles
-from ..permissions.guard import Permissions
 from ..util.threads import in_thread
 from .define import define
 
@@ -37,17 +35,17 @@ async def checkpoint(action: Literal["save", "restore", "list"], context: ToolCo
         return await _restore(context, name)
     if not _NAME.fullmatch(name) or name in (START, BEFORE_UNDO):
         raise ToolError(f"Give a `name` of 1 to 64 letters, digits, spaces or ._-, but not {START} or {BEFORE_UNDO}.")
-    await _save(context, name, await context.use(WorkspaceFiles).snapshot(context.work.baseline))
+    await _save(context, name, await context.environment.files.snapshot(context.work.baseline))
     return f"Saved {name}. Ignored files are not in it."
 
 
 async def _save(context: ToolContext, name: str, snapshot: str) -> None:
-    await context.use(WorkspaceFiles).do(Snapshots.save_checkpoint, f"{context.session_id}/{name}", snapshot)
+    await context.environment.files.name_snapshot(f"{context.session_id}/{name}", snapshot)
 
 
 async def _known(context: ToolContext) -> dict[str, str]:
     """The session's own checkpoints, and the one that the workspace's last undo took."""
-    stored = await context.use(WorkspaceFiles).do(Snapshots.checkpoints)
+    stored = await context.environment.files.named_snapshots()
     known = {START: context.work.baseline} if context.work.baseline else {}
     for key, snapshot in stored.items():
         session, _, name = key.rpartition("/")
@@ -57,18 +55,17 @@ async def _known(context: ToolContext) -> dict[str, str]:
 
 
 async def _restore(context: ToolContext, name: str) -> str:
-    folder, known = context.use(WorkspaceFiles), await _known(context)
+    files, known = context.environment.files, await _known(context)
     if name not in known:
         raise ToolError(f"There is no checkpoint named {name!r}. There are: {', '.join(known)}.")
-    now = await folder.do(Snapshots.snapshot, known[name])  # under the rules that the checkpoint was taken with
-    changed = [change.path for change in await folder.changes(known[name], now)]
+    now = await files.snapshot(known[name], own_run=False)  # under the rules that the checkpoint was taken with
+    changed = [change.path for change in await files.changes(known[name], now)]
     paths = [path for path in changed if not is_reserved(path)]
-    permissions = context.use(Permissions)
-    ruled = await in_thread(lambda: [p for p in paths if permissions.ruled("write", p) or not permissions.readable(p)])
+    ruled = await in_thread(lambda: [p for p in paths if context.guard.ruled("write", p) or not context.readable(p)])
     for path in ruled:
         await context.permit(Access("write", path), Effect.FILES)
     await _save(context, BEFORE_RESTORE, now)
-    restored = (await folder.revert(known[name], now, paths)).restored
+    restored = (await files.revert(known[name], now, paths)).restored
     return "\n".join([
         f"Restored {name}. The files as they were just now are saved as {BEFORE_RESTORE}.",
         *_section("Restored", list(restored)),
@@ -79,23 +76,25 @@ async def _restore(context: ToolContext, name: str) -> str:
 @define(Effect.READ)
 async def review(context: ToolContext, path: str | None = None) -> str:
     """Show the state of each check, and this run's diff (only under `path`, if given). Runs nothing."""
-    folder = context.use(WorkspaceFiles)
-    work = await look(folder, context.work)
-    checks = _section("Checks", [_state(result) for result in await survey(context.environment, context.spec, work)])
+    files = context.environment.files
+    work = await take_snapshot(files, context.work)
+    checks = _section(
+        "Checks", [_state(result) for result in await check_states(context.environment, context.spec.contract, work)]
+    )
     return "\n".join([*(checks or ["There are no checks."]), *await _changes(context, work, path or ".")])
 
 
 async def _changes(context: ToolContext, work: TaskState, under: str) -> list[str]:
     if work.baseline is None or work.snapshot is None:
         return [f"The changes are unknown: {work.blind}" if work.blind else "No files have changed."]
-    folder, readable = context.use(WorkspaceFiles), context.use(Permissions).readable
-    changes = await changes_of(folder, work)
-    glob = await in_thread(partial(Glob, under, str(folder.root)))
+    files, readable = context.environment.files, context.readable
+    changes = await changes_of(files, work)
+    glob = await in_thread(partial(Glob, under, context.environment.root))
     paths = await in_thread(lambda: {c.path for c in changes if glob.covers(c.path) and readable(c.path)})
-    diff = await folder.diff(work.baseline, work.snapshot, paths)
+    diff = await files.diff(work.baseline, work.snapshot, paths)
     if len(diff) > MAX_DIFF_CHARACTERS:
         diff = f"{clip(diff, MAX_DIFF_CHARACTERS)}\n[The diff is cut. Give `path` to see one part.]"
-    rows = [f"{change.kind} {change.path}{' (protected)' * bool(change.protected_by)}" for change in changes]
+    rows = [f"{change.kind} {change.path}{' (protected)' if change.protected_by else ''}" for change in changes]
     return [*_section("Changed", rows), diff] if rows else ["No files have changed."]
 
 
@@ -106,5 +105,5 @@ def _state(result: CheckResult) -> str:
 
 
 def _section(title: str, rows: list[str]) -> list[str]:
-    more = [f"  and {len(rows) - MAX_LISTED:,} more"] * (len(rows) > MAX_LISTED)
+    more = [f"  and {len(rows) - MAX_LISTED:,} more"] if len(rows) > MAX_LISTED else []
     return [f"{title}:", *(f"  {row}" for row in rows[:MAX_LISTED]), *more] if rows else []

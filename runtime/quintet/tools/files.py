@@ -10,6 +10,7 @@ from attrs import frozen
 from msgspec import Meta
 
 from quintet_actors.errors import ToolError
+from quintet_actors.ports.environment import FileReader
 from quintet_actors.ports.tool import Access, Effect, ToolContext, ToolOutput
 
 from ..files import disk, edits
@@ -17,8 +18,6 @@ from ..files.diffs import ABSENT, Side, unified
 from ..files.finder import SNIFF_BYTES
 from ..files.images import read_image
 from ..files.snapshots.scan import MAX_KEPT_BYTES
-from ..files.workspace import WorkspaceFiles
-from ..permissions.guard import Permissions
 from ..util.threads import in_thread
 from .define import define
 
@@ -34,10 +33,10 @@ async def read_file(
     path: str, context: ToolContext, offset: int | None = None, limit: Annotated[int, Meta(ge=1)] | None = None
 ) -> ToolOutput:
     """Read a text file with line numbers, or an image. Long files come in pages: `limit` lines from line `offset`."""
-    bounds = await context.use(WorkspaceFiles).bounds()
+    reader = await context.environment.files.reader()
 
     def read() -> ToolOutput:
-        with disk.reported("read", path), disk.open_file(bounds.root, bounds.locate(path)) as file:
+        with disk.reported("read", path), reader.open(reader.locate(path)) as file:
             if found := read_image(file):
                 return ToolOutput(text=f"{path}: {found[1]}", images=(found[0],))
             require_text(path, file.read(SNIFF_BYTES))
@@ -47,6 +46,12 @@ async def read_file(
     if offset is not None and offset < 0:
         raise ToolError("`offset` is a line number, counted from 1.")
     return await in_thread(read)
+
+
+async def visible_to(context: ToolContext) -> Callable[[str], bool]:
+    """The test for whether a search or a listing may show a path to the model."""
+    reader = await context.environment.files.reader()
+    return lambda path: context.readable(path) and not reader.is_own(path)
 
 
 def require_text(path: str, data: bytes) -> None:
@@ -65,7 +70,7 @@ def _page(file: BinaryIO, first: int, limit: int) -> str:
             text = f"{text[:PAGE_CHARACTERS]} [The line is cut here. Use grep or the shell for the rest of it.]"
         room -= len(row := f"{number}\t{text}") + 1
         if rows and (room < 0 or len(rows) == limit):
-            size = os.fstat(file.fileno()).st_size
+            size = file.seek(0, os.SEEK_END)
             return "\n".join([*rows, f"[More follows, of {size:,} bytes in all. Go on with offset={number}.]"])
         rows.append(row)
     return "\n".join(rows) or (f"[The file ends at line {number}.]" if number else "[The file is empty.]")
@@ -92,17 +97,17 @@ class _Draft:
 
 
 async def _draft(context: ToolContext, path: str, transform: Transform) -> _Draft:
-    bounds = await context.use(WorkspaceFiles).bounds()
+    reader = await context.environment.files.reader()
 
     def make() -> _Draft:
-        relative = bounds.locate_for_writing(path)
+        relative = reader.locate_for_writing(path)
         with disk.reported("write", path):
-            old = _current(bounds.root, relative)
+            old = _current(reader, relative)
         data, report = transform(old.data if old.mode else None)
         if old.mode and data == old.data:
             return _Draft(relative, None, ToolOutput(text=f"{path} already has this content."))
         # A diff is stored and published, so it must not carry the lines of a secrets file that was never read.
-        shown = old if context.use(Permissions).readable(relative) or not old.mode else old._replace(data=None)
+        shown = old if context.readable(relative) or not old.mode else old._replace(data=None)
         diff = unified(relative, shown, Side(old.mode or PLAIN_MODE, data))
         return _Draft(relative, data, ToolOutput(text=report, diff=diff))
 
@@ -111,31 +116,34 @@ async def _draft(context: ToolContext, path: str, transform: Transform) -> _Draf
     return await in_thread(make)
 
 
-def _current(root: str, path: str) -> Side:
+def _current(reader: FileReader, path: str) -> Side:
     try:
-        file = disk.open_file(root, path)
+        file = reader.open(path)
     except FileNotFoundError:
         return ABSENT
     with file:
-        status = os.fstat(file.fileno())
-        if status.st_size > MAX_KEPT_BYTES:
+        if not (info := reader.info(path)):
+            return ABSENT
+        if info.size > MAX_KEPT_BYTES:
             raise ToolError(f"{path} is over {MAX_KEPT_BYTES >> 20} MiB, too large to undo. Use the shell on it.")
-        if not os.access(os.path.join(root, path), os.W_OK):
+        if not info.writable:
             raise ToolError(f"{path} is read-only.")
-        return Side(status.st_mode, file.read())
+        return Side(info.mode, file.read())
 
 
 async def _apply(context: ToolContext, path: str, transform: Transform) -> ToolOutput:
     draft = await _draft(context, path, transform)
     if draft.data is not None:
-        await context.use(WorkspaceFiles).write(context.work.baseline, draft.path, draft.data)
+        await context.environment.files.write(context.work.baseline, draft.path, draft.data)
     return draft.output
 
 
 def _writing(path: str, content: str, old: bytes | None) -> tuple[bytes, str]:
     data = edits.rewrite(old or b"", content)
-    kept = " It keeps its line ends and byte order mark; the shell can change those." * (data != content.encode())
-    return data, f"{'Created' if old is None else 'Replaced'} {path} ({len(data):,} bytes).{kept}"
+    report = f"{'Created' if old is None else 'Replaced'} {path} ({len(data):,} bytes)."
+    if data != content.encode():
+        report += " It keeps its line ends and byte order mark; the shell can change those."
+    return data, report
 
 
 def _editing(path: str, old: str, new: str, everywhere: bool, data: bytes | None) -> tuple[bytes, str]:
@@ -151,9 +159,9 @@ async def _preview_write(call: Any, context: ToolContext) -> str:
 
 
 async def _preview_edit(call: Any, context: ToolContext) -> str:
-    bounds = await context.use(WorkspaceFiles).bounds()
-    relative = await in_thread(partial(bounds.locate_for_writing, call.path))
-    if not context.use(Permissions).readable(relative):
+    reader = await context.environment.files.reader()
+    relative = await in_thread(partial(reader.locate_for_writing, call.path))
+    if not context.readable(relative):
         # Trying the edit would tell the model whether `old` is in the file, before anyone has allowed that.
         old, new = (Side(PLAIN_MODE, f"{text}\n".encode()) for text in (call.old, call.new))
         return await in_thread(partial(unified, relative, old, new))

@@ -3,24 +3,21 @@
 import json
 import os
 import re
-import tempfile
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 import msgspec
 import trio
-from attrs import evolve
 
 from quintet_actors.errors import ToolError, WorkspaceError
+from quintet_actors.ports.environment import Git
 from quintet_actors.ports.tool import Access, Effect, ToolContext, ToolOutput
 from quintet_actors.text import clip, well_formed
 
-from ..environments.shell import Shell
-from ..files.workspace import WorkspaceFiles
-from ..permissions.guard import CommitAccess, Permissions
+from ..permissions.guard import CommitAccess
 from ..util.threads import in_thread
 from .define import define
-from .git_runner import Git, find_git
+from .files import visible_to
 
 MAX_FILES = 200  # listed in one answer
 MAX_PATCH = 30_000  # characters: about 8,000 tokens
@@ -76,8 +73,10 @@ async def git(
 
 
 class Repository:
-    def __init__(self, git: Git, readable: Callable[[str], bool]) -> None:
-        self._git, self._readable = git, readable
+    """The tool's actions on one repository."""
+
+    def __init__(self, git: Git, root: str, readable: Callable[[str], bool]) -> None:
+        self._git, self._root, self._readable = git, root, readable
 
     async def status(self, paths: Sequence[str]) -> str:
         changes = await self._changes(paths)
@@ -150,9 +149,7 @@ class Repository:
         return await self._head() or await self._text("hash-object", "-t", "tree", os.devnull)
 
     async def _tree(self, head: str, stage: Sequence[str], files: Sequence[str]) -> str:
-        folder = await self._git.processes.in_thread(lambda: tempfile.TemporaryDirectory(prefix="quintet-index-"))
-        with folder:
-            apart = evolve(self._git, env={**self._git.env, "GIT_INDEX_FILE": f"{folder.name}/index"})
+        async with self._git.with_own_index() as apart:
             await apart.run("read-tree", head or "--empty")
             await apart.run(*stage, stdin=_names(files))
             return (await apart.run("write-tree")).decode().strip()
@@ -175,20 +172,16 @@ class Repository:
         return {"path": path} | ({"binary": True} if added == "-" else {"added": int(added), "removed": int(removed)})
 
     def _specs(self, paths: Sequence[str]) -> list[str]:
-        names = [os.path.relpath(self._git.root / path, self._git.root) for path in paths or ["."]]
+        names = [os.path.relpath(os.path.join(self._root, path), self._root) for path in paths or ["."]]
         if outside := [name for name in names if name.split("/")[0] == ".."]:
             raise ToolError(f"{outside[0]} is outside the workspace.")
         return [f":(literal){name}" for name in names]
 
 
 async def _open(context: ToolContext) -> Repository:
-    shell = context.use(Shell)
-    if shell.jobs_can_write_git:  # one could name a filter just after the config was read
-        raise ToolError("The workspace has no `.git` of its own. End the background jobs first, or use the shell.")
-    if not (found := await find_git(shell.processes, shell.root, shell.env)):
+    if not (found := await context.environment.commands.git()):
         raise ToolError("The workspace is not in a git repository, or git is not installed.")
-    bounds, permissions = await context.use(WorkspaceFiles).bounds(), context.use(Permissions)
-    return Repository(found, lambda path: permissions.readable(path) and not bounds.is_own(path))
+    return Repository(found, context.environment.root, await visible_to(context))
 
 
 def _commits(ref: str) -> str:

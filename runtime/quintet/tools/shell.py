@@ -5,16 +5,14 @@ import re
 from typing import Annotated, Literal
 
 import msgspec
-import trio
 
 from quintet_actors.errors import ToolError
+from quintet_actors.ports.environment import BackgroundJob
 from quintet_actors.ports.tool import Access, Effect, ToolContext, ToolOutput
 from quintet_actors.state.checks import ErrorClass
 from quintet_actors.state.facts import Exit
 from quintet_actors.text import clip
 
-from ..environments.jobs import Job
-from ..environments.shell import Shell
 from ..permissions.bash import MAX_LINE
 from .define import define
 
@@ -35,17 +33,17 @@ async def shell(
     Default timeout 120 s. For servers and long builds set `background`, then use `job`."""
     if not command.strip() or "\0" in command or len(command.encode(errors="replace")) > MAX_LINE:
         raise ToolError(f"A command is 1 to {MAX_LINE:,} bytes, without NUL. Put long text in a file with write_file.")
-    runner = context.use(Shell)
+    commands = context.environment.commands
     if background:
-        job, reachable = await runner.start(command, timeout_seconds or math.inf)
-        await _wait(job, START_SECONDS)
+        job, reachable = await commands.start(command, timeout_seconds or math.inf)
+        await job.wait(START_SECONDS)
         apart = "" if reachable else "\n[Other commands cannot reach its ports: start server and client in one line.]"
         return ToolOutput(text=_report(job) + apart, error=_failed(job))
-    plain = runner.parse(command)
+    plain = commands.parse(command)
     check = next((each.check for each in context.spec.contract.verifiers if each.check.command == plain), None)
     # A check's pass may be reused for the verdict, so it gets no more time than its caller gave it.
     usual, most = (check.timeout, check.timeout) if check else (DEFAULT_SECONDS, MAX_SECONDS)
-    exit = await runner.run(command, seconds := min(timeout_seconds or usual, most), check)
+    exit = await commands.run(command, seconds := min(timeout_seconds or usual, most), check)
     ending = _ending(exit)
     if check and seconds == most and exit.error is ErrorClass.TIMED_OUT:
         ending = f"timed out and was killed; the user gives this check {most:g} s"
@@ -61,27 +59,22 @@ async def job(
     timeout_seconds: Seconds | None = None,
 ) -> ToolOutput:
     """Wait for a background job (default 120 s), read its new output, or kill it. Jobs end when you finish."""
-    found = context.use(Shell).jobs.get(id)
+    found = context.environment.commands.job(id)
     waited = action == "wait" and found.alive
     if action == "wait":
-        await _wait(found, min(timeout_seconds or DEFAULT_SECONDS, MAX_SECONDS))
+        await found.wait(min(timeout_seconds or DEFAULT_SECONDS, MAX_SECONDS))
     elif action == "kill":
         await found.kill()
     return ToolOutput(text=_report(found), error=_failed(found), waited=waited)
 
 
-async def _wait(job: Job, seconds: float) -> None:
-    with trio.move_on_after(seconds):
-        await job.ended.wait()
-
-
-def _report(job: Job) -> str:
+def _report(job: BackgroundJob) -> str:
     """The job's state, after the output that has not been shown yet."""
     state = "is running" if job.alive else f"ended: {_ending(job.exit)}" if job.exit else "was killed"
     return _joined(job.read(), f"job {job.id} {state}")
 
 
-def _failed(job: Job) -> bool:
+def _failed(job: BackgroundJob) -> bool:
     return job.exit is not None and job.exit.status != 0
 
 

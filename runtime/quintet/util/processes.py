@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, TypeVar
@@ -17,20 +17,19 @@ from typing import IO, TypeVar
 import trio
 from attrs import frozen
 
-from quintet_actors.mailbox import timekeeper
-
 from . import process_tree
 from .threads import Threads
 
 T = TypeVar("T")
 Child = subprocess.Popen[bytes]
+WhileQueued = Callable[[], AbstractAsyncContextManager[object]]
 
 DEFAULT_CAP = 1 << 20  # bytes kept of one stream: far more than a model is shown
 DRAIN_SECONDS = 0.2  # how long a child that outlives its parent may go on holding the pipe
 _threads = Threads(math.inf)  # the slots bound them
 
 
-class Output:
+class OutputBuffer:
     """The start and the end of a stream, in at most about `cap` bytes."""
 
     def __init__(self, cap: int = DEFAULT_CAP) -> None:
@@ -53,6 +52,8 @@ class Output:
 
 @frozen(kw_only=True)
 class Finished:
+    """How a program ended, and what it printed."""
+
     status: int | None  # None: it timed out. Death by a signal is 128 plus its number, as in a shell
     output: bytes
     errors: bytes  # standard error, if it was kept apart
@@ -83,7 +84,7 @@ class Processes:
         stdin: bytes = b"",
         split: bool = False,
         cap: int = DEFAULT_CAP,
-        sink: Output | None = None,
+        sink: OutputBuffer | None = None,
         fds: Sequence[int] = (),
         queue: bool = True,
     ) -> Finished:
@@ -92,7 +93,7 @@ class Processes:
         However this is left, the whole tree has ended. `split` keeps standard error apart. Output also readable on the
         way goes to `sink`. `fds` are inherited. `queue=False` is for one who holds a slot already.
         """
-        output, errors = sink or Output(cap), Output(cap)
+        output, errors = sink or OutputBuffer(cap), OutputBuffer(cap)
         status = None
         slot = self.slot() if queue else nullcontext()
         async with slot, self.child(argv, cwd=cwd, env=env, stdin=bool(stdin), split=split, fds=fds) as child:
@@ -107,12 +108,12 @@ class Processes:
         return Finished(status=status, cut=bool(output.cut), output=output.take(), errors=errors.take())
 
     @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
-        """One of the host's places for a process. The wait for it is no part of a run's wall time."""
+    async def slot(self, while_queued: WhileQueued = nullcontext) -> AsyncIterator[None]:
+        """The right to run one process. `while_queued` is entered for as long as this waits for it."""
         if self._slots.value:
             self._slots.acquire_nowait()
         else:
-            async with mailbox.queued() if (mailbox := timekeeper.get()) else nullcontext():
+            async with while_queued():
                 await self._slots.acquire()
         try:
             yield
@@ -218,7 +219,7 @@ async def _feed(pipe: IO[bytes] | None, data: bytes) -> None:
                 await stream.send_all(data)
 
 
-async def drain(pipe: IO[bytes] | None, output: Output) -> None:
+async def drain(pipe: IO[bytes] | None, output: OutputBuffer) -> None:
     """Read a child's pipe to its end."""
     if pipe:
         async with trio.lowlevel.FdStream(os.dup(pipe.fileno())) as stream:

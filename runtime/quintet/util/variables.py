@@ -6,15 +6,15 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-# Variables whose values are places that tools need, so the sandbox shows them.
-PLACES = (
+# Variables whose values are paths that tools need, so the sandbox shows them.
+PATH_VARIABLES = (
     *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYTHONPATH", "NVM_DIR", "NODE_PATH", "VOLTA_HOME", "RUSTUP_HOME"),
     *("CARGO_HOME", "GOROOT", "GOMODCACHE", "JAVA_HOME", "DOTNET_ROOT", "GEM_HOME", "LD_LIBRARY_PATH"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
 )
 _INHERITED = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE"),
-    *("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "GOPATH", *PLACES),
+    *("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "GOPATH", *PATH_VARIABLES),
 )
 # Nobody is at a child's keyboard, and a background job's output is read while it runs.
 _UNATTENDED = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "PYTHONUNBUFFERED": "1"}

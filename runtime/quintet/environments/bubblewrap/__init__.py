@@ -1,1 +1,1 @@
-"""What a command sees of the machine, and how bubblewrap is told. Start at confinement.py."""
+"""The sandbox: commands run in bubblewrap, which shows them the workspace, the system and the tools."""

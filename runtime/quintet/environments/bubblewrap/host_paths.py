@@ -10,7 +10,7 @@ from pathlib import Path
 from quintet_actors.state.checks import Check
 
 from ...files.repository import repository_top
-from ...util.variables import PLACES, passes_through
+from ...util.variables import PATH_VARIABLES, passes_through
 
 # Sockets stay reachable through a read-only mount, so /run, /var and /tmp are left out.
 _SYSTEM = """
@@ -39,7 +39,9 @@ def tools(root: Path, env: Mapping[str, str], checks: Sequence[Check]) -> set[Pa
     """The system, the toolchains in the user's home, and whatever the environment and the caller's checks name."""
     homes = _homes(env)
     environments = [env, *(check.env for check in checks)]
-    named = {Path(path) for each in environments for name in PLACES for path in each.get(name, "").split(os.pathsep)}
+    named = {
+        Path(path) for each in environments for name in PATH_VARIABLES for path in each.get(name, "").split(os.pathsep)
+    }
     named |= {path for check in checks for path in named_by(check, root)}
     folders = {Path(folder) for each in environments for folder in each.get("PATH", "").split(os.pathsep)}
     named, folders = _outside(named, root), _outside(folders, root)
@@ -52,7 +54,7 @@ def tools(root: Path, env: Mapping[str, str], checks: Sequence[Check]) -> set[Pa
     return {*map(Path, _SYSTEM.split()), *(path for path in _outside(found, root) - too_wide if _is_data(path))}
 
 
-def own_python(root: Path) -> set[Path]:
+def python_installation(root: Path) -> set[Path]:
     return _outside(set(_installation(Path(sys.executable).parent)), root) - {Path("/")}
 
 

@@ -2,15 +2,19 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from pathlib import Path
 
 from attrs import Factory, define
 
+from ...files.placement import Placement
+
 ISOLATE = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
+OUTER = ("--die-with-parent", "--dev-bind", "/", "/")  # for a bubblewrap that only adds mounts, and starts another
 # A hidden file reads as this. It is a valid, empty `.env`, so that programs which load one still start.
-HIDDEN_TEXT = "# The sandbox hides this file. The user can show a file of the workspace with --allow 'read(PATH)'.\n"
+HIDDEN_TEXT = "# The sandbox hides this file. The user can show a file of the workspace by allowing read(PATH).\n"
 MAX_PATHS_TRIED = 20  # of those that a failed command printed
 
 _NO_NETWORK = re.compile(
@@ -24,9 +28,11 @@ _SEALED = re.compile(r"Permission denied|EACCES", re.IGNORECASE)
 _PATH = re.compile(r"(?<![\w./-])(?:\.\.)?(?:/[\w.@+-]+)+")
 
 
-class Mode(Enum):
+class Mount(Enum):
     READ = auto()
     WRITE = auto()
+    LAYER = auto()  # a view's large ignored folder, whose writes go to the view's copy
+    DISCARD = auto()  # shown and writable, but the writes are gone when the command ends
     HIDE = auto()
     EMPTY = auto()  # writable, and gone when the command ends
     SCRATCH = auto()  # writable, and kept in the run's scratch folder
@@ -34,81 +40,95 @@ class Mode(Enum):
     KERNEL = auto()  # the sandbox's own /proc and /dev
 
 
+_WRITABLE = (Mount.WRITE, Mount.LAYER, Mount.DISCARD)
+
+
 @define
 class Layout:
     """The file system inside the sandbox. The deepest mount above a path decides what it is."""
 
     scratch: Path
-    mounts: dict[Path, Mode] = Factory(lambda: {Path("/proc"): Mode.KERNEL, Path("/dev"): Mode.KERNEL})
+    placement: Placement
+    mounts: dict[Path, Mount] = Factory(lambda: {Path("/proc"): Mount.KERNEL, Path("/dev"): Mount.KERNEL})
     texts: dict[Path, bytes] = Factory(dict)  # files that are written into EMPTY folders as the command starts
+    lowers: dict[str, Path] = Factory(dict)  # the layers' lower folders, by where `arguments` expects each mounted
     _covers: dict[Path, Path] = Factory(dict)
 
     @property
     def masked(self) -> list[Path]:
-        return [path for path, mode in self.mounts.items() if mode is Mode.HIDE]
+        return [path for path, mode in self.mounts.items() if mode is Mount.HIDE]
 
-    def mode_at(self, path: Path) -> Mode | None:
+    def mode_at(self, path: Path) -> Mount | None:
         return next((self.mounts[step] for step in (path, *path.parents) if step in self.mounts), None)
 
     def shows(self, path: Path) -> bool:
-        return self.mode_at(path) in (Mode.READ, Mode.WRITE)
+        return self.mode_at(path) in (Mount.READ, *_WRITABLE)
 
-    def add(self, paths: Iterable[Path], mode: Mode) -> None:
+    def add(self, paths: Iterable[Path], mode: Mount) -> None:
         """Mount each path where it really is, with a link from its other name, so that one mask covers both."""
         for path in sorted(paths):
-            real = Path(os.path.realpath(path))
-            if mode is not Mode.READ or not self.shows(real):
+            real = self.placement.resolve(path)
+            if mode is not Mount.READ or not self.shows(real):
                 self.mounts[real] = mode
             if real != path:
-                self.mounts.setdefault(path, Mode.LINK)
+                self.mounts.setdefault(path, Mount.LINK)
 
-    def protect(self, paths: Iterable[Path], mode: Mode) -> None:
+    def protect(self, paths: Iterable[Path], mode: Mount) -> None:
         """Hide what is shown of these paths, or make them read-only."""
-        for real in (Path(os.path.realpath(path)) for path in paths):
-            if self.shows(real) and os.path.exists(real):
+        for real in map(self.placement.resolve, paths):
+            if self.shows(real) and os.path.exists(self.placement.on_disk(real)):
                 self.mounts[real] = mode
 
     def cover(self, covers: Mapping[Path, Path]) -> None:
         """Show stand-ins in place of hidden or read-only paths."""
         for path, other in covers.items():
-            if self.mounts.get(path) is Mode.HIDE or self.mode_at(path) is Mode.READ:
-                self.mounts.setdefault(path, Mode.READ)
+            if self.mounts.get(path) is Mount.HIDE or self.mode_at(path) in (Mount.READ, Mount.LAYER):
+                self.mounts.setdefault(path, Mount.READ)
                 self._covers[path] = other
 
     def pin(self, paths: Iterable[Path]) -> None:
         """Make mounts of the folders above these paths, so that none can be renamed to where no rule covers it."""
         for folder in {folder for path in paths for folder in path.parents}:
-            if self.mode_at(folder) is Mode.WRITE:
-                self.mounts[folder] = Mode.WRITE
+            if self.mode_at(folder) is Mount.WRITE:
+                self.mounts[folder] = Mount.WRITE
 
     def arguments(self) -> Iterator[str]:
         self._fence()
         for path, mode in sorted(self.mounts.items()):
             above = self.mode_at(path.parent)
-            if mode is not Mode.LINK or above not in (Mode.READ, Mode.WRITE, Mode.LINK):
+            if mode is not Mount.LINK or above not in (Mount.READ, Mount.LINK, *_WRITABLE):
                 yield from (*self._mount(path, mode), str(path))
-        closed = [path for path in self.masked if path.is_dir()]
+        closed = [path for path in self.masked if self.placement.on_disk(path).is_dir()]
         if Path("/") not in self.mounts:
             closed.append(Path("/"))
         for path in closed:
             yield from ("--remount-ro", str(path))
 
-    def _mount(self, path: Path, mode: Mode) -> tuple[str, ...]:
+    def _mount(self, path: Path, mode: Mount) -> tuple[str, ...]:
+        source = self.placement.in_source(path)
         match mode:
             case _ if path in self._covers:
                 return "--ro-bind", str(self._covers[path])
-            case Mode.READ:
-                return "--ro-bind-try", str(path)
-            case Mode.WRITE:
-                return "--dev-bind" if path.is_relative_to("/dev") else "--bind", str(path)
-            case Mode.KERNEL:
+            case Mount.READ:
+                return "--ro-bind-try", str(source)
+            case Mount.WRITE:
+                return "--dev-bind" if path.is_relative_to("/dev") else "--bind", str(source)
+            case Mount.LAYER:
+                words = []
+                for lower in reversed(self.placement.layers[path]):
+                    self.lowers[held := tempfile.mkdtemp(dir=self.scratch)] = lower
+                    words += ["--overlay-src", held]
+                return *words, "--overlay", str(source), tempfile.mkdtemp(dir=self.scratch)
+            case Mount.DISCARD:
+                return "--overlay-src", str(path), "--tmp-overlay"
+            case Mount.KERNEL:
                 return (f"--{path.name}",)
-            case Mode.SCRATCH:
+            case Mount.SCRATCH:
                 self._backing(path).mkdir(exist_ok=True)
                 return "--bind", str(self._backing(path))
-            case Mode.LINK:
-                return "--symlink", os.path.realpath(path)
-            case Mode.HIDE if not path.is_dir():
+            case Mount.LINK:
+                return "--symlink", str(self.placement.resolve(path))
+            case Mount.HIDE if not self.placement.on_disk(path).is_dir():
                 return "--ro-bind", str(self.scratch / "hidden")
         return ("--tmpfs",)
 
@@ -119,18 +139,18 @@ class Layout:
         """Let no mount hang from folders that an earlier command could have filled, or swapped for links."""
         for path, mode in list(self.mounts.items()):
             holder = next((step for step in path.parents if step in self.mounts), None)
-            if holder and self.mounts[holder] is Mode.SCRATCH:
+            if holder and self.mounts[holder] is Mount.SCRATCH:
                 first = holder / path.relative_to(holder).parts[0]
                 if (planted := self._backing(holder) / first.name).is_symlink():
                     planted.unlink()
-                if first != path or mode is Mode.LINK:
-                    self.mounts.setdefault(first, Mode.EMPTY)
+                if first != path or mode is Mount.LINK:
+                    self.mounts.setdefault(first, Mount.EMPTY)
 
     def advice(self, output: str, cwd: Path, *, network: bool) -> str:
         """What could be granted to a command that failed with this output."""
         notes = []
         if not network and _NO_NETWORK.search(output):
-            notes.append("It has no network. The user can grant it with --network.")
+            notes.append("It has no network. The user can grant it with the sandbox's `network` setting.")
         if _READ_ONLY.search(output):
             notes.append(
                 "`.git`, quintet.toml and all outside the workspace and /tmp are read-only. Commit with the git tool. "
@@ -148,7 +168,7 @@ class Layout:
         return f"[The command ran in a sandbox. {' '.join(notes)}]" if notes else ""
 
     def _lacks(self, path: Path) -> bool:
-        if self.mode_at(path) is Mode.KERNEL or any(mount.is_relative_to(path) for mount in self.mounts):
+        if self.mode_at(path) is Mount.KERNEL or any(mount.is_relative_to(path) for mount in self.mounts):
             return False
         return not self.shows(path) and os.path.exists(path)
 

@@ -7,14 +7,15 @@ lines. The copy is made here because a git that writes an index may run the repo
 import hashlib
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from ...files.repository import repository_top
 
 _ASSUME_UNCHANGED = 0x80  # in the first of the two bytes of flags before an entry's path
-_PLAIN_PATHS = (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3")  # version 4 abbreviates them
+_EXTENDED = 0x40  # there too: two more bytes of flags follow
+_STAT_BYTES = 40  # before an entry's object id
 
 
 class MaskedIndex:
@@ -28,30 +29,59 @@ class MaskedIndex:
         if not (top := repository_top(self._root)):
             return {}
         names = sorted(os.fsencode(path.relative_to(top)) for path in hidden if path.is_relative_to(top))
-        with suppress(OSError, ValueError):
+        with suppress(OSError):
             if names and (index := _index_of(top)).is_file():
                 status = index.stat()
                 if (key := (names, status.st_ino, status.st_ctime_ns)) != self._key:
-                    self._needed, self._key = self._write(index.read_bytes(), names, status.st_mtime_ns), key
+                    self._needed, self._key = self._write(index, names, status.st_mtime_ns), key
                 return {index: self._copy} if self._needed else {}
         return {}
 
-    def _write(self, index: bytes, names: list[bytes], modified: int) -> bool:
-        data = bytearray(index)
-        for entry in re.finditer(b"(?:%b)(?:/[^\0]*)?(?=\0)" % b"|".join(map(re.escape, names)), index):
-            flags = entry.start() - 2
-            if int.from_bytes(index[flags : entry.start()]) == len(entry[0]):  # they end with the path's length
+    def _write(self, file: Path, names: list[bytes], modified: int) -> bool:
+        index = file.read_bytes()
+        data, hidden, below = bytearray(index), set(names), tuple(name + b"/" for name in names)
+        digest = hashlib.sha256 if _uses_sha256(file) else hashlib.sha1
+        size = digest().digest_size
+        for flags, path in _entries(index, size):
+            if path in hidden or path.startswith(below):
                 data[flags] |= _ASSUME_UNCHANGED
-        if data == index or not index.startswith(_PLAIN_PATHS):
+        if data == index:
             return False
-        if hashlib.sha1(index[:-20]).digest() == index[-20:]:
-            data[-20:] = hashlib.sha1(data[:-20]).digest()
+        if any(index[-size:]):  # git may be set to write no checksum
+            data[-size:] = digest(data[:-size]).digest()
         # A running job keeps the copy that it has. Git compares the index's time with those of the files.
         new = self._copy.with_suffix(".new")
         new.write_bytes(data)
         os.utime(new, ns=(modified, modified))
         new.replace(self._copy)
         return True
+
+
+def _uses_sha256(index: Path) -> bool:
+    """The index does not say how long its object ids are. The config does, which a worktree shares."""
+    folder = index.parents[2] if index.parents[1].name == "worktrees" else index.parent
+    config = folder / "config"
+    return config.is_file() and bool(re.search(rb"(?im)^\s*objectformat\s*=\s*sha256", config.read_bytes()))
+
+
+def _entries(index: bytes, id_bytes: int) -> Iterator[tuple[int, bytes]]:
+    """The offset of each entry's flags, and its path. See gitformat-index(5). A damaged index ends it early."""
+    version, count, at, path = int.from_bytes(index[4:8]), int.from_bytes(index[8:12]), 12, b""
+    with suppress(IndexError, ValueError):
+        for _ in range(count):
+            flags = at + _STAT_BYTES + id_bytes
+            start = flags + (4 if index[flags] & _EXTENDED else 2)
+            if version == 4:  # a number says how much to drop from the end of the previous path
+                drop = index[start] & 0x7F
+                while index[start] & 0x80:
+                    start += 1
+                    drop = (drop + 1) << 7 | index[start] & 0x7F
+                end = index.index(0, start + 1)
+                path, at = path[: len(path) - drop] + index[start + 1 : end], end + 1
+            else:  # padded with NULs to a multiple of eight bytes
+                end = index.index(0, start)
+                path, at = index[start:end], at + (end - at + 8) // 8 * 8
+            yield flags, path
 
 
 def _index_of(top: Path) -> Path:

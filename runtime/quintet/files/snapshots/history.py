@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 from attrs import asdict, evolve
 
 from quintet_actors.errors import WorkspaceError
+from quintet_actors.ports.environment import BEFORE_UNDO, Undone
 from quintet_actors.state.facts import Change, ChangeKind
 
 from .. import disk
@@ -30,7 +31,6 @@ from .object_store import IGNORED, ObjectStore, gone, run_of, split_entry, tree_
 from .restore import entry_at, restore
 from .scan import BYTES_PER_STEP, Listing, Scan
 from .unchanged import unchanged_folders
-from .undone import Undone
 
 T = TypeVar("T")
 
@@ -38,7 +38,6 @@ T = TypeVar("T")
 MAX_DIFF_CHARACTERS = 8 << 20
 # A thread that makes many short system calls takes the interpreter's lock back before the event loop can get it.
 STEPS_PER_PAUSE, PAUSE_SECONDS = 400, 0.00005
-BEFORE_UNDO = "before-undo"
 
 
 class TooHeavy(Exception):
@@ -46,30 +45,30 @@ class TooHeavy(Exception):
 
 
 class Snapshots:
-    def __init__(self, root: str, place: Path, skip: Sequence[str], protect: Sequence[str]) -> None:
-        self.root, self.place, self.skip, self.protect = root, place, skip, protect
+    def __init__(self, root: str, directory: Path, skip: Sequence[str], protect: Sequence[str]) -> None:
+        self.root, self.directory, self.skip, self.protect = root, directory, skip, protect
         self.may_fork = False
-        self._vault: ObjectStore | None = None
+        self._objects: ObjectStore | None = None
         self._listed_for = ""  # the run by whose rules the listings were made
         self._allowance = math.inf
         self._scopes: dict[str, Scope] = {}
 
     @property
     def is_open(self) -> bool:
-        return self._vault is not None
+        return self._objects is not None
 
     @property
-    def vault(self) -> ObjectStore:
+    def objects(self) -> ObjectStore:
         """Opened on first use, so that a run that only searches stores nothing."""
-        self._vault = self._vault or ObjectStore(self.place)
-        return self._vault
+        self._objects = self._objects or ObjectStore(self.directory)
+        return self._objects
 
     @cached_property
     def _listings(self) -> dict[str, Listing]:
         """What an earlier walk found, so that a new run or process need not read every file again."""
-        for (size,) in self.vault.rows("SELECT length(data) FROM listings"):
+        for (size,) in self.objects.rows("SELECT length(data) FROM listings"):
             self.spend(size // 100)
-        stored = [marshal.loads(data) for (data,) in self.vault.rows("SELECT data FROM listings")]
+        stored = [marshal.loads(data) for (data,) in self.objects.rows("SELECT data FROM listings")]
         return {folder: Listing(*fields) for listings in stored for folder, fields in listings.items()}
 
     @property
@@ -77,9 +76,9 @@ class Snapshots:
         return sum(len(listing.names) + 1 for listing in self._listings.values()) if self._listed_for else 0
 
     def close(self) -> None:
-        vault, self._vault = self._vault, None
-        if vault:
-            vault.close()
+        objects, self._objects = self._objects, None
+        if objects:
+            objects.close()
 
     def do(self, job: Callable[..., T], arguments: Sequence[Any], allowance: float = math.inf) -> T:
         """Call `job(self, *arguments)` as one transaction."""
@@ -87,15 +86,15 @@ class Snapshots:
         try:
             result = job(self, *arguments)
             if self.is_open:
-                self.vault.db.commit()
+                self.objects.db.commit()
             return result
         except BaseException as error:
             if self.is_open:
-                self.vault.db.rollback()
+                self.objects.db.rollback()
                 vars(self).pop("_listings", None)  # they may vouch for contents that were not stored
                 self._listed_for = ""
             if isinstance(error, OSError | sqlite3.Error | zlib.error):
-                raise WorkspaceError(display(f"Cannot snapshot {self.root} into {self.place}: {error}")) from None
+                raise WorkspaceError(display(f"Cannot snapshot {self.root} into {self.directory}: {error}")) from None
             raise
 
     def spend(self, steps: int) -> None:
@@ -107,10 +106,10 @@ class Snapshots:
 
     def baseline(self) -> str:
         rules, known = IgnoreRules(list(self.protect), list(self.skip)), self._listings
-        scan = Scan(self.root, self.vault, known, self.spend, gather=True)
+        scan = Scan(self.root, self.objects, known, self.spend, gather=True)
         tree, run = scan.run(Scope.above(self.root, rules), {}), os.urandom(8).hex()
-        stored = (self.vault.put(json.dumps(value).encode()) for value in (asdict(rules), scan.modes))
-        self.vault.rows("INSERT INTO runs VALUES (?, ?, ?)", run, *stored)
+        stored = (self.objects.put(json.dumps(value).encode()) for value in (asdict(rules), scan.modes))
+        self.objects.rows("INSERT INTO runs VALUES (?, ?, ?)", run, *stored)
         self._listings, self._listed_for = scan.listings, run
         if scan.listings != known:
             self.save_listings()
@@ -119,14 +118,14 @@ class Snapshots:
     def save_listings(self) -> None:
         if self._listed_for:
             plain = {folder: tuple(listing) for folder, listing in self._listings.items()}
-            self.vault.rows("REPLACE INTO listings (rowid, data) VALUES (1, ?)", marshal.dumps(plain))
+            self.objects.rows("REPLACE INTO listings (rowid, data) VALUES (1, ?)", marshal.dumps(plain))
 
     def snapshot(self, baseline: str, running: bool = False) -> str:
         """While the run is `running`, this also notes how it has left the unseen files that it saved."""
         run = run_of(baseline)
-        scan = Scan(self.root, self.vault, self._listings, self.spend, gather=False)
+        scan = Scan(self.root, self.objects, self._listings, self.spend, gather=False)
         unchanged = unchanged_folders(self.root, self._listings) if self.may_fork and self._listed_for == run else {}
-        tree = scan.run(self._scope(run), unchanged)
+        tree = scan.run(self.scope(run), unchanged)
         self._listings, self._listed_for = scan.listings, run
         for path, *_ in self._unseen(run) if running else ():
             self._note_unseen(run, path)
@@ -148,10 +147,10 @@ class Snapshots:
     def write(self, baseline: str | None, path: str, data: bytes) -> None:
         """Replace a file. Its contents are stored first, so that undo can bring back even one that is ignored."""
         run = run_of(baseline or "")
-        entry = run and entry_at(self.root, path, self.vault)
-        if unseen := run and not self._scope(run).sees(path):
-            self.vault.rows("INSERT OR IGNORE INTO unseen VALUES (?, ?, ?, ?)", run, os.fsencode(path), entry, entry)
-            self.vault.db.commit()
+        entry = run and entry_at(self.root, path, self.objects)
+        if unseen := run and not self.scope(run).sees(path):
+            self.objects.rows("INSERT OR IGNORE INTO unseen VALUES (?, ?, ?, ?)", run, os.fsencode(path), entry, entry)
+            self.objects.db.commit()
         with disk.reported("write", path):
             disk.put(self.root, path, data)
         if unseen:
@@ -160,10 +159,10 @@ class Snapshots:
     def resume(self, last: str) -> None:
         """Note what has changed since a run's `last` snapshot as someone else's work, which undo must leave."""
         run = run_of(last)
-        self.vault.rows("INSERT INTO pauses VALUES (?, ?, ?)", run, last, self.snapshot(last))
+        self.objects.rows("INSERT INTO pauses VALUES (?, ?, ?)", run, last, self.snapshot(last))
         for path, _, left in self._unseen(run):
-            if (entry := entry_at(self.root, path, self.vault)) != left:
-                self.vault.rows("REPLACE INTO unseen VALUES (?, ?, ?, ?)", run, os.fsencode(path), entry, entry)
+            if (entry := entry_at(self.root, path, self.objects)) != left:
+                self.objects.rows("REPLACE INTO unseen VALUES (?, ?, ?, ?)", run, os.fsencode(path), entry, entry)
 
     def undo(self, baseline: str, final: str) -> Undone:
         now = self.snapshot(baseline)
@@ -178,25 +177,25 @@ class Snapshots:
         return self._restore(wanted, [step for step in self._steps(wanted, now) if display(step[0]) in paths])
 
     def save_checkpoint(self, name: str, snapshot: str) -> None:
-        self.vault.rows("REPLACE INTO checkpoints VALUES (?, ?)", name, snapshot)
+        self.objects.rows("REPLACE INTO checkpoints VALUES (?, ?)", name, snapshot)
 
     def checkpoints(self) -> dict[str, str]:
-        return dict(self.vault.rows("SELECT name, snapshot FROM checkpoints"))
+        return dict(self.objects.rows("SELECT name, snapshot FROM checkpoints"))
 
     def _restore(self, snapshot: str, steps: list[tuple[str, str, str]]) -> Undone:
-        folders = self._of_run(run_of(snapshot), "folders")
-        self.vault.db.commit()  # what is about to be overwritten is safe first
-        return restore(self.root, self.vault, steps, folders)
+        folders = self.folders(run_of(snapshot))
+        self.objects.db.commit()  # what is about to be overwritten is safe first
+        return restore(self.root, self.objects, steps, folders)
 
     def _steps(self, before: str, after: str) -> Iterator[tuple[str, str, str]]:
-        for step in self.vault.differences(tree_of(before), tree_of(after)):
+        for step in self.objects.differences(tree_of(before), tree_of(after)):
             self.spend(4)
             if not any(f"{step[0]}/".startswith(f"{path}/") for path in self.skip):
                 yield step
 
     def _own_steps(self, baseline: str, final: str) -> list[tuple[str, str, str]]:
         """What a run changed while it ran. A file that others changed in a pause goes back no further than that."""
-        pauses = self.vault.rows("SELECT stopped, resumed FROM pauses WHERE run = ? ORDER BY rowid", run_of(baseline))
+        pauses = self.objects.rows("SELECT stopped, resumed FROM pauses WHERE run = ? ORDER BY rowid", run_of(baseline))
         marks = [baseline, *chain.from_iterable(pauses), final]
         steps: dict[str, tuple[str, str]] = {}
         for start, end in zip(marks[::2], marks[1::2], strict=True):
@@ -206,31 +205,36 @@ class Snapshots:
         return [(path, old, new) for path, (old, new) in steps.items() if old != new]
 
     def _unseen(self, run: str) -> list[tuple[str, str, str]]:
-        rows = self.vault.rows("SELECT path, before, after FROM unseen WHERE run = ?", run)
+        rows = self.objects.rows("SELECT path, before, after FROM unseen WHERE run = ?", run)
         return [(os.fsdecode(path), before, after) for path, before, after in rows]
 
     def _note_unseen(self, run: str, path: str) -> None:
         query = "UPDATE unseen SET after = ? WHERE after != ? AND run = ? AND path = ?"
-        entry = entry_at(self.root, path, self.vault)
-        self.vault.rows(query, entry, entry, run, os.fsencode(path))
+        entry = entry_at(self.root, path, self.objects)
+        self.objects.rows(query, entry, entry, run, os.fsencode(path))
 
     def _side(self, entry: str, load: bool) -> Side:
         if not entry:
             return ABSENT
         mode, digest = split_entry(entry)
-        data = self.vault.get(digest) if load else None
+        data = self.objects.get(digest) if load else None
         self.spend(16 * len(data or b"") // BYTES_PER_STEP)  # matching lines is slower than reading them
         return Side(mode, data)
 
-    def _scope(self, run: str) -> Scope:
+    def scope(self, run: str) -> Scope:
+        """The ignore rules that a run's baseline froze."""
         if run not in self._scopes:
             rules = IgnoreRules(**self._of_run(run, "rules"))
             self._scopes[run] = Scope.above(self.root, evolve(rules, skip=sorted({*rules.skip, *self.skip})))
         return self._scopes[run]
 
+    def folders(self, run: str) -> dict[str, int]:
+        """The modes of the folders that were there at a run's baseline."""
+        return dict(self._of_run(run, "folders"))
+
     def _of_run(self, run: str, column: str) -> Any:
-        for (digest,) in self.vault.rows(f"SELECT {column} FROM runs WHERE run = ?", run):
-            return json.loads(self.vault.need(digest))
+        for (digest,) in self.objects.rows(f"SELECT {column} FROM runs WHERE run = ?", run):
+            return json.loads(self.objects.need(digest))
         raise gone()
 
 

@@ -63,10 +63,10 @@ def split_entry(entry: str) -> tuple[int, str]:
 class ObjectStore:
     """While one is open, in any process, pruning leaves its workspace alone. Writes last from `db.commit()` on."""
 
-    def __init__(self, place: Path, *, pruning: bool = False) -> None:
-        self._in_use = _hold(place, fcntl.LOCK_EX | fcntl.LOCK_NB if pruning else fcntl.LOCK_SH)
+    def __init__(self, directory: Path, *, pruning: bool = False) -> None:
+        self._in_use = _hold(directory, fcntl.LOCK_EX | fcntl.LOCK_NB if pruning else fcntl.LOCK_SH)
         try:
-            self.db = sqlite3.connect(place / FILE, timeout=BUSY_SECONDS, check_same_thread=False)
+            self.db = sqlite3.connect(directory / FILE, timeout=BUSY_SECONDS, check_same_thread=False)
             self.db.executescript(_SETTINGS)
             if not self.rows("SELECT 1 FROM sqlite_master LIMIT 1"):
                 self.db.executescript(_SCHEMA)
@@ -127,14 +127,14 @@ def gone() -> WorkspaceError:
     return WorkspaceError("The snapshot is gone: it was pruned, or taken with another data folder or workspace path.")
 
 
-def _hold(place: Path, how: int) -> int:
+def _hold(directory: Path, how: int) -> int:
     while True:
-        place.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        place.mkdir(mode=0o700, exist_ok=True)
+        directory.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        directory.mkdir(mode=0o700, exist_ok=True)
         try:
-            fd = os.open(place / IN_USE, os.O_RDWR | os.O_CREAT, 0o600)
+            fd = os.open(directory / IN_USE, os.O_RDWR | os.O_CREAT, 0o600)
         except FileNotFoundError:
-            if place.exists():
+            if directory.exists():
                 raise
             continue
         try:

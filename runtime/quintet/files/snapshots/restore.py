@@ -5,49 +5,52 @@ import stat
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from quintet_actors.ports.environment import Undone
+
 from .. import disk
 from ..disk import display
 from .object_store import IGNORED, ObjectStore, split_entry
 from .scan import entry_of
-from .undone import Undone
 
 
-def entry_at(root: str, path: str, vault: ObjectStore) -> str:
+def entry_at(root: str, path: str, objects: ObjectStore) -> str:
     """Store whatever is at a path now."""
     try:
         with disk.parent_of(root, path) as (folder, name):
-            return entry_of(folder, name, os.lstat(name, dir_fd=folder), vault)
+            return entry_of(folder, name, os.lstat(name, dir_fd=folder), objects)
     except (FileNotFoundError, NotADirectoryError):
         return ""
 
 
-def restore(root: str, vault: ObjectStore, steps: Iterable[tuple[str, str, str]], folders: Mapping[str, int]) -> Undone:
+def restore(
+    root: str, objects: ObjectStore, steps: Iterable[tuple[str, str, str]], folders: Mapping[str, int]
+) -> Undone:
     """Give each path its wanted entry, if it still has the expected one. `folders` are those that should exist."""
     restored: list[str] = []
     skipped: list[str] = []
     # Removals go first, since a file may stand where a folder belongs, or the other way round.
     for path, wanted, expected in sorted(steps, key=lambda step: bool(step[1])):
         try:
-            if (now := entry_at(root, path, vault)) != wanted.removesuffix(IGNORED):
-                done = now == expected.removesuffix(IGNORED) and _is_safe(vault, now)
-                done = done and _apply(root, vault, path, wanted, folders)
+            if (now := entry_at(root, path, objects)) != wanted.removesuffix(IGNORED):
+                done = now == expected.removesuffix(IGNORED) and _is_safe(objects, now)
+                done = done and _apply(root, objects, path, wanted, folders)
                 (restored if done else skipped).append(display(path))
         except OSError:
             skipped.append(display(path))
     return Undone(tuple(sorted(restored)), tuple(sorted(skipped)))
 
 
-def _is_safe(vault: ObjectStore, entry: str) -> bool:
+def _is_safe(objects: ObjectStore, entry: str) -> bool:
     """A file that was only hashed may be the last copy of one that the run moved."""
-    return not entry or vault.has(split_entry(entry)[1])
+    return not entry or objects.has(split_entry(entry)[1])
 
 
-def _apply(root: str, vault: ObjectStore, path: str, wanted: str, folders: Mapping[str, int]) -> bool:
+def _apply(root: str, objects: ObjectStore, path: str, wanted: str, folders: Mapping[str, int]) -> bool:
     if not wanted:
         _remove(root, path, folders)
         return True
     mode, digest = split_entry(wanted)
-    if (data := vault.get(digest)) is None:
+    if (data := objects.get(digest)) is None:
         return False
     _make_room(root, path, folders)
     disk.put(root, path, data, mode)

@@ -53,8 +53,10 @@ _UNKNOWN = Listing(None, [], [], [], [], [], [], "")
 class Scan:
     """One walk. With `gather`, it fills the scope's rules from the disk as it goes."""
 
-    def __init__(self, root: str, vault: ObjectStore, known: dict[str, Listing], spend: Spend, *, gather: bool) -> None:
-        self.root, self.vault, self.known, self.spend, self.gather = root, vault, known, spend, gather
+    def __init__(
+        self, root: str, objects: ObjectStore, known: dict[str, Listing], spend: Spend, *, gather: bool
+    ) -> None:
+        self.root, self.objects, self.known, self.spend, self.gather = root, objects, known, spend, gather
         self.listings: dict[str, Listing] = {}
         self.modes: dict[str, int] = {}  # of the folders
         self.read = 0  # bytes
@@ -83,7 +85,7 @@ class Scan:
         tree = old.tree
         if (names, entries, subfolders, subtrees) != (old.names, old.entries, old.subfolders, old.subtrees):
             every = [*names, *(name for name, _ in subfolders)]
-            tree = self.vault.put_tree(dict(zip(every, entries + subtrees, strict=True)))
+            tree = self.objects.put_tree(dict(zip(every, entries + subtrees, strict=True)))
         self.listings[folder] = Listing(stamp, names, pulled, subfolders, marks, entries, subtrees, tree)
         return tree
 
@@ -112,7 +114,7 @@ class Scan:
             self.spend(4 + status.st_size // BYTES_PER_STEP)
             kept = MAX_KEPT_BYTES if self.read < GENEROUS_BYTES else SOURCE_BYTES
             self.read += status.st_size * (status.st_size <= kept)
-            return self._mark(status), entry_of(fd, name, status, self.vault, kept)
+            return self._mark(status), entry_of(fd, name, status, self.objects, kept)
         except (*_VANISHED, PermissionError):
             return None, ""
 
@@ -161,13 +163,13 @@ def open_subfolder(parent: int, scope: Scope, name: str) -> Iterator[int | None]
             os.close(fd)
 
 
-def entry_of(folder: int, name: str, status: os.stat_result, vault: ObjectStore, kept: int = MAX_KEPT_BYTES) -> str:
+def entry_of(folder: int, name: str, status: os.stat_result, objects: ObjectStore, kept: int = MAX_KEPT_BYTES) -> str:
     """Store a link, or a file of up to `kept` bytes. Pipes, sockets and devices have no entry."""
     if stat.S_ISLNK(status.st_mode):
-        return f"{stat.S_IFLNK:o}-{vault.put(os.fsencode(os.readlink(name, dir_fd=folder)))}"
+        return f"{stat.S_IFLNK:o}-{objects.put(os.fsencode(os.readlink(name, dir_fd=folder)))}"
     if not stat.S_ISREG(status.st_mode):
         return ""
     if status.st_size <= MAX_HASHED_BYTES:
         with suppress(PermissionError), open_in(folder, name) as file:
-            return f"{status.st_mode:o}-{vault.put(file.read()) if status.st_size <= kept else digest_of_file(file)}"
+            return f"{status.st_mode:o}-{objects.put(file.read()) if status.st_size <= kept else digest_of_file(file)}"
     return f"{status.st_mode:o}-{digest_of(repr(_identity(status)).encode())}"

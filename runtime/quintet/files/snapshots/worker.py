@@ -52,10 +52,10 @@ def python_calling(function: Callable[..., None], root: str) -> tuple[list[str],
 
 
 class Worker:
-    """Does jobs on one History, one at a time. Cancelling a heavy job ends the child; the next starts another."""
+    """Does jobs on one `Snapshots`, one at a time. Cancelling a heavy job ends the child; the next starts another."""
 
-    def __init__(self, history: Snapshots, new_children: trio.CapacityLimiter) -> None:
-        self._history, self._new_children = history, new_children
+    def __init__(self, snapshots: Snapshots, new_children: trio.CapacityLimiter) -> None:
+        self._history, self._new_children = snapshots, new_children
         self._turn = trio.Lock()
         self._child: trio.Process | None = None
 
@@ -92,12 +92,12 @@ class Worker:
         return result
 
     async def _start_child(self) -> trio.Process:
-        history, pipe = self._history, subprocess.PIPE
-        argv, env = await in_thread(partial(python_calling, serve, history.root))
+        snapshots, pipe = self._history, subprocess.PIPE
+        argv, env = await in_thread(partial(python_calling, serve, snapshots.root))
         self._child = child = await trio.lowlevel.open_process(
             argv, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
         )
-        await _send(child, (history.root, history.place, history.skip, history.protect))
+        await _send(child, (snapshots.root, snapshots.directory, snapshots.skip, snapshots.protect))
         return child
 
     async def _end_child(self) -> None:
@@ -132,15 +132,15 @@ async def _receive(child: trio.Process) -> Any:
 def serve() -> None:
     """The child's life. It ends when its parent does, since that closes its input."""
     gc.disable()  # it holds millions of objects and makes next to no cycles
-    history = Snapshots(*pickle.load(sys.stdin.buffer))
-    history.may_fork = True
+    snapshots = Snapshots(*pickle.load(sys.stdin.buffer))
+    snapshots.may_fork = True
     while True:
         try:
-            result = history.do(*pickle.load(sys.stdin.buffer))
+            result = snapshots.do(*pickle.load(sys.stdin.buffer))
         except QuintetError as error:
             result = error
-        if not (stays := history.files_listed >= LARGE_WORKSPACE):
+        if not (stays := snapshots.files_listed >= LARGE_WORKSPACE):
             with suppress(WorkspaceError):  # then the next job merely reads the files again
-                history.do(Snapshots.save_listings, ())
+                snapshots.do(Snapshots.save_listings, ())
         sys.stdout.buffer.write(_framed((result, stays)))
         sys.stdout.buffer.flush()

@@ -19,9 +19,9 @@ from quintet_actors.errors import ToolError, describe
 from quintet_actors.ports.environment import Notify
 from quintet_actors.ports.tool import Tool, ToolContext, ToolOutput
 
-from ...util.processes import Output, Processes
+from ...util.mcp_servers import McpServer
+from ...util.processes import OutputBuffer, Processes
 from ...util.threads import in_thread
-from . import McpServer
 from .stdio import open_stdio
 from .values import as_output, as_tool
 
@@ -42,7 +42,7 @@ class Link:
 
     def __init__(self, name: str, server: McpServer, notify: Notify) -> None:
         self._name, self._server, self._notify = name, server, notify
-        self._errors = Output(KEPT_ERROR_BYTES)
+        self._errors = OutputBuffer(KEPT_ERROR_BYTES)
         self._tools: list[Tool] = []
         self._client: Client | None = None
         self._settled, self._broken = trio.Event(), trio.Event()
@@ -99,7 +99,7 @@ class Link:
 
 
 @asynccontextmanager
-async def _open_http(url: str, server: McpServer, errors: Output) -> AsyncIterator[Any]:
+async def _open_http(url: str, server: McpServer, errors: OutputBuffer) -> AsyncIterator[Any]:
     async def note_refusal(response: httpx2.Response) -> None:
         if response.is_error:  # the SDK's own error leaves the status out
             errors.take()

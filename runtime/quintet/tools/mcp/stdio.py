@@ -18,9 +18,9 @@ from mcp_types import jsonrpc_message_adapter
 
 from quintet_actors.errors import ToolError
 
-from ...util.processes import DRAIN_SECONDS, Output, Processes, drain
+from ...util.mcp_servers import McpServer
+from ...util.processes import DRAIN_SECONDS, OutputBuffer, Processes, drain
 from ...util.variables import passes_through
-from . import McpServer
 
 # What a program needs to start, and nothing that could hold a key.
 INHERITED = (
@@ -43,7 +43,7 @@ EXIT_SECONDS = 0.3
 
 @asynccontextmanager
 async def open_stdio(
-    server: McpServer, root: Path | None, processes: Processes, errors: Output
+    server: McpServer, root: Path | None, processes: Processes, errors: OutputBuffer
 ) -> AsyncIterator[tuple[Any, Any]]:
     """Run a server and give the SDK's two streams. However this is left, the server's whole tree has ended."""
     cwd, env = await processes.in_thread(lambda: _surroundings(server, root))

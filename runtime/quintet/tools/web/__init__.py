@@ -11,9 +11,8 @@ import trio
 from attrs import frozen
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.tool import Effect, ToolContext
+from quintet_actors.ports.tool import Effect, Guard, ToolContext
 
-from ...permissions.guard import Permissions
 from ...util.threads import in_thread
 from ..define import define
 from .address import Target, is_public, parse_url
@@ -69,7 +68,7 @@ async def _follow(target: Target, context: ToolContext) -> tuple[Target, Page]:
     seconds_left: float = MAX_SECONDS
     for _ in range(MAX_REDIRECTS + 1):
         with trio.move_on_after(seconds_left) as scope:
-            answer = await _get(target, await _resolve(target, context.use(Permissions)), tls)
+            answer = await _get(target, await _resolve(target, context.guard), tls)
         if scope.cancelled_caught:
             raise ToolError(f"{target.url} did not answer in full within {MAX_SECONDS} seconds.")
         if isinstance(answer, Page):
@@ -90,14 +89,14 @@ def _tls() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def _resolve(target: Target, permissions: Permissions) -> list[str]:
+async def _resolve(target: Target, guard: Guard) -> list[str]:
     """The addresses that may be connected to. The name is looked up only here, so it cannot change its answer."""
     try:
         found = await trio.socket.getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
         raise ToolError(f"Cannot find the host {target.host}: {error}") from None
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
-    if not all(map(is_public, addresses)) and not permissions.explicitly_allows(target.access):
+    if not all(map(is_public, addresses)) and not guard.explicitly_allows(target.access):
         rule = f"web({target.access.target})"
         raise ToolError(f"{target.host} is not a public address. Only the user can allow it, with the rule {rule}.")
     return addresses

@@ -1,7 +1,10 @@
 """Running git on a repository that is not trusted: nothing that its config, attributes or hooks name is run."""
 
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from attrs import evolve, frozen
@@ -39,23 +42,26 @@ _INHERITED = (
 )
 
 
+Slot = Callable[[], AbstractAsyncContextManager[None]]  # waits for a place among the host's processes
+
+
 @frozen
-class Git:
-    """The repository around a workspace, with its config as it was when found. Commands run in the workspace."""
+class GitRunner:
+    """The `Git` port: the repository around a workspace, with its config as it was when found."""
 
     processes: Processes
     program: str
     root: Path
-    prefix: str  # the workspace's path in the repository: empty, or ending in "/"
+    prefix: str
     env: Mapping[str, str]
+    slot: Slot
 
     async def run(self, command: str, *arguments: str, stdin: bytes = b"", may_fail: bool = False) -> bytes:
-        """What a git command prints. Failure is a WorkspaceError, or no output if it `may_fail`."""
         argv = [self.program, "--no-pager", command, *_OPTIONS.get(command, ()), *arguments]
         try:
-            done = await self.processes.run(
-                argv, cwd=self.root, env=self.env, timeout=TIMEOUT_SECONDS, stdin=stdin, split=True, cap=MAX_OUTPUT
-            )
+            async with self.slot():
+                run = partial(self.processes.run, cwd=self.root, env=self.env, split=True, queue=False)
+                done = await run(argv, timeout=TIMEOUT_SECONDS, stdin=stdin, cap=MAX_OUTPUT)
         except OSError as error:
             raise WorkspaceError(f"git could not start: {error}") from None
         if done.status is None or done.cut:
@@ -65,13 +71,19 @@ class Git:
         return b"" if done.status else done.output
 
     async def fields(self, command: str, *arguments: str, stdin: bytes = b"") -> list[str]:
-        """The NUL-separated fields that a command prints under `-z`."""
         return os.fsdecode(await self.run(command, "-z", *arguments, stdin=stdin)).split("\0")[:-1]
 
+    @asynccontextmanager
+    async def with_own_index(self) -> AsyncIterator["GitRunner"]:
+        with await self.processes.in_thread(lambda: tempfile.TemporaryDirectory(prefix="quintet-index-")) as folder:
+            yield evolve(self, env={**self.env, "GIT_INDEX_FILE": f"{folder}/index"})
 
-async def find_git(processes: Processes, root: Path, env: Mapping[str, str] = os.environ) -> Git | None:
+
+async def find_git(
+    processes: Processes, root: Path, env: Mapping[str, str] = os.environ, slot: Slot | None = None
+) -> GitRunner | None:
     """The repository that holds `root`; None if there is none, or no git. `env` gives only the user's identity."""
-    if not (git := await processes.in_thread(lambda: _locate(processes, root, env))):
+    if not (git := await processes.in_thread(lambda: _locate(processes, root, env, slot or processes.slot))):
         return None
     settings = dict(_SETTINGS)
     for key in await git.fields("config", "--list", "--name-only"):
@@ -88,12 +100,12 @@ async def find_git(processes: Processes, root: Path, env: Mapping[str, str] = os
     return git
 
 
-def _locate(processes: Processes, root: Path, env: Mapping[str, str]) -> Git | None:
+def _locate(processes: Processes, root: Path, env: Mapping[str, str], slot: Slot) -> GitRunner | None:
     root = root.resolve()
     if not (top := repository_top(root)) or not (program := find_program("git", root)):
         return None
     # Naming both keeps git from taking files that the model wrote for a bare repository, or obeying `core.worktree`.
-    places = {"GIT_DIR": str(top / ".git"), "GIT_WORK_TREE": str(top), "PATH": os.defpath}
+    paths = {"GIT_DIR": str(top / ".git"), "GIT_WORK_TREE": str(top), "PATH": os.defpath}
     inherited = {name: env[name] for name in _INHERITED if name in env}
     prefix = "".join(f"{part}/" for part in root.relative_to(top).parts)
-    return Git(processes, program, root, prefix, inherited | _ENVIRONMENT | places)
+    return GitRunner(processes, program, root, prefix, inherited | _ENVIRONMENT | paths, slot)

@@ -12,7 +12,7 @@ from pathlib import Path
 MAX_NAMES = 5000  # copied from one folder, in about a tenth of a second; a larger one cannot even be listed
 
 
-class Sealed:
+class StandIns:
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._made: dict[Path, Path] = {}

@@ -1,0 +1,186 @@
+"""Starting commands inside bubblewrap."""
+
+import math
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import trio
+from attrs import evolve, frozen
+
+from quintet_actors.errors import WorkspaceError
+from quintet_actors.state.checks import Check, ErrorClass
+from quintet_actors.state.facts import Exit
+
+from ...files import disk
+from ...files.placement import Placement
+from ...permissions.guard import Permissions, Rules
+from ...util import process_tree
+from ...util.processes import Processes
+from ...util.variables import find_program
+from ..backend import Invocation, exit_of
+from ..settings import Sandbox
+from .layout import ISOLATE, OUTER, Layout, variables
+from .mount_planner import MountPlanner
+from .probe import PROBE, PROBE_SECONDS, can_overlay
+from .reserved import set_aside, unguarded
+
+ADVICE_WINDOW = 8_000  # characters at the end of a failed command's output that are searched for its cause
+
+
+class InheritedFiles(ExitStack):
+    """Nameless files that a child inherits. Leaving closes them."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+        self.fds: list[int] = []
+
+    def add(self, data: bytes) -> IO[bytes]:
+        """It blocks."""
+        file = self.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+        file.write(data)
+        file.seek(0)
+        self.fds.append(file.fileno())
+        return file
+
+
+@frozen(kw_only=True)
+class Bubblewrap:
+    """The backend that confines commands with bubblewrap.
+
+    It hides what `hidden` returns as each command starts, and shows the paths that `checks` name: give only the
+    caller's.
+    """
+
+    name = "bubblewrap"
+    keeps_path = True
+
+    processes: Processes
+    settings: Sandbox
+    rules: Rules
+    hidden: Callable[[], Sequence[Path]]
+    checks: Sequence[Check] = ()
+    overlays: bool = False  # they are known to work, which is tried only for views
+
+    def launcher(self, placement: Placement, env: Mapping[str, str]) -> "BubblewrapLauncher":
+        permissions = Permissions(self.rules, placement.root, sandboxed=True, ask_first=False)
+        prefix = self.processes.scratch_prefix
+        planner = MountPlanner(placement, self.settings, env, permissions, self.checks, prefix, overlays=self.overlays)
+        return BubblewrapLauncher(self, placement, planner)
+
+    async def for_view(self, placement: Placement, scratch: Path, *, network: bool) -> "Bubblewrap":
+        settings = evolve(self.settings, network=self.settings.network and network)
+        return evolve(self, settings=settings, overlays=await can_overlay(self.processes, placement, scratch))
+
+
+class BubblewrapLauncher:
+    """Gives each command a new sandbox."""
+
+    def __init__(self, backend: Bubblewrap, placement: Placement, planner: MountPlanner) -> None:
+        self._processes, self._hidden, self._network = backend.processes, backend.hidden, backend.settings.network
+        self._source, self._planner, root = placement.source, planner, placement.root
+        self._bwrap, self._nsenter = find_program("bwrap", root) or "/usr/bin/bwrap", find_program("nsenter", root)
+        self._enter: Sequence[str] = ()  # the words that join the run's own loopback network, once it has one
+
+    def can_write_git(self) -> bool:
+        return ".git" in unguarded(self._source)
+
+    async def run(self, invocation: Invocation) -> Exit:
+        before = await self._processes.in_thread(partial(unguarded, self._source))
+        try:
+            exit = await self._run(invocation)
+        except (OSError, ValueError, WorkspaceError) as error:
+            exit = Exit(status=None, output=f"The sandbox could not start: {error}", error=ErrorClass.SANDBOX_ERROR)
+        finally:
+            with trio.CancelScope(shield=True):
+                note = await self._processes.in_thread(partial(set_aside, self._source, before))
+        if not invocation.sink:
+            self._planner.command_ended()
+        return _noted(exit, note)
+
+    async def _run(self, invocation: Invocation) -> Exit:
+        enter, hidden = self._enter, self._hidden()
+        layout = await self._processes.in_thread(partial(self._planner.layout, hidden, invocation.check))
+        with InheritedFiles(layout.scratch) as inherited:
+            prepare = partial(self._prepare, invocation, layout, inherited, shares_network=self._network or bool(enter))
+            options, report = await self._processes.in_thread(prepare)
+            outer = (
+                await self._processes.in_thread(partial(self._mount_lowers, layout, inherited)) if layout.lowers else []
+            )
+            bwrap = [self._bwrap, "--args", str(options.fileno()), "--json-status-fd", str(report.fileno())]
+            argv = [*enter, *outer, *bwrap, "--", *invocation.argv]
+            done = await self._processes.run(
+                argv, cwd="/", env={}, timeout=invocation.timeout, sink=invocation.sink, fds=inherited.fds, queue=False
+            )
+            if done.status == 0:
+                return exit_of(done)
+            return await self._processes.in_thread(partial(self._explain, exit_of(done), invocation, layout, report))
+
+    def _prepare(
+        self, invocation: Invocation, layout: Layout, inherited: InheritedFiles, *, shares_network: bool
+    ) -> tuple[IO[bytes], IO[bytes]]:
+        """The file that holds bubblewrap's options, and one for its report."""
+        network = ["--share-net"] if shares_network else []
+        words = [*ISOLATE, *network, *layout.arguments(), "--chdir", str(invocation.cwd)]
+        for path, text in layout.texts.items():
+            words += ["--file", str(inherited.add(text).fileno()), str(path)]
+        words += variables({**self._planner.variables(layout), **invocation.env})
+        if any("\0" in word for word in words):  # it would end the word, and start an option of the workspace's choice
+            raise ValueError("an environment variable holds a NUL character")
+        # In a file, the environment is not shown to everyone who lists processes.
+        return inherited.add(os.fsencode("".join(f"{word}\0" for word in words))), inherited.add(b"")
+
+    def _mount_lowers(self, layout: Layout, inherited: InheritedFiles) -> list[str]:
+        """An outer bubblewrap that mounts open folders, since the model could swap a folder's path for a link."""
+        words = [self._bwrap, *OUTER]
+        for mount_point, lower in layout.lowers.items():
+            inherited.fds.append(fd := disk.open_exactly(str(lower), disk.FOLDER_FLAGS))
+            inherited.callback(os.close, fd)
+            words += ["--ro-bind-fd", str(fd), mount_point]
+        return [*words, "--"]
+
+    def _explain(self, exit: Exit, invocation: Invocation, layout: Layout, report: IO[bytes]) -> Exit:
+        """Bubblewrap reports an exit code only for a command that it managed to start."""
+        report.seek(0)
+        if exit.status == 1 and b'"exit-code"' not in report.read():
+            cause = ErrorClass.NOT_FOUND if "No such file" in exit.output else ErrorClass.NOT_EXECUTABLE
+            output = exit.output.removeprefix("bwrap: execvp ")
+            exit = Exit(status=None, output=output, error=ErrorClass.SANDBOX_ERROR if output == exit.output else cause)
+        return _noted(exit, layout.advice(exit.output[-ADVICE_WINDOW:], invocation.cwd, network=self._network))
+
+    async def share_loopback(self, nursery: trio.Nursery) -> bool:
+        if not self._network and not self._enter and self._nsenter:
+            await nursery.start(self._hold_network, self._nsenter)
+        return self._network or bool(self._enter)
+
+    async def _hold_network(self, nsenter: str, task_status: trio.TaskStatus[None]) -> None:
+        """Keep an idle process in a network that has only loopback, for commands to join."""
+        idle = ("/bin/sh", "-c", "echo $$; read _")
+        argv = [self._bwrap, "--unshare-user", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/", *idle]
+        async with self._processes.child(argv, cwd="/", env={}, stdin=True, split=True) as holder:
+            assert holder.stdout
+            with trio.move_on_after(PROBE_SECONDS):
+                await trio.lowlevel.wait_readable(holder.stdout.fileno())
+                pid = holder.stdout.read(32).decode().strip()
+                enter = (nsenter, f"--target={pid}", "--user", "--net", "--preserve-credentials")
+                probe = [*enter, self._bwrap, *PROBE]
+                if (await self._processes.run(probe, cwd="/", env={}, timeout=math.inf, queue=False)).status == 0:
+                    self._enter = enter
+            task_status.started()
+            if self._enter:
+                try:
+                    await trio.lowlevel.wait_readable(holder.stdout.fileno())  # until it is gone
+                finally:
+                    self._enter = ()
+
+    def close(self) -> None:
+        process_tree.remove(str(self._planner.scratch))
+
+
+def _noted(exit: Exit, note: str) -> Exit:
+    return evolve(exit, output=f"{exit.output.rstrip()}\n{note}".lstrip("\n")) if note else exit

@@ -1,0 +1,86 @@
+"""The `Environment` port for a workspace on this machine, whichever backend runs its commands."""
+
+import os
+import tempfile
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import trio
+from attrs import evolve, frozen
+
+from quintet_actors.errors import WorkspaceError
+
+from ..files.snapshots.checkout import Checkout
+from ..files.workspace import WorkspaceFiles
+from ..util import process_tree
+from ..util.processes import Processes
+from .shell import Shell, ShellSpec, open_shell
+
+
+@frozen
+class MachineEnvironment:
+    files: WorkspaceFiles
+    commands: Shell
+    _spec: ShellSpec
+
+    @property
+    def root(self) -> str:
+        return str(self.files.placement.root)
+
+    @property
+    def sandbox(self) -> str:
+        return self._spec.backend.name
+
+    @property
+    def at_own_path(self) -> bool:
+        return self._spec.backend.keeps_path or not self._spec.in_view
+
+    def subagent(self) -> AbstractAsyncContextManager["MachineEnvironment"]:
+        return open_environment(self.files, self._spec)
+
+    @asynccontextmanager
+    async def view(
+        self,
+        snapshot: str,
+        *,
+        only: Collection[str] | None = None,
+        extra: Mapping[str, bytes] | None = None,
+        network: bool = True,
+    ) -> AsyncIterator["MachineEnvironment"]:
+        here = self.files.placement
+        async with _open_scratch(self._spec.processes) as scratch:
+            backend = await self._spec.backend.for_view(here, scratch, network=network)
+            wanted = Checkout(
+                snapshot=snapshot,
+                only=None if only is None else frozenset(only),
+                extra=dict(extra or {}),
+                target=scratch / "files" / (here.root.name or "root"),
+                may_layer=backend.overlays,
+                layered={f"{folder.relative_to(here.root)}/" for folder in here.layers},
+            )
+            files = await self.files.copy(wanted, here.root if backend.keeps_path else wanted.target, scratch)
+            spec = evolve(self._spec, backend=backend, in_view=True)
+            async with aclosing(files), open_environment(files, spec) as view:
+                yield view
+
+
+@asynccontextmanager
+async def open_environment(files: WorkspaceFiles, spec: ShellSpec) -> AsyncIterator[MachineEnvironment]:
+    """Leaving ends its commands. The files are the caller's to close."""
+    async with open_shell(spec, files.placement) as shell:
+        yield MachineEnvironment(files, shell, spec)
+
+
+@asynccontextmanager
+async def _open_scratch(processes: Processes) -> AsyncIterator[Path]:
+    try:
+        scratch = await processes.in_thread(lambda: os.path.realpath(tempfile.mkdtemp(prefix=processes.scratch_prefix)))
+    except OSError as error:
+        raise WorkspaceError(f"Cannot make a temporary folder for a view: {error}") from None
+    try:
+        yield Path(scratch)
+    finally:
+        with trio.CancelScope(shield=True):
+            await processes.in_thread(partial(process_tree.remove, scratch))

@@ -1,0 +1,65 @@
+"""Starting commands with no sandbox."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+import trio
+from attrs import frozen
+
+from quintet_actors.state.checks import ErrorClass
+from quintet_actors.state.facts import Exit
+
+from ..files.placement import Placement
+from ..util.processes import Processes
+from .backend import Invocation, exit_of
+from .inventory import Inventory, PathKind, drop_stale_bytecode
+
+
+@frozen
+class Local:
+    """The backend that confines nothing."""
+
+    name = "none"
+    keeps_path = overlays = False
+
+    processes: Processes
+
+    def launcher(self, placement: Placement, env: Mapping[str, str]) -> "LocalLauncher":
+        return LocalLauncher(self.processes, env, Inventory(placement.source, None))
+
+    async def for_view(self, placement: Placement, scratch: Path, *, network: bool) -> "Local":
+        return self
+
+
+@frozen
+class LocalLauncher:
+    _processes: Processes
+    _env: Mapping[str, str]
+    _inventory: Inventory
+
+    async def run(self, invocation: Invocation) -> Exit:
+        await self._processes.in_thread(partial(self._drop_bytecode, for_check=bool(invocation.check)))
+        argv, cwd, env = invocation.argv, invocation.cwd, {**self._env, "PWD": str(invocation.cwd), **invocation.env}
+        try:
+            done = await self._processes.run(
+                argv, cwd=cwd, env=env, timeout=invocation.timeout, sink=invocation.sink, queue=False
+            )
+        except OSError as error:
+            cause = ErrorClass.NOT_FOUND if isinstance(error, FileNotFoundError) else ErrorClass.NOT_EXECUTABLE
+            return Exit(status=None, output=f"{argv[0]}: {error.strerror or error}", error=cause)
+        return exit_of(done)
+
+    async def share_loopback(self, nursery: trio.Nursery) -> bool:
+        return True
+
+    def can_write_git(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        """There is no scratch space."""
+
+    def _drop_bytecode(self, *, for_check: bool) -> None:
+        for kind, path in self._inventory.finds():
+            if kind is PathKind.BYTECODE:
+                drop_stale_bytecode(path, for_check=for_check)

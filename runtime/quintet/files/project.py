@@ -1,0 +1,38 @@
+"""Listing the files that are a project's own, for a ranked search. It blocks."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+
+from . import disk
+from .ignore_rules import IgnoreRules, Scope
+
+# A ranked search passes over larger files, which are data or generated.
+MAX_SEARCHED_BYTES = 1 << 20
+# Other people's code and git's own files: neither ranked, nor a source of instructions.
+FOREIGN_FOLDERS = frozenset({".git", "node_modules", "site-packages"})
+
+
+def project_files(root: str) -> Iterator[str]:
+    """The regular files that git would not ignore, breadth first."""
+    waiting = deque([("", Scope.above(root, IgnoreRules(protect=[], skip=[])))])
+    while waiting:
+        with suppress(OSError):
+            scope, files, folders = _read_folder(root, *waiting.popleft())
+            yield from (scope.folder + name for name in files if scope.judge(name) is not None)
+            waiting += ((scope.folder + name, scope) for name in folders if scope.judge(name) is not None)
+
+
+def _read_folder(root: str, folder: str, outer: Scope) -> tuple[Scope, list[str], list[str]]:
+    """A folder's rules, files and subfolders. Nothing is seen in a virtual environment."""
+    fd = os.open(os.path.join(root, folder), disk.FOLDER_FLAGS)
+    try:
+        outer.rules.gather(root, folder, fd)
+        with os.scandir(fd) as found:
+            entries = [entry for entry in found if entry.name not in FOREIGN_FOLDERS]
+        files = sorted(entry.name for entry in entries if entry.is_file(follow_symlinks=False))
+        folders = sorted(entry.name + "/" for entry in entries if entry.is_dir(follow_symlinks=False))
+    finally:
+        os.close(fd)
+    return (outer, [], []) if folder and "pyvenv.cfg" in files else (outer.enter(folder, False), files, folders)

@@ -1,9 +1,0 @@
-"""What an undo or a restore did."""
-
-from attrs import frozen
-
-
-@frozen
-class Undone:
-    restored: tuple[str, ...]
-    skipped: tuple[str, ...]  # changed since, never stored, or not writable

@@ -1,0 +1,78 @@
+"""What a run in a workspace needs before its first turn: its environment, and what the files add to its opening.
+
+Importing this loads the snapshot machinery, so `preload` it.
+"""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from quintet_actors.errors import ConfigError
+from quintet_actors.messages import Start
+from quintet_actors.ports.context import Opening
+from quintet_actors.ports.environment import Environment, Notify
+from quintet_actors.ports.tool import Guard, Tool
+from quintet_actors.session.notes import note
+from quintet_actors.state.transcript import open_calls
+
+from ..context import prompts
+from ..context.composer import repository_text, system_prompt
+from ..context.instructions import load_instructions
+from ..context.repository import load_repository
+from ..context.skills import load_skills
+from ..environments.environment import open_environment
+from ..environments.shell import ShellSpec
+from ..files.workspaces import Workspaces
+from ..options.session import SessionSpec
+from ..tools.skills import load_skill, skill_loader
+from .opening import contract_notes
+
+
+async def enter_environment(
+    stack: AsyncExitStack, workspaces: Workspaces, root: Path, shell: ShellSpec, start: Start
+) -> Environment:
+    """The run's environment, which `stack` closes. ConfigError if the contract cannot be checked in it."""
+    contract = start.checkpoint.terms.contract
+    files = await stack.enter_async_context(workspaces.open(root, contract.protect))
+    environment = await stack.enter_async_context(open_environment(files, shell))
+    for path in contract.artifacts:
+        if problem := (await files.inspect(path)).problem:
+            raise ConfigError(f"The artifact {path!r} cannot be checked: {problem}")
+    if environment.sandbox == "none" and any(each.confined for each in contract.verifiers):
+        raise ConfigError("A client's check commands run only in the sandbox, and this session has none.")
+    if start.resumed_from and (last := start.checkpoint.work.snapshot) and not _crashed_in_a_call(start):
+        await files.resume(last)
+    return environment
+
+
+def _crashed_in_a_call(start: Start) -> bool:
+    """Then what has changed since the last snapshot may be that call's doing."""
+    return start.resumed_from == start.checkpoint.run_id and bool(open_calls(start.messages))
+
+
+async def workspace_opening(
+    session: SessionSpec,
+    start: Start,
+    tools: Sequence[Tool],
+    window: int,
+    environment: Environment,
+    guard: Guard,
+    notify: Notify,
+) -> Opening:
+    reader, codes = await environment.files.reader(), session.settings.builtin_tools != ()
+    instructions = await load_instructions(reader, guard.readable)
+    skills = await load_skills(reader, guard.readable)
+    tools = [skill_loader(skills) if tool is load_skill else tool for tool in tools if skills or tool is not load_skill]
+    warnings, notes = [*instructions.warnings, *skills.warnings], contract_notes(start)
+    if codes and start.prompt and not start.resumed_from:
+        bundle = await load_repository(
+            environment, start.prompt.text, lambda path: guard.readable(path) and not reader.is_own(path)
+        )
+        warnings += bundle.warnings
+        notes = (note(text), *notes) if (text := repository_text(bundle.parts, window)) else notes
+    for warning in warnings:
+        await notify(warning)
+    coding = prompts.CODING if codes else ""
+    own = [prompts.GENERAL, coding, f"The workspace is {environment.root}.", session.settings.instructions]
+    found = [instructions.text, skills.text if any(tool.spec.name == "load_skill" for tool in tools) else ""]
+    return Opening(system=system_prompt(own, found, window), tools=tools, notes=notes)
