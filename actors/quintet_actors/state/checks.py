@@ -14,9 +14,8 @@ _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _SHELL_SYNTAX = re.compile(r"\$[({\w]|[;&|<>()`\n]+|^\w+=")
 
 
+# What a check demands; each has a file in acceptance/kinds. A docstring would reach the model, in the plan's schema.
 class Kind(StrEnum):
-    """What a check demands. Each has a file in `acceptance/kinds`."""
-
     OUTPUT_ONLY = "output_only"
     TODO_CONVERGENCE = "todo_convergence"
     FILE_EXISTS = "file_exists"
