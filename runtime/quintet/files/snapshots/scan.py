@@ -74,7 +74,8 @@ class Scan:
     def _folder(self, fd: int, outer: Scope, folder: str, ignored: bool) -> str:
         if self.gather and not ignored:
             outer.rules.gather(self.root, folder, fd)
-            self.spend(STEPS_PER_REPOSITORY * (folder in outer.rules.repositories))
+            if folder in outer.rules.repositories:
+                self.spend(STEPS_PER_REPOSITORY)
         scope, status, old = outer.enter(folder, ignored), os.fstat(fd), self.known.get(folder, _UNKNOWN)
         self.modes[folder] = status.st_mode
         stamp = None if (mark := self._mark(status)) is None else (scope.key, ignored, mark)
@@ -113,7 +114,8 @@ class Scan:
                 return known[0], known[1].removesuffix(IGNORED)
             self.spend(4 + status.st_size // BYTES_PER_STEP)
             kept = MAX_KEPT_BYTES if self.read < GENEROUS_BYTES else SOURCE_BYTES
-            self.read += status.st_size * (status.st_size <= kept)
+            if status.st_size <= kept:
+                self.read += status.st_size
             return self._mark(status), entry_of(fd, name, status, self.objects, kept)
         except (*_VANISHED, PermissionError):
             return None, ""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from ..disk import FOLDER_FLAGS
 from .scan import Listing, is_as_listed
 
-# A fork costs about as much as looking at two thousand files.
+# A fork costs about as much as looking at two thousand files. At 60,000 files, one fork halves what this process does.
 FILES_PER_FORK, MAX_FORKS = 10_000, 8
 
 

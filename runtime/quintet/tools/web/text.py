@@ -74,7 +74,8 @@ class _Reader(HTMLParser):
         elif tag in ("pre", "code"):
             self.handle_data("```" if tag == "pre" else "`")
             self._in_pre = tag == "pre"
-            self.parts += ["\n"] * self._in_pre
+            if self._in_pre:
+                self.parts.append("\n")
 
     def handle_endtag(self, tag: str) -> None:
         if self._hiding:
