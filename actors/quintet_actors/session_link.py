@@ -1,6 +1,7 @@
 """One actor's link to the SessionActor: its replies, reports, commits and asks."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
 import trio
@@ -46,6 +47,10 @@ class SessionLink:
     def offer(self, message: Mail) -> None:
         """Deliver a live delta if there is room, and otherwise drop it."""
         self._mailbox.offer(message)
+
+    def queued(self) -> AbstractAsyncContextManager[None]:
+        """Stop the run's clock for the block."""
+        return self._mailbox.queued()
 
     async def notify(self, message: str) -> None:
         await self.post(Emit(Notice(message=message)))

@@ -16,6 +16,7 @@ from quintet_actors.errors import (
 from quintet_actors.events import Allow, Answer, Ask, Deny, Event, Reply
 from quintet_actors.ports.environment import Undone
 from quintet_actors.ports.model import Completion, Connection, Ending, Failure, ModelPort, Overflow, Prompt
+from quintet_actors.ports.shared_budget import SharedBudget
 from quintet_actors.ports.tool import OnDeny, Tool, ToolContext
 from quintet_actors.state.checkpoint import Phase
 from quintet_actors.state.checks import Check, CheckResult, ErrorClass, Kind, Source, Status
@@ -100,6 +101,7 @@ __all__ = [
     "SessionInfo",
     "SessionNotFound",
     "SessionOptions",
+    "SharedBudget",
     "Source",
     "Status",
     "StopReason",

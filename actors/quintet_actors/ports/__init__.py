@@ -13,6 +13,7 @@ from ..state.transcript import Message
 from .context import Context
 from .environment import Environment
 from .model import ModelPort
+from .shared_budget import SharedBudget
 from .tool import Guard
 
 
@@ -60,3 +61,4 @@ class Ports:
     ask: Callable[[Ask], Awaitable[Answer]] | None = None  # a sub-agent asks through its parent
     secrets: tuple[str, ...] = ()  # blotted out of tool output
     user_context: Any = None
+    shared_budgets: tuple[SharedBudget, ...] = ()

@@ -78,7 +78,9 @@ class SessionActor:
         """The decision point."""
         state, inbox = self._run.state, self._inbox
         inbox.serve_waiting()
-        inbox.signals |= budget.spent(state.terms, state.usage, out_of_time=inbox.clock.expired)
+        inbox.signals |= budget.spent(
+            state.terms, state.usage, self._ports.shared_budgets, out_of_time=inbox.clock.expired
+        )
         return stop.pick(inbox.signals)
 
     async def _open(self) -> bool:

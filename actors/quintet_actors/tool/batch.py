@@ -15,6 +15,7 @@ from ..events import Answer, Ask, ToolFinished, ToolStarted
 from ..messages import BeginWriting, CallFinished, CallsRan, CommitIntent, Emit, RunCalls, Start
 from ..ports import Ports
 from ..ports.environment import Files
+from ..ports.shared_budget import take_tool_calls
 from ..ports.tool import MAY_WRITE, Access, Effect, OnDeny, RunInfo, Subagent, ToolContext, ToolOutput, Verdict
 from ..session_link import SessionLink
 from ..state.checkpoint import TaskState
@@ -89,6 +90,11 @@ class Batch:
             for call in [call for call in self._calls if call.counted][left:]:
                 call.skip("Not run: the limit on tool calls is reached.")
                 self._stop = StopReason.BUDGET_TOOL_CALLS, f"All {limit} tool calls are used."
+        if budgets := self._ports.shared_budgets:
+            counted = [call for call in self._calls if call.counted]
+            for call in counted[take_tool_calls(budgets, len(counted)) :]:
+                call.skip("Not run: the limit on tool calls is reached.")
+                self._stop = StopReason.BUDGET_TOOL_CALLS, "Shared budget: All its tool calls are used."
 
     def _groups(self) -> list[list[PendingCall]]:
         """Neighbouring reads go together, and every other call goes alone."""

@@ -102,7 +102,10 @@ class RunBuilder:
     async def ports(self, journal: Journal, while_queued: WhileQueued, *, attended: bool) -> Ports:
         """Raises ConfigError for what should keep the run from starting."""
         session, model, spec = self._session, self._model, self._start.checkpoint.terms
-        if spec.budget.max_cost and not model.capabilities.prices:
+        if session.settings.shares_budget and not session.shared_budgets:
+            raise ConfigError("This session draws on a shared budget. Open it with shared_budget= again, or with [].")
+        limits = [spec.budget, *(shared.limits for shared in session.shared_budgets)]
+        if any(budget.max_cost for budget in limits) and not model.capabilities.prices:
             raise ConfigError(
                 f"No price is known for {model.port.name}, so a cost limit cannot be kept. Set its price."
             )
@@ -125,6 +128,7 @@ class RunBuilder:
             attended=attended,
             secrets=secrets,
             user_context=session.context,
+            shared_budgets=session.shared_budgets,
         )
 
     async def _environment(

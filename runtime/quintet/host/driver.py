@@ -95,6 +95,8 @@ class Driver:
         """Commit the run for some host to recover."""
         if options.get("on_ask"):
             raise ConfigError("A submitted run cannot call on_ask. Give interactive=True, and use session.answer().")
+        if options.get("shared_budget"):
+            raise ConfigError("A submitted run cannot keep a shared_budget. Give it to the session, or to recover().")
         resources, interactive = self._resources, options.get("interactive", False)
         storage = await queued_runs.storage_id(resources.workspaces) if session.root else ""
         rules = resources.config.rules

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal, TypeVar
 
 import trio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from quintet_actors.errors import ConfigError
 from quintet_actors.messages import CompactNow, Start
@@ -17,7 +17,7 @@ from ..cluster import queued_runs
 from ..options.prompt import prompt_of
 from ..options.resolve import resolve
 from ..options.run import AskOptions, RunOptions
-from ..options.session import SessionSpec, refuse_unknown
+from ..options.session import SessionSpec, refuse_unknown, shared_budgets
 from ..store.records import RUNNING, SUSPENDED
 from . import start_messages
 from .driver import Driver, Drivers
@@ -55,6 +55,8 @@ async def launch(
     """
     resources, options, resuming = drivers.resources, request.options, request.kind in ("resume", "recover")
     refuse_unknown(options, RunOptions if request.kind in ("start", "resume") else AskOptions)
+    if shared := options.get("shared_budget"):
+        session = evolve(session, shared_budgets=shared_budgets(shared, *session.shared_budgets))
     prompt = None
     if request.kind == "start" or request.prompt is not None:
         prompt = prompt_of(request.prompt or "", options.get("images", ()))

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Annotated, Literal, TypedDict
 
 from quintet_actors.events import Answer, Ask
+from quintet_actors.ports.shared_budget import SharedBudget
 from quintet_actors.state.checks import Check
 from quintet_actors.state.policy import PROFILES, Budget, Policy
 from quintet_actors.state.transcript import Image
@@ -28,6 +29,7 @@ VERIFICATIONS = {
 class AskOptions(TypedDict, total=False):
     on_ask: OnAsk | None
     interactive: bool
+    shared_budget: SharedBudget | Sequence[SharedBudget] | None  # besides the session's
 
 
 class RunOptions(AskOptions, total=False):

@@ -9,6 +9,7 @@ from attrs import AttrsInstance, evolve, field, fields_dict, frozen
 
 from quintet_actors.errors import ConfigError
 from quintet_actors.ports.model import ModelPort
+from quintet_actors.ports.shared_budget import SharedBudget
 from quintet_actors.ports.tool import Tool
 
 from ..environments.settings import Sandbox
@@ -35,6 +36,7 @@ class SessionOptions(TypedDict, total=False):
     mcp: Mapping[str, McpServer] | None
     metadata: Mapping[str, Any] | None
     context: Any
+    shared_budget: SharedBudget | Sequence[SharedBudget] | None
 
 
 SESSION_OPTIONS = declared(SessionOptions)
@@ -52,6 +54,7 @@ class Settings:
     rules: Rules = Rules()
     sandbox: Sandbox | None = None  # None for the one in the host's config
     metadata: Mapping[str, Any] = field(factory=dict)
+    shares_budget: bool = False  # then it does not run without one
 
 
 @frozen(kw_only=True)
@@ -66,6 +69,7 @@ class SessionSpec:
     env: Mapping[str, str] = field(repr=False)
     mcp: Mapping[str, McpServer]
     context: Any
+    shared_budgets: tuple[SharedBudget, ...]
 
     @property
     def root(self) -> Path | None:
@@ -94,6 +98,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         rules=value_of(Rules, "rules", given.get("rules", settings.rules)),
         sandbox=evolve(sandbox, env={}) if sandbox else settings.sandbox,
         metadata=dict(_typed(given, "metadata", Mapping, settings.metadata)),
+        shares_budget=bool(given.get("shared_budget", settings.shares_budget)),
     )
     check_mcp(mcp := _typed(given, "mcp", Mapping, config.mcp))
     return SessionSpec(
@@ -105,7 +110,16 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         env=_typed(given, "env", Mapping, {}),
         mcp=mcp,
         context=given.get("context"),
+        shared_budgets=shared_budgets(given.get("shared_budget")),
     )
+
+
+def shared_budgets(given: object, *others: SharedBudget) -> tuple[SharedBudget, ...]:
+    """Each budget once, and in the same order for all runs, so that no two wait for each other."""
+    budgets = given if isinstance(given, list | tuple) else () if given is None else (given,)
+    if not all(isinstance(each, SharedBudget) for each in budgets):
+        raise ConfigError("shared_budget is a quintet.SharedBudget, or a list of them.")
+    return tuple(sorted({*budgets, *others}, key=id))
 
 
 def refuse_unknown(options: Collection[str], kind: Any) -> None:
