@@ -33,6 +33,7 @@ SAMPLES = {
     "images": ([quintet.Image(media_type="image/png", data="AAAA")], {}, None),
     "interactive": (True, {}, None),
     "on_ask": (allow, {}, None),
+    "shared_budget": (quintet.SharedBudget(max_turns=9), {}, None),
 }
 OFFERED = [name for name, option in quintet.RUN_OPTIONS.items() if option.help]
 
@@ -45,7 +46,7 @@ async def meaning(project, monkeypatch, way, given):
     seen = []
 
     async def record(start, ports, mailbox):
-        seen.append((start.checkpoint.terms, start.prompt.images, start.notices, ports.attended))
+        seen.append((start.checkpoint.terms, start.prompt.images, start.notices, ports.attended, ports.shared_budgets))
         raise quintet.QuintetError("Seen.")
 
     async def bring_about():
@@ -68,8 +69,8 @@ async def test_an_option_means_the_same_at_the_start_on_resume_and_when_submitte
     assert at_start != await meaning(project, monkeypatch, "start", needs)
     for way in ("start_resume", "submit", "submit_resume"):
         found = await meaning(project, monkeypatch, way, needs | {name: value})
-        if name == "on_ask" and "submit" in way:
-            assert "cannot call on_ask" in found
+        if name in ("on_ask", "shared_budget") and "submit" in way:
+            assert found.startswith("A submitted run cannot")
         else:
             assert found == at_start, way
 
