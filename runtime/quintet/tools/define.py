@@ -14,15 +14,13 @@ from quintet_actors.errors import ConfigError, ToolError
 from quintet_actors.ports.model import ToolSpec
 from quintet_actors.ports.tool import Access, Effect, Tool, ToolContext, ToolOutput
 
+from ..util.shapes import Shape, dump_json, has_constraints, shape_of
 from ..util.threads import Threads
 
 Function = Callable[..., Any]
 
 # The names that every provider accepts.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-# Gemini's schemas have no exclusive bounds. The arguments are still checked against the exact one.
-_BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
-_IMPLIED: tuple[tuple[str, Any], ...] = (("default", None), ("required", []), ("additionalProperties", False))
 _threads = Threads(64)  # for sync tools and callbacks
 # Calls an async function of the user's. `quintet.aio` sets one that does so on the user's own loop.
 caller = trio.lowlevel.RunVar[Callable[..., Awaitable[Any]]]("caller", operator.call)
@@ -67,12 +65,16 @@ def define(
         if not _NAME.fullmatch(tool_name):
             raise ConfigError(f"A tool's name is 1 to 64 letters, digits, '_' or '-', not {tool_name!r}.")
         arguments, context_name = _arguments_of(function)
+        try:
+            shape, result = shape_of(arguments), None if built_in else _result_of(function)
+        except ConfigError as error:
+            raise ConfigError(f"The tool {tool_name}: {error}") from None
         own_access = Access("tool", tool_name)
         description = inspect.getdoc(function) or ""
         return Tool(
-            spec=ToolSpec(name=tool_name, description=description, parameters=_schema(arguments)),
-            parse=partial(_parse, tool_name, msgspec.json.Decoder(arguments, strict=False)),
-            run=FunctionRunner(function, context_name, built_in=built_in),
+            spec=ToolSpec(name=tool_name, description=description, parameters=shape.schema),
+            parse=partial(_parse, tool_name, shape),
+            run=FunctionRunner(function, context_name, built_in=built_in, result=result),
             effect=effect,
             access=access or (lambda _: own_access),
             preview=preview,
@@ -85,8 +87,10 @@ def define(
 class FunctionRunner:
     """Calls a tool's function with parsed arguments, and turns whatever it returns into output."""
 
-    def __init__(self, function: Function, context_name: str | None, *, built_in: bool) -> None:
-        self.function, self.context_name = function, context_name
+    def __init__(
+        self, function: Function, context_name: str | None, *, built_in: bool, result: Shape | None = None
+    ) -> None:
+        self.function, self.context_name, self._result = function, context_name, result
         self._call: Function = operator.call if built_in and inspect.iscoroutinefunction(function) else call_callback
 
     async def __call__(self, arguments: msgspec.Struct, context: ToolContext) -> ToolOutput:
@@ -96,7 +100,11 @@ class FunctionRunner:
         value = await self._call(self.function, **keywords)
         if isinstance(value, ToolOutput):
             return value
-        return ToolOutput(text=value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=str).decode())
+        try:
+            value = self._result.check(value) if self._result else value
+        except ToolError as error:
+            raise ToolError(f"The tool ran, but its result does not keep to its declared type: {error}") from None
+        return ToolOutput(text=value if isinstance(value, str) else dump_json(value).decode())
 
 
 async def call_callback(function: Function, /, *arguments: Any, **keywords: Any) -> Any:
@@ -123,46 +131,17 @@ def _arguments_of(function: Function) -> tuple[type[msgspec.Struct], str | None]
     return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True), context_name
 
 
-def _schema(arguments: type[msgspec.Struct]) -> dict[str, Any]:
+def _result_of(function: Function) -> Shape | None:
+    """The shape of what it returns, if that has constraints to enforce."""
+    annotation = get_type_hints(function, include_extras=True).get("return")
+    return shape_of(annotation) if has_constraints(annotation) else None
+
+
+def _parse(name: str, shape: Shape, text: str) -> Any:
     try:
-        (root,), definitions = msgspec.json.schema_components([arguments], ref_template="{name}")
-        schema: dict[str, Any] = _plain(root, definitions)
-    except (TypeError, RecursionError) as error:
-        raise ConfigError(f"A tool's parameter types must have a finite JSON schema: {error}") from None
-    return schema
-
-
-def _plain(node: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Write a schema without references, titles or null branches, which cost tokens and which some servers refuse."""
-    node = dict(node)
-    if len(branches := [branch for branch in node.get("anyOf", ()) if branch != {"type": "null"}]) == 1:
-        del node["anyOf"]
-        node = branches[0] | node
-    if "$ref" in node:
-        node = definitions[node.pop("$ref")] | node
-    if all(isinstance(choice, str) for choice in node.get("enum", [None])):
-        node["type"] = "string"
-    if node.get("type") == "array":  # OpenAI and Gemini refuse one that does not say what it holds.
-        node["items"] = node.get("items") or {}
-    for exclusive, inclusive in _BOUNDS.items():
-        if exclusive in node:
-            node[inclusive] = node.pop(exclusive)
-    for key in ("items", "additionalProperties"):
-        if isinstance(node.get(key), dict):
-            node[key] = _plain(node[key], definitions)
-    for key in node.keys() & {"anyOf", "prefixItems"}:
-        node[key] = [_plain(branch, definitions) for branch in node[key]]
-    if "properties" in node:
-        node["properties"] = {name: _plain(value, definitions) for name, value in node["properties"].items()}
-    node.pop("title", None)
-    return {key: value for key, value in node.items() if (key, value) not in _IMPLIED}
-
-
-def _parse(name: str, decoder: "msgspec.json.Decoder[Any]", text: str) -> Any:
-    try:
-        return decoder.decode(text)
-    except msgspec.ValidationError as error:
-        known = ", ".join(decoder.type.__struct_fields__) or "no arguments"
+        return shape.parse_json(text)
+    except ToolError as error:
+        known = ", ".join(shape.schema.get("properties", ())) or "no arguments"
         raise ToolError(f"Bad arguments for {name}: {error}. It takes: {known}.") from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise ToolError(f"The arguments for {name} are not valid JSON ({error}). Send one whole JSON object.") from None
