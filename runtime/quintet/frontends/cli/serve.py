@@ -89,8 +89,8 @@ def _app_options(arguments: Namespace, host: Host) -> dict[str, Any]:
         **session,
         "env": None,  # clients could read it, so their commands get the short allow-list alone
         "root": arguments.root,
-        "profile": run["profile"],
-        "budget": run["budget"],
+        "profile": run.get("profile"),
+        "budget": run.get("budget"),
         "yes": bool(arguments.yes),
         "hosts": arguments.allow_host,
         "origins": arguments.allow_origin,
