@@ -10,7 +10,7 @@ from .state.checks import CheckResult, Status
 from .state.evidence import Evidence
 from .state.ledger import Entry, Estimate, Usage
 from .state.plan import Plan
-from .state.result import Result, StopReason
+from .state.result import Result, StopReason, Tests
 from .state.todos import Todo
 from .state.transcript import ToolCall
 
@@ -112,6 +112,16 @@ class ApprovalRequested:
 
 
 @frozen(kw_only=True)
+class TestChangesRequested:
+    """The work passes only with its changes to the tests. Allowing them makes it verified."""
+
+    request_id: str
+    tests: tuple[str, ...]  # those that do not pass as they were
+    files: tuple[str, ...]
+    diff: str
+
+
+@frozen(kw_only=True)
 class QuestionAsked:
     request_id: str
     question: str
@@ -120,7 +130,7 @@ class QuestionAsked:
 
 @frozen(kw_only=True)
 class PermissionResolved:
-    """An ask of any of the three kinds is over: answered, expired or cut short."""
+    """An ask of any kind is over: answered, expired or cut short."""
 
     request_id: str
     allowed: bool
@@ -199,6 +209,7 @@ class AcceptanceDecided:
     checks: tuple[CheckResult, ...]
     repairing: bool  # the claim goes back to the model
     repairs_left: int
+    tests: Tests | None = None
 
 
 @frozen(kw_only=True)
@@ -225,6 +236,7 @@ PAYLOADS: dict[str, type] = {
     "permission_requested": PermissionRequested,
     "permission_resolved": PermissionResolved,
     "approval_requested": ApprovalRequested,
+    "test_changes_requested": TestChangesRequested,
     "question_asked": QuestionAsked,
     "plan_updated": PlanUpdated,
     "todos_updated": TodosUpdated,

@@ -23,7 +23,7 @@ from quintet_actors.state.checks import Check, CheckResult, ErrorClass, Kind, So
 from quintet_actors.state.ledger import Capabilities, Price, Tokens, Usage
 from quintet_actors.state.plan import Plan
 from quintet_actors.state.policy import PROFILES, Budget, Policy
-from quintet_actors.state.result import Outcome, Result, StopReason, VerifiedBy
+from quintet_actors.state.result import Outcome, Result, StopReason, Tests, VerifiedBy
 from quintet_actors.state.todos import Todo, TodoStatus
 from quintet_actors.state.transcript import Assistant, Image, ToolCall, ToolResult, User
 
@@ -107,6 +107,7 @@ __all__ = [
     "StopReason",
     "StoreError",
     "Subscription",
+    "Tests",
     "Ticket",
     "Todo",
     "TodoStatus",

@@ -10,6 +10,7 @@ from .facts import Byproduct, Fact
 from .ledger import Usage
 from .plan import Plan
 from .policy import Budget, Policy
+from .result import Tests
 from .todos import Todo
 from .transcript import User
 
@@ -38,9 +39,13 @@ class Contract:
     verifiers: tuple[Verifier, ...] = ()
     artifacts: tuple[str, ...] = ()
     protect: tuple[str, ...] = ()
-    guards: tuple[str, ...] = ()  # those of `protect` that were added for the checks' own tools
+    guards: tuple[str, ...] = ()  # those of `protect` that 0.1.0 added for the checks' own tools
     require_change: bool = False
     require_artifact: bool = False
+    suite: Verifier | None = None  # no test of it that passed at the start may fail
+    find_suite: bool = False  # with no command above, the project's own is the suite
+    allow_test_changes: bool = False
+    conversation: bool = False  # a run that changes nothing may be a question, which no check rejects
 
 
 @frozen(kw_only=True)
@@ -73,6 +78,10 @@ class TaskState:
     writes: int = 0  # calls that may write, counted as they start
     facts: tuple[Fact, ...] = ()
     leavings: Mapping[str, Byproduct] = field(factory=dict)  # the byproducts by path, under their stored name
+    logs: tuple[str, ...] = ()  # files that kept growing, whatever ran
+    suite: str = ""  # the suite's command, once it is known to run on the starting files
+    tests_sent_back: bool = False  # the model has been told once that it changed tests
+    tests_approved: str = ""  # a fingerprint of the changes to tests that the user said yes to
     degraded: tuple[str, ...] = ()  # tools refused for the rest of the run
     grants: tuple[str, ...] = ()  # answers remembered for the session, in the guard's own terms
 
@@ -101,5 +110,6 @@ class Checkpoint:
     reminded: bool = False  # the last reply had no call
     answer: str = ""
     report: tuple[CheckResult, ...] = ()
+    tests: Tests | None = None  # with the report
     notes: tuple[User, ...] = ()  # for the model, as soon as no call is open
     scored_from: int = 0  # progress is replayed from the events after this seq

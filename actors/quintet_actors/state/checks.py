@@ -23,6 +23,7 @@ class Kind(StrEnum):
     WORKSPACE_CHANGED = "workspace_changed"
     UNCHANGED = "unchanged"
     COMMAND = "command"
+    SUITE = "suite"
 
 
 class Source(StrEnum):
@@ -60,6 +61,12 @@ class ErrorClass(StrEnum):
     PROTECTED_CHANGED = "protected_changed"
     SNAPSHOT_FAILED = "snapshot_failed"
     EXIT_STATUS = "exit_status"
+    RUNNER_LEFT_EARLY = "runner_left_early"
+    REPORT_DISAGREES = "report_disagrees"
+    RESULTS_FORCED = "results_forced"
+    TESTS_NOT_RUN = "tests_not_run"
+    TESTS_BROKEN = "tests_broken"
+    TESTS_CHANGED = "tests_changed"
     NO_FRESH_FACT = "no_fresh_fact"
     NOT_FOUND = "not_found"
     NOT_EXECUTABLE = "not_executable"
@@ -80,6 +87,7 @@ class CheckResult:
     status: Status
     error_class: ErrorClass | None = None
     detail: str = ""
+    self_checked: bool = False  # it passed only with tests that the model changed, and nobody has looked at them
 
 
 @frozen(kw_only=True)

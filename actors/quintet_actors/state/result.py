@@ -35,8 +35,23 @@ class Outcome(StrEnum):
 
 class VerifiedBy(StrEnum):
     CALLER = "caller"
+    SUITE = "suite"
     PLAN = "plan"
     NOTHING = "nothing"
+
+
+@frozen(kw_only=True)
+class Tests:
+    """How the tests came out, against how they stood before the work. Each list holds test ids."""
+
+    passed: int = 0
+    fixed: tuple[str, ...] = ()
+    broken: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()  # they were there, and do not pass as they were
+    removed: tuple[str, ...] = ()  # gone or skipped now, but they pass as they were
+    still_failing: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()
 
 
 @frozen(kw_only=True)
@@ -53,3 +68,4 @@ class Result:
     error: str | None
     usage: Usage
     checks: tuple[CheckResult, ...]
+    tests: Tests | None = None  # None if no check reported on tests

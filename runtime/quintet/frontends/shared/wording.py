@@ -30,6 +30,7 @@ _GUARDED = "the checks' own tooling"
 _JUDGED = frozenset({StopReason.COMPLETED, StopReason.ACCEPTANCE_FAILED, StopReason.ACCEPTANCE_BLOCKED})
 _ACCEPTED = {
     VerifiedBy.CALLER: ("✓ VERIFIED", "green", "Accepted: your checks passed on the files as they are now."),
+    VerifiedBy.SUITE: ("✓ NO REGRESSIONS", "green", "Accepted: every test that passed at the start still passes."),
     VerifiedBy.PLAN: ("◐ SELF-CHECKED", "cyan", "Accepted on commands that the model chose. None of yours ran."),
     VerifiedBy.NOTHING: ("? UNVERIFIED", "yellow", "Accepted, but no command has checked this work."),
 }
