@@ -25,6 +25,10 @@ class WorkspaceError(QuintetError):
     """The workspace could not be locked, snapshotted or restored."""
 
 
+class ModelError(QuintetError):
+    """A model call outside a run failed, and nothing was changed."""
+
+
 class ToolError(QuintetError):
     """Raised by a tool to fail its call. The model reads the message as the result."""
 

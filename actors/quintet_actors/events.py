@@ -180,9 +180,10 @@ class EstimationDegraded:
 @frozen(kw_only=True)
 class CompactApplied:
     trigger: str  # "auto", "reactive" or "manual"
-    methods: tuple[str, ...]  # of "trim", "summary", "drop" and "cut", in the order used
+    methods: tuple[str, ...]  # of "images", "trim", "summary", "drop" and "cut", in the order used
     tokens_before: int
     tokens_after: int
+    summary: str = ""
 
 
 @frozen(kw_only=True)

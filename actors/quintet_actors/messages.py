@@ -25,6 +25,8 @@ R = TypeVar("R")
 class CompactNow:
     """The one-off task of compacting a session between runs."""
 
+    hint: str = ""  # what the user wants the summary to keep
+
 
 @frozen(kw_only=True)
 class Start:
@@ -101,12 +103,14 @@ class CallModel(Request[Replied | Overflow | Failure | None]):
     actor = "provider"
     prompt: Prompt
     estimate: int
+    model: int = 0  # its place in `Ports.models`
 
 
 @frozen(kw_only=True)
 class Compacted:
     compaction: Compaction
-    summaries: int
+    summary: str | None  # None if none was asked for, and empty if none came
+    failure: str = ""  # why the provider gave none
 
 
 @frozen(kw_only=True)
@@ -120,6 +124,8 @@ class Compact(Request[Compacted | None]):
     fixed_tokens: int  # what those two take
     may_summarize: bool
     thorough: bool
+    hint: str = ""
+    model: int = 0
 
 
 @frozen(kw_only=True)

@@ -46,6 +46,15 @@ class Calibration(Protocol):
     def record(self, error_ratio: float) -> None: ...
 
 
+@frozen
+class OpenModel:
+    """A model that is ready to be called, with what is known of it."""
+
+    port: ModelPort
+    capabilities: Capabilities
+    calibration: Calibration
+
+
 @frozen(kw_only=True)
 class Ports:
     model: ModelPort
@@ -57,8 +66,13 @@ class Ports:
     environment: Environment | None  # None without a workspace
     now: Callable[[], datetime]
     new_id: Callable[[], str]
+    fallbacks: tuple[OpenModel, ...] = ()  # each takes over when the one before it has failed for good
     attended: bool = False  # someone can answer an ask
     ask: Callable[[Ask], Awaitable[Answer]] | None = None  # a sub-agent asks through its parent
     secrets: tuple[str, ...] = ()  # blotted out of tool output
     user_context: Any = None
     shared_budgets: tuple[SharedBudget, ...] = ()
+
+    @property
+    def models(self) -> tuple[OpenModel, ...]:
+        return (OpenModel(self.model, self.capabilities, self.calibration), *self.fallbacks)

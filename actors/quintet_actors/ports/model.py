@@ -34,12 +34,16 @@ class Prompt:
     messages: tuple[Message, ...]
     max_output: int
     epoch: int
+    session_id: str = ""  # for providers that route a conversation to its cache
 
 
 class Ending(StrEnum):
     COMPLETE = "complete"
     CUT = "cut"  # by the output limit
-    FILTERED = "filtered"
+    FILTERED = "filtered"  # cut off by the provider's content filter
+    REFUSED = "refused"  # the same request would be refused again
+    REPEATING = "repeating"  # cut off, since it said the same thing over and over
+    CALL_AS_TEXT = "call_as_text"
 
 
 @frozen(kw_only=True)
@@ -50,6 +54,10 @@ class Completion:
     reasoning: str = ""
     ending: Ending = Ending.COMPLETE
     tokens: Tokens | None = None
+    why: str = ""  # the provider's words for a refusal or a filter
+    cost: float | None = None  # in US dollars, if the provider says what it charged
+    window: int | None = None  # if the server says what it is
+    unbound: bool = False  # the provider rejected the prompt's bound reasoning, so it was sent without
 
 
 @frozen(kw_only=True)
@@ -59,6 +67,8 @@ class Overflow:
     message: str
     window: int | None = None
     size: int | None = None
+    in_bytes: bool = False  # the limit is on the request's bytes, which says nothing of the window
+    advice: str = ""  # how a person can raise the window
 
 
 @frozen(kw_only=True)

@@ -6,35 +6,46 @@ from itertools import count
 import trio
 from attrs import evolve
 
-from ..events import Delta, ReplyRestarted, TextDelta
-from ..messages import CallModel, Charge, Compact, Compacted, Done, Envelope, Replied, Start, Stream
+from ..events import Delta, Notice, ReplyRestarted, TextDelta
+from ..messages import CallModel, Charge, Compact, Compacted, Done, Emit, Envelope, Replied, Start, Stream
 from ..ports import Ports
 from ..ports.model import Completion, Connection, Ending, Failure, OnDelta, Overflow, Prompt
 from ..ports.shared_budget import BudgetSpent
 from ..session_link import SessionLink
 from ..state.ledger import Entry, Tokens, Usage, reconcile
 from ..state.transcript import Assistant, User
+from .written_calls import holds_call
 
 # A summary may take this share of the room that compaction aims for.
 SUMMARY_SHARE = 8
+# A content filter that stops this many replies in a row will stop the next too.
+MAX_FILTERED = 3
+_NOTICES = {
+    Ending.REPEATING: "The model's reply repeated itself without end, and was cut off.",
+    Ending.CALL_AS_TEXT: "The model wrote a tool call as text, so it was sent back. If that goes on, the model or "
+    "its server's chat template may lack tool support.",
+}
 
 
 class ProviderActor:
     name = "provider"
-    _connection: Connection
+    _connections: list[Connection]  # one for each model
 
     def __init__(self, start: Start, ports: Ports, link: SessionLink) -> None:
-        self._ports, self._link = ports, link
+        self._ports, self._link, self._session_id = ports, link, start.session_id
+        self._models, self._model, self._filtered = ports.models, 0, 0
         self._call_ids = {call.id for m in start.messages if isinstance(m, Assistant) for call in m.calls}
         self._streamed: list[str] = []
         self._summary_epochs = count(-1, -1)  # no summary extends an earlier prompt
 
     async def run(self, inbox: trio.MemoryReceiveChannel[Envelope[CallModel | Compact]]) -> None:
-        async with self._ports.model.connect() as self._connection:
+        async with AsyncExitStack() as stack:
+            self._connections = [await stack.enter_async_context(model.port.connect()) for model in self._models]
             await self._link.serve(inbox, self._handle)
 
     async def _handle(self, request: CallModel | Compact, scope: trio.CancelScope) -> Done:
         self._streamed.clear()
+        self._model = request.model
         with scope, suppress(BudgetSpent):  # the SessionActor sees that for itself
             await trio.lowlevel.checkpoint_if_cancelled()
             if isinstance(request, CallModel):
@@ -53,9 +64,9 @@ class ProviderActor:
         async with AsyncExitStack() as reserved:
             for budget in self._ports.shared_budgets:
                 most = Tokens(input=estimate, output=prompt.max_output)
-                entry = reconcile("", most, None, self._ports.capabilities.prices)
+                entry = reconcile("", most, None, self._models[self._model].capabilities.prices)
                 await budget.reserve(Usage().plus(entry, turns), reserved, self._link.queued)
-            reply: object = await self._connection.complete(prompt, on_delta)
+            reply: object = await self._connections[self._model].complete(prompt, on_delta)
         if isinstance(reply, Completion | Overflow | Failure):
             return reply
         return Failure(
@@ -63,11 +74,26 @@ class ProviderActor:
         )
 
     async def _call(self, request: CallModel) -> Replied | Overflow | Failure:
-        reply = await self._complete(request.prompt, self._on_delta, request.estimate, turns=1)
+        prompt = evolve(request.prompt, session_id=self._session_id)
+        reply = await self._complete(prompt, self._on_delta, request.estimate, turns=1)
         if not isinstance(reply, Completion):
             return reply
         entry = self._entry("turn", request.estimate, reply, turns=1)
+        self._filtered = self._filtered + 1 if reply.ending is Ending.FILTERED else 0
+        if reply.ending is Ending.REFUSED or self._filtered == MAX_FILTERED:
+            self._filtered = 0
+            await self._link.post(Charge(entry))
+            return Failure(message=self._refusal(reply))
+        only_text = reply.ending is Ending.COMPLETE and not reply.message.calls
+        if only_text and holds_call(reply.message.text, [tool.name for tool in prompt.tools]):
+            reply = evolve(reply, ending=Ending.CALL_AS_TEXT)
+        if notice := _NOTICES.get(reply.ending):
+            await self._link.post(Emit(Notice(message=notice)))
         return Replied(completion=self._with_unique_ids(reply), entry=entry)
+
+    def _refusal(self, reply: Completion) -> str:
+        what = "refused to answer" if reply.ending is Ending.REFUSED else "was stopped by its provider's content filter"
+        return f"{self._models[self._model].port.name} {what}: {reply.why.rstrip('.') or 'no reason was given'}."
 
     async def _on_delta(self, delta: Delta) -> None:
         if isinstance(delta, TextDelta):
@@ -91,35 +117,51 @@ class ProviderActor:
         estimated = Tokens(
             input=estimate, output=count(reply.message) + (count(reply.reasoning) if reply.reasoning else 0)
         )
-        entry = reconcile(purpose, estimated, reply.tokens, self._ports.capabilities.prices)
+        model = self._models[self._model]
+        entry = reconcile(purpose, estimated, reply.tokens, model.capabilities.prices, reply.cost)
         for budget in self._ports.shared_budgets:
             budget.charge(entry, turns)
-        return entry
+        return evolve(entry, model=model.port.name) if self._model else entry
 
     async def _compact(self, request: Compact) -> Compacted:
-        context, summaries = self._ports.context, 0
+        last: str | Failure | None = None
 
         async def summarize(system: str, text: str) -> str | None:
-            nonlocal summaries
-            summaries += 1
-            limit = min(request.room // SUMMARY_SHARE, self._ports.capabilities.max_output)
-            epoch = next(self._summary_epochs)
-            prompt = Prompt(system=system, tools=(), messages=(User(text=text),), max_output=limit, epoch=epoch)
-            estimate = context.count(system + text)
-            reply = await self._complete(prompt, _ignore, estimate, turns=0)
-            if not isinstance(reply, Completion):
-                return None
-            await self._link.post(Charge(self._entry("summary", estimate, reply, turns=0)))
-            return reply.message.text.strip() or None
+            nonlocal last
+            if request.hint:
+                system += f"\n\nThe user asks this of the summary: {request.hint}"
+            last = await self._summary(system, text, request.room // SUMMARY_SHARE)
+            return last if isinstance(last, str) else None
 
-        compaction = await context.compact(
+        compaction = await self._ports.context.compact(
             request.messages,
             request.recap,
             request.room - request.fixed_tokens,
             summarize if request.may_summarize else None,
             thorough=request.thorough,
         )
-        return Compacted(compaction=compaction, summaries=summaries)
+        if isinstance(last, Failure):
+            return Compacted(compaction=compaction, summary="", failure=last.message)
+        return Compacted(compaction=compaction, summary=last)
+
+    async def _summary(self, system: str, text: str, limit: int) -> str | Failure:
+        """The summary, which is empty if the provider works but gave none that can be used."""
+        prompt = Prompt(
+            system=system,
+            tools=(),
+            messages=(User(text=text),),
+            max_output=min(limit, self._models[self._model].capabilities.max_output),
+            epoch=next(self._summary_epochs),
+            session_id=self._session_id,
+        )
+        estimate = self._ports.context.count(system + text)
+        reply = await self._complete(prompt, _ignore, estimate, turns=0)
+        if not isinstance(reply, Completion):
+            return reply if isinstance(reply, Failure) else ""
+        await self._link.post(Charge(self._entry("summary", estimate, reply, turns=0)))
+        if reply.ending in (Ending.REFUSED, Ending.FILTERED):
+            return Failure(message=self._refusal(reply))
+        return reply.message.text.strip() if reply.ending in (Ending.COMPLETE, Ending.CUT) else ""
 
 
 async def _ignore(delta: Delta) -> None:

@@ -121,7 +121,7 @@ class SessionActor:
             self._run.add(notes.BY_THE_USER, Assistant(calls=(call,)))
             await self._run_calls((call,))
         else:
-            await self._context_budget.compact("manual")
+            await self._context_budget.compact_now(call.hint if call else "")
 
     async def _call_model(self, call: CallModel) -> Completion | None:
         run = self._run
@@ -131,7 +131,7 @@ class SessionActor:
                 message = completion.message
                 run.emit(AssistantMessage(text=message.text, reasoning=completion.reasoning, calls=message.calls))
                 run.charge(reply.entry, turns=not reply.interrupted)
-                self._context_budget.learn(reply.entry)
+                self._context_budget.learn(reply)
                 run.narration = message.text or run.narration
                 if not reply.interrupted:
                     return completion
@@ -139,7 +139,7 @@ class SessionActor:
             case Overflow():
                 await self._context_budget.overflowed(reply)
             case Failure():
-                self._inbox.signals.setdefault(StopReason.FATAL_ERROR, reply.message)
+                self._context_budget.failed(reply.message)
         return None
 
     def _keep(self, reply: Completion) -> None:

@@ -1,14 +1,16 @@
-"""Keeping the next prompt inside the context window, by compaction if need be."""
+"""The model that a run calls, and keeping the next prompt inside its window, by compaction if need be."""
 
 from attrs import evolve
 
-from ..events import BudgetChecked, CompactApplied, EstimationDegraded
-from ..messages import CallModel, Compact
-from ..ports import Ports
-from ..ports.context import Opening
+from ..events import BudgetChecked, CompactApplied, EstimationDegraded, Notice, ReplyRestarted
+from ..messages import CallModel, Compact, Compacted, Replied
+from ..ports import OpenModel, Ports
+from ..ports.context import Compaction, Opening
 from ..ports.model import Overflow
-from ..state.ledger import Entry, Estimate
+from ..state.checkpoint import Window
+from ..state.ledger import Estimate
 from ..state.result import StopReason
+from ..state.transcript import unbound
 from . import notes, window
 from .inbox import SessionInbox
 from .run_state import RunState
@@ -17,15 +19,19 @@ from .run_state import RunState
 class ContextBudget:
     def __init__(self, run: RunState, inbox: SessionInbox, ports: Ports, opening: Opening) -> None:
         self._prompts = ports.context.prompt_builder(opening)
-        self._run, self._inbox, self._ports = run, inbox, ports
-        self._ratio, self._safety = 1.0, window.SAFETY
+        self._run, self._inbox, self._environment, self._models = run, inbox, ports.environment, ports.models
+        self._ratio, self._safety, self._advice = 1.0, window.SAFETY, ""
+
+    @property
+    def _model(self) -> OpenModel:
+        return self._models[self._run.state.work.model]
 
     async def next_call(self) -> CallModel | None:
-        """The next model call, or None if a reason to stop came up."""
+        """The next model call, or None if a reason to stop came up or the model changed."""
         run, inbox = self._run, self._inbox
         estimate, fit = self._measure()
-        if not fit.fits:
-            if not await self.compact("auto"):
+        if estimate.total > fit.aim:
+            if not await self._make_room("auto", fit.aim):
                 return None
             estimate, fit = self._measure()
         usage, turns = run.state.usage, run.state.terms.max_turns
@@ -45,55 +51,105 @@ class ContextBudget:
             )
             return None
         prompt = self._prompts.compose(run.messages, run.epoch, fit.reserve)
-        return CallModel(prompt=prompt, estimate=estimate.total)
+        return CallModel(prompt=prompt, estimate=estimate.total, model=run.state.work.model)
 
-    def learn(self, entry: Entry) -> None:
-        """Correct later estimates by what the provider counted."""
+    def learn(self, reply: Replied) -> None:
+        """Take in what the provider showed of its window, and correct later estimates by what it counted."""
+        run, entry, shown = self._run, reply.entry, reply.completion.window
+        if reply.completion.unbound:
+            run.replace(unbound(run.messages))
+        if shown and shown != run.state.window.shown:
+            run.update(window=evolve(run.state.window, shown=shown, exact=True))
         if entry.error_ratio is None:
             return
         self._ratio = window.ratio_of(entry.reconciled.input, entry.estimated.input)
-        calibration = self._ports.calibration
+        calibration = self._model.calibration
         calibration.record(entry.error_ratio)
         if self._safety == window.SAFETY and (error := calibration.mean_error) > window.DEGRADED_ERROR:
             self._safety = window.DEGRADED_SAFETY
-            self._run.emit(EstimationDegraded(model=self._ports.model.name, mean_error=error, factor=self._safety))
+            run.emit(EstimationDegraded(model=self._model.port.name, mean_error=error, factor=self._safety))
+
+    def failed(self, why: str) -> None:
+        """The provider has failed for good: go on with the next model, or stop."""
+        if not self._fall_back(why):
+            self._inbox.signals.setdefault(StopReason.FATAL_ERROR, why)
+
+    def _fall_back(self, why: str) -> bool:
+        run, state, failed = self._run, self._run.state, self._model.port.name
+        if (model := state.work.model + 1) == len(self._models):
+            return False
+        run.update(work=evolve(state.work, model=model), window=Window(summaries=state.window.summaries))
+        self._ratio, self._safety, self._advice = 1.0, window.SAFETY, ""
+        run.stream(ReplyRestarted(reason=why, attempt=model, delay=0))
+        run.emit(Notice(message=f"Switched from {failed} to the fallback model {self._model.port.name}. {why}"))
+        return True
 
     async def overflowed(self, overflow: Overflow) -> None:
-        state, (estimate, fit) = self._run.state, self._measure()
+        run, state, (estimate, fit) = self._run, self._run.state, self._measure()
+        if overflow.in_bytes and (lighter := window.without_old_images(run.messages)) != run.messages:
+            return self._apply("reactive", Compaction(messages=lighter, methods=("images",)))
+        if overflow.advice and not self._advice:
+            self._advice = overflow.advice
+            run.emit(Notice(message=f"{overflow.message} {overflow.advice}"))
         if state.window.overflows >= state.terms.policy.reactive_compactions:
             return self._give_up(f"The provider refuses the prompt as too long: {overflow.message}")
-        self._run.update(window=window.after_overflow(state.window, fit, overflow))
+        run.update(window=window.after_overflow(state.window, fit, overflow))
         if overflow.size:
             self._ratio = window.ratio_of(overflow.size, estimate.total)
-        await self.compact("reactive")
+        await self._make_room("reactive", min(self._measure()[1].aim, int(estimate.total * window.RETREAT)))
         return None
 
-    async def compact(self, trigger: str) -> bool:
-        """False if it was cancelled."""
-        run, (estimate, fit) = self._run, self._measure()
-        state = run.state
-        request = Compact(
-            messages=run.messages,
-            recap=notes.recap(state.work),
-            room=min(fit.room, int(estimate.total * window.RETREAT)) if trigger == "reactive" else fit.room,
-            fixed_tokens=self._prompts.fixed_tokens,
-            may_summarize=trigger == "manual" or state.window.summaries < state.terms.policy.auto_compactions,
-            thorough=trigger == "manual",
-        )
-        reply = await self._inbox.request(request)
-        if reply is None:
+    async def compact_now(self, hint: str) -> None:
+        """Compact because the user asks. Nothing forces it, so without a summary nothing changes."""
+        while reply := await self._request(self._measure()[1].aim, manual=True, hint=hint):
+            if reply.summary != "":
+                self._apply("manual", reply.compaction, reply.summary)
+            else:
+                self.failed(reply.failure or f"{self._model.port.name} wrote no summary.")
+            if reply.summary != "" or self._inbox.signals:
+                return
+
+    async def _make_room(self, trigger: str, room: int) -> bool:
+        """False if it was cancelled, or if a fallback model, with a window of its own, has taken over."""
+        run, reply = self._run, await self._request(room)
+        if reply is None or (reply.failure and self._fall_back(reply.failure)):
             return False
-        run.update(window=evolve(state.window, summaries=state.window.summaries + reply.summaries))
-        if methods := reply.compaction.methods:
-            run.replace(reply.compaction.messages)
-            after = self._measure()[1].tokens
-            run.emit(CompactApplied(trigger=trigger, methods=methods, tokens_before=fit.tokens, tokens_after=after))
+        if reply.summary is not None:
+            run.update(window=evolve(run.state.window, summaries=run.state.window.summaries + 1))
+        self._apply(trigger, reply.compaction, reply.summary)
         return True
+
+    async def _request(self, room: int, *, manual: bool = False, hint: str = "") -> Compacted | None:
+        state = self._run.state
+        request = Compact(
+            messages=self._run.messages,
+            recap=notes.recap(state.work, {}),
+            room=room,
+            fixed_tokens=self._prompts.fixed_tokens,
+            may_summarize=manual or state.window.summaries < state.terms.policy.auto_compactions,
+            thorough=manual,
+            hint=hint,
+            model=state.work.model,
+        )
+        return await self._inbox.request(request)
+
+    def _apply(self, trigger: str, compaction: Compaction, summary: str | None = None) -> None:
+        if methods := compaction.methods:
+            before = self._measure()[1].tokens
+            self._run.replace(unbound(compaction.messages))
+            applied = CompactApplied(
+                trigger=trigger,
+                methods=methods,
+                tokens_before=before,
+                tokens_after=self._measure()[1].tokens,
+                summary=summary if summary and "summary" in methods else "",
+            )
+            self._run.emit(applied)
 
     def _measure(self) -> tuple[Estimate, window.Fit]:
         run = self._run
         estimate = self._prompts.estimate(run.messages, run.epoch)
-        return estimate, window.measure(run.state, self._ports.capabilities, estimate, self._ratio * self._safety)
+        return estimate, window.measure(run.state, self._model.capabilities, estimate, self._ratio * self._safety)
 
     def _give_up(self, why: str) -> None:
-        self._inbox.signals[StopReason.BUDGET_ESTIMATED_PROMPT] = why
+        self._inbox.signals[StopReason.BUDGET_ESTIMATED_PROMPT] = f"{why} {self._advice}".rstrip()

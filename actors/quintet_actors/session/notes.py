@@ -1,6 +1,6 @@
 """What the SessionActor says to the model, and to the person at the end."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..acceptance.gate import verified_by
 from ..ports.model import Ending
@@ -31,6 +31,11 @@ BY_THE_USER = note("The user made the next call.")
 UNFINISHED = {
     Ending.CUT: note("Your reply was cut off at the output limit. Go on in smaller steps, such as one part of a file."),
     Ending.FILTERED: note("The provider's content filter cut your reply off. Go on another way."),
+    Ending.REPEATING: note("Your reply repeated the same words over and over, and was cut off. Take the next step."),
+    Ending.CALL_AS_TEXT: note(
+        "You wrote a tool call as text, so nothing was run. Make it a real tool call. "
+        "If that text was meant as your answer, pass it to finish."
+    ),
 }
 
 
@@ -55,8 +60,8 @@ def verdict(report: Sequence[CheckResult], status: Status) -> str:
     return " ".join(f"Not accepted: {first.kind} {first.target} ({first.error_class}){more}.".split())
 
 
-def recap(work: TaskState) -> str:
-    """The plan and the todos, word for word, for a transcript that compaction has shortened."""
+def recap(work: TaskState, jobs: Mapping[int, str]) -> str:
+    """The plan, the todos and the running jobs, word for word, for a transcript that compaction has shortened."""
     lines = []
     if plan := work.plan:
         lines += [f"Your plan{' (approved)' if plan.approved else ''}: {plan.goal}"]
@@ -65,4 +70,5 @@ def recap(work: TaskState) -> str:
         lines += [f"Check: {check}" for check in plan.verify]
     if work.todos:
         lines += ["Your todos:", *map(str, work.todos)]
+    lines += [f"Background job {id} is still running: {line}" for id, line in jobs.items()]
     return "\n".join(lines)

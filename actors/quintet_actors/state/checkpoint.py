@@ -82,6 +82,7 @@ class TaskState:
     suite: str = ""  # the suite's command, once it is known to run on the starting files
     tests_sent_back: bool = False  # the model has been told once that it changed tests
     tests_approved: str = ""  # a fingerprint of the changes to tests that the user said yes to
+    model: int = 0  # the one in use: 0 for the session's own, then its fallbacks
     degraded: tuple[str, ...] = ()  # tools refused for the rest of the run
     grants: tuple[str, ...] = ()  # answers remembered for the session, in the guard's own terms
 

@@ -8,6 +8,8 @@ from attrs import evolve, frozen
 ABSURD_FACTOR = 50
 # Hidden reasoning makes output hard to estimate, so only an impossible figure is distrusted.
 ABSURD_OUTPUT = 2_000_000
+# Room for a large file and the reasoning before it. A provider that allows less says so, and is then asked for less.
+USUAL_OUTPUT = 32_000
 
 
 class Confidence(StrEnum):
@@ -61,6 +63,11 @@ class Capabilities:
     prices: tuple[Price, ...] = ()
 
 
+def reply_limit(max_output: int, window: int) -> int:
+    """A reply gets at most a quarter of the window, or a third where more than usual is wanted."""
+    return max(1, min(max_output, window // (4 if max_output <= USUAL_OUTPUT else 3)))
+
+
 @frozen(kw_only=True)
 class Entry:
     """One model call in the ledger."""
@@ -73,6 +80,7 @@ class Entry:
     anomaly: bool
     error_ratio: float | None
     cost: float | None
+    model: str = ""  # set for a fallback model
 
 
 @frozen(kw_only=True)
@@ -104,7 +112,9 @@ class Usage:
         )
 
 
-def reconcile(purpose: str, estimated: Tokens, observed: Tokens | None, prices: tuple[Price, ...]) -> Entry:
+def reconcile(
+    purpose: str, estimated: Tokens, observed: Tokens | None, prices: tuple[Price, ...], charged: float | None = None
+) -> Entry:
     """Believe the provider, unless its figures are missing or absurd."""
     trusted = observed if observed is not None and _plausible(estimated, observed) else None
     return Entry(
@@ -115,7 +125,7 @@ def reconcile(purpose: str, estimated: Tokens, observed: Tokens | None, prices: 
         confidence=Confidence.HIGH if trusted else Confidence.LOW,
         anomaly=observed is not trusted,
         error_ratio=abs(trusted.input - estimated.input) / max(trusted.input, 1) if trusted else None,
-        cost=cost_of(trusted or estimated, prices) if prices else None,
+        cost=cost_of(trusted or estimated, prices) if prices and charged is None else charged,
     )
 
 

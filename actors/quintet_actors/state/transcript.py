@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 KEEP_TASK = "task"
 KEEP_RUN = "run"
@@ -31,6 +31,7 @@ class Opaque:
 
     provider: str
     data: Any
+    bound: bool = False  # valid only while all that came before it is unchanged
 
 
 @frozen(kw_only=True)
@@ -73,3 +74,11 @@ def open_calls(messages: Sequence[Message]) -> tuple[ToolCall, ...]:
         if not isinstance(message, ToolResult):
             return message.calls[answered:] if isinstance(message, Assistant) else ()
     return ()
+
+
+def unbound(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """The messages without the reasoning that a change to the transcript has made invalid."""
+    return tuple(
+        evolve(each, opaque=None) if isinstance(each, Assistant) and each.opaque and each.opaque.bound else each
+        for each in messages
+    )

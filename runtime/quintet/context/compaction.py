@@ -13,13 +13,13 @@ from quintet_actors.text import clip
 from ..util.tokens import count_message
 from .composer import LEAST_TOKENS, shortened
 from .prompts import SUMMARY
+from .record import answers_in, record_of
 
 # A reply with its results, or one message of the user's. Cuts fall only between exchanges.
 Exchange = tuple[Message, ...]
 
 RECAP, EARLIER = "recap", "earlier"  # the `keep` keys of the notes that compaction itself writes
 TRIMMED_CHARS = 200
-RECORD_CHARS = 2000  # of each message, in the record that is summarised
 RECORD_SHARE = 0.7  # of the room, so that the request for a summary cannot overflow
 DROPPED = "[Some earlier steps were dropped to save room.]"
 
@@ -46,7 +46,7 @@ async def compact(
         cut = _tail_start(exchanges, 0 if thorough else spare // 2)
         if old := _ordinary(exchanges[:cut]):
             earlier, method = await _stand_in(old, summarize, room, spare // 2)
-            if count_message(earlier) < _size(old):
+            if count_message(earlier) < _size(old) and not (thorough and method == "drop"):
                 exchanges = [*filter(_is_kept, exchanges[:cut]), (earlier,), *exchanges[cut:]]
                 methods.append(method)
     await checkpoint()
@@ -90,18 +90,21 @@ def _last_reply(exchanges: Sequence[Exchange]) -> int:
 
 
 def _trim(exchanges: list[Exchange], excess: int) -> list[Exchange]:
-    """Shorten results, the oldest first, but not those that the model has yet to read."""
+    """Shorten results, the oldest first, but not the user's answers, nor those that the model has yet to read."""
     exchanges = exchanges.copy()
     for at, exchange in enumerate(exchanges[: _last_reply(exchanges)]):
         if excess <= 0:
             break
-        exchanges[at] = tuple(map(_trimmed, exchange))
+        answers = answers_in(exchange)
+        exchanges[at] = tuple(_trimmed(message, answers) for message in exchange)
         excess -= _size([exchange]) - _size([exchanges[at]])
     return exchanges
 
 
-def _trimmed(message: Message) -> Message:
-    if isinstance(message, ToolResult) and (message.images or len(message.text) > 2 * TRIMMED_CHARS):
+def _trimmed(message: Message, answers: set[str]) -> Message:
+    if not isinstance(message, ToolResult) or message.call_id in answers:
+        return message
+    if message.images or len(message.text) > 2 * TRIMMED_CHARS:
         return evolve(message, text=clip(message.text, TRIMMED_CHARS) + "\n[Old output, trimmed.]", images=())
     return message
 
@@ -119,22 +122,26 @@ async def _stand_in(old: list[Exchange], summarize: Summarize | None, room: int,
     """The note that takes the place of old exchanges. Without a new summary, the last one still holds."""
     await checkpoint()
     previous = [each[0].text for each in old if _keep(each) == EARLIER]
-    record = [clip(_in_words(message), RECORD_CHARS) for each in old if _keep(each) != EARLIER for message in each]
     if summarize and tokens >= LEAST_TOKENS:
-        summary = await summarize(SUMMARY, shortened("\n\n".join(previous + record), int(room * RECORD_SHARE)))
+        steps = [message for each in old if _keep(each) != EARLIER for message in each]
+        summary = await _summarized("\n\n".join(previous), steps, summarize, room, tokens)
         if summary and count_message(new := _summary(summary, tokens)) < _size(old):
             return new, "summary"
     text = shortened(previous[0].removesuffix(DROPPED), tokens) if previous else ""
     return User(text=text + DROPPED, keep=EARLIER), "drop"
 
 
+async def _summarized(summary: str, steps: list[Message], summarize: Summarize, room: int, tokens: int) -> str | None:
+    """A long record is read in parts, each after the summary so far. That takes at most `tokens`."""
+    for part in record_of(steps, int(room * RECORD_SHARE) - tokens):
+        text = "\n\n".join(filter(None, [shortened(summary, tokens), part]))
+        if not (summary := await summarize(SUMMARY, text) or ""):
+            return None
+    return summary
+
+
 def _summary(text: str, tokens: int) -> User:
     return note(f"A summary of the earlier steps:\n{shortened(text, tokens)}", EARLIER)
-
-
-def _in_words(message: Message) -> str:
-    calls = message.calls if isinstance(message, Assistant) else ()
-    return "\n".join([f"{message.role}: {message.text}", *(f"call: {call.name} {call.arguments}" for call in calls)])
 
 
 async def _cut(exchanges: list[Exchange], room: int) -> list[Exchange]:
