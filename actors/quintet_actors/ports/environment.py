@@ -29,6 +29,7 @@ class FileInfo:
     mode: int
     size: int
     writable: bool
+    changed: int  # when, in nanoseconds since the epoch. Unlike a modification time, no program can set it
 
 
 @frozen(kw_only=True)
@@ -38,6 +39,19 @@ class Matches:
     lines: Sequence[tuple[str, int, str]]
     cut: bool  # there were more
     timed_out: bool
+
+
+@frozen(kw_only=True)
+class Instrumented:
+    """A check's command as it is run to be observed, and the files that this needs in the check's private folder."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]  # beyond the check's own
+    files: Mapping[str, bytes]  # by their paths in the folder. One that starts with `#!` is executable
+
+
+# Given the private folder's path and all the variables that the check would get. It is called in a thread.
+Instrument = Callable[[str, Mapping[str, str]], Instrumented]
 
 
 class FileReader(Protocol):
@@ -157,6 +171,9 @@ class Commands(Protocol):
 
     async def verify(self, check: Check) -> Exit:
         """Run a check within its timeout."""
+
+    async def observe(self, check: Check, instrument: Instrument) -> tuple[Exit, Sequence[bytes]]:
+        """Like `verify`, with a private folder outside the workspace. Also gives the files left in its `reports/`."""
 
     async def start(self, line: str, timeout: float) -> tuple[BackgroundJob, bool]:
         """Start a job, which outlives the call. Also tells whether later commands can reach a server that it opens."""

@@ -24,6 +24,7 @@ class Invocation:
     timeout: float
     check: Check | None = None  # the verifier that this is, or stands in for
     sink: OutputBuffer | None = None
+    shared: Path | None = None  # a folder of this machine that it may write, at the same path
 
 
 class Launcher(Protocol):

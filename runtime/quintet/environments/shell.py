@@ -11,7 +11,7 @@ import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.environment import Matches
+from quintet_actors.ports.environment import Instrument, Matches
 from quintet_actors.state.checks import Check, Command, ErrorClass
 from quintet_actors.state.facts import Exit
 
@@ -21,6 +21,7 @@ from ..util.processes import Processes, WhileQueued
 from ..util.variables import find_program, screened
 from . import search
 from .backend import Backend, Invocation, Launcher
+from .scratch import fill, open_scratch, reports_in
 from .git import GitRunner, find_git
 from .jobs import Jobs, ShellJob
 
@@ -71,12 +72,26 @@ class Shell:
         ), reachable
 
     async def verify(self, check: Check) -> Exit:
+        return await self._verify(check, check.argv, check.env)
+
+    async def observe(self, check: Check, instrument: Instrument) -> tuple[Exit, list[bytes]]:
+        in_thread = self._spec.processes.in_thread
+        async with open_scratch(self._spec.processes) as folder:
+            wanted = await in_thread(partial(instrument, str(folder), {**self._spec.env, **check.env}))
+            await in_thread(partial(fill, folder, wanted.files))
+            ended = await self._verify(check, wanted.argv, {**check.env, **wanted.env}, folder)
+            return ended, await in_thread(partial(reports_in, folder))
+
+    async def _verify(
+        self, check: Check, argv: Sequence[str], env: Mapping[str, str], shared: Path | None = None
+    ) -> Exit:
         cwd = await self._spec.processes.in_thread(partial(self._folder, check.cwd))
         if isinstance(cwd, Exit):
             return cwd
-        launcher, env = await self._ready(), screened(check.env, self._spec.secrets)
+        launcher, env = await self._ready(), screened(env, self._spec.secrets)
+        invocation = Invocation(argv=argv, cwd=cwd, env=env, timeout=check.timeout, check=check, shared=shared)
         async with self._slot():
-            return await launcher.run(Invocation(argv=check.argv, cwd=cwd, env=env, timeout=check.timeout, check=check))
+            return await launcher.run(invocation)
 
     def job(self, id: int) -> ShellJob:
         return self._jobs.get(id)

@@ -40,7 +40,8 @@ class DiskReader:
             status = os.lstat(stored := self.on_disk(path))
         except OSError:
             return None
-        return FileInfo(mode=status.st_mode, size=status.st_size, writable=os.access(stored, os.W_OK))
+        writable = os.access(stored, os.W_OK)
+        return FileInfo(mode=status.st_mode, size=status.st_size, writable=writable, changed=status.st_ctime_ns)
 
     def entries(self, directory: str) -> tuple[list[str], list[str]]:
         _, directories, others = next(os.walk(self.on_disk(directory)), ("", [], []))

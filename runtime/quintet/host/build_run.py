@@ -70,12 +70,13 @@ async def shell_spec(
     verifiers: Iterable[Verifier],
 ) -> "ShellSpec":
     """The one place that picks a backend. A run without a workspace imports none."""
-    for module in ("shell", "local", "bubblewrap.launcher"):
+    for module in ("shell", "local", "programs", "bubblewrap.launcher"):
         await preload(f"quintet.environments.{module}")
     from ..environments.backend import Backend
     from ..environments.bubblewrap.launcher import Bubblewrap
     from ..environments.bubblewrap.probe import sandboxed
     from ..environments.local import Local
+    from ..environments.programs import with_project_venv
     from ..environments.shell import ShellSpec
 
     processes, sandbox = resources.processes, session.sandbox
@@ -85,6 +86,7 @@ async def shell_spec(
         hidden = partial(resources.private_paths, root)
         backend = Bubblewrap(processes=processes, settings=sandbox, rules=rules, hidden=hidden, checks=checks)
     env = child_environment({**session.env, **sandbox.env}, secrets)
+    env = await processes.in_thread(partial(with_project_venv, env, root))
     return ShellSpec(processes=processes, backend=backend, env=env, secrets=secrets)
 
 

@@ -5,6 +5,7 @@ Importing this loads the snapshot machinery, so `preload` it.
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 
 from quintet_actors.errors import ConfigError
@@ -21,6 +22,7 @@ from ..context.instructions import load_instructions
 from ..context.repository import load_repository
 from ..context.skills import load_skills
 from ..environments.environment import open_environment
+from ..environments.programs import require_program
 from ..environments.shell import ShellSpec
 from ..files.workspaces import Workspaces
 from ..options.session import SessionSpec
@@ -40,6 +42,8 @@ async def enter_environment(
             raise ConfigError(f"The artifact {path!r} cannot be checked: {problem}")
     if environment.sandbox == "none" and any(each.confined for each in contract.verifiers):
         raise ConfigError("A client's check commands run only in the sandbox, and this session has none.")
+    for verifier in contract.verifiers:
+        await shell.processes.in_thread(partial(require_program, verifier.check, shell.env, root))
     if start.resumed_from and (last := start.checkpoint.work.snapshot) and not _crashed_in_a_call(start):
         await files.resume(last)
     return environment

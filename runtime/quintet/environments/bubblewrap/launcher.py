@@ -24,7 +24,7 @@ from ...util.processes import Processes
 from ...util.variables import find_program
 from ..backend import Invocation, exit_of
 from ..settings import Sandbox
-from .layout import ISOLATE, OUTER, Layout, variables
+from .layout import ISOLATE, OUTER, Layout, Mount, variables
 from .mount_planner import MountPlanner
 from .probe import PROBE, PROBE_SECONDS, can_overlay
 from .reserved import set_aside, unguarded
@@ -106,6 +106,8 @@ class BubblewrapLauncher:
     async def _run(self, invocation: Invocation) -> Exit:
         enter, hidden = self._enter, self._hidden()
         layout = await self._processes.in_thread(partial(self._planner.layout, hidden, invocation.check))
+        if invocation.shared:
+            layout.mounts[invocation.shared] = Mount.WRITE
         with InheritedFiles(layout.scratch) as inherited:
             prepare = partial(self._prepare, invocation, layout, inherited, shares_network=self._network or bool(enter))
             options, report = await self._processes.in_thread(prepare)
