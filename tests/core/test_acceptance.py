@@ -85,7 +85,7 @@ async def test_a_plans_copy_of_a_callers_check_is_met_by_the_verifier(project):
 @pytest.mark.parametrize(
     ("check", "error"),
     [
-        (Check("no-such-program"), "not_found"),
+        (Check("./no-such-program"), "not_found"),
         (Check("./calc.py"), "not_executable"),
         (Check("sleep 30", timeout=0.2), "timed_out"),
         (Check("sh -c 'date +%N >> calc.py'"), "workspace_unstable"),

@@ -1,21 +1,13 @@
 """The `Environment` port for a workspace on this machine, whichever backend runs its commands."""
 
-import os
-import tempfile
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
-from functools import partial
-from pathlib import Path
 
-import trio
 from attrs import evolve, frozen
-
-from quintet_actors.errors import WorkspaceError
 
 from ..files.snapshots.checkout import Checkout
 from ..files.workspace import WorkspaceFiles
-from ..util import process_tree
-from ..util.processes import Processes
+from .scratch import open_scratch
 from .shell import Shell, ShellSpec, open_shell
 
 
@@ -50,7 +42,7 @@ class MachineEnvironment:
         network: bool = True,
     ) -> AsyncIterator["MachineEnvironment"]:
         here = self.files.placement
-        async with _open_scratch(self._spec.processes) as scratch:
+        async with open_scratch(self._spec.processes) as scratch:
             backend = await self._spec.backend.for_view(here, scratch, network=network)
             wanted = Checkout(
                 snapshot=snapshot,
@@ -71,16 +63,3 @@ async def open_environment(files: WorkspaceFiles, spec: ShellSpec) -> AsyncItera
     """Leaving ends its commands. The files are the caller's to close."""
     async with open_shell(spec, files.placement) as shell:
         yield MachineEnvironment(files, shell, spec)
-
-
-@asynccontextmanager
-async def _open_scratch(processes: Processes) -> AsyncIterator[Path]:
-    try:
-        scratch = await processes.in_thread(lambda: os.path.realpath(tempfile.mkdtemp(prefix=processes.scratch_prefix)))
-    except OSError as error:
-        raise WorkspaceError(f"Cannot make a temporary folder for a view: {error}") from None
-    try:
-        yield Path(scratch)
-    finally:
-        with trio.CancelScope(shield=True):
-            await processes.in_thread(partial(process_tree.remove, scratch))

@@ -21,9 +21,9 @@ from ..util.processes import Processes, WhileQueued
 from ..util.variables import find_program, screened
 from . import search
 from .backend import Backend, Invocation, Launcher
-from .scratch import fill, open_scratch, reports_in
 from .git import GitRunner, find_git
 from .jobs import Jobs, ShellJob
+from .scratch import fill, open_scratch, reports_in
 
 
 @frozen(kw_only=True)
