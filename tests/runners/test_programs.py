@@ -4,12 +4,13 @@ import sys
 import pytest
 
 from quintet import ConfigError
-from tests.support import finish, shell
+from quintet.testing import finish
+from tests.support import shell
 
 
 @pytest.mark.parametrize("check", ["no-such-program -q", "/no/such/program"])
 async def test_a_check_whose_program_is_missing_is_refused_at_the_start(project, check):
-    with pytest.raises(ConfigError, match="no.such.program"):
+    with pytest.raises(ConfigError, match=r"no.such.program"):
         await project.play([finish()], checks=[check])
 
 
