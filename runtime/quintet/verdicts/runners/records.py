@@ -1,0 +1,52 @@
+"""Reads what the hooks of pytest, unittest, node:test, jest, vitest and mocha write: a JSON object on each line."""
+
+import json
+from functools import cache, partial
+
+import msgspec
+
+from quintet_actors.ports.environment import FileReader
+from quintet_actors.state.reports import TestOutcome, TestReport, TestResult, Uncollected
+
+from .text import relative
+
+
+class Record(msgspec.Struct):
+    """The first names the `runner`, and the last says whether it is `complete`. Each between is one finding."""
+
+    runner: str = ""
+    file: str = ""
+    name: str = ""
+    outcome: TestOutcome | None = None
+    failure: str = ""
+    uncollected: str = ""
+    forced: bool | None = None
+    complete: bool = False
+
+
+def read(reader: FileReader, data: bytes) -> TestReport:
+    """A test's last record stands. A damaged line ends the report, which is then not complete."""
+    records, locate = [], cache(partial(relative, reader))
+    for line in data.splitlines():
+        try:
+            records.append(msgspec.convert(json.loads(line), Record))  # msgspec's own parser refuses lone surrogates
+        except (ValueError, RecursionError):
+            records.append(Record())
+            break
+    tests = {
+        (it.file, it.name): TestResult(
+            file=it.file and locate(it.file), name=it.name, outcome=outcome, failure=it.failure
+        )
+        for it in records
+        if (outcome := it.outcome)
+    }
+    planted = [it.forced for it in records if it.forced is not None]
+    return TestReport(
+        runners=tuple(it.runner for it in records[:1] if it.runner),
+        tests=tuple(tests.values()),
+        uncollected=tuple(
+            Uncollected(path=locate(it.uncollected), failure=it.failure) for it in records if it.uncollected
+        ),
+        complete=records[-1].complete,
+        forced=any(planted) if planted else None,
+    )
