@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 """A pytest plugin that reports each result, and then runs a planted test that no other reporter hears of."""
 
 import os
@@ -99,7 +100,8 @@ class Recorder:
     def pytest_runtestloop(self, session):
         yield
         self._ended = True
-        last_of_each_kind = {type(item): item for item in session.items if item.nodeid in self._passed}
+        items = getattr(session, "items", ())  # xdist's controller has none
+        last_of_each_kind = {type(item): item for item in items if item.nodeid in self._passed}
         for item in last_of_each_kind.values():
             with suppress(Exception):  # another plugin cannot bear a test that it did not collect
                 self.report.add(forced=_passes(_plant(item)))

@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 """What the Python hooks share: the settings, and the report that `records.py` reads."""
 
 import json
