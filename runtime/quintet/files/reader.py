@@ -44,8 +44,10 @@ class DiskReader:
         return FileInfo(mode=status.st_mode, size=status.st_size, writable=writable, changed=status.st_ctime_ns)
 
     def entries(self, directory: str) -> tuple[list[str], list[str]]:
-        _, directories, others = next(os.walk(self.on_disk(directory)), ("", [], []))
-        return sorted(directories), sorted(others)
+        places = {self.on_disk(directory), self._placement.in_source(Path(self.root, directory))}  # a layer has two
+        listings = [next(os.walk(place), ("", [], [])) for place in places]
+        directories = {name for _, names, _ in listings for name in names}
+        return sorted(directories), sorted({name for _, _, names in listings for name in names} - directories)
 
     def walk(self) -> Iterator[str]:
         return project_files(self._bounds.root)
