@@ -1,11 +1,14 @@
+import os
 import random
 import shutil
-import subprocess
 
 import pytest
 
 from quintet.permissions.bash import MAX_LINE, plain_command, read
+from quintet.permissions.grammar import TOO_DEEP
+from quintet.permissions.wrappers import read_nested
 from quintet_actors.state.checks import Command
+from tests.security.shell_lines import is_one_of, random_line, run_by_bash
 
 PYTEST = Command(argv=("pytest", "-q"))
 
@@ -69,42 +72,37 @@ def test_a_line_past_the_limit_is_not_understood():
     assert not read("a " * (MAX_LINE // 2) + "b").understood
 
 
+@pytest.mark.parametrize(
+    ("line", "programs"),
+    [
+        ("cat > a <<'EOF'\n$(no) `no`\nEOF\nls", "cat ls"),
+        ("cat <<EOF | wc\n$(id) \\$(no) `date`\nEOF", "cat id date wc"),
+        ("cat <<-A <<B\n\tno\n\tA\nno\\\nB\nB\nls", "cat ls"),
+        ("git commit -m \"$(cat <<'EOF'\nIt's (half\nEOF\n)\"", "cat git"),
+        ('x=$(a "$(b)" `c`) d "${y:-$(e)}" $((1 + $(f))) <(g) > >(h)', "b c a e f g h d"),
+        ("f() { a; }; function g { b; }; f", "a b f"),
+        ("case $(a) in x|$(b)) c;; (*) d;& esac; e", "a b c d e"),
+        ("if [[ $x =~ ^(a|b)$ && -f $(c) ]] then d; fi", "c [[ d"),
+        ("for ((i = 0; i < 3; i++)); do x=(no $(a)); b <<<no $'\\t'; done", "a b"),
+    ],
+)
+def test_what_is_inside_is_read(line, programs):
+    script = read(line)
+    assert script.understood
+    assert sorted(part.argv[0].text for part in script.parts if part.argv) == sorted(programs.split())
+
+
+@pytest.mark.parametrize("opener", ["$(", '"$(', "( ", "${x:-", "$((1+", "case x in x) ", "<(", "a <<E\n$("])
+def test_deep_nesting_is_refused(opener):
+    assert read(opener * 5000).unread == TOO_DEEP
+
+
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 def test_bash_runs_nothing_but_the_parts_of_an_understood_line(tmp_path):
-    """Bash is the oracle: no program is found, and each attempt to run one is recorded."""
-    pieces = [
-        "a",
-        "b",
-        "c",
-        " ",
-        " ",
-        " ",
-        "'",
-        '"',
-        "\\",
-        "\n",
-        ";",
-        "&&",
-        "||",
-        "|",
-        "#",
-        "$",
-        "(",
-        ")",
-        "`",
-        "{",
-        "}",
-    ]
-    pieces += ["=", "!", "[", "]", "\r", "\t", "2>&1", "<", ",", "é", "$(", "\\\n", "'x y'", '"x\\"y"', "if ", "time "]
     generator = random.Random(7)
-    lines = ("a" + "".join(generator.choices(pieces, k=generator.randint(1, 9))) for _ in range(2500))
-    scripts = {line: script for line in lines if (script := read(line)).understood}
-    scripts = {line: s for line, s in scripts.items() if not any(w.expands for p in s.parts for w in p.words)}
-    record = r"""command_not_found_handle() { local IFS=$'\37'; printf '%s\36' "${*//$'\n'/N}" >&3; }; PATH=/nowhere"""
-    loop = r"""for line; do (eval "$line"; wait) 3>&1 >&2; printf '\0'; done"""
-    argv = [shutil.which("bash"), "-c", f"{record}; {loop}", "bash", *scripts]
-    outputs = subprocess.run(argv, cwd=tmp_path, capture_output=True).stdout.decode().split("\0")[:-1]
-    assert sum(map(bool, outputs)) > 200
-    for (line, script), output in zip(scripts.items(), outputs, strict=True):
-        expected = {"\37".join(word.text.replace("\n", "N") for word in part.argv) for part in script.parts}
-        assert set(output.split("\36")[:-1]) <= expected, line
+    lines = (random_line(generator) for _ in range(int(os.environ.get("QUINTET_FUZZ_LINES", 1500))))
+    scripts = {line: script for line in lines if (script := read_nested(line)).understood}
+    commands = run_by_bash(scripts, tmp_path)
+    assert sum(map(bool, commands)) > 300
+    for (line, script), ran in zip(scripts.items(), commands, strict=True):
+        assert all(is_one_of(script.parts, command) for command in ran), line

@@ -13,10 +13,11 @@ from quintet_actors.ports.tool import Access, Effect, OnDeny, Ruling, Verdict
 from ..files.bounds import is_reserved
 from ..util.threads import Threads
 from . import bash
-from .bash import Part, Word
+from .bash import Part, Script, Word
+from .grammar import TOO_DEEP
 from .rules import Rule, Rules, parse_rule
 from .secrets import is_secret
-from .wrappers import read_nested, readings
+from .wrappers import read_nested, readings, runnable_text
 
 __all__ = ["Permissions", "Rules"]
 
@@ -156,19 +157,33 @@ class Permissions:
         if sum(1 + len(part.redirects) for part in script.parts) > MAX_PARTS:
             yield Objection(Verdict.DENY, f"the line has over {MAX_PARTS:,} commands. Put them in a script")
             return
-        if not script.understood:
-            if found := self._match("shell", lambda _, widely: widely):
-                advice = "Write it without substitutions, here-documents or a variable as the program"
-                yield Objection(found[0], f"the line cannot be checked against the rule {found[1]}. {advice}")
-            yield from self._by_default("no rule can allow a line that is not fully understood", general=False)
-        folders: set[str] | None = {"."}  # where the shell may be by now; None if anywhere
+        if script.unread == TOO_DEEP:
+            yield Objection(Verdict.DENY, f"the line has {TOO_DEEP}. Split it up")
+            return
+        yield from self._unseen(script)
+        moves = script.has_functions and any(map(_moves, script.parts))
+        folders: set[str] | None = None if moves else {"."}  # where the shell may be by now; None if anywhere
         for part in script.parts:
             yield from self._part(part, folders)
             yield from self._redirections(part, folders)
             if not self._sandboxed:
                 yield from self._arguments(part, folders)
-            if part.argv and part.argv[0].text in ("cd", "pushd", "popd"):
+            if _moves(part):
                 folders = _after_cd(folders, bash.cd_target(part))
+
+    def _unseen(self, script: Script) -> Objections:
+        """The objections to what a line may run besides its parts."""
+        if script.unread and (found := self._match("shell", lambda _, widely: widely)):
+            why = f"the line cannot be checked against the rule {found[1]}, since it has {script.unread}"
+            yield Objection(found[0], f"{why}. Write it more plainly")
+        words = runnable_text(script) if "shell" in self._rules else []
+        if words and (found := self._match("shell", lambda rule, widely: widely and rule.is_named_in(words))):
+            why = f"a text in the line names what the rule {found[1]} covers, and a program of the line might run it"
+            yield Objection(found[0], f"{why}. If it is only text, write it with write_file")
+        computed = any(word.computed for part in script.parts for word in part.argv)
+        may_read = computed and not self._sandboxed and self._match("read", lambda _, widely: widely)
+        if script.unread or script.evaluates or may_read:
+            yield from self._by_default("no rule can allow a line that is not fully understood", general=False)
 
     def _part(self, part: Part, folders: set[str] | None) -> Objections:
         def matches(rule: Rule, widely: bool) -> bool:
@@ -219,6 +234,10 @@ class Permissions:
 def _by_rule(found: tuple[Verdict, Rule] | None) -> Objections:
     if found and found[0] is not Verdict.ALLOW:
         yield Objection(found[0], f"the rule {found[1]} {'denies it' if found[0] is Verdict.DENY else 'asks first'}")
+
+
+def _moves(part: Part) -> bool:
+    return any(word.text in ("cd", "pushd", "popd") for word in part.argv[:1])
 
 
 def _after_cd(folders: set[str] | None, target: str | None) -> set[str] | None:

@@ -17,6 +17,7 @@ from .bash import Word
 
 _RULE = re.compile(r"\s*(shell|read|write|web|mcp|tool)\s*\((.*\S.*)\)\s*", re.IGNORECASE)
 _HOST = re.compile(r"(?P<host>\[[0-9a-f:.]+\]|[^\s/:@]+?)\.?(?::(?P<port>\d+|\*))?")
+_NEAR = 6  # how far apart the words of a command may stand in a text, with options between them
 _MAX_CACHED = 4096  # parsed rules; sessions of one host mostly share theirs
 
 
@@ -52,6 +53,16 @@ class Rule:
         rest = words[len(patterns) :]
         takes_rest = open_ended or (widely and (self.pattern.endswith("*") or all(word.expands for word in rest)))
         return len(words) >= len(patterns) and (takes_rest or not rest)
+
+    def is_named_in(self, words: Sequence[str]) -> bool:
+        """Whether the words of a text hold this command's, in order and close together."""
+        program, *patterns = [re.sub(r"[?[]", r"[\g<0>]", pattern) for pattern in self._words[0]] or ["*"]
+        names = {word for word in set(words) if fnmatchcase(word, program) or fnmatchcase(word, f"*[/:-]{program}")}
+        for index in (index for index, word in enumerate(words, 1) if word in names):
+            following = iter(words[index : index + len(patterns) + _NEAR])
+            if all(any(fnmatchcase(word, pattern) for word in following) for pattern in patterns):
+                return True
+        return False
 
     @cached_property
     def _words(self) -> tuple[list[str], bool]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from . import bash
-from .bash import Part, Script, Word
+from .script import Part, Script, Word, joined
 
 MAX_NESTING = 4  # of `sh -c` within `sh -c`; honest lines have one or two
 MAX_LEADING = 32  # words between a wrapper and its command
@@ -17,22 +17,43 @@ _WRAPPERS = _TAKES_OPERAND | frozenset(
 _LEADS = _WRAPPERS | {"run"}
 _RUNS_NEXT = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh"})
+_IS_A_STREAM = re.compile(r"(^|/)(stdin|fd/\d+)$")
+# Neither these nor git's subcommands below run their input or arguments as code.
+_INERT = frozenset({"cat", "tee", "echo", "cd", "mkdir", "ls", "wc", "head", "tail", "grep", "diff", "chmod", "date"})
+_INERT_IN_GIT = frozenset({"add", "apply", "commit", "diff", "log", "show", "status", "tag"})
 _ANY = Word("", expands=True)
 
 
 def read_nested(line: str, nesting: int = 0) -> Script:
     """The parts of a line, followed by those of the lines that it hands to another shell."""
     script = bash.read(line)
-    parts, understood = list(script.parts), script.understood
-    for inner in (inner for part in script.parts for argv in _commands(part) for inner in _lines(argv)):
-        if inner.expands or nesting == MAX_NESTING:
-            return Script(parts, understood=False)
+    for inner in [inner for part in script.parts for argv in _commands(part) for inner in _lines(part, argv)]:
+        if inner.expands or nesting == MAX_NESTING or len(script.parts) > bash.MAX_LINE:
+            script.unread = "code for another shell that is not spelled out"
+            break
         nested = read_nested(inner.text, nesting + 1)
-        parts += nested.parts
-        understood &= nested.understood
-        if not understood or len(parts) > bash.MAX_LINE:
-            return Script(parts, understood=False)
-    return Script(parts, understood)
+        script.parts += nested.parts
+        script.texts += nested.texts
+        script.has_functions |= nested.has_functions
+        script.evaluates |= nested.evaluates
+        if nested.unread:
+            script.unread = nested.unread
+            break
+    return script
+
+
+def runnable_text(script: Script) -> list[str]:
+    """The words of the texts that a program of the line might run, as in `python - <<EOF`, without their quotes."""
+    if not script.texts or all(map(_is_inert, script.parts)):
+        return []
+    text = re.sub(r"""['"]""", "", "\n".join(script.texts))
+    spellings = dict.fromkeys([text.replace("\\\n", "").replace("\\", ""), re.sub(r"\\[nt]?", " ", text)])
+    return re.findall(r"[^\s,;&|(){}\[\]`=<>]+", "\n".join(spellings))
+
+
+def _is_inert(part: Part) -> bool:
+    texts = [word.text for word in part.words]
+    return not texts or texts[0] in _INERT or (texts[0] == "git" and not _INERT_IN_GIT.isdisjoint(texts[1:2]))
 
 
 def readings(part: Part) -> Iterator[Sequence[Word]]:
@@ -75,15 +96,30 @@ def _name(word: Word) -> str:
     return word.text.rpartition("/")[2]
 
 
-def _lines(argv: Sequence[Word]) -> Iterator[Word]:
-    """The shell code in a command's arguments. A shell that reads its standard input could run anything."""
+def _lines(part: Part, argv: Sequence[Word]) -> Iterator[Word]:
+    """The shell code in a command's arguments, or on its standard input."""
     name, arguments = _name(argv[0]), argv[1:]
     operands = [word for word in arguments if not word.text.startswith("-")]
     if name in ("eval", "watch"):
-        yield Word(" ".join(word.text for word in operands), any(word.expands for word in operands))
+        yield Word(joined(operands), any(word.expands for word in operands))
     elif name == "trap":
         yield from operands[:1]
     elif name in _SHELLS and any(re.fullmatch(r"-[a-z]*c[a-z]*", word.text) for word in arguments):
         yield from operands[:2]  # the first may be the value of `-o`
-    elif name in _SHELLS and not operands and Word("--version") not in arguments:
+    elif name in _SHELLS and Word("--version") not in arguments:
+        if any(word.computed for word in operands[:1]):
+            yield _ANY
+        elif not operands or _names_input(operands) or re.fullmatch(r"-[a-z]*s[a-z]*", arguments[0].text):
+            yield _input(part)
+    elif name in ("source", ".") and _names_input(operands):
         yield _ANY
+
+
+def _names_input(operands: Sequence[Word]) -> bool:
+    return any(_IS_A_STREAM.search(word.text) for word in operands[:1])
+
+
+def _input(part: Part) -> Word:
+    """A command's here-document, if that is all that it can read. Any other input could hold anything."""
+    inputs = [redirect for redirect in part.redirects if "<" in redirect.operator or redirect.operator[0] == "0"]
+    return inputs[0].target if len(inputs) == 1 and inputs[0].operator.startswith("<<") else _ANY
