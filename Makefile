@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := acp,mcp,postgres,server,temporal
+API_SAMPLES := tests/typing/api.py examples/fix_a_bug.py examples/many_sessions.py
 
 .PHONY: demo test test-slow test-cluster simulate crash-test lint bench bench-peers
 
@@ -20,7 +21,7 @@ $(BIN)/uv:
 # Embedders who have trio-typing see its stubs in place of Trio's own types.
 .venv/trio-typing/ready: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python .venv $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D) --editable . --group trio-typing
+	$(BIN)/uv pip install --quiet --python $(@D) --editable . --group trio-typing --group pyright
 	@touch $@
 
 demo: .venv/base
@@ -50,8 +51,9 @@ lint: .venv/dev .venv/trio-typing/ready
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/mypy examples/fix_a_bug.py examples/many_sessions.py
-	.venv/trio-typing/bin/mypy --config-file= --cache-dir .cache/mypy examples/fix_a_bug.py examples/many_sessions.py
+	$(BIN)/mypy $(API_SAMPLES)
+	.venv/trio-typing/bin/pyright --pythonpath $(BIN)/python $(API_SAMPLES)
+	.venv/trio-typing/bin/mypy --config-file= --cache-dir .cache/mypy $(API_SAMPLES)
 
 bench: .venv/base
 	@$(BIN)/python -m benchmarks --only saving long paced start in-process

@@ -13,9 +13,19 @@ from quintet_actors.errors import (
     ToolError,
     WorkspaceError,
 )
-from quintet_actors.events import Allow, Answer, Ask, Deny, Event, Reply
+from quintet_actors.events import Allow, Answer, Ask, Delta, Deny, Event, Reply
 from quintet_actors.ports.environment import Undone
-from quintet_actors.ports.model import Completion, Connection, Ending, Failure, ModelPort, Overflow, Prompt
+from quintet_actors.ports.model import (
+    Completion,
+    Connection,
+    Ending,
+    Failure,
+    ModelPort,
+    OnDelta,
+    Overflow,
+    Prompt,
+    ToolSpec,
+)
 from quintet_actors.ports.shared_budget import SharedBudget
 from quintet_actors.ports.tool import OnDeny, Tool, ToolContext
 from quintet_actors.state.checkpoint import Phase
@@ -25,7 +35,7 @@ from quintet_actors.state.plan import Plan
 from quintet_actors.state.policy import PROFILES, Budget, Policy
 from quintet_actors.state.result import Outcome, Result, StopReason, Tests, VerifiedBy
 from quintet_actors.state.todos import Todo, TodoStatus
-from quintet_actors.state.transcript import Assistant, Image, ToolCall, ToolResult, User
+from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
 from . import events
 from .environments.settings import Sandbox
@@ -42,6 +52,7 @@ from .permissions.rules import Rules
 from .providers.catalog.facts import Description
 from .providers.model import Model, usual_key_variable
 from .providers.presets import PRESETS as PROVIDERS
+from .providers.wrapper import ModelWrapper
 from .store.records import SessionInfo, Ticket
 from .tools.define import tool
 from .util.codec import to_json
@@ -67,6 +78,7 @@ __all__ = [
     "Config",
     "ConfigError",
     "Connection",
+    "Delta",
     "Deny",
     "Description",
     "Ending",
@@ -77,8 +89,11 @@ __all__ = [
     "Image",
     "Kind",
     "McpServer",
+    "Message",
     "Model",
     "ModelPort",
+    "ModelWrapper",
+    "OnDelta",
     "OnDeny",
     "Option",
     "Outcome",
@@ -117,6 +132,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "ToolResult",
+    "ToolSpec",
     "Undone",
     "Usage",
     "User",

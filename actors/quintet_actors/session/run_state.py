@@ -4,7 +4,7 @@ from typing import Any
 
 from attrs import evolve
 
-from ..events import TYPE_OF, Event, LedgerReconciled, PhaseChanged, PlanUpdated, ToolFinished
+from ..events import Event, LedgerReconciled, PhaseChanged, PlanUpdated, ToolFinished, event_of
 from ..messages import CallFinished, Start
 from ..ports import Ports, Step
 from ..state.checkpoint import Phase
@@ -48,8 +48,8 @@ class RunState:
         return None
 
     def _event(self, payload: Any, seq: int | None) -> Event:
-        return Event(
-            type=TYPE_OF[type(payload)],
+        return event_of(
+            payload,
             seq=seq,
             session_id=self._session_id,
             run_id=self.state.run_id,
@@ -57,7 +57,6 @@ class RunState:
             turn=self.turn,
             phase=self.state.phase,
             timestamp=self._now(),
-            payload=payload,
         )
 
     def add(self, *messages: Message) -> None:

@@ -4,12 +4,14 @@ import asyncio
 import inspect
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from contextvars import copy_context
 from functools import partial, wraps
 from typing import Any, Self
 
 from quintet_actors.events import Event
+from quintet_actors.ports.model import OnDelta, Prompt
 from quintet_actors.ports.tool import ToolContext
 
 from ..host.host import Host
@@ -19,6 +21,7 @@ from ..host.subscription import Observer, Subscription
 from ..options.run import RUN_OPTIONS
 from ..options.session import SESSION_OPTIONS
 from ..providers.model import Model
+from ..providers.wrapper import ProviderPort
 from .bridge import Bridge
 from .plugins import Adapter, Plugin
 
@@ -32,6 +35,8 @@ def handle_for(bridge: Bridge, value: Any) -> Any:
     """What the loop gets for a value from the Trio side. Frozen values cross as they are."""
     if type(value) in (Session, Run, ToolContext):
         return _Handle(bridge, value)
+    if type(value) is ProviderPort:
+        return _PortHandle(bridge, value)
     if type(value) is Host:
         return _HostHandle(bridge, value)
     return _Events(bridge, value) if isinstance(value, Subscription) else value
@@ -113,6 +118,28 @@ class _HostHandle(_Handle):
 
         stop = self._target.observe(lambda event: self._bridge.post(partial(copy_context().run, deliver, event)))
         return remove
+
+
+class _PortHandle(_Handle):
+    __slots__ = ()
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator["_ConnectionHandle"]:
+        """A provider's connection holds no cancel scope, so one task may enter it and another leave it."""
+        manager = self._target.connect()
+        connection = await self._bridge.to_trio(manager.__aenter__)
+        try:
+            yield _ConnectionHandle(self._bridge, connection)
+        finally:
+            await self._bridge.to_trio(partial(manager.__aexit__, None, None, None))
+
+
+class _ConnectionHandle(_Handle):
+    __slots__ = ()
+
+    async def complete(self, prompt: Prompt, on_delta: OnDelta) -> Any:
+        on_loop = partial(Adapter(self._bridge, handle_for).call, on_delta)
+        return await self._bridge.to_trio(partial(self._target.complete, prompt, on_loop))
 
 
 class _Events:

@@ -10,12 +10,12 @@ import trio
 from attrs import evolve
 
 from quintet_actors.errors import ConfigError, WorkspaceError
-from quintet_actors.events import TYPE_OF, Event
+from quintet_actors.events import Event, event_of
 from quintet_actors.messages import Start
 from quintet_actors.ports import Step
 from quintet_actors.session.stop import result_of
 from quintet_actors.state.checkpoint import Checkpoint, RunSpec
-from quintet_actors.state.result import Result, StopReason
+from quintet_actors.state.result import StopReason
 
 from ..files.workspaces import Workspaces
 from ..permissions.rules import Rules
@@ -79,15 +79,14 @@ async def end(
     """Commit the last event of a run that nobody drives."""
     last = saved.checkpoint or Checkpoint(run_id=run_id, terms=RunSpec())
     changed = await _changed(workspaces, (await store.info(lease.session_id)).workspace, last)
-    event = Event(
-        type=TYPE_OF[Result],
+    event = event_of(
+        result_of(lease.session_id, last, reason, message, changed),
         seq=lease.seq + 1,
         session_id=lease.session_id,
         run_id=run_id,
         turn=last.usage.turns,
         phase=last.phase,
         timestamp=datetime.now(UTC),
-        payload=result_of(lease.session_id, last, reason, message, changed),
     )
     step = Step(events=(event,), messages=(), restart=False, checkpoint=None, status=reason, last=True)
     await store.commit(lease, step)

@@ -17,6 +17,7 @@ from ..options.config import Config
 from ..options.session import SessionOptions, Settings, find_workspace, resolve_session
 from ..providers.catalog.facts import Description
 from ..providers.model import Model, resolve
+from ..providers.wrapper import ProviderPort
 from ..store.opening import Location, open_store
 from ..store.records import SessionInfo
 from ..telemetry.observer import Telemetry
@@ -170,6 +171,11 @@ class Host:
     async def describe_model(self, model: str | Model, *, refresh: bool = False) -> Description:
         """A model's window, output limit and prices, each with its sources, and the stored estimation error."""
         return await self.resources.providers.describe(resolve(model, self.config.models), refresh)
+
+    async def open_model(self, model: str | Model) -> ProviderPort:
+        """A provider's model as a model port, to wrap or to call from a port of your own. It serves this host."""
+        model, providers = resolve(model, self.config.models), self.resources.providers
+        return ProviderPort(await providers.open(model), await providers.capabilities(model))
 
     async def close(self) -> None:
         """Interrupt the runs, leaving them resumable, and take no more. Leaving `open_host` does this."""

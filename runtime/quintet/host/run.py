@@ -21,7 +21,6 @@ from ..tools.define import call_callback
 from ..util.codec import to_json
 from .subscription import Feeds, Subscription
 
-_ASKS = frozenset({"permission_requested", "approval_requested", "question_asked"})
 log = logging.getLogger("quintet")
 
 
@@ -94,7 +93,7 @@ class RunJournal:
         if step.status == SUSPENDED and self.lease.ticket:  # it does not end: another host will carry it on
             step = evolve(step, events=step.events[:-1], status=RUNNING)
         for event in step.events:  # before the store has it, since a subscriber may read it there first
-            if event.type in _ASKS:
+            if isinstance(event.payload, Ask):
                 self.run.asks[event.payload.request_id] = event.payload
             elif event.type == "permission_resolved":
                 self._resolve(event.payload.request_id)

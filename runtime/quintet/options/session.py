@@ -30,8 +30,8 @@ class SessionOptions(TypedDict, total=False):
     tools: Sequence[Tool]
     builtin_tools: bool | Collection[str]
     instructions: str
-    rules: Rules | None
-    sandbox: Sandbox | str | None
+    rules: Rules | Mapping[str, Any] | None
+    sandbox: Sandbox | Mapping[str, Any] | str | None
     env: Mapping[str, str] | None
     mcp: Mapping[str, McpServer] | None
     metadata: Mapping[str, Any] | None

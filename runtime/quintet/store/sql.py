@@ -15,7 +15,7 @@ from quintet_actors.state import checkpoint as checkpoints
 from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.transcript import Message
 
-from ..util.codec import converter, from_json, to_json
+from ..util.codec import converter, event_from, from_json, to_json
 from .database import OUTAGE_SECONDS, RETRY_SECONDS, Database, SqlConnection, Unreachable, placeholders, session_row
 from .listing import COLUMNS, SETTINGS, page_of_rows, session_infos
 from .records import NEW, RUNNING, Lease, Saved, SessionInfo, Ticket
@@ -219,7 +219,7 @@ class Store:
             rows = connection.execute(sql if types else f"{sql} LIMIT {PAGE_STEPS}", (session_id, after))
             stored = chain.from_iterable(msgspec.json.decode(data) for (data,) in rows)
             wanted = (fields for fields in stored if fields["seq"] > after and (not types or fields["type"] in types))
-            return [converter().structure(fields, Event) for fields in wanted]
+            return [event_from(fields) for fields in wanted]
 
         return await self.read(read)
 

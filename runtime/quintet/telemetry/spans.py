@@ -29,6 +29,7 @@ class RunSpans:
 
     def __init__(self, started: Event, parent: Span | None = None, agent: str = "quintet") -> None:
         self._run_id, self._now, self._tracer = started.run_id, _time(started), trace.get_tracer("quintet")
+        assert started.type == "run_started"
         provider, colon, name = started.payload.model.partition(":")
         self._model = name if colon else provider
         self._common = {

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import msgspec
 
@@ -31,17 +31,13 @@ def converter() -> "Converter":
     """The decoder of stored values. It is made on first use, since cattrs would add 4% to the start-up time."""
     from cattrs.preconf.msgspec import make_converter
 
-    made = make_converter(detailed_validation=False)
-    envelope = made.get_structure_hook(Event)
+    return make_converter(detailed_validation=False)
 
-    def event(fields: dict[str, Any], _: type) -> Event:
-        whole: Event = envelope(
-            {**fields, "payload": made.structure(fields["payload"], PAYLOADS[fields["type"]])}, Event
-        )
-        return whole
 
-    made.register_structure_hook(Event, event)
-    return made
+def event_from(fields: dict[str, Any]) -> Event:
+    """An event, from its decoded JSON."""
+    payload: object = converter().structure(fields["payload"], PAYLOADS[fields["type"]])
+    return converter().structure({**fields, "payload": payload}, cast(type[Event], Event))
 
 
 def to_json(value: Any) -> bytes:

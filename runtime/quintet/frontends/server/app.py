@@ -90,9 +90,10 @@ async def _complete(host: quintet.Host, options: quintet.SessionOptions) -> quin
     if not (model := options.get("model") or host.config.model):
         raise quintet.ConfigError("No model is set. Name one, such as model='openai:gpt-5'.")
     rules, sandbox = options.get("rules") or quintet.Rules(), options.get("sandbox") or host.config.sandbox
-    rules = quintet.Rules(**rules) if isinstance(rules, dict) else rules
+    rules = rules if isinstance(rules, quintet.Rules) else quintet.Rules(**rules)
     usual: quintet.SessionOptions = {"builtin_tools": True, "instructions": ""}
-    return usual | options | {"model": model, "rules": rules, "sandbox": sandbox}
+    settled: quintet.SessionOptions = {"model": model, "rules": rules, "sandbox": sandbox}
+    return usual | options | settled
 
 
 def _routes(service: Service, metrics: Metrics, token: str, console: dict[str, bytes]) -> ASGIApp:

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import cast
 
 import anyio
 from attrs import define, frozen
@@ -86,7 +87,7 @@ class Service:
         # The guards on .git and .ssh go by a path's name inside the workspace, so from within they would not hold.
         if any(part.startswith(".") for part in path.relative_to(self.root).parts):
             raise Refusal("forbidden", f"The workspace {name!r} is in a hidden folder.")
-        for rule in (self.host.config.rules + (self.options.get("rules") or quintet.Rules())).deny:
+        for rule in (self.host.config.rules + cast(quintet.Rules, self.options["rules"])).deny:
             if _names_a_folder_of(rule, path, self.root):
                 raise Refusal(
                     "forbidden", f"The rule {rule} would not hold in the workspace {name!r}. Use one above it."
