@@ -54,11 +54,12 @@ async def test_finish_beside_other_calls_is_not_a_claim(project):
     assert (played.result.reason, len(played.of("acceptance_decided"))) == ("completed", 1)
 
 
-@pytest.mark.parametrize("ending", [Ending.CUT, Ending.FILTERED])
+@pytest.mark.parametrize("ending", [Ending.CUT, Ending.FILTERED, Ending.REPEATING])
 async def test_an_unfinished_reply_is_never_a_claim(host, ending):
     cut = [Completion(message=reply.message, ending=ending) for reply in (say("So"), say("far"), finish("No."))]
-    played = await play(host, [*cut, finish("Yes.")])
-    assert (played.result.answer, played.turns) == ("Yes.", 4)
+    for reply in cut:
+        played = await play(host, [reply, finish("Yes.")])
+        assert (played.result.answer, played.turns) == ("Yes.", 2)
 
 
 async def test_giving_up_is_blocked_and_runs_no_check(project):

@@ -9,7 +9,6 @@ import pytest
 import trio
 
 from quintet.providers import calibration, catalog
-from quintet.providers.catalog import discovery
 from quintet.providers.model import Model
 from quintet.providers.registry import Providers
 from quintet.util.tokens import count_message, count_text, count_tools
@@ -18,7 +17,7 @@ from quintet_actors.state.ledger import Capabilities, Confidence, Price
 from quintet_actors.state.transcript import Assistant, Image, Opaque, ToolCall, User
 from tests.providers.kit import READ, Answer, Memory, refusal, serve
 
-FALLBACK = Capabilities(window=32_000, max_output=8000, guessed=True)
+FALLBACK = Capabilities(window=32_000, max_output=32_000, guessed=True)
 
 
 def listing(id="m", **fields):
@@ -47,7 +46,7 @@ async def test_the_table_knows_a_vendors_model_and_an_override_beats_it(nursery)
     assert known.window.value >= 200_000
     assert 0 < known.prices.value[0].cache_read < known.prices.value[0].input < known.prices.value[0].output
     small = await providers.capabilities(Model("anthropic:claude-sonnet-4-5", context_window=8000, max_output=5000))
-    assert small == Capabilities(window=8000, max_output=2000, prices=known.prices.value)
+    assert small == Capabilities(window=8000, max_output=5000, prices=known.prices.value)
 
 
 async def test_a_vendors_unknown_model_gets_a_guess_from_the_preset(nursery):
@@ -62,7 +61,7 @@ async def test_a_vendors_unknown_model_gets_a_guess_from_the_preset(nursery):
 async def test_the_window_is_discovered_from_the_model_list(nursery, fields):
     server = await serve(nursery, [listing(**fields)])
     found = await Providers(Memory(), nursery).capabilities(Model("openai:m", base_url=server.url))
-    assert (found, server.requests[0].target) == (Capabilities(window=9000, max_output=2250), "/v1/models")
+    assert (found, server.requests[0].target) == (Capabilities(window=9000, max_output=32_000), "/v1/models")
 
 
 async def test_prices_and_the_output_limit_are_discovered(nursery):
@@ -83,7 +82,7 @@ async def test_an_endpoints_own_word_beats_a_match_by_name(nursery):
     [refusal(404, ""), None, b"<html>", b"[1]", listing(context_length=-1, pricing=3), Answer([], then="hang")],
 )
 async def test_failed_discovery_gives_the_fallback_and_is_not_repeated(nursery, answer, monkeypatch):
-    monkeypatch.setattr(discovery, "DISCOVERY_SECONDS", 0.3)
+    monkeypatch.setattr("quintet.providers.transport.FETCH_SECONDS", 0.3)
     server, kv = await serve(nursery, itertools.repeat(answer)), Memory()
     for _ in range(2):
         assert await Providers(kv, nursery).capabilities(Model("openai:m", base_url=server.url)) == FALLBACK
@@ -118,8 +117,8 @@ async def test_an_expired_record_serves_as_a_guess_while_it_is_renewed(nursery, 
     async with trio.open_nursery() as background:
         providers = Providers(kv, background)
         stale = [await providers.capabilities(model) for _ in range(3)]
-    assert stale == [Capabilities(window=9000, max_output=2250, guessed=True)] * 3
-    assert await providers.capabilities(model) == Capabilities(window=7000, max_output=1750)
+    assert stale == [Capabilities(window=9000, max_output=32_000, guessed=True)] * 3
+    assert await providers.capabilities(model) == Capabilities(window=7000, max_output=32_000)
     assert len(server.requests) == 2
 
 

@@ -81,7 +81,7 @@ async def test_an_anthropic_round_trip(nursery):
 
 async def test_a_responses_round_trip(nursery):
     request = await round_trip(nursery, "openai-responses")
-    body, content = request.body, [{"type": "output_text", "text": TEXT, "annotations": []}]
+    body, content = request.body, TEXT
     assert (request.target, body["store"], body["include"]) == ("/v1/responses", False, ["reasoning.encrypted_content"])
     assert (body["instructions"], body["tools"][0]["strict"]) == ("Be brief.", False)
     assert body["input"] == [

@@ -87,11 +87,11 @@ def test_empty_arguments_are_an_empty_object_only_in_a_complete_reply():
         ("openai", chat(finish="length"), Ending.CUT),
         ("openai", chat(chunk("length")), Ending.CUT),
         ("openai", chat(finish="content_filter"), Ending.FILTERED),
-        ("openai", chat(chunk(refusal="No.")), Ending.FILTERED),
+        ("openai", chat(chunk(refusal="No.")), Ending.REFUSED),
         ("anthropic", kit.anthropic(stop="max_tokens"), Ending.CUT),
-        ("anthropic", kit.anthropic(stop="refusal"), Ending.FILTERED),
+        ("anthropic", kit.anthropic(stop="refusal"), Ending.REFUSED),
         ("openai-responses", kit.responses(status="incomplete"), Ending.CUT),
-        ("openai-responses", kit.responses({"type": "message", "content": [{"refusal": "No."}]}), Ending.FILTERED),
+        ("openai-responses", kit.responses({"type": "message", "content": [{"refusal": "No."}]}), Ending.REFUSED),
     ],
 )
 def test_the_ending_is_told(provider, body, ending):
@@ -211,7 +211,7 @@ async def test_keep_alives_do_not_hold_a_reply_open_for_ever(nursery, monkeypatc
 async def test_an_endless_reply_is_cut_and_its_calls_are_dropped(nursery, event):
     async with client(nursery, [Answer(itertools.repeat(kit.sse(event) * 20)), OK]) as c:
         done = await c.ask()
-        assert (done.ending, done.message.calls) == (Ending.CUT, ())
+        assert (done.ending, done.message.calls) == (Ending.REPEATING if done.message.text else Ending.CUT, ())
         assert len(done.message.text) < 2 * reply.ENDLESS_KEPT
         assert (await c.ask()).message.text == TEXT
 

@@ -57,7 +57,7 @@ class Completion:
     why: str = ""  # the provider's words for a refusal or a filter
     cost: float | None = None  # in US dollars, if the provider says what it charged
     window: int | None = None  # if the server says what it is
-    unbound: bool = False  # the provider rejected the prompt's bound reasoning, so it was sent without
+    opaque_rejected: bool = False  # so the prompt was sent without its opaque fields
 
 
 @frozen(kw_only=True)

@@ -19,7 +19,7 @@ from .written_calls import holds_call
 # A summary may take this share of the room that compaction aims for.
 SUMMARY_SHARE = 8
 # A content filter that stops this many replies in a row will stop the next too.
-MAX_FILTERED = 3
+MAX_FILTERED = 2
 _NOTICES = {
     Ending.REPEATING: "The model's reply repeated itself without end, and was cut off.",
     Ending.CALL_AS_TEXT: "The model wrote a tool call as text, so it was sent back. If that goes on, the model or "

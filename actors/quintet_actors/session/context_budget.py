@@ -10,7 +10,7 @@ from ..ports.model import Overflow
 from ..state.checkpoint import Window
 from ..state.ledger import Estimate
 from ..state.result import StopReason
-from ..state.transcript import unbound
+from ..state.transcript import without_opaque
 from . import notes, window
 from .inbox import SessionInbox
 from .run_state import RunState
@@ -56,8 +56,8 @@ class ContextBudget:
     def learn(self, reply: Replied) -> None:
         """Take in what the provider showed of its window, and correct later estimates by what it counted."""
         run, entry, shown = self._run, reply.entry, reply.completion.window
-        if reply.completion.unbound:
-            run.replace(unbound(run.messages))
+        if reply.completion.opaque_rejected:
+            run.replace(without_opaque(run.messages))
         if shown and shown != run.state.window.shown:
             run.update(window=evolve(run.state.window, shown=shown, exact=True))
         if entry.error_ratio is None:
@@ -136,7 +136,7 @@ class ContextBudget:
     def _apply(self, trigger: str, compaction: Compaction, summary: str | None = None) -> None:
         if methods := compaction.methods:
             before = self._measure()[1].tokens
-            self._run.replace(unbound(compaction.messages))
+            self._run.replace(without_opaque(compaction.messages, only_bound=True))
             applied = CompactApplied(
                 trigger=trigger,
                 methods=methods,

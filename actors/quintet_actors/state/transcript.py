@@ -76,9 +76,8 @@ def open_calls(messages: Sequence[Message]) -> tuple[ToolCall, ...]:
     return ()
 
 
-def unbound(messages: Sequence[Message]) -> tuple[Message, ...]:
-    """The messages without the reasoning that a change to the transcript has made invalid."""
-    return tuple(
-        evolve(each, opaque=None) if isinstance(each, Assistant) and each.opaque and each.opaque.bound else each
-        for each in messages
-    )
+def without_opaque(messages: Sequence[Message], *, only_bound: bool = False) -> tuple[Message, ...]:
+    def dropped(opaque: Opaque | None) -> bool:
+        return opaque is not None and (opaque.bound or not only_bound)
+
+    return tuple(evolve(m, opaque=None) if isinstance(m, Assistant) and dropped(m.opaque) else m for m in messages)

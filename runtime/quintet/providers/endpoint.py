@@ -4,14 +4,16 @@ import os
 import re
 from base64 import b64encode
 from collections.abc import Mapping
+from importlib import import_module
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
 from attrs import evolve, field, frozen
 
 from quintet_actors.errors import ConfigError
 
+from .clouds.site import Site
 from .model import SECRET_NAME, Model, preset_of, public_url
-from .presets import Dialect
+from .presets import Dialect, Preset
 
 ANTHROPIC_VERSION = "2023-06-01"
 # A shorter key is a placeholder such as "none", and redacting it would garble ordinary text.
@@ -20,6 +22,7 @@ MIN_SECRET = 8
 _PATHS = {"chat": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
+_AUTHORISING = ("authorization", "api-key")
 _FRAMING = ("content-length", "transfer-encoding")
 
 
@@ -35,14 +38,15 @@ class Endpoint:
     secrets: tuple[str, ...] = field(repr=False)
     shown: str  # the base URL, fit for messages
     key_advice: str
+    site: Site = field(repr=False)
 
     def target(self, path: str | None = None, query: str = "") -> str:
         """The request target for a path of the API; by default, that of a model call."""
         query = "&".join(filter(None, (self.query, query)))
-        return self.root + (path or _PATHS[self.format]) + (query and f"?{query}")
+        return self.root + (path or self.site.path or _PATHS[self.format]) + (query and f"?{query}")
 
     def redact(self, text: str) -> str:
-        for secret in self.secrets:
+        for secret in self.secrets + (self.site.login.secrets if self.site.login else ()):
             text = text.replace(secret, "[secret]")
         return text
 
@@ -69,28 +73,43 @@ def dialect_of(model: Model) -> Dialect:
     return dialect if model.images is None else evolve(dialect, images=model.images)
 
 
+def _site_of(model: Model) -> Site:
+    """A cloud's own credentials go only where its usual key would, and only if there is no key."""
+    preset = preset_of(model)
+    if not preset.cloud:
+        return Site(url=base_url_of(model))
+    authorised = key_of(model) or any(name.lower() in _AUTHORISING for name in model.headers or ())
+    log_in = not authorised and key_variable(model) == preset.key_variable
+    site: Site = import_module(f".clouds.{preset.cloud}", __package__).locate(model, log_in=log_in)
+    return site
+
+
 def endpoint_of(model: Model) -> Endpoint:
-    """Raises ConfigError for a bad URL, key or header, and for a missing key at a vendor's own address."""
+    """Raises ConfigError for a bad URL, key or header, or missing credentials. For a cloud's model it blocks."""
     preset, key, variable = preset_of(model), key_of(model), key_variable(model)
-    url, host = split_url(base_url_of(model), "base URL", ("http", "https"))
+    site = _site_of(model)
+    url, host = split_url(site.url.strip(), "base URL", ("http", "https"))
     advice = f"the variable {variable}" if variable and not model.api_key else "the model's api_key"
-    if not key and not model.headers and preset.key_variable and is_vendors_own(model):
+    if site.login:
+        advice = f"your {preset.cloud} credentials"
+    elif not key and not model.headers and preset.key_variable and is_vendors_own(model):
         raise ConfigError(f"The model {model.name} needs an API key. Set {advice}.")
     if not _HEADER_VALUE.fullmatch(key):
         raise ConfigError(f"The API key holds a line break or a character outside ASCII. Check {advice}.")
     root = quote(url.path, safe="/%:@=+,;").rstrip("/").removesuffix(_PATHS[preset.format])
-    headers = _own_headers(preset.format, key, url, host) | _checked(model.headers or {})
+    headers = _own_headers(preset, key, url, host) | _checked(model.headers or {})
     return Endpoint(
         scheme=url.scheme,
         host=host,
         port=url.port,
-        root=root.removesuffix("/v1") + "/v1" if preset.format == "anthropic" else root,
+        root=root.removesuffix("/v1") + "/v1" if preset.format == "anthropic" and preset.cloud != "bedrock" else root,
         query=quote(url.query, safe="/%:@=+,;&"),
         format=preset.format,
         headers=tuple((name.encode(), value.encode()) for name, value in headers.items()),
-        secrets=_secrets(key, url, headers),
-        shown=public_url(base_url_of(model)),
+        secrets=_secrets(key, url, headers) + (site.login.secrets if site.login else ()),
+        shown=public_url(site.url),
         key_advice=advice,
+        site=site,
     )
 
 
@@ -106,7 +125,7 @@ def split_url(text: str, what: str, schemes: tuple[str, ...]) -> tuple[SplitResu
     raise ConfigError(f"The {what} is malformed. Write it as {schemes[0]}://HOST:PORT/PATH, or with {schemes[1]}.")
 
 
-def _own_headers(format: str, key: str, url: SplitResult, host: str) -> dict[str, str]:
+def _own_headers(preset: Preset, key: str, url: SplitResult, host: str) -> dict[str, str]:
     authority = f"[{host}]" if ":" in host else host
     if url.port:
         authority += f":{url.port}"
@@ -116,10 +135,10 @@ def _own_headers(format: str, key: str, url: SplitResult, host: str) -> dict[str
         "content-type": "application/json",
         "accept-encoding": "identity",
     }
-    if format == "anthropic":
+    if preset.format == "anthropic" and not preset.cloud:
         headers["anthropic-version"] = ANTHROPIC_VERSION
     if key:
-        headers |= {"x-api-key": key} if format == "anthropic" else {"authorization": f"Bearer {key}"}
+        headers |= {preset.key_header: key} if preset.key_header else {"authorization": f"Bearer {key}"}
     if url.username:
         login = unquote(f"{url.username}:{url.password or ''}")
         headers["authorization"] = f"Basic {b64encode(login.encode()).decode()}"

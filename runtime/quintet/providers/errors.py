@@ -30,6 +30,9 @@ _QUOTA = _any(
 # Gemini and Qwen word a limit per minute as OpenAI words an empty account.
 _PER_MINUTE = _any("PerMinute|retryDelay|please retry in|#token-limit")
 _RATE_LIMIT = _any("rate.?limit|too.many.requests|resource.exhausted|throttl")
+_SLOW_DOWN = _any("slow.?down")
+_TOO_MANY_BYTES = _any("request_too_large|maximum allowed number of bytes|payload size exceeds|entity too large")
+_AFFORDABLE = _any(r"can only afford (\d+)")
 _OVERFLOW = _any(
     "context.(length|window|size).exceeded|exceed.context.size|request_too_large|request too large",
     "(prompt|input) (is )?too (long|large)|maximum (context|prompt) length|token limit exceeded",
@@ -37,9 +40,15 @@ _OVERFLOW = _any(
     r"exceed\w* .{0,40}(context(?! (deadline|cancel))|token limit|maximum number of tokens)",  # not Go's timeouts
     "reduce the length of the messages|range of input length|greater than the context length",
     r"longer than the model's context length|tokens \+ `max_new_tokens` must be",
+    r"when context (the )?overflows|n_keep.{0,12} >= n_ctx|reached context length of|payload size exceeds",
 )
-_KEY = _any("api.key.(not.valid|invalid)|(invalid|incorrect).(x-)?api.key|authentication.error")
-_BAD_REQUEST = _any("invalid.(request|prompt|argument)|permission.error|not.found|filter|policy|residency|image")
+_KEY = _any(
+    "api.key.(not.valid|invalid)|(invalid|incorrect).(x-)?api.key|authentication.error",
+    "security token .{0,40}(invalid|expired)",
+)
+_BAD_REQUEST = _any(
+    "invalid.(request|prompt|argument)|permission.error|not.found|filter|policy|residency|image|validationException"
+)
 # The model wrote a call that the server could not parse. Another sample will differ.
 _BAD_SAMPLE = _any("tool_use_failed|output_parse_failed")
 _NEEDS_RESPONSES = _any("(use|only supported in) /?v1/responses")
@@ -50,7 +59,7 @@ _STALE_OPAQUE = _any(
 )
 
 _WINDOW = _any(
-    r"n_ctx\W+(\d+)",
+    r"n_ctx\W+(\d+)|context length of (?:only )?(\d+)",
     r"maximum (?:context|prompt) length (?:is|of) (?:only )?(\d+)",
     r"> (\d+) maximum|\+ \d+ > (\d+)|(\d+) maximum context length",
     r"(?:tokens allowed|context size|context length) \((\d+)",
@@ -58,7 +67,7 @@ _WINDOW = _any(
     r"input length should be \[1, (\d+)|limit:? (?:of )?(\d+)\b(?! \+)",
 )
 _SIZE = _any(
-    r"n_prompt_tokens\W+(\d+)",
+    r"n_prompt_tokens\W+(\d+)|n_keep\W+(\d+)|keep the first (\d+)",
     r"(\d+) (?:in the messages|of text input|input tokens|tokens > )|(\d+) \+ \d+ >",
     r"(?:resulted in|contains|token count \(|request \()\s?(\d+)",
 )
@@ -80,6 +89,10 @@ _DIALECT_CHANGES: tuple[tuple[re.Pattern[str], dict[str, Any]], ...] = (
         _any("adaptive.{0,40}not (supported|match)|not support the effort|output_config: extra"),
         {"adaptive_thinking": False},
     ),
+    (_any(r"between_tools\W+instead of|use\W+thinking\.type\.between_tools"), {"thinking_off": "between_tools"}),
+    (_any(r"thinking\.type\.(disabled|between_tools)\W+is not supported(?!.*between_tools)"), {"thinking_off": ""}),
+    (_any(r"thinking\.\w+\.display"), {"thinking_display": False}),
+    (_any("prompt_cache_key"), {"cache_key": False}),
     (_any("cache_control"), {"cache_marks": False}),
     (_any("encrypted content is not supported"), {"encrypted_reasoning": False}),
     (_any(r"reasoning\.summary|reasoning summaries"), {"reasoning_summary": False}),
@@ -112,7 +125,7 @@ def from_error(error: Any, status: int | None = None) -> Fault:
     code = status or _number(re.search(r'"(?:code|status|status_code)": "?([45]\d\d)\b', detail))
     words = _message_of(error) or detail
     message = f"HTTP {status}: {words}".rstrip(": ") if status else words
-    return Fault(_kind(code, detail), message, detail=detail, retry_after=_wait_in_text(detail))
+    return Fault(_kind(code, detail), message, detail=detail, status=code, retry_after=_wait_in_text(detail))
 
 
 def _kind(status: int | None, detail: str) -> FaultKind:
@@ -125,7 +138,11 @@ def _kind(status: int | None, detail: str) -> FaultKind:
     # A request that is larger than a whole minute's allowance will never pass, but a smaller one will.
     if status == 413 or (_OVERFLOW.search(detail) and (status != 429 or "too large" in detail)):
         return FaultKind.OVERFLOW
-    if status == 429 or (status is None and _RATE_LIMIT.search(detail)):
+    if (
+        status == 429
+        or (status is None and _RATE_LIMIT.search(detail))
+        or (status == 503 and _SLOW_DOWN.search(detail))
+    ):
         return FaultKind.RATE_LIMIT
     if status in (408, 409, 498, 499) or (status or 0) >= 500:
         return FaultKind.TRANSIENT
@@ -171,7 +188,15 @@ def _wait_in_text(detail: str) -> float | None:
 
 def overflow(fault: Fault, message: str) -> Overflow:
     detail = re.sub(r"(?<=\d),(?=\d{3})", "", fault.detail)
-    return Overflow(message=message, window=_number(_WINDOW.search(detail)), size=_number(_SIZE.search(detail)))
+    window, size = _number(_WINDOW.search(detail)), _number(_SIZE.search(detail))
+    # Groq answers with 413 when a request has more tokens than a minute allows.
+    in_bytes = "token" not in detail and (fault.status == 413 or bool(_TOO_MANY_BYTES.search(detail)))
+    return Overflow(message=message, window=None if in_bytes else window, size=size, in_bytes=in_bytes)
+
+
+def affordable_output(fault: Fault) -> int | None:
+    """The output limit that the credit still covers, where a router checks the whole limit in advance."""
+    return _number(_AFFORDABLE.search(fault.detail)) if fault.kind is FaultKind.QUOTA else None
 
 
 def adapt_dialect(dialect: Dialect, fault: Fault, asked: int) -> Dialect:

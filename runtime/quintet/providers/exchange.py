@@ -12,8 +12,8 @@ from quintet_actors.ports.model import OnDelta
 from .errors import from_response
 from .faults import Fault, FaultKind
 from .formats.reply import ReplyReader
-from .sse import EventParser
-from .transport import CONNECTION_ERRORS, Transport, cause_of, chunks_of, read_body
+from .sse import EventSource
+from .transport import CONNECTION_ERRORS, Headers, Transport, cause_of, chunks_of, read_body
 
 # A model may think, or a local server read its prompt, for minutes without sending a byte.
 SILENCE_SECONDS = 300
@@ -36,23 +36,27 @@ _pollers = trio.lowlevel.RunVar[trio.lowlevel.ParkingLot | None]("pollers", None
 class Exchange:
     _active: ClassVar[set["Exchange"]] = set()  # in the whole process, since that is what shares the CPU
 
-    def __init__(self, transport: Transport, reply: ReplyReader, on_delta: OnDelta, silence: float) -> None:
+    def __init__(
+        self, transport: Transport, events: EventSource, reply: ReplyReader, on_delta: OnDelta, silence: float
+    ) -> None:
         self._transport, self._reply, self._on_delta, self._silence = transport, reply, on_delta, silence
         now = trio.current_time()
         self._limit = now + max(MAX_REPLY_SECONDS, silence)
         self._scope = trio.CancelScope(deadline=now + silence * SLACK)
-        self._events = EventParser()
+        self._events = events
         self._unparsed: list[bytes] = []
         self._first_output: float | None = None
         self._ended_at: int | None = None  # the reply's size when it seemed whole
 
-    async def run(self, url: httpcore2.URL, body: list[bytes], on_status: Callable[[int], None]) -> None:
+    async def run(
+        self, url: httpcore2.URL, body: list[bytes], login: Headers, on_status: Callable[[int], None]
+    ) -> None:
         """Fill the reply or raise Fault. Unless the body was read to its end, the connection is closed."""
         drained = False
         self._active.add(self)
         try:
             with self._scope:
-                response = await self._transport.send(url, body)
+                response = await self._transport.send(url, body, login)
                 on_status(response.status)
                 drained = await self._read(response)
         except CONNECTION_ERRORS as error:
@@ -136,7 +140,7 @@ async def _wait_for_poll(now: float) -> None:
 
 async def _error_body(response: httpcore2.Response) -> bytes:
     """The body of an error, or nothing if it does not come in time."""
-    with trio.move_on_after(USAGE_SECONDS), suppress(*CONNECTION_ERRORS):
+    with trio.move_on_after(USAGE_SECONDS), suppress(Fault, *CONNECTION_ERRORS):
         return await read_body(response, MAX_ERROR_BYTES)
     return b""
 

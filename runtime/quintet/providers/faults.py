@@ -11,6 +11,7 @@ class FaultKind(Enum):
     OVERFLOW = auto()
     QUOTA = auto()
     KEY = auto()
+    LOGIN = auto()  # a cloud's library could get no credentials
     MISSING = auto()  # no such model, or no model API at this address
     REFUSED = auto()
 
@@ -25,6 +26,14 @@ class DroppablePart(Enum):
 class Fault(Exception):
     """The failure of one attempt. `detail` is all that the server said; it and the message may hold a secret."""
 
-    def __init__(self, kind: FaultKind, message: str, *, detail: str = "", retry_after: float | None = None) -> None:
+    def __init__(
+        self,
+        kind: FaultKind,
+        message: str,
+        *,
+        detail: str = "",
+        status: int | None = None,
+        retry_after: float | None = None,
+    ) -> None:
         super().__init__(message)
-        self.kind, self.detail, self.retry_after = kind, detail, retry_after
+        self.kind, self.detail, self.status, self.retry_after = kind, detail, status, retry_after

@@ -40,7 +40,7 @@ class Providers:
         self._certificates = cache(_load_certificates)
 
     async def open(self, model: Model) -> "HttpModel":
-        """Raises ConfigError for a missing key, or a bad URL, header, proxy or certificate file. Sends nothing."""
+        """Raises ConfigError for a missing key, or a bad URL, header, proxy or certificate file."""
         return await self._ports.get((model, key_of(model)), partial(self._open, model))
 
     async def capabilities(self, model: Model | None) -> Capabilities:
@@ -72,7 +72,7 @@ class Providers:
         return ErrorWindow()
 
     async def _open(self, model: Model) -> "HttpModel":
-        endpoint = endpoint_of(model)
+        endpoint = await compute_in_thread(partial(endpoint_of, model))
         limiter = self._limiters.setdefault(
             (endpoint.host, endpoint.port, key_of(model), endpoint.secrets), RateLimiter()
         )

@@ -1,11 +1,23 @@
 """Server-sent events, from bytes that may be split anywhere."""
 
 from codecs import BOM_UTF8
+from typing import Protocol
 
 from .faults import Fault, FaultKind
 
 # The last event of a Responses stream repeats the whole reply, escaped.
 MAX_EVENT_BYTES = 64 << 20
+
+
+class EventSource(Protocol):
+    """A parser of one reply's framing, which gives the data of each event."""
+
+    def feed(self, chunk: bytes) -> list[bytes]: ...
+
+    def close(self) -> list[bytes]: ...
+
+    @property
+    def non_event_body(self) -> bytes: ...
 
 
 class EventParser:

@@ -2,7 +2,8 @@
 
 import socket
 import ssl
-from collections.abc import AsyncGenerator, Awaitable, Callable
+import zlib
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from importlib.util import find_spec
 from ipaddress import ip_address
@@ -24,6 +25,13 @@ CONNECT_SECONDS = 7.0
 # Routers forget an idle connection without a word, and a request sent on it would wait out the whole silence limit.
 KEEP_ALIVE_SECONDS = 55.0
 READ_BYTES = 64 << 10
+# For what a server tells of its models. A run waits for that, and can do without it.
+FETCH_SECONDS = 2.0
+# OpenRouter's list of models, the longest, is about one megabyte.
+MAX_FETCH_BYTES = 16 << 20
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+Headers = Sequence[tuple[bytes, bytes]]
 
 CONNECTION_ERRORS = (
     trio.BrokenResourceError,
@@ -93,17 +101,19 @@ class Transport(httpcore2.AsyncNetworkBackend):
         self._http: httpcore2.AsyncConnectionInterface | None = None
         self._socket: socket.socket | None = None
 
-    async def send(self, url: httpcore2.URL, body: list[bytes] | None = None) -> httpcore2.Response:
+    async def send(
+        self, url: httpcore2.URL, body: list[bytes] | None = None, login: Headers = ()
+    ) -> httpcore2.Response:
         """POST the joined body, or GET without one. Then either read and close the response, or call `drop`."""
         if self._http and self._http.is_available() and not self._http.has_expired():
             try:
-                return await self._http.handle_async_request(self._request(url, body))
+                return await self._http.handle_async_request(self._request(url, body, login))
             except (*CONNECTION_ERRORS, httpcore2.ConnectionNotAvailable):
                 pass  # The server had closed the idle connection, which is no fault.
         self.drop()
         self._http = await self._connect(url.origin)
         try:
-            return await self._http.handle_async_request(self._request(url, body))
+            return await self._http.handle_async_request(self._request(url, body, login))
         except httpcore2.ProxyError as error:
             raise Fault(FaultKind.UNREACHABLE, f"the proxy said {error}") from None
 
@@ -124,12 +134,12 @@ class Transport(httpcore2.AsyncNetworkBackend):
             _close(self._socket)
         self._socket = self._http = None
 
-    def _request(self, url: httpcore2.URL, body: list[bytes] | None) -> httpcore2.Request:
+    def _request(self, url: httpcore2.URL, body: list[bytes] | None, login: Headers) -> httpcore2.Request:
         headers = self._route.endpoint.headers
         if body is None:
             return httpcore2.Request(b"GET", url, headers=headers)
         length = (b"content-length", b"%d" % sum(map(len, body)))
-        return httpcore2.Request(b"POST", url, headers=(*headers, length), content=_JoinedBody(body))
+        return httpcore2.Request(b"POST", url, headers=(*headers, *login, length), content=_JoinedBody(body))
 
     async def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore2.AsyncNetworkStream:
         through = "its proxy cannot be reached: " if self._route.proxy else ""
@@ -258,6 +268,19 @@ class _HttpStream(httpcore2.AsyncNetworkStream):
         return _HttpStream(stream)
 
 
+async def fetch(route: Route, target: str) -> bytes:
+    """The body of a GET, or nothing if it cannot be had in time."""
+    transport = Transport(route)
+    try:
+        with trio.move_on_after(FETCH_SECONDS), suppress(Fault, *CONNECTION_ERRORS):
+            response = await transport.send(route.url(target))
+            if response.status == 200:
+                return await read_body(response, MAX_FETCH_BYTES)
+    finally:
+        transport.drop()
+    return b""
+
+
 async def read_body(response: httpcore2.Response, limit: int) -> bytes:
     """The body, or its first `limit` bytes or so."""
     body = bytearray()
@@ -271,4 +294,28 @@ async def read_body(response: httpcore2.Response, limit: int) -> bytes:
 
 
 def chunks_of(response: httpcore2.Response) -> "aclosing[AsyncGenerator[bytes]]":
-    return aclosing(aiter(cast("Any", response.stream)))
+    """The body's bytes. No compression is asked for, but some gateways apply it all the same."""
+    chunks = aiter(cast("Any", response.stream))
+    for name, value in response.headers:
+        if name.lower() == b"content-encoding" and value.lower() != b"identity":
+            return aclosing(_inflated(chunks, value.decode("latin-1").lower()))
+    return aclosing(chunks)
+
+
+async def _inflated(chunks: AsyncGenerator[bytes], coding: str) -> AsyncGenerator[bytes]:
+    if coding not in ("gzip", "x-gzip", "deflate"):
+        raise Fault(FaultKind.REFUSED, f"the reply is compressed with {coding}, which was not asked for")
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            while chunk:
+                if inflater.eof:  # A stream may be compressed one event at a time.
+                    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+                try:
+                    data = inflater.decompress(chunk, MAX_FETCH_BYTES)
+                except zlib.error as error:
+                    raise Fault(FaultKind.TRANSIENT, f"the reply's {coding} data is damaged ({error})") from None
+                if inflater.unconsumed_tail:
+                    raise Fault(FaultKind.REFUSED, f"one read of the reply unpacks to over {MAX_FETCH_BYTES >> 20} MB")
+                chunk = inflater.unused_data
+                yield data

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # The table's prices change by date. What a server says, or fails to say, changes whenever it is restarted.
 TABLE_TTL, DISCOVERY_TTL = 24 * 3600, 300
+# Raise this when names are matched differently.
+LOOK_UP_VERSION = 2
 
 _CACHE = ModelFacts(source="cache", confidence=Confidence.HIGH)  # a link in the chain, with no values of its own
 _UNDISCOVERED = ModelFacts(source="discovery", confidence=Confidence.LOW)
@@ -71,7 +73,7 @@ class Catalog:
             sources += record.sources(stale=stale)
         if (window := preset_of(model).window) and is_vendors_own(model):
             sources.append(ModelFacts(source="preset", confidence=Confidence.LOW, window=window))
-        return combine(model.name, sources)
+        return combine(model.name, sources, model.reasoning_effort)
 
     async def _load(self, key: str, model: Model) -> _Record:
         with suppress(StoreError, ValueError):  # The cache can be rebuilt, so its faults stop nothing.
@@ -98,6 +100,8 @@ class Catalog:
         return record
 
     async def _discover(self, model: Model) -> ModelFacts | None:
+        if preset_of(model).cloud:  # Their lists give neither windows nor prices.
+            return None
         try:
             port = await self._open(model)
         except ConfigError:
@@ -116,16 +120,16 @@ class Catalog:
 
 
 def _from_table(model: Model) -> ModelFacts:
-    if not preset_of(model).hosted:
+    if not (preset := preset_of(model)).hosted:
         return ModelFacts(source="table", confidence=Confidence.LOW)
     from .table import look_up  # At the top, it would add half to the start-up time.
 
-    return look_up(model.id, base_url_of(model))
+    return look_up(model.id, preset.base_url if preset.cloud else base_url_of(model))
 
 
 @cache
 def _version() -> str:
-    """The versions of the table and of the provider's API. A record made with others is void."""
+    """The versions of the table, of its look-up and of the provider's API. A record made with others is void."""
     from importlib.metadata import version  # At the top, it would add 4% to the start-up time.
 
-    return f"{version('genai-prices')} {ANTHROPIC_VERSION}"
+    return f"{version('genai-prices')} {ANTHROPIC_VERSION} {LOOK_UP_VERSION}"

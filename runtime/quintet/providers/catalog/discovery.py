@@ -5,19 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-import trio
 
 from quintet_actors.state.ledger import Confidence, Price
 
-from ..faults import Fault
 from ..formats.reply import count
-from ..transport import CONNECTION_ERRORS, Route, Transport, read_body
+from ..transport import Route, fetch
 from .facts import ModelFacts, price_of
-
-# A run waits for this before its first call, and can do without it.
-DISCOVERY_SECONDS = 2.0
-# OpenRouter's list, the longest, is about one megabyte.
-MAX_LIST_BYTES = 16 << 20
 
 _WINDOW = (
     ("max_model_len",),  # vLLM
@@ -37,15 +30,8 @@ _OUTPUT = (
 
 async def fetch_list(route: Route) -> bytes:
     """The body of the model list, or nothing if it cannot be had in time."""
-    transport, query = Transport(route), "limit=1000" if route.endpoint.format == "anthropic" else ""
-    try:
-        with trio.move_on_after(DISCOVERY_SECONDS), suppress(Fault, *CONNECTION_ERRORS):
-            response = await transport.send(route.url(route.endpoint.target("/models", query)))
-            if response.status == 200:
-                return await read_body(response, MAX_LIST_BYTES)
-    finally:
-        transport.drop()
-    return b""
+    query = "limit=1000" if route.endpoint.format == "anthropic" else ""
+    return await fetch(route, route.endpoint.target("/models", query))
 
 
 def read_list(body: bytes, name: str) -> ModelFacts:

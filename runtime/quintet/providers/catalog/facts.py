@@ -4,15 +4,15 @@ from typing import Any, Generic, TypeVar
 
 from attrs import evolve, frozen
 
-from quintet_actors.state.ledger import Capabilities, Confidence, Price
+from quintet_actors.state.ledger import USUAL_OUTPUT, Capabilities, Confidence, Price, reply_limit
 
 from ..model import Model
 
 T = TypeVar("T")
 
 FALLBACK_WINDOW = 32_000
-# Room for a large file and the reasoning before it. A provider that allows less says so, and is then asked for less.
-USUAL_OUTPUT = 32_000
+# At the highest efforts a model may think for this long before it writes.
+DEEP_OUTPUT, DEEP_EFFORTS = 64_000, ("xhigh", "max")
 
 
 @frozen(kw_only=True)
@@ -41,17 +41,18 @@ class Description:
     window: Sourced[int]
     max_output: Sourced[int]
     prices: Sourced[tuple[Price, ...]]
+    wanted_output: int  # before the window limits it, since a run may be given another window
     estimation_error: float | None = None  # the mean of the stored window; None before any call
     samples: int = 0
 
     @property
     def capabilities(self) -> Capabilities:
         window, guessed = self.window.value, self.window.confidence is Confidence.LOW
-        return Capabilities(window=window, max_output=self.max_output.value, guessed=guessed, prices=self.prices.value)
+        return Capabilities(window=window, max_output=self.wanted_output, guessed=guessed, prices=self.prices.value)
 
 
 FALLBACK = ModelFacts(
-    source="fallback", confidence=Confidence.LOW, window=FALLBACK_WINDOW, max_output=USUAL_OUTPUT, prices=()
+    source="fallback", confidence=Confidence.LOW, window=FALLBACK_WINDOW, max_output=DEEP_OUTPUT, prices=()
 )
 
 
@@ -75,13 +76,16 @@ def overrides(model: Model) -> ModelFacts:
     )
 
 
-def combine(name: str, sources: list[ModelFacts]) -> Description:
+def combine(name: str, sources: list[ModelFacts], effort: str | None = None) -> Description:
     """Take each value from the first source that has it, and from the fallback if none has."""
     sources = [*sources, FALLBACK]
     window, output = _first(sources, "window"), _first(sources, "max_output")
-    most = output.value if output.chain[-1] == "override" else min(output.value, USUAL_OUTPUT)
-    output = evolve(output, value=max(1, min(most, window.value // 4)))
-    return Description(name=name, window=window, max_output=output, prices=_first(sources, "prices"))
+    usual = DEEP_OUTPUT if (effort or "").strip().lower() in DEEP_EFFORTS else USUAL_OUTPUT
+    wanted = output.value if output.chain[-1] == "override" else min(output.value, usual)
+    output = evolve(output, value=reply_limit(wanted, window.value))
+    return Description(
+        name=name, window=window, max_output=output, prices=_first(sources, "prices"), wanted_output=wanted
+    )
 
 
 def _first(sources: list[ModelFacts], name: str) -> Sourced[Any]:

@@ -1,5 +1,6 @@
 """The built-in table of windows and prices, from genai-prices. It is slow to import, so use it in a thread."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -12,16 +13,33 @@ from quintet_actors.state.ledger import Confidence, Price
 from .facts import ModelFacts, price_of
 
 _PARTS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
+_ON_BEDROCK = re.compile(r"(?:[a-z-]+\.)?(?:anthropic|openai)\.")
+_VERSION = re.compile(r"(?:-v\d+(?::\w+)*|@\w+)$")
 
 
 def look_up(name: str, url: str) -> ModelFacts:
     """Find a model by its endpoint. Behind an unknown one, such as a gateway, its name alone gives a guess."""
-    snapshot = get_snapshot()
-    for address, confidence in (url, Confidence.HIGH), (None, Confidence.LOW):
-        with suppress(LookupError):
-            _, info = snapshot.find_provider_model(name.removeprefix("models/"), None, None, address)
-            return ModelFacts(source="table", confidence=confidence, window=info.context_window, prices=_prices(info))
-    return ModelFacts(source="table", confidence=Confidence.LOW)
+    name = name.removeprefix("models/")
+    own = _find(name, url=url)
+    short = name.rpartition("/")[2]  # less a gateway's prefix, or the rest of an ARN
+    guesses = [
+        _find(short, provider="aws") if _ON_BEDROCK.match(short) else None,
+        _find(name),
+        _find(_VERSION.sub("", _ON_BEDROCK.sub("", short, 1))),
+    ]
+    found = [info for info in (own, *guesses) if info]
+    return ModelFacts(
+        source="table",
+        confidence=Confidence.HIGH if own else Confidence.LOW,
+        window=own.context_window if own else next(filter(None, (info.context_window for info in found)), None),
+        prices=_prices(found[0]) if found else None,
+    )
+
+
+def _find(name: str, *, provider: str | None = None, url: str | None = None) -> ModelInfo | None:
+    with suppress(LookupError):
+        return get_snapshot().find_provider_model(name, None, provider, url)[1]
+    return None
 
 
 def _prices(info: ModelInfo) -> tuple[Price, ...] | None:

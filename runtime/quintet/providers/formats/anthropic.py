@@ -1,5 +1,6 @@
 """Anthropic Messages: thinking blocks and their signatures, and prompt-cache breakpoints."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -18,17 +19,20 @@ from .reply import ITEM_SIZE, PartialCall, ReplyReader, arguments_text, count
 from .request import CACHE_MARK, Format, Json, RequestOptions, ordered_parts, wire_arguments, wire_id, wire_name
 
 # For models that take a budget of thinking tokens rather than an effort. The API's least is 1,024.
-_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384}
+_BUDGETS = {"none": 0, "minimal": 1024, "low": 2048, "medium": 8192, "high": 16384}
 _MESSAGE_END = b"}]}"  # of the last block, the content and the message
 _MARKED_END = b"," + to_json(CACHE_MARK)[1:-1] + _MESSAGE_END
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _ENDINGS = {
+    **dict.fromkeys(("end_turn", "tool_use", "stop_sequence"), Ending.COMPLETE),
     "max_tokens": Ending.CUT,
     "model_context_window_exceeded": Ending.CUT,
     "pause_turn": Ending.CUT,
     "schema_enforcement_failed": Ending.FILTERED,
-    "refusal": Ending.FILTERED,
+    "refusal": Ending.REFUSED,
 }
+# These think unasked, and write their notes between calls as thinking, which is hidden unless `display` is set.
+_THINKS_UNASKED = re.compile(r"claude-(?:mythos|fable|[a-z]+-[5-9](?!\d))")
 
 
 def _fields(prompt: Prompt, options: RequestOptions) -> Json:
@@ -45,14 +49,15 @@ def _fields(prompt: Prompt, options: RequestOptions) -> Json:
 
 
 def _thinking(options: RequestOptions, limit: int) -> Json:
-    if options.effort is None:
-        return {}
-    if options.effort == "none":
-        return {"thinking": {"type": "disabled"}}
-    if options.dialect.adaptive_thinking:
-        effort = "low" if options.effort == "minimal" else options.effort
-        return {"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": {"effort": effort}}
-    budget = min(_BUDGETS.get(options.effort, limit), limit * 3 // 4)
+    effort, dialect = options.effort, options.dialect
+    if effort == "none" and dialect.thinking_off:
+        return {"thinking": {"type": dialect.thinking_off}}
+    adaptive = {"thinking": {"type": "adaptive"} | ({"display": "summarized"} if dialect.thinking_display else {})}
+    if effort is None:
+        return adaptive if dialect.adaptive_thinking and _THINKS_UNASKED.search(options.model) else {}
+    if dialect.adaptive_thinking:
+        return adaptive | {"output_config": {"effort": "low" if effort in ("none", "minimal") else effort}}
+    budget = min(_BUDGETS.get(effort, limit), limit * 3 // 4)
     return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= _BUDGETS["minimal"] else {}
 
 
@@ -101,6 +106,7 @@ class _BlockDelta(msgspec.Struct, gc=False):
     signature: str | None = None
     partial_json: str | None = None
     stop_reason: str | None = None
+    stop_details: Any = None
 
 
 class _Message(msgspec.Struct, gc=False):
@@ -117,6 +123,7 @@ class _MessageEvent(msgspec.Struct, gc=False):
     error: Any = None
     content: list[dict[str, Any]] | None = None  # from a server that does not stream
     stop_reason: str | None = None
+    stop_details: Any = None
 
 
 class _BlockStart(_BlockDelta, gc=False):
@@ -156,10 +163,12 @@ class AnthropicReader(ReplyReader):
         usage = event.message.usage if isinstance(event.message, _Message) else event.usage
         if isinstance(usage, dict):  # The last report may hold zeros for what the first one counted.
             self.usage = {name: usage.get(name) or self.usage.get(name, usage.get(name)) for name in _USAGE}
-        if reason := event.delta.stop_reason if event.delta else event.stop_reason:
-            self._end(_ENDINGS.get(reason, Ending.COMPLETE))
+        if reason := (stop := event.delta or event).stop_reason:
+            self.why = _explained(stop.stop_details)
+            self.end_as(reason, _ENDINGS)
+            self._end()
         if event.type == "message_stop":
-            self._end(self.ending or Ending.COMPLETE)
+            self._end()
             self.close()
 
     def _begin(self, index: int | None, content: Json) -> _PartialBlock:
@@ -181,8 +190,8 @@ class AnthropicReader(ReplyReader):
         self.write(block.signature, delta.signature)
         self.write(block.input, delta.partial_json)
 
-    def _end(self, ending: Ending) -> None:
-        self.ending = ending
+    def _end(self) -> None:
+        self.ending = self.ending or Ending.COMPLETE
         for block in self._blocks:
             if block.call and not block.input and block.start.get("input"):
                 block.input.append(arguments_text(block.start["input"]))
@@ -191,12 +200,22 @@ class AnthropicReader(ReplyReader):
         layout = [item for block in self._blocks if (item := _item(block, self.ending is Ending.COMPLETE))]
         return layout if any("slot" not in item for item in layout) else None
 
+    def bound(self) -> bool:
+        return True
+
     def tokens(self) -> Tokens | None:
         fresh, output, read, written = (count(self.usage, name) for name in _USAGE)
         if fresh is None or output is None:
             return None
         read, written = read or 0, written or 0
         return Tokens(input=fresh + read + written, output=output, cache_read=read, cache_write=written)
+
+
+def _explained(details: Any) -> str:
+    if not isinstance(details, dict):
+        return ""
+    category = details.get("category") and f"(category: {details['category']})"
+    return " ".join(str(part) for part in (details.get("explanation"), category) if part)
 
 
 def _item(block: _PartialBlock, whole: bool) -> Json | None:

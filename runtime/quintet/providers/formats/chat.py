@@ -12,7 +12,6 @@ from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
 from ..errors import from_error
-from ..faults import Fault, FaultKind
 from .reply import ITEM_SIZE, PartialCall, ReplyReader, arguments_text, openai_tokens
 from .request import (
     CACHE_MARK,
@@ -30,14 +29,14 @@ from .request import (
 # Google documents this value for calls that Gemini did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _ENDINGS = {
-    "length": Ending.CUT,
-    "max_tokens": Ending.CUT,
-    "model_length": Ending.CUT,
-    "content_filter": Ending.FILTERED,
-    "safety": Ending.FILTERED,
-    "refusal": Ending.FILTERED,
+    **dict.fromkeys(("stop", "tool_calls", "function_call", "eos", "eos_token"), Ending.COMPLETE),
+    **dict.fromkeys(("end_turn", "tool_use", "stop_sequence"), Ending.COMPLETE),  # through a gateway
+    **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), Ending.CUT),
+    **dict.fromkeys(("content_filter", "safety", "recitation", "prohibited_content", "sensitive"), Ending.FILTERED),
+    "refusal": Ending.REFUSED,
+    "repetition": Ending.REPEATING,
 }
-_FAILURES = ("error", "abort", "network_error", "insufficient_system_resource")
+_NATIVE_FAILURES = ("malformed_function_call", "unexpected_tool_call", "malformed_response")
 
 
 def _fields(prompt: Prompt, options: RequestOptions) -> Json:
@@ -49,6 +48,7 @@ def _fields(prompt: Prompt, options: RequestOptions) -> Json:
         "stream_options": {"include_usage": True} if options.dialect.usage_option else None,
         options.dialect.limit_field: options.limit(prompt),
         "reasoning_effort": options.effort,
+        "prompt_cache_key": options.cache_key(prompt),
         **(CACHE_MARK if caches else {}),
         "tools": tools or None,
     }
@@ -145,6 +145,7 @@ class _Choice(msgspec.Struct, gc=False):
     delta: _ChoiceDelta | None = None
     message: _ChoiceDelta | None = None  # from a server that does not stream
     finish_reason: str | None = None
+    native_finish_reason: str | None = None
     usage: Any = None
     error: Any = None
 
@@ -182,6 +183,7 @@ class ChatReader(ReplyReader):
         self.done = True
         if self._began:  # Some servers send no finish reason.
             self.ending = self.ending or Ending.COMPLETE
+            self._note_refusal()
 
     def _take_choice(self, choice: _Choice) -> None:
         if choice.error:
@@ -191,12 +193,16 @@ class ChatReader(ReplyReader):
         self._began = True
         if isinstance(choice.usage, dict):
             self.usage = choice.usage
-        if choice.finish_reason:
-            reason = choice.finish_reason.partition(":")[0].lower()
-            if reason in _FAILURES:
-                raise Fault(FaultKind.TRANSIENT, f"the server ended the reply with {reason!r}")
-            usual = Ending.FILTERED if self._refused else self.ending or Ending.COMPLETE
-            self.ending = _ENDINGS.get(reason, usual)
+        if reason := choice.finish_reason:
+            # A router gives "stop" for some of its providers' failures, and the real reason beside it.
+            native = choice.native_finish_reason or ""
+            failed = native.lower() in _NATIVE_FAILURES or _ENDINGS.get(native.lower()) is Ending.REFUSED
+            self.end_as(native if failed else reason, _ENDINGS)
+            self._note_refusal()
+
+    def _note_refusal(self) -> None:
+        if self._refused:
+            self.ending, self.why = Ending.REFUSED, "".join(self.text)
 
     def _take_delta(self, delta: _ChoiceDelta) -> None:
         if delta.content:
@@ -265,6 +271,9 @@ class ChatReader(ReplyReader):
             "thinking": "".join(self.reasoning) if self._reasoning_field == "content" else None,
         }
         return {name: part for name, part in parts.items() if part} or None
+
+    def bound(self) -> bool:
+        return any(str(detail.get("format")).startswith("anthropic") for detail, _ in self._details)
 
     def _own_fields(self) -> Json:
         """The fields that go back beside the message's content, under the names that it came with."""

@@ -43,6 +43,11 @@ class RequestOptions:
     def limit(self, prompt: Prompt) -> int:
         return min(prompt.max_output, self.dialect.output_limit or prompt.max_output)
 
+    def cache_key(self, prompt: Prompt) -> str | None:
+        """One key for a session's requests. It is a digest, since the session's id may name a person."""
+        wanted = self.dialect.cache_key and prompt.session_id
+        return sha256(prompt.session_id.encode()).hexdigest()[:32] if wanted else None
+
     def caches(self, prompt: Prompt) -> bool:
         """Whether to ask for caching. It costs extra, and a summary request, which has no tools, is never extended."""
         return self.dialect.cache_marks and bool(prompt.tools)
@@ -87,6 +92,10 @@ class BodyEncoder:
         before, self._key = self._stripped, None
         self._stripped = {**before, part: (prompt.epoch, len(prompt.messages))}
         return before != self._stripped
+
+    def lacks(self, prompt: Prompt, part: DroppablePart) -> bool:
+        """Whether the part was first left out of this very prompt."""
+        return self._stripped.get(part) == (prompt.epoch, len(prompt.messages))
 
     def _new_messages(self, prompt: Prompt, options: RequestOptions) -> list[Message]:
         messages, added = prompt.messages, list[Message]()

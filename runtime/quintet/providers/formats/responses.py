@@ -10,6 +10,7 @@ from quintet_actors.state.ledger import Tokens
 from quintet_actors.state.transcript import Assistant, Message, ToolResult, User
 
 from ..errors import from_error
+from ..faults import Fault, FaultKind
 from .reply import ITEM_SIZE, ReplyReader, arguments_text, openai_tokens
 from .request import Format, Json, RequestOptions, data_url, ordered_parts, wire_arguments, wire_id, wire_name
 
@@ -33,6 +34,7 @@ def _fields(prompt: Prompt, options: RequestOptions) -> Json:
         "include": ["reasoning.encrypted_content"] if options.dialect.encrypted_reasoning else None,
         "max_output_tokens": max(options.limit(prompt), MIN_OUTPUT),
         "reasoning": reasoning if options.effort else None,
+        "prompt_cache_key": options.cache_key(prompt),
         "tools": tools or None,
         "instructions": prompt.system or None,
     }
@@ -60,8 +62,8 @@ def _assistant(message: Assistant, options: RequestOptions) -> list[Json]:
         if part is None:
             items.append(fields)
         elif isinstance(part, str):
-            content = [{"type": "output_text", "text": part, "annotations": []}]
-            items.append({"type": "message", "role": "assistant", "content": content, **fields})
+            # The other shape, with `output_text` parts, needs the id of a stored item.
+            items.append({"type": "message", "role": "assistant", "content": part, **fields})
         else:
             call = {"call_id": wire_id(part.id, options), "name": wire_name(part), "arguments": wire_arguments(part)}
             items.append({"type": "function_call", **call})
@@ -97,9 +99,10 @@ class _Response(msgspec.Struct, gc=False):
 
 
 class _ResponseEvent(_Response, gc=False):
-    """From a server that does not stream, the one event is the response itself."""
+    """From a server that does not stream, the one event is the response itself, and has no type."""
 
     type: str = ""
+    output: Any = None  # some events of the vendor's own tools have one too
     delta: Any = None
     item: dict[str, Any] | None = None
     output_index: int | None = None
@@ -128,7 +131,7 @@ class ResponsesReader(ReplyReader):
             self.size += ITEM_SIZE + len(str(event.item))
         elif event.type == "response.reasoning_summary_part.added" and self.reasoning:
             self.write(self.reasoning, "\n\n")
-        elif event.type in _ENDS or event.output is not None:
+        elif event.type in _ENDS or (event.type in ("", "response") and event.output is not None):
             self._end(event.response or event, event.type.removeprefix("response."))
 
     def _show(self, kind: str, delta: str) -> None:
@@ -146,8 +149,10 @@ class ResponsesReader(ReplyReader):
         streamed = [item for _, item in sorted(self._items, key=lambda pair: pair[0])]
         self.ending = Ending.COMPLETE
         if "incomplete" in statuses:
-            filtered = (response.incomplete_details or {}).get("reason") == "content_filter"
-            self.ending = Ending.FILTERED if filtered else Ending.CUT
+            self.why = str((response.incomplete_details or {}).get("reason") or "")
+            self.ending = Ending.FILTERED if self.why == "content_filter" else Ending.CUT
+        elif response.status not in (None, "completed"):
+            raise Fault(FaultKind.TRANSIENT, f"the server ended the reply with the status {response.status!r}")
         self._build(max(response.output or [], streamed, key=len))
         self.usage = response.usage if isinstance(response.usage, dict) else {}
         self.close()
@@ -178,7 +183,7 @@ class ResponsesReader(ReplyReader):
     def _message(self, item: _Item) -> str:
         words = "".join(part.text or part.refusal or "" for part in item.content or ())
         if any(part.refusal for part in item.content or ()):
-            self.ending = Ending.FILTERED
+            self.ending, self.why = Ending.REFUSED, words
         self._layout.append(
             {"slot": "text", "size": len(words)} | ({"fields": {"phase": item.phase}} if item.phase else {})
         )
