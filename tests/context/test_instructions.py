@@ -14,7 +14,7 @@ RULES = "# Rules\n\nUse tabs in café.py.\n"
 
 
 async def load(root, *deny):
-    return await load_instructions(reader(root), readable(root, *deny))
+    return await load_instructions(reader(root), readable(root, *deny), user_files=True)
 
 
 async def nested(root, path, kept=()):

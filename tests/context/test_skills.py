@@ -74,10 +74,10 @@ async def test_the_workspace_overrides_the_home_and_only_the_home_may_link_anywh
     put(empty_home, {f"{PLACE}/a/SKILL.md": skill("a", "home"), f"{PLACE}/c": root.parent / "shared/c"})
     put(root, {f"{PLACE}/a/SKILL.md": skill("a", "project"), f"{PLACE}/d": root.parent / "shared/d"})
     put(root, {".claude/skills/b/SKILL.md": skill("b")})
-    skills = await load_skills(reader(root))
+    skills = await load_skills(reader(root), user_files=True)
     assert skills.text.splitlines()[1:] == ["- a: project", "- b: Does things", "- c: Does things"]
     assert ["leads outside" in warning for warning in skills.warnings] == [True]
-    assert [each.description for each in (await load_skills(None)).all] == ["home", "Does things"]
+    assert [each.description for each in (await load_skills(None, user_files=True)).all] == ["home", "Does things"]
 
 
 async def test_a_copied_skill_that_kept_its_name_is_reported(root):

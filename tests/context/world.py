@@ -45,7 +45,7 @@ def readable(root, *deny):
 
 @asynccontextmanager
 async def open_session(root, model, **options):
-    async with quintet.open_host(root.parent / "store" / "sessions.db") as host:
+    async with quintet.open_host(root.parent / "store" / "sessions.db", user_files=True) as host:
         yield await host.create_session(root, model=model, sandbox="off", **options)
 
 

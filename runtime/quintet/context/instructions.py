@@ -38,9 +38,9 @@ class InstructionBundle:
     warnings: tuple[str, ...] = ()
 
 
-async def load_instructions(reader: FileReader, readable: Readable) -> InstructionBundle:
-    """The user's instructions, then those from the repository's root down to the workspace."""
-    return await in_thread(partial(_load, reader, readable))
+async def load_instructions(reader: FileReader, readable: Readable, *, user_files: bool = False) -> InstructionBundle:
+    """The user's instructions if wanted, then those from the repository's root down to the workspace."""
+    return await in_thread(partial(_load, reader, readable, user_files))
 
 
 async def nested_instructions(files: Files, path: str, kept: Collection[str], readable: Readable) -> list[User]:
@@ -48,8 +48,8 @@ async def nested_instructions(files: Files, path: str, kept: Collection[str], re
     return await in_thread(partial(_nested, await files.reader(), path, frozenset(kept), readable))
 
 
-def _load(reader: FileReader, readable: Readable) -> InstructionBundle:
-    own = spellings(USER_FILES, platformdirs.user_config_path("quintet"), INSTRUCTION_NAMES[0])
+def _load(reader: FileReader, readable: Readable, user_files: bool) -> InstructionBundle:
+    own = spellings(USER_FILES, platformdirs.user_config_path("quintet"), INSTRUCTION_NAMES[0]) if user_files else []
     bundles = [_first(USER_FILES, own, readable)]
     for folder in _from_repository_root(reader):
         paths = [path for name in INSTRUCTION_NAMES for path in spellings(reader, folder, name)]

@@ -63,15 +63,15 @@ class Skills:
         return (names | {skill.name.lower(): skill for skill in self.all}).get(name.strip().lower())
 
 
-async def load_skills(workspace: FileReader | None, readable: Readable = bool) -> Skills:
-    """The workspace's skills, then the user's. Of two with one name the first counts."""
-    return await in_thread(lambda: _load(workspace, readable))
+async def load_skills(workspace: FileReader | None, readable: Readable = bool, *, user_files: bool = False) -> Skills:
+    """The workspace's skills, then the user's if wanted. Of two with one name the first counts."""
+    return await in_thread(lambda: _load(workspace, readable, user_files))
 
 
-def _load(workspace: FileReader | None, readable: Readable) -> Skills:
+def _load(workspace: FileReader | None, readable: Readable, user_files: bool) -> Skills:
     skills: dict[str, Skill] = {}
     warnings = []
-    for path, reader in _skill_files(workspace):
+    for path, reader in _skill_files(workspace, user_files):
         shown = str(path if reader is USER_FILES else path.relative_to(reader.root))
         if len(skills) == MAX_SKILLS:
             warnings.append(f"Only {MAX_SKILLS} skills are loaded: {shown} and those after it were skipped.")
@@ -88,10 +88,11 @@ def _load(workspace: FileReader | None, readable: Readable) -> Skills:
     return Skills(tuple(skills.values()), tuple(map(well_formed, warnings)))
 
 
-def _skill_files(workspace: FileReader | None) -> Iterator[tuple[Path, FileReader]]:
+def _skill_files(workspace: FileReader | None, user_files: bool) -> Iterator[tuple[Path, FileReader]]:
     """Each SKILL.md, with the reader that finds it."""
     sources = [(Path(workspace.root, name), workspace) for name in WORKSPACE_FOLDERS] if workspace else []
-    for parent, reader in [*sources, (Path(os.path.expanduser(HOME_FOLDER)), USER_FILES)]:
+    sources += [(Path(os.path.expanduser(HOME_FOLDER)), USER_FILES)] if user_files else []
+    for parent, reader in sources:
         for folder in reader.entries(str(parent))[0]:
             for path in spellings(reader, parent / folder, "SKILL.md")[:1]:
                 yield path, reader

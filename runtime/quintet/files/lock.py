@@ -6,7 +6,9 @@ above make a workspace and one inside it exclude each other too.
 
 import fcntl
 import os
-from contextlib import suppress
+import threading
+from collections import Counter
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import trio
@@ -18,17 +20,18 @@ from ..util.threads import in_thread
 
 # The kernel cannot tell a task that a lock has come free, so waiters ask again at this pace.
 RETRY_SECONDS = 0.1
+_Identity = tuple[int, int]  # a folder's device and inode
 
 
 class WorkspaceLock:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._fds: list[int] = []
+        self._locks: ExitStack | None = None
         self._turn = trio.Lock()
 
     @property
     def held(self) -> bool:
-        return bool(self._fds)
+        return self._locks is not None
 
     async def acquire(self, notify: Notify | None, seconds: float) -> None:
         if self.held or await self._attempt():
@@ -42,31 +45,69 @@ class WorkspaceLock:
             raise WorkspaceError(f"Another run is still writing in {self._root} after {seconds:g} s. Let it end first.")
 
     def release(self) -> None:
-        fds, self._fds = self._fds, []
-        _unlock(fds)
+        locks, self._locks = self._locks, None
+        if locks:
+            locks.close()
 
     async def _attempt(self) -> bool:
         async with self._turn:
-            self._fds = self._fds or await in_thread(self._take)
+            self._locks = self._locks or await in_thread(self._take)
         return self.held
 
-    def _take(self) -> list[int]:
-        fds: list[int] = []
+    def _take(self) -> ExitStack | None:
         try:
-            for folder in (self._root, *self._root.parents[:-1]):
-                if not fds or os.access(folder, os.R_OK):
-                    fds.append(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
-                    fcntl.flock(fds[-1], fcntl.LOCK_NB | (fcntl.LOCK_EX if folder == self._root else fcntl.LOCK_SH))
+            with ExitStack() as locks:
+                locks.callback(_unlock, _lock(self._root, fcntl.LOCK_EX))
+                for folder in self._root.parents[:-1]:
+                    if os.access(folder, os.R_OK):
+                        locks.callback(_above.release, _above.acquire(folder))
+                return locks.pop_all()
+        except BlockingIOError:
+            return None
         except OSError as error:
-            _unlock(fds)
-            if isinstance(error, BlockingIOError):
-                return []
             raise WorkspaceError(f"Cannot lock {self._root}: {error.strerror}.") from None
-        return fds
 
 
-def _unlock(fds: list[int]) -> None:
-    for fd in fds:
-        with suppress(OSError):
-            fcntl.flock(fd, fcntl.LOCK_UN)  # closing is not enough while a forked child shares it
+class _SharedLocks:
+    """This process's shared locks. All the workspaces below a folder hold it through one descriptor."""
+
+    def __init__(self) -> None:
+        self._fds: dict[_Identity, int] = {}
+        self._holders = Counter[_Identity]()
+        self._mutex = threading.Lock()
+
+    def acquire(self, folder: Path) -> _Identity:
+        found = folder.stat()
+        fd, key = _lock(folder, fcntl.LOCK_SH), (found.st_dev, found.st_ino)
+        with self._mutex:
+            kept = self._fds.setdefault(key, fd)
+            self._holders[key] += 1
+        if kept != fd:
+            _unlock(fd)
+        return key
+
+    def release(self, key: _Identity) -> None:
+        with self._mutex:
+            self._holders[key] -= 1
+            if not self._holders[key]:
+                del self._holders[key]
+                _unlock(self._fds.pop(key))
+
+
+_above = _SharedLocks()
+
+
+def _lock(folder: Path, kind: int) -> int:
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(fd, kind | fcntl.LOCK_NB)
+    except OSError:
         os.close(fd)
+        raise
+    return fd
+
+
+def _unlock(fd: int) -> None:
+    with suppress(OSError):
+        fcntl.flock(fd, fcntl.LOCK_UN)  # closing is not enough while a forked child shares it
+    os.close(fd)

@@ -32,6 +32,7 @@ from ..util.processes import WhileQueued
 from ..util.threads import preload
 from ..util.variables import child_environment
 from .opening import own_tools, plain_opening
+from .places import descriptors_for
 from .resources import Resources
 
 if TYPE_CHECKING:
@@ -111,8 +112,8 @@ class RunBuilder:
             raise ConfigError(
                 f"No price is known for {model.port.name}, so a cost limit cannot be kept. Set its price."
             )
-        tools, secrets = await own_tools(session, spec), getattr(model.port, "secrets", ())
         rules = session.settings.rules + self._resources.config.rules + Rules(ask=spec.ask, deny=spec.deny)
+        tools, secrets = await own_tools(session, spec, rules), getattr(model.port, "secrets", ())
         environment = await self._environment(session.root, rules, secrets, while_queued) if session.root else None
         sandboxed = environment is not None and environment.sandbox != "none"
         guard = Permissions(rules, session.root, sandboxed, spec.policy.ask_first)
@@ -149,7 +150,7 @@ class RunBuilder:
     ) -> Opening:
         """Wait for a place in the host, and only then start servers and read the workspace."""
         resources, session = self._resources, self._session
-        await resources.admit(self._stack, notify)
+        await resources.places.take(self._start.session_id, descriptors_for(session), self._stack, notify)
         if session.mcp:
             tools = [*await start_mcp(self._nursery, session.mcp, session.root, notify, resources.processes), *tools]
         if environment is None:
@@ -157,4 +158,6 @@ class RunBuilder:
         from .workspace_setup import workspace_opening
 
         window = self._start.checkpoint.terms.budget.context_window or self._model.capabilities.window
-        return await workspace_opening(session, self._start, tools, window, environment, guard, notify)
+        return await workspace_opening(
+            session, self._start, tools, window, environment, guard, notify, user_files=resources.user_files
+        )

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Set
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Unpack
@@ -25,6 +25,7 @@ from ..util.codec import from_json
 from ..util.ids import new_id
 from ..util.processes import open_processes
 from .driver import Drivers
+from .places import Places, processes_within_limit
 from .resources import Resources
 from .session import Session
 from .subscription import Observer
@@ -42,17 +43,21 @@ async def open_host(
     max_processes: int = 32,
     config: Config | None = None,
     data_dir: str | os.PathLike[str] | None = None,
+    user_files: bool = False,
 ) -> AsyncIterator["Host"]:
     """Open a store, by default the user's own, and host its sessions.
 
     Runs and child processes past their bounds wait their turn. Leaving interrupts the runs, waits for them to end,
     and leaves them resumable. The user's config file applies only if it is passed: `config=quintet.load_config()`.
+    The AGENTS.md and skills in the user's home are read only with `user_files`.
     """
     if not all(isinstance(bound, int) and bound > 0 for bound in (max_runs, max_processes)):
         raise ConfigError("max_runs and max_processes must be whole numbers above zero.")
+    max_processes = processes_within_limit(max_processes)
+    places = Places(max_runs, max_processes)
     raised: BaseException | None = None
     async with open_store(store) as opened, open_processes(max_processes) as processes, trio.open_nursery() as nursery:
-        host = Host(Resources(opened, processes, nursery, config or Config(), max_runs, data_dir))
+        host = Host(Resources(opened, processes, nursery, config or Config(), places, data_dir, user_files))
         try:
             yield host
         except (Exception, KeyboardInterrupt, SystemExit) as error:
@@ -76,7 +81,7 @@ class Host:
 
     def __init__(self, resources: Resources) -> None:
         self.resources, self._drivers = resources, Drivers(resources)
-        self.store, self.config, self.max_runs = resources.store, resources.config, resources.max_runs
+        self.store, self.config, self.max_runs = resources.store, resources.config, resources.places.max_runs
         self.observe(Telemetry())
 
     @property
@@ -90,7 +95,12 @@ class Host:
     @property
     def queued_runs(self) -> int:
         """How many runs wait for one of the `max_runs` places."""
-        return self.resources.queued_runs
+        return len(self.resources.places.queued)
+
+    def runs_among(self, session_ids: Set[str]) -> tuple[int, int]:
+        """How many of these sessions have a run that holds a place, and how many one that waits for a place."""
+        places = self.resources.places
+        return len(places.active.intersection(session_ids)), len(places.queued.intersection(session_ids))
 
     def observe(self, observer: Observer) -> Callable[[], None]:
         """Call `observer` with each event of every run in this host, until the returned function is called.

@@ -12,15 +12,23 @@ from quintet_actors.state.transcript import KEEP_RUN, KEEP_TASK, User
 from ..context import prompts
 from ..context.composer import system_prompt
 from ..options.session import SessionSpec
+from ..permissions.rules import Rules
 from ..tools.builtin import builtin_tools
+from ..tools.replacements import under_builtin_rules
 
 
-async def own_tools(session: SessionSpec, spec: RunSpec) -> list[Tool]:
-    """The built-in tools that the session asked for, and its custom ones, which replace any of the same name."""
+async def own_tools(session: SessionSpec, spec: RunSpec, rules: Rules) -> list[Tool]:
+    """The built-in tools that the session asked for, and its custom ones, which replace any of the same name.
+
+    A replacement that was not given again leaves a gap: the host's shell is no stand-in for a container's.
+    """
     names = session.settings.builtin_tools
     if names is not None and (spec.approve_plan or spec.policy.plan_first):
         names = (*names, "plan")
-    return [*await builtin_tools(names, workspace=session.root is not None), *session.tools]
+    built_in = await builtin_tools(names, workspace=session.root is not None)
+    missing = {*session.settings.custom_tools} - {tool.spec.name for tool in session.tools}
+    kept = [tool for tool in built_in if tool.spec.name not in missing] if missing else built_in
+    return [*kept, *(under_builtin_rules(tool, rules) for tool in session.tools)]
 
 
 def plain_opening(session: SessionSpec, start: Start, tools: Sequence[Tool]) -> Opening:

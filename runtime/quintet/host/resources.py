@@ -2,18 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 from pathlib import Path
 
 import trio
-
-from quintet_actors.ports.environment import Notify
 
 from ..files.workspaces import Workspaces
 from ..options.config import Config
 from ..providers.registry import Providers
 from ..store.sql import Store
 from ..util.processes import Processes
+from .places import Places
 
 SAVE_SECONDS = 5
 
@@ -25,31 +23,19 @@ class Resources:
         processes: Processes,
         nursery: trio.Nursery,
         config: Config,
-        max_runs: int,
+        places: Places,
         data_dir: str | os.PathLike[str] | None,
+        user_files: bool,
     ) -> None:
+        self.user_files = user_files
         self.store, self.processes, self.nursery, self.config = store, processes, nursery, config
         database = store.database
         namespace = database.identity if data_dir else ""
         self.workspaces = Workspaces(Path(data_dir or database.data_dir).absolute(), database.files, namespace)
         self.providers = Providers(store, nursery)
         self.roots: dict[str, Path] = {}  # the workspaces that have a run, by session
-        self.max_runs, self.queued_runs = max_runs, 0
-        self._places = trio.Semaphore(max_runs)
+        self.places = places
         self._next_save = trio.current_time()
-
-    async def admit(self, stack: AsyncExitStack, notify: Notify) -> None:
-        """Take a place among the active runs, which `stack` gives back."""
-        if self._places.value:
-            self._places.acquire_nowait()
-        else:
-            self.queued_runs += 1
-            try:
-                await notify("The host is full. This run waits for a place.")
-                await self._places.acquire()
-            finally:
-                self.queued_runs -= 1
-        stack.callback(self._places.release)
 
     def private_paths(self, root: Path) -> Sequence[Path]:
         """What the sandbox hides from a run in `root`: the store, and the other workspaces in use."""

@@ -129,7 +129,9 @@ class Session:
         root, rules = self._spec.root, self.settings.rules + self._resources.config.rules
         permissions = Permissions(rules, root, sandboxed=False, ask_first=False)
         async with self._resources.workspaces.open(root) if root else nullcontext() as files:
-            skills = await load_skills(await files.reader() if files else None, permissions.readable)
+            skills = await load_skills(
+                await files.reader() if files else None, permissions.readable, user_files=self._resources.user_files
+            )
         return {skill.name: skill.description for skill in skills.all}
 
     async def diff(self) -> str:

@@ -62,10 +62,12 @@ async def workspace_opening(
     environment: Environment,
     guard: Guard,
     notify: Notify,
+    *,
+    user_files: bool,
 ) -> Opening:
     reader, codes = await environment.files.reader(), session.settings.builtin_tools != ()
-    instructions = await load_instructions(reader, guard.readable)
-    skills = await load_skills(reader, guard.readable)
+    instructions = await load_instructions(reader, guard.readable, user_files=user_files)
+    skills = await load_skills(reader, guard.readable, user_files=user_files)
     tools = [skill_loader(skills) if tool is load_skill else tool for tool in tools if skills or tool is not load_skill]
     warnings, notes = [*instructions.warnings, *skills.warnings], contract_notes(start)
     if codes and start.prompt and not start.resumed_from:

@@ -54,6 +54,7 @@ class Settings:
     rules: Rules = Rules()
     sandbox: Sandbox | None = None  # None for the one in the host's config
     metadata: Mapping[str, Any] = field(factory=dict)
+    custom_tools: tuple[str, ...] = ()  # every name that it has had; no built-in tool takes their place
     shares_budget: bool = False  # then it does not run without one
 
 
@@ -91,8 +92,10 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
     sandbox = given.get("sandbox")
     sandbox = evolve(config.sandbox, mode=sandbox) if isinstance(sandbox, str) else sandbox
     sandbox = None if sandbox is None else value_of(Sandbox, "sandbox", sandbox)
+    tools = _tools(given.get("tools", ()))
     settings = evolve(
         settings,
+        custom_tools=tuple(sorted({*settings.custom_tools, *(tool.spec.name for tool in tools)})),
         builtin_tools=_names(given["builtin_tools"]) if "builtin_tools" in given else settings.builtin_tools,
         instructions=_typed(given, "instructions", str, settings.instructions),
         rules=value_of(Rules, "rules", given.get("rules", settings.rules)),
@@ -105,7 +108,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         settings=settings,
         stored=_encoded(settings),
         model=model or settings.model,
-        tools=_tools(given.get("tools", ())),
+        tools=tools,
         sandbox=sandbox or evolve(settings.sandbox or config.sandbox, env=config.sandbox.env),
         env=_typed(given, "env", Mapping, {}),
         mcp=mcp,

@@ -21,7 +21,9 @@ Function = Callable[..., Any]
 
 # The names that every provider accepts.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_threads = Threads(64)  # for sync tools and callbacks
+# For sync functions. A callback may wait for a person, so tools have threads of their own. Each pool has one for every
+# run of a full host, so that no session's slow function holds up another's.
+_tool_threads, _callback_threads = Threads(1024), Threads(1024)
 # Calls an async function of the user's. `quintet.aio` sets one that does so on the user's own loop.
 caller = trio.lowlevel.RunVar[Callable[..., Awaitable[Any]]]("caller", operator.call)
 
@@ -91,7 +93,9 @@ class FunctionRunner:
         self, function: Function, context_name: str | None, *, built_in: bool, result: Shape | None = None
     ) -> None:
         self.function, self.context_name, self._result = function, context_name, result
-        self._call: Function = operator.call if built_in and inspect.iscoroutinefunction(function) else call_callback
+        self._call: Function = (
+            operator.call if built_in and inspect.iscoroutinefunction(function) else partial(_call_in, _tool_threads)
+        )
 
     async def __call__(self, arguments: msgspec.Struct, context: ToolContext) -> ToolOutput:
         keywords = msgspec.structs.asdict(arguments)
@@ -109,10 +113,14 @@ class FunctionRunner:
 
 async def call_callback(function: Function, /, *arguments: Any, **keywords: Any) -> Any:
     """Call a function of the user's: an async one on their loop, any other in a thread, then awaiting its result."""
+    return await _call_in(_callback_threads, function, *arguments, **keywords)
+
+
+async def _call_in(threads: Threads, function: Function, /, *arguments: Any, **keywords: Any) -> Any:
     if inspect.iscoroutinefunction(function):
         return await caller.get()(function, *arguments, **keywords)
     # Boxed, because Trio refuses a coroutine as a thread's result.
-    (value,) = await _threads.run(lambda: (function(*arguments, **keywords),), abandon=True)
+    (value,) = await threads.run(lambda: (function(*arguments, **keywords),), abandon=True)
     return await caller.get()(lambda: value) if inspect.isawaitable(value) else value
 
 

@@ -47,6 +47,7 @@ def host_options(arguments: Namespace) -> dict[str, Any]:
         "store": _store(arguments),
         "data_dir": data_dir and os.path.expanduser(data_dir),
         "config": quintet.load_config(_given(arguments, "config")),
+        "user_files": True,
     }
 
 

@@ -91,7 +91,7 @@ async def _complete(host: quintet.Host, options: quintet.SessionOptions) -> quin
         raise quintet.ConfigError("No model is set. Name one, such as model='openai:gpt-5'.")
     rules, sandbox = options.get("rules") or quintet.Rules(), options.get("sandbox") or host.config.sandbox
     rules = rules if isinstance(rules, quintet.Rules) else quintet.Rules(**rules)
-    usual: quintet.SessionOptions = {"builtin_tools": True, "instructions": ""}
+    usual: quintet.SessionOptions = {"builtin_tools": True, "instructions": "", "shared_budget": []}
     settled: quintet.SessionOptions = {"model": model, "rules": rules, "sandbox": sandbox}
     return usual | options | settled
 

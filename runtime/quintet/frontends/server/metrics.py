@@ -1,4 +1,7 @@
-"""Prometheus metrics, counted from the host's events. No label holds text that a client or a model chose."""
+"""Prometheus metrics, counted from the events of runs under the root.
+
+No label holds text that a client or a model chose.
+"""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -12,11 +15,12 @@ _TURN_BUCKETS = (1, 2, 5, 10, 20, 50, 100, 250, 1000)
 
 class Metrics:
     def __init__(self, service: Service) -> None:
+        self._service, self._running = service, set[str]()  # the host may serve other roots, for other tenants
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         for name, meaning, read in (
-            ("runs_active", "Runs that hold a place in the host", lambda: service.host.active_runs),
-            ("runs_queued", "Runs that wait for a place", lambda: service.host.queued_runs),
+            ("runs_active", "Runs that hold a place in the host", lambda: service.host.runs_among(self._running)[0]),
+            ("runs_queued", "Runs that wait for a place", lambda: service.host.runs_among(self._running)[1]),
             ("event_streams", "Open event streams", lambda: service.streams),
         ):
             Gauge(f"quintet_{name}", meaning, registry=registry).set_function(read)
@@ -34,6 +38,10 @@ class Metrics:
         self._turns = Histogram("quintet_run_turns", "Turns of ended runs", buckets=_TURN_BUCKETS, registry=registry)
 
     def count(self, event: quintet.Event) -> None:
+        if event.type == "run_started" and self._service.covers(event.payload.workspace):
+            self._running.add(event.session_id)
+        elif event.session_id not in self._running:
+            return
         match event.payload:
             case events.ToolFinished(error=error):
                 self._calls.labels("error" if error else "ok").inc()
@@ -48,5 +56,6 @@ class Metrics:
             case events.AcceptanceDecided(status=status):
                 self._claims.labels(status).inc()
             case quintet.Result() as result:
+                self._running.discard(event.session_id)
                 self._finished.labels(result.reason, result.verified_by).inc()
                 self._turns.observe(result.usage.turns)

@@ -94,10 +94,12 @@ class Service:
                 )
         return path
 
-    def _owns(self, info: quintet.SessionInfo) -> bool:
+    def covers(self, workspace: str | None) -> bool:
         """Both paths are real ones, so they are compared as text, which is much cheaper in a long listing."""
-        inside = info.workspace is not None and f"{info.workspace}/".startswith(os.path.join(self.root, ""))
-        return inside and MARK in info.metadata
+        return workspace is not None and f"{workspace}/".startswith(os.path.join(self.root, ""))
+
+    def _owns(self, info: quintet.SessionInfo) -> bool:
+        return self.covers(info.workspace) and MARK in info.metadata
 
     async def launch(self, opened: Opened, request: NewRun | Resumption) -> Started:
         await self.check_workspace(opened)
