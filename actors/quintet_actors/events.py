@@ -86,6 +86,15 @@ class ToolStarted:
 
 
 @frozen(kw_only=True)
+class ToolOutputDelta:
+    """What a running command has printed since the last of these. It is live: `tool_finished` has the result."""
+
+    call_id: str
+    text: str  # as printed, with any colours and carriage returns
+    skipped: int = 0  # bytes left out before it, since they came too fast
+
+
+@frozen(kw_only=True)
 class ToolFinished:
     """Every call gets one. A call that was refused or never ran has no `tool_started` before it."""
 
@@ -263,6 +272,7 @@ _Events = (
     | EventOf[Literal["assistant_message"], AssistantMessage]
     | EventOf[Literal["user_message"], UserMessage]
     | EventOf[Literal["tool_started"], ToolStarted]
+    | EventOf[Literal["tool_output"], ToolOutputDelta]
     | EventOf[Literal["tool_finished"], ToolFinished]
     | EventOf[Literal["permission_requested"], PermissionRequested]
     | EventOf[Literal["permission_resolved"], PermissionResolved]

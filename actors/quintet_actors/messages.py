@@ -5,7 +5,17 @@ from typing import Any, ClassVar, Generic, TypeVar
 import trio
 from attrs import frozen
 
-from .events import Answer, Ask, Delta, Event, PermissionResolved, ProgressEvaluated, ProgressWarning, ToolFinished
+from .events import (
+    Answer,
+    Ask,
+    Delta,
+    Event,
+    PermissionResolved,
+    ProgressEvaluated,
+    ProgressWarning,
+    ToolFinished,
+    ToolOutputDelta,
+)
 from .ports.context import Compaction, Opening
 from .ports.model import Completion, Failure, Overflow, Prompt
 from .state.checkpoint import Checkpoint, TaskState
@@ -201,7 +211,7 @@ class Score(Request[Scored]):
 
 @frozen
 class Stream:
-    delta: Delta
+    delta: Delta | ToolOutputDelta
 
 
 @frozen

@@ -1,12 +1,19 @@
 """Text that is safe to store and small enough to send."""
 
+REDACTED = "[redacted]"
 
-def clip(text: str, limit: int) -> str:
-    """Keep about `limit` characters from the start and the end, and mark the cut."""
+
+def clip(text: str, limit: int, whole: tuple[str, ...] = ()) -> str:
+    """Keep about `limit` characters from the start and the end, and mark the cut, which splits none of `whole`."""
     if len(text) <= limit:
         return text
-    half = limit // 2
-    return f"{text[:half]}\n[... {len(text) - 2 * half:,} characters cut ...]\n{text[len(text) - half :]}"
+    start, end = limit // 2, len(text) - limit // 2
+    for word in whole:
+        if (found := text.find(word, max(start - len(word) + 1, 0), start + len(word) - 1)) >= 0:
+            start = found
+        if (found := text.find(word, max(end - len(word) + 1, 0), end + len(word) - 1)) >= 0:
+            end = found + len(word)
+    return f"{text[:start]}\n[... {end - start:,} characters cut ...]\n{text[end:]}"
 
 
 def well_formed(text: str) -> str:
@@ -17,5 +24,5 @@ def well_formed(text: str) -> str:
 def redacted(text: str, secrets: tuple[str, ...]) -> str:
     """Output as it may be stored and shown: well formed, and without the given keys."""
     for secret in secrets:
-        text = text.replace(secret, "[redacted]")
+        text = text.replace(secret, REDACTED)
     return well_formed(text)

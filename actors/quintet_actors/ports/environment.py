@@ -10,6 +10,7 @@ from ..state.checks import Check, Command
 from ..state.facts import Change, Exit, FileFact
 
 Notify = Callable[[str], Awaitable[None]]
+ShowOutput = Callable[[str, int], None]  # a piece of output, and the bytes left out before it
 
 BEFORE_UNDO = "before-undo"  # names the snapshot that the last undo took first
 
@@ -121,11 +122,28 @@ class Files(Protocol):
     async def named_snapshots(self) -> Mapping[str, str]: ...
 
 
+class Output(Protocol):
+    """What one command prints, with keys taken out. `size` and `lines` count all of it."""
+
+    size: int
+    lines: int
+    path: str  # where commands can read it, once it is long
+    saved: int  # how many bytes of it are there
+    show: ShowOutput | None  # is given what comes, a few times a second
+
+    def read(self) -> str:
+        """What has come and was not yet given out: its start and its end, if it is very long."""
+
+
 class BackgroundJob(Protocol):
     """A command that goes on while the model works."""
 
     id: int
     exit: Exit | None  # None while it runs, and if it was killed
+    polls: int  # looks at it that were not scored
+
+    @property
+    def output(self) -> Output: ...
 
     @property
     def alive(self) -> bool: ...
@@ -163,10 +181,17 @@ class Commands(Protocol):
     def has_jobs(self) -> bool:
         """A background job is alive."""
 
+    @property
+    def jobs(self) -> Sequence[BackgroundJob]:
+        """Those that are alive."""
+
+    def new_output(self, save_from: int) -> Output:
+        """For one `run` or `start`. It is saved once it passes this many bytes."""
+
     def parse(self, line: str) -> Command | None:
         """The one plain command that a shell line is, or None if it is anything more."""
 
-    async def run(self, line: str, timeout: float, check: Check | None = None) -> Exit:
+    async def run(self, line: str, timeout: float, check: Check | None = None, output: Output | None = None) -> Exit:
         """Run a shell line in the root. One that is the command of a `check` is confined just as that is."""
 
     async def verify(self, check: Check) -> Exit:
@@ -175,7 +200,7 @@ class Commands(Protocol):
     async def observe(self, check: Check, instrument: Instrument) -> tuple[Exit, Sequence[bytes]]:
         """Like `verify`, with a private folder outside the workspace. Also gives the files left in its `reports/`."""
 
-    async def start(self, line: str, timeout: float) -> tuple[BackgroundJob, bool]:
+    async def start(self, line: str, timeout: float, output: Output | None = None) -> tuple[BackgroundJob, bool]:
         """Start a job, which outlives the call. Also tells whether later commands can reach a server that it opens."""
 
     def job(self, id: int) -> BackgroundJob:

@@ -135,6 +135,8 @@ class CallOwner(Protocol):
 
     def revise(self, work: TaskState) -> None: ...
 
+    def show_output(self, call_id: str, text: str, skipped: int) -> None: ...
+
     async def ask(self, ask: Ask) -> Answer: ...
 
     async def permit(self, context: "ToolContext", access: Access, effect: Effect) -> None: ...
@@ -148,12 +150,13 @@ class ToolContext:
     `session_id`, `run_id`, `call_id`, `workspace` and `context` are for every tool. The rest serves the built-in ones.
     """
 
-    __slots__ = ("_owner", "_run", "call_id", "events", "notes", "tool")
+    __slots__ = ("_owner", "_run", "call_id", "events", "notes", "so_far", "tool")
 
     def __init__(self, run: RunInfo, owner: CallOwner, call_id: str, tool: str) -> None:
         self._run, self._owner, self.call_id, self.tool = run, owner, call_id, tool
         self.events: list[Any] = []  # payloads that are committed together with the call's result
         self.notes: list[User] = []  # shown to the model after the batch's results
+        self.so_far = ""  # what the result keeps if the call is stopped
 
     @property
     def session_id(self) -> str:
@@ -206,6 +209,10 @@ class ToolContext:
     def revise(self, work: TaskState) -> None:
         """Take over the plan and the todos of `work`. ToolError if that drops a check that must stay."""
         self._owner.revise(work)
+
+    def show_output(self, text: str, skipped: int = 0) -> None:
+        """Show people a piece of output while the call runs. The caller coalesces, bounds and redacts it."""
+        self._owner.show_output(self.call_id, text, skipped)
 
     async def ask(self, ask: Ask) -> Answer:
         """Put a request to the person. It is denied when nobody answers."""

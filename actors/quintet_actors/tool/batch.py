@@ -11,8 +11,8 @@ from ..acceptance.contract import owner, revise
 from ..acceptance.freshness import ensure_baseline, record_command, take_snapshot
 from ..consent import remembering, seek_permission
 from ..errors import QuintetError, ToolError, WorkspaceError, describe
-from ..events import Answer, Ask, ToolFinished, ToolStarted
-from ..messages import BeginWriting, CallFinished, CallsRan, CommitIntent, Emit, RunCalls, Start
+from ..events import Answer, Ask, ToolFinished, ToolOutputDelta, ToolStarted
+from ..messages import BeginWriting, CallFinished, CallsRan, CommitIntent, Emit, RunCalls, Start, Stream
 from ..ports import Ports
 from ..ports.environment import Files
 from ..ports.shared_budget import take_tool_calls
@@ -73,7 +73,9 @@ class Batch:
             await self._report(call)
         if self.work.todos is not self.request.work.todos:
             self._evidence += settled_todos(self.request.work.todos, self.work.todos)
-        waited = all(call.output and call.output.waited for call in calls)
+        waited = all(call.output and call.output.waited for call in calls) and all(
+            each.kind is EvidenceKind.NEW_INFO for each in self._evidence
+        )
         calls.clear()  # they point back at the batch, and would wait for the garbage collector
         signature = self._pairs[0] if len(self._pairs) == 1 else fingerprint(*self._pairs)
         return CallsRan(evidence=tuple(self._evidence), signature=signature, waited=waited, stop=self._stop)
@@ -169,6 +171,9 @@ class Batch:
     def revise(self, work: TaskState) -> None:
         self.work = revise(self.work, evolve(self.work, plan=work.plan, todos=work.todos))
 
+    def show_output(self, call_id: str, text: str, skipped: int) -> None:
+        self._link.offer(Stream(ToolOutputDelta(call_id=call_id, text=text, skipped=skipped)))
+
     async def ask(self, ask: Ask) -> Answer:
         return await self._link.ask(ask)
 
@@ -240,7 +245,8 @@ class Batch:
         return call.output
 
     async def _report(self, call: PendingCall) -> None:
-        output, context = call.output or refusal(CUT_SHORT if call.started else NOT_RUN), call.context
+        context = call.context
+        output = call.output or refusal(f"{context.so_far}\n{CUT_SHORT}".lstrip("\n") if call.started else NOT_RUN)
         text, diff = self._shown(output.text), output.diff and self._shown(output.diff)
         images = [image.data for image in output.images]
         self._pairs.append(pair := fingerprint(call.name, repr(call.arguments), gist(output.text), *images))
@@ -264,7 +270,7 @@ class Batch:
         return [evolve(note, text=redacted(note.text, self._ports.secrets)) for note in new]
 
     def _shown(self, text: str) -> str:
-        return clip(redacted(text, self._ports.secrets), self._spec.policy.max_output_chars)
+        return redacted(clip(text, self._spec.policy.max_output_chars, self._ports.secrets), self._ports.secrets)
 
     def _note(self, kind: EvidenceKind, key: str) -> None:
         self._evidence.append(Evidence(kind=kind, key=key))

@@ -6,6 +6,9 @@ from hashlib import sha256
 
 from ..state.evidence import Evidence, EvidenceKind
 from ..state.todos import FINAL, Todo
+from ..text import clip
+
+MAX_COMPARED = 200_000  # characters of a result: several times what the model is shown
 
 # Results of these say only what the model has just said itself.
 BOOKKEEPING = frozenset({"plan", "todo_write", "finish"})
@@ -20,6 +23,7 @@ _VOLATILE = [
     re.compile(r"/tmp(?:/pytest-of-\w+/pytest-\d+|/tmp\.?\w+|/[\w.]+-\w{6,}|\w{8}\b)"),
     re.compile(r"id(?<![a-oq-z]id)" + _NUMBER),
     re.compile(r"ID" + _NUMBER),
+    re.compile(r"\[\.\.\. The middle is cut.*"),
 ]
 
 
@@ -29,6 +33,7 @@ def fingerprint(*parts: str) -> str:
 
 def gist(output: str) -> str:
     """The output without timings and ids."""
+    output = clip(output, MAX_COMPARED)
     if _UUID_TAIL.search(output):
         output = _UUID.sub("", output)
     for pattern in _VOLATILE:

@@ -1,6 +1,7 @@
 """What an environment needs from a way of running commands. `local` and `bubblewrap` each provide it."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -11,7 +12,11 @@ from quintet_actors.state.checks import Check, ErrorClass
 from quintet_actors.state.facts import Exit
 
 from ..files.placement import Placement
-from ..util.processes import Finished, OutputBuffer
+from ..util.processes import Finished, OutputBuffer, ProcessTree
+
+LINGER_SECONDS = 1.0  # for what a command leaves behind, such as a `tee` with the last of its output
+MAX_NAMED = 5  # of the processes that it left
+LEFT_RUNNING = "[Killed, since the command had ended: %s. To keep a process, start it with background=true.]"
 
 
 @frozen(kw_only=True)
@@ -24,6 +29,14 @@ class Invocation:
     timeout: float
     check: Check | None = None  # the verifier that this is, or stands in for
     sink: OutputBuffer | None = None
+    as_job: Callable[[ProcessTree], None] | None = None  # it is a background job, which is told its processes
+    apart: bool = False  # it must not reach the servers of background jobs
+
+    @property
+    def linger(self) -> float:
+        """How long what it leaves behind may go on. A job lasts as long as any of its processes."""
+        return math.inf if self.as_job else LINGER_SECONDS
+
     shared: Path | None = None  # a folder of this machine that it may write, at the same path
 
 
@@ -34,6 +47,9 @@ class Launcher(Protocol):
 
     async def share_loopback(self, nursery: trio.Nursery) -> bool:
         """From now on, let commands reach each other's servers, if that can be done."""
+
+    def scratch_path(self, name: str) -> tuple[str, str]:
+        """Where a new file of this name can be put for commands to read: on disk, and as they see it. It blocks."""
 
     def can_write_git(self) -> bool:
         """Whether a confined command could write a `.git` that git outside would then obey. It blocks."""
@@ -63,4 +79,6 @@ class Backend(Protocol):
 
 def exit_of(done: Finished) -> Exit:
     error = ErrorClass.TIMED_OUT if done.status is None else None
-    return Exit(status=done.status, output=done.output.decode(errors="replace"), error=error)
+    names = ", ".join(f"`{line[:80]}`" for line in done.left[:MAX_NAMED])
+    output = done.output.decode(errors="replace") + (f"\n{LEFT_RUNNING % names}\n" if names else "")
+    return Exit(status=done.status, output=output, error=error)

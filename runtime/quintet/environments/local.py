@@ -1,16 +1,19 @@
 """Starting commands with no sandbox."""
 
+import os
+import tempfile
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
 import trio
-from attrs import frozen
+from attrs import define, frozen
 
 from quintet_actors.state.checks import ErrorClass
 from quintet_actors.state.facts import Exit
 
 from ..files.placement import Placement
+from ..util import process_tree
 from ..util.processes import Processes
 from .backend import Invocation, exit_of
 from .inventory import Inventory, PathKind, drop_stale_bytecode
@@ -32,18 +35,26 @@ class Local:
         return self
 
 
-@frozen
+@define
 class LocalLauncher:
     _processes: Processes
     _env: Mapping[str, str]
     _inventory: Inventory
+    _scratch: str = ""
 
     async def run(self, invocation: Invocation) -> Exit:
         await self._processes.in_thread(partial(self._drop_bytecode, for_check=bool(invocation.check)))
         argv, cwd, env = invocation.argv, invocation.cwd, {**self._env, "PWD": str(invocation.cwd), **invocation.env}
         try:
             done = await self._processes.run(
-                argv, cwd=cwd, env=env, timeout=invocation.timeout, sink=invocation.sink, queue=False
+                argv,
+                cwd=cwd,
+                env=env,
+                timeout=invocation.timeout,
+                sink=invocation.sink,
+                queue=False,
+                linger=invocation.linger,
+                started=invocation.as_job,
             )
         except OSError as error:
             cause = ErrorClass.NOT_FOUND if isinstance(error, FileNotFoundError) else ErrorClass.NOT_EXECUTABLE
@@ -53,11 +64,16 @@ class LocalLauncher:
     async def share_loopback(self, nursery: trio.Nursery) -> bool:
         return True
 
+    def scratch_path(self, name: str) -> tuple[str, str]:
+        self._scratch = self._scratch or tempfile.mkdtemp(prefix=self._processes.scratch_prefix)
+        return (path := os.path.join(self._scratch, name)), path
+
     def can_write_git(self) -> bool:
         return False
 
     def close(self) -> None:
-        """There is no scratch space."""
+        if self._scratch:
+            process_tree.remove(self._scratch)
 
     def _drop_bytecode(self, *, for_check: bool) -> None:
         for kind, path in self._inventory.finds():

@@ -11,7 +11,7 @@ import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.environment import Instrument, Matches
+from quintet_actors.ports.environment import Instrument, Matches, Output
 from quintet_actors.state.checks import Check, Command, ErrorClass
 from quintet_actors.state.facts import Exit
 
@@ -23,6 +23,7 @@ from . import search
 from .backend import Backend, Invocation, Launcher
 from .git import GitRunner, find_git
 from .jobs import Jobs, ShellJob
+from .output import MAX_SAVED, CommandOutput
 from .scratch import fill, open_scratch, reports_in
 
 
@@ -54,22 +55,28 @@ class Shell:
     def has_jobs(self) -> bool:
         return bool(self._jobs.alive)
 
+    @property
+    def jobs(self) -> list[ShellJob]:
+        return self._jobs.alive
+
+    def new_output(self, save_from: int) -> CommandOutput:
+        return CommandOutput(self._spec.processes, self._spec.secrets, self._scratch_path, save_from)
+
     def parse(self, line: str) -> Command | None:
         return plain_command(line, str(self._placement.root))
 
-    async def run(self, line: str, timeout: float, check: Check | None = None) -> Exit:
+    async def run(self, line: str, timeout: float, check: Check | None = None, output: Output | None = None) -> Exit:
         launcher = await self._ready()
         async with self._slot():
-            return await launcher.run(evolve(self._invocation(line, timeout), check=check))
+            return await launcher.run(evolve(self._invocation(line, timeout), check=check, sink=self._sink(output)))
 
-    async def start(self, line: str, timeout: float = math.inf) -> tuple[ShellJob, bool]:
+    async def start(self, line: str, timeout: float = math.inf, output: Output | None = None) -> tuple[ShellJob, bool]:
         launcher = await self._ready()
         reachable = await launcher.share_loopback(self._jobs.nursery)
         if await self._spec.processes.in_thread(launcher.can_write_git):
             self._git_unguarded = True
-        return self._jobs.start(
-            lambda sink: launcher.run(evolve(self._invocation(line, timeout), sink=sink))
-        ), reachable
+        invocation = evolve(self._invocation(line, timeout), sink=(sink := self._sink(output)))
+        return self._jobs.start(sink, lambda job: launcher.run(evolve(invocation, as_job=job.started))), reachable
 
     async def verify(self, check: Check) -> Exit:
         return await self._verify(check, check.argv, check.env)
@@ -89,7 +96,9 @@ class Shell:
         if isinstance(cwd, Exit):
             return cwd
         launcher, env = await self._ready(), screened(env, self._spec.secrets)
-        invocation = Invocation(argv=argv, cwd=cwd, env=env, timeout=check.timeout, check=check, shared=shared)
+        invocation = Invocation(
+            argv=argv, cwd=cwd, env=env, timeout=check.timeout, check=check, apart=True, shared=shared
+        )
         async with self._slot():
             return await launcher.run(invocation)
 
@@ -115,6 +124,13 @@ class Shell:
 
     async def find_words(self, words: Sequence[str], timeout: float, limit: int) -> tuple[dict[str, str], bool] | None:
         return await search.find_words(self._spec.processes, self._placement.source, words, timeout, limit)
+
+    def _sink(self, output: Output | None) -> CommandOutput:
+        return output if isinstance(output, CommandOutput) else self.new_output(MAX_SAVED)
+
+    def _scratch_path(self, name: str) -> tuple[str, str]:
+        assert self._launcher  # a command has printed
+        return self._launcher.scratch_path(name)
 
     def _slot(self) -> AbstractAsyncContextManager[None]:
         return self._spec.processes.slot(self._spec.while_queued)

@@ -2,27 +2,32 @@
 
 import math
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Literal
 
 import msgspec
+import trio
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import BackgroundJob
+from quintet_actors.ports.environment import BackgroundJob, Output
 from quintet_actors.ports.tool import Access, Effect, ToolContext, ToolOutput
-from quintet_actors.state.checks import ErrorClass
+from quintet_actors.state.checks import Command, ErrorClass
 from quintet_actors.state.facts import Exit
-from quintet_actors.text import clip
+from quintet_actors.tool.call import CUT_SHORT
 
-from ..permissions.bash import MAX_LINE
+from ..permissions.bash import MAX_LINE, read
 from .define import define
+from .shell_output import MAX_SHOWN, shown
 
 DEFAULT_SECONDS = 120
 MAX_SECONDS = 3600  # anything longer belongs in the background
-MAX_SHOWN = 30_000  # characters: about 8,000 tokens
+NOTES_CHARS = 1000  # of a result, kept for what is said after the output
+MAX_POLLS = 60  # for each job. Past these, looks at a server that never ends are scored again
 START_SECONDS = 0.3  # a job that fails at once says so in the call that started it
 
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_SLEEPS = re.compile(r"\bsleep\b")
 
 
 @define(Effect.FILES, lambda call: Access("shell", call.command))
@@ -34,21 +39,25 @@ async def shell(
     if not command.strip() or "\0" in command or len(command.encode(errors="replace")) > MAX_LINE:
         raise ToolError(f"A command is 1 to {MAX_LINE:,} bytes, without NUL. Put long text in a file with write_file.")
     commands = context.environment.commands
+    output = commands.new_output(_limit(context) - NOTES_CHARS)
     if background:
-        job, reachable = await commands.start(command, timeout_seconds or math.inf)
+        job, reachable = await commands.start(command, timeout_seconds or math.inf, output)
         await job.wait(START_SECONDS)
-        apart = "" if reachable else "\n[Other commands cannot reach its ports: start server and client in one line.]"
-        return ToolOutput(text=_report(job) + apart, error=_failed(job))
+        apart = "" if reachable else "Other commands cannot reach its ports: start server and client in one line."
+        return ToolOutput(text=_report(context, job, apart), error=_failed(job))
     plain = commands.parse(command)
     check = next((each.check for each in context.spec.contract.verifiers if each.check.command == plain), None)
     # A check's pass may be reused for the verdict, so it gets no more time than its caller gave it.
     usual, most = (check.timeout, check.timeout) if check else (DEFAULT_SECONDS, MAX_SECONDS)
-    exit = await commands.run(command, seconds := min(timeout_seconds or usual, most), check)
+    waited = any(map(_is_poll, commands.jobs)) if commands.has_jobs and _SLEEPS.search(command) else False
+    with _watching(context, output, output.read):
+        exit = await commands.run(command, seconds := min(timeout_seconds or usual, most), check, output)
     ending = _ending(exit)
     if check and seconds == most and exit.error is ErrorClass.TIMED_OUT:
         ending = f"timed out and was killed; the user gives this check {most:g} s"
-    text = _joined(exit.output, ending if exit.status != 0 or not exit.output.strip() else "")
-    return ToolOutput(text=text, error=exit.status != 0, ran=(plain, exit) if plain else None)
+    notes = [ending if exit.status != 0 or not exit.output.strip() else "", _uncounted(context, command, plain)]
+    text = shown(exit.output, output, notes, _limit(context))
+    return ToolOutput(text=text, error=exit.status != 0, ran=(plain, exit) if plain else None, waited=waited)
 
 
 @define(lambda call: Effect.READ if call.action == "output" else Effect.FILES)
@@ -60,18 +69,54 @@ async def job(
 ) -> ToolOutput:
     """Wait for a background job (default 120 s), read its new output, or kill it. Jobs end when you finish."""
     found = context.environment.commands.job(id)
-    waited = action == "wait" and found.alive
+    waited = found.alive and (action == "wait" or (action == "output" and _is_poll(found)))
     if action == "wait":
-        await found.wait(min(timeout_seconds or DEFAULT_SECONDS, MAX_SECONDS))
+        with _watching(context, found.output, found.read):
+            await found.wait(min(timeout_seconds or DEFAULT_SECONDS, MAX_SECONDS))
     elif action == "kill":
         await found.kill()
-    return ToolOutput(text=_report(found), error=_failed(found), waited=waited)
+    return ToolOutput(text=_report(context, found), error=_failed(found), waited=waited)
 
 
-def _report(job: BackgroundJob) -> str:
+@contextmanager
+def _watching(context: ToolContext, output: Output, unread: Callable[[], str]) -> Iterator[None]:
+    """Show the output as it comes. If the call is stopped, its result keeps what came."""
+    output.show = context.show_output
+    try:
+        yield
+    except trio.Cancelled:
+        context.so_far = shown(unread(), output, [], _limit(context) - len(CUT_SHORT) - 1)
+        raise
+    finally:
+        output.show = None
+
+
+def _limit(context: ToolContext) -> int:
+    return min(MAX_SHOWN, context.spec.policy.max_output_chars)
+
+
+def _is_poll(job: BackgroundJob) -> bool:
+    """Count one look at a live job."""
+    job.polls += 1
+    return job.polls <= MAX_POLLS
+
+
+def _uncounted(context: ToolContext, line: str, plain: Command | None) -> str:
+    """A note for a line that holds a command of the plan, yet is another command and so proves nothing."""
+    wanted = [check.command for check in context.work.plan.verify if check.command] if context.work.plan else []
+    if wanted and plain not in wanted:
+        run = {tuple(word.text for word in part.argv) for part in read(line).parts}
+        if missed := next((command for command in wanted if command.argv in run), None):
+            return (
+                f"This did not count as the plan's check. Run `{missed}` alone: no pipe, redirection or other command."
+            )
+    return ""
+
+
+def _report(context: ToolContext, job: BackgroundJob, *notes: str) -> str:
     """The job's state, after the output that has not been shown yet."""
     state = "is running" if job.alive else f"ended: {_ending(job.exit)}" if job.exit else "was killed"
-    return _joined(job.read(), f"job {job.id} {state}")
+    return shown(job.read(), job.output, [f"job {job.id} {state}", *notes], _limit(context))
 
 
 def _failed(job: BackgroundJob) -> bool:
@@ -82,10 +127,3 @@ def _ending(exit: Exit) -> str:
     if exit.error is ErrorClass.TIMED_OUT:
         return "timed out and was killed; raise timeout_seconds or use background"
     return "could not start" if exit.error else f"exit status {exit.status}"
-
-
-def _joined(output: str, ending: str) -> str:
-    """Output as a terminal would leave it, without colours or redrawn progress bars."""
-    lines = _ESCAPES.sub("", output).rstrip().split("\n")
-    shown = clip("\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines), MAX_SHOWN)
-    return "\n".join(filter(None, [shown, ending and f"[{ending}]"]))

@@ -21,18 +21,20 @@ def listed() -> frozenset[str]:
     return frozenset(filter(str.isdigit, os.listdir("/proc"))) if _HAS_PROC else frozenset()
 
 
-def end(leaders: Iterable[int], mark: str, older: Set[str]) -> None:
+def end(leaders: Iterable[int], mark: str, older: Set[str]) -> list[str]:
     """End the sessions of `leaders`, and what left them: descendants, and processes with `mark` in their environment.
 
-    `older` are processes that existed before, and so need no look.
+    `older` are processes that existed before, and so need no look. It returns the command lines that it ended.
     """
     sessions = set(leaders)
+    ended: dict[int, str] = {}
     for number, seconds in (signal.SIGTERM, GRACE_SECONDS), (signal.SIGKILL, KILL_SECONDS):
         deadline = time.monotonic() + seconds
         signalled: set[int] = set()
         while time.monotonic() < deadline:
-            if not (alive := set(_members(sessions, mark, older) if _HAS_PROC else _groups(sessions))):
-                return
+            if not (alive := members(sessions, mark, older)):
+                return [line for line in ended.values() if line]
+            ended |= {pid: _command_line(pid) for pid in sorted(alive - ended.keys())}
             for pid in alive - signalled:
                 with suppress(OSError):
                     os.kill(pid, number)
@@ -41,6 +43,18 @@ def end(leaders: Iterable[int], mark: str, older: Set[str]) -> None:
         for session in sessions:  # one signal to the whole group, which forking cannot outrun
             with suppress(OSError):
                 os.killpg(session, signal.SIGKILL)
+    return [line for line in ended.values() if line]
+
+
+def members(sessions: set[int], mark: str, older: Set[str]) -> set[int]:
+    """What to signal: the live processes of a tree or, without /proc, its groups."""
+    return set(_members(sessions, mark, older) if _HAS_PROC else _groups(sessions))
+
+
+def _command_line(pid: int) -> str:
+    with suppress(OSError):
+        return _read(pid, "cmdline").replace(b"\0", b" ").decode(errors="replace").strip()
+    return "" if _HAS_PROC else "a process"
 
 
 def _members(sessions: set[int], mark: str, older: Set[str]) -> Iterator[int]:

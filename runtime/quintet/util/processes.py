@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 import trio
-from attrs import frozen
+from attrs import define, frozen
 
 from . import process_tree
 from .threads import Threads
@@ -26,6 +26,7 @@ WhileQueued = Callable[[], AbstractAsyncContextManager[object]]
 
 DEFAULT_CAP = 1 << 20  # bytes kept of one stream: far more than a model is shown
 DRAIN_SECONDS = 0.2  # how long a child that outlives its parent may go on holding the pipe
+LOOK_SECONDS = 0.5  # between looks at a tree whose first process has ended
 _threads = Threads(math.inf)  # the slots bound them
 
 
@@ -41,6 +42,10 @@ class OutputBuffer:
         if (excess := len(self._data) - 2 * self._half) > 0:
             del self._data[self._half : self._half + excess]
             self.cut += excess
+
+    async def read_from(self, stream: trio.abc.ReceiveStream) -> None:
+        async for chunk in stream:
+            self.add(chunk)
 
     def take(self) -> bytes:
         """What came since the last call, with a mark where the middle was cut."""
@@ -58,6 +63,21 @@ class Finished:
     output: bytes
     errors: bytes  # standard error, if it was kept apart
     cut: bool  # `output` passed the cap and lost its middle
+    left: Sequence[str] = ()  # the command lines of the processes that outlived it, and were ended
+
+
+@define
+class ProcessTree:
+    """A child, and all that it starts."""
+
+    child: Child
+    mark: str
+    older: frozenset[str]
+    ended: Sequence[str] = ()  # the command lines of those that had to be ended
+
+    def members(self) -> set[int]:
+        """It blocks."""
+        return process_tree.members({self.child.pid}, self.mark, self.older)
 
 
 class Processes:
@@ -87,25 +107,34 @@ class Processes:
         sink: OutputBuffer | None = None,
         fds: Sequence[int] = (),
         queue: bool = True,
+        linger: float = DRAIN_SECONDS,
+        started: Callable[[ProcessTree], None] | None = None,
     ) -> Finished:
         """Run a program to its end or its timeout, which starts once it has a slot. OSError: it could not start.
 
         However this is left, the whole tree has ended. `split` keeps standard error apart. Output also readable on the
-        way goes to `sink`. `fds` are inherited. `queue=False` is for one who holds a slot already.
+        way goes to `sink`. `fds` are inherited. `queue=False` is for one who holds a slot already. What it leaves
+        behind may print for `linger` seconds more; with no limit, this lasts until all of that has ended.
         """
         output, errors = sink or OutputBuffer(cap), OutputBuffer(cap)
         status = None
         slot = self.slot() if queue else nullcontext()
-        async with slot, self.child(argv, cwd=cwd, env=env, stdin=bool(stdin), split=split, fds=fds) as child:
+        async with slot, self._tree(argv, cwd, env, bool(stdin), split, fds) as tree:
+            child = tree.child
+            if started:
+                started(tree)
             with trio.move_on_after(timeout):
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(_feed, child.stdin, stdin)
                     nursery.start_soon(drain, child.stdout, output)
                     nursery.start_soon(drain, child.stderr, errors)
                     code = await self.in_thread(child.wait, abandon=True)
+                    while linger == math.inf and len(await self.in_thread(tree.members)):  # noqa: ASYNC110
+                        await trio.sleep(LOOK_SECONDS)
                     status = code if code >= 0 else 128 - code
-                    nursery.cancel_scope.relative_deadline = DRAIN_SECONDS
-        return Finished(status=status, cut=bool(output.cut), output=output.take(), errors=errors.take())
+                    nursery.cancel_scope.relative_deadline = DRAIN_SECONDS if linger == math.inf else linger
+        left = () if status is None else tree.ended
+        return Finished(status=status, cut=bool(output.cut), output=output.take(), errors=errors.take(), left=left)
 
     @asynccontextmanager
     async def slot(self, while_queued: WhileQueued = nullcontext) -> AsyncIterator[None]:
@@ -136,6 +165,13 @@ class Processes:
         fds: Sequence[int] = (),
     ) -> AsyncIterator[Child]:
         """A process with open pipes, which takes no slot. Leaving ends its tree."""
+        async with self._tree(argv, cwd, env, stdin, split, fds) as tree:
+            yield tree.child
+
+    @asynccontextmanager
+    async def _tree(
+        self, argv: Sequence[str], cwd: Path | str, env: Mapping[str, str], stdin: bool, split: bool, fds: Sequence[int]
+    ) -> AsyncIterator[ProcessTree]:
         number = f"{next(self._numbers)}."
         popen = partial[Child](
             subprocess.Popen,
@@ -150,11 +186,12 @@ class Processes:
             start_new_session=True,
         )
         child, older = await self.in_thread(lambda: self._spawner.submit(self._spawn, popen).result())
+        tree = ProcessTree(child, f"{self._mark}={number}", older)
         try:
-            yield child
+            yield tree
         finally:
             with trio.CancelScope(shield=True):
-                await self.in_thread(partial(self._end, child, f"{self._mark}={number}", older))
+                await self.in_thread(partial(self._end, tree))
 
     def _spawn(self, popen: Callable[[], Child]) -> tuple[Child, frozenset[str]]:
         older = process_tree.listed()
@@ -181,8 +218,9 @@ class Processes:
             start_new_session=True,
         )
 
-    def _end(self, child: Child, mark: str, older: frozenset[str]) -> None:
-        process_tree.end([child.pid], mark, older)
+    def _end(self, tree: ProcessTree) -> None:
+        child = tree.child
+        tree.ended = process_tree.end([child.pid], tree.mark, tree.older)
         self._tell(f"-{child.pid}")
         for pipe in filter(None, (child.stdin, child.stdout, child.stderr)):
             pipe.close()
@@ -223,5 +261,4 @@ async def drain(pipe: IO[bytes] | None, output: OutputBuffer) -> None:
     """Read a child's pipe to its end."""
     if pipe:
         async with trio.lowlevel.FdStream(os.dup(pipe.fileno())) as stream:
-            async for chunk in stream:
-                output.add(chunk)
+            await output.read_from(stream)

@@ -28,6 +28,7 @@ from .layout import ISOLATE, OUTER, Layout, Mount, variables
 from .mount_planner import MountPlanner
 from .probe import PROBE, PROBE_SECONDS, can_overlay
 from .reserved import set_aside, unguarded
+from .supervisor import supervised, unless_started
 
 ADVICE_WINDOW = 8_000  # characters at the end of a failed command's output that are searched for its cause
 
@@ -85,7 +86,12 @@ class BubblewrapLauncher:
         self._processes, self._hidden, self._network = backend.processes, backend.hidden, backend.settings.network
         self._source, self._planner, root = placement.source, planner, placement.root
         self._bwrap, self._nsenter = find_program("bwrap", root) or "/usr/bin/bwrap", find_program("nsenter", root)
+        self._bash = find_program("bash", root)
         self._enter: Sequence[str] = ()  # the words that join the run's own loopback network, once it has one
+
+    def scratch_path(self, name: str) -> tuple[str, str]:
+        (folder := self._planner.scratch / "tmp").mkdir(exist_ok=True)
+        return str(folder / name), f"/tmp/{name}"
 
     def can_write_git(self) -> bool:
         return ".git" in unguarded(self._source)
@@ -99,12 +105,12 @@ class BubblewrapLauncher:
         finally:
             with trio.CancelScope(shield=True):
                 note = await self._processes.in_thread(partial(set_aside, self._source, before))
-        if not invocation.sink:
+        if not invocation.as_job:
             self._planner.command_ended()
         return _noted(exit, note)
 
     async def _run(self, invocation: Invocation) -> Exit:
-        enter, hidden = self._enter, self._hidden()
+        enter, hidden = () if invocation.apart else self._enter, self._hidden()
         layout = await self._processes.in_thread(partial(self._planner.layout, hidden, invocation.check))
         if invocation.shared:
             layout.mounts[invocation.shared] = Mount.WRITE
@@ -115,9 +121,16 @@ class BubblewrapLauncher:
                 await self._processes.in_thread(partial(self._mount_lowers, layout, inherited)) if layout.lowers else []
             )
             bwrap = [self._bwrap, "--args", str(options.fileno()), "--json-status-fd", str(report.fileno())]
-            argv = [*enter, *outer, *bwrap, "--", *invocation.argv]
+            argv = [*enter, *outer, *bwrap, *supervised(self._bash, invocation.linger), *invocation.argv]
             done = await self._processes.run(
-                argv, cwd="/", env={}, timeout=invocation.timeout, sink=invocation.sink, fds=inherited.fds, queue=False
+                argv,
+                cwd="/",
+                env={},
+                timeout=invocation.timeout,
+                sink=invocation.sink,
+                fds=inherited.fds,
+                queue=False,
+                started=invocation.as_job,
             )
             if done.status == 0:
                 return exit_of(done)
@@ -149,6 +162,7 @@ class BubblewrapLauncher:
     def _explain(self, exit: Exit, invocation: Invocation, layout: Layout, report: IO[bytes]) -> Exit:
         """Bubblewrap reports an exit code only for a command that it managed to start."""
         report.seek(0)
+        exit = unless_started(exit)
         if exit.status == 1 and b'"exit-code"' not in report.read():
             cause = ErrorClass.NOT_FOUND if "No such file" in exit.output else ErrorClass.NOT_EXECUTABLE
             output = exit.output.removeprefix("bwrap: execvp ")
