@@ -231,7 +231,7 @@ class Notice:
 
 
 Delta = TextDelta | ReasoningDelta | ReplyRestarted
-Ask = PermissionRequested | ApprovalRequested | QuestionAsked
+Ask = PermissionRequested | ApprovalRequested | TestChangesRequested | QuestionAsked
 
 
 @frozen(kw_only=True)

@@ -21,6 +21,9 @@ TEST = "import calc, unittest\nclass T(unittest.TestCase):\n    def test(self): 
 SAMPLES = {
     "checks": ([UNITTEST], {}, ["--check", UNITTEST]),
     "check_timeout": (7, {"checks": [CHECK]}, ["--check-timeout", "7"]),
+    "suite": (UNITTEST, {}, ["--suite", UNITTEST]),
+    "allow_test_changes": (True, {}, ["--allow-test-changes"]),
+    "conversation": (True, {}, None),
     "artifacts": (["calc.py"], {}, ["--artifact", "calc.py"]),
     "protect": (["link/**", "absent"], {}, ["--protect", "link/**", "--protect", "absent"]),
     "require_change": (True, {}, ["--require-change"]),
@@ -86,7 +89,7 @@ def test_an_option_has_the_same_value_from_its_flag_and_over_http(name):
     body = msgspec.json.decode(quintet.to_json({"prompt": "Go.", name: value}), type=NewRun)
     sent = ClientLimits(config=quintet.Config(), profile=None, budget=None).options(body, resuming=False)[name]
     parsed = {"checks": [quintet.Check(UNITTEST)], "verifiers": {"command": quintet.Check(UNITTEST)}}
-    assert sent == parsed.get(name, value)
+    assert sent == (parsed | {"suite": quintet.Check(UNITTEST)}).get(name, value)
 
 
 def test_every_budget_limit_is_offered():

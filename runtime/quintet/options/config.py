@@ -38,6 +38,7 @@ class ProjectConfig:
     """What a workspace may say. It is untrusted, so it can only add checks and tighten limits."""
 
     checks: tuple[Check, ...] = ()
+    suite: Check | Literal[False] = Check("auto")
     protect: tuple[str, ...] = ()
     verifiers: Mapping[str, Check | Literal[False]] = field(factory=dict)
     ask: tuple[str, ...] = ()

@@ -21,6 +21,7 @@ from .session import SessionSpec, find_workspace, value_of
 
 T = TypeVar("T")
 MAX_CHECKS = 200
+_SWITCHES = ("require_change", "allow_test_changes", "conversation")
 _DEFAULT_TIMEOUT = fields(Check).timeout.default
 
 
@@ -47,7 +48,9 @@ def resolve(
     if spec.contract == earlier:
         return spec, ()
     if root is None:
-        raise ConfigError("Checks, artifacts and protected paths need a session with a workspace.")
+        if evolve(spec.contract, find_suite=False, allow_test_changes=False, conversation=False) != Contract():
+            raise ConfigError("Checks, artifacts and protected paths need a session with a workspace.")
+        return spec, ()
     own = tuple(glob for glob in spec.contract.protect if glob not in earlier.guards)
     env = child_environment({**session.env, **session.sandbox.env}, ())
     contract, warnings = guarded(evolve(spec.contract, protect=own), earlier, root, env, added)
@@ -71,9 +74,12 @@ def _from_config(config: Config, project: ProjectConfig | None) -> RunSpec:
         for source in (config, project)
         for check in source.checks
     ]
+    contract = Contract(verifiers=tuple(standing), protect=_globs([*config.protect, *project.protect]))
+    own_suite = project.suite != ProjectConfig().suite
+    contract = _with_suite(contract, project.suite if own_suite else config.suite, untrusted=own_suite)
     policy = _policy(config, project)
     return RunSpec(
-        contract=Contract(verifiers=tuple(standing), protect=_globs([*config.protect, *project.protect])),
+        contract=contract,
         policy=policy,
         budget=_tightened(config.budget, project.budget, policy),
         ask=project.ask,
@@ -105,7 +111,7 @@ def _vet(source: ProjectConfig, file: str) -> None:
     """Check a config file's values here, so that an error names the file."""
     try:
         _globs(source.protect)
-        for check in (*source.checks, *source.verifiers.values()):
+        for check in (*source.checks, source.suite, *source.verifiers.values()):
             if check is not False:
                 _inside(check)
         if source.profile is not None:
@@ -126,23 +132,42 @@ def _contract(old: Contract, options: RunOptions, config: Config, project: Proje
         named = [evolve(each, untrusted=True, confined=True) if each in given else each for each in named]
     verifiers: dict[object, Verifier] = {}
     for verifier in [*named, *(each for each in old.verifiers if each.if_changed or not named)]:
-        timeout = options.get("check_timeout")
-        if timeout is not None and (verifier.run_timeout or verifier.check.timeout == _DEFAULT_TIMEOUT):
-            verifier = evolve(verifier, check=evolve(verifier.check, timeout=timeout), run_timeout=True)
-        verifiers.setdefault(verifier.check.command, verifier)
+        verifiers.setdefault(verifier.check.command, _timed(verifier, options.get("check_timeout")))
+    if (suite := options.get("suite")) is not None:
+        strangers = bool(options.get("confine_checks"))
+        old = _with_suite(old, suite, untrusted=strangers, confined=strangers)
     artifacts = dict.fromkeys([*old.artifacts, *map(os.fspath, _listed(options.get("artifacts"), "artifacts"))])
     protect = _globs([*old.protect, *_listed(options.get("protect"), "protect")])
     if len(verifiers) + len(artifacts) + len(protect) > MAX_CHECKS:
         raise ConfigError(f"A run may have at most {MAX_CHECKS} checks, artifacts and protected patterns.")
-    require_change = options.get("require_change")
+    switches: dict[str, Any] = {name: bool(on) for name in _SWITCHES if (on := options.get(name)) is not None}
+    old = evolve(old, **switches)
     return evolve(
         old,
+        suite=old.suite and _timed(old.suite, options.get("check_timeout")),
         verifiers=tuple(verifiers.values()),
         artifacts=tuple(artifacts),
         protect=protect,
-        require_change=needs_change or (old.require_change if require_change is None else bool(require_change)),
+        require_change=needs_change or old.require_change,
         require_artifact=old.require_artifact or needs_artifact,
     )
+
+
+def _with_suite(
+    contract: Contract, suite: CheckLike | Literal[False], *, untrusted: bool, confined: bool = False
+) -> Contract:
+    check = None if suite is False else _check(suite)
+    word = " ".join(check.argv).lower() if check else "off"
+    if check is None or word in ("auto", "off"):
+        return evolve(contract, suite=None, find_suite=word == "auto")
+    verifier = Verifier(check=check, if_changed=True, untrusted=untrusted, confined=confined)
+    return evolve(contract, suite=verifier, find_suite=False)
+
+
+def _timed(verifier: Verifier, timeout: float | None) -> Verifier:
+    if timeout is None or not (verifier.run_timeout or verifier.check.timeout == _DEFAULT_TIMEOUT):
+        return verifier
+    return evolve(verifier, check=evolve(verifier.check, timeout=timeout), run_timeout=True)
 
 
 def _steps(

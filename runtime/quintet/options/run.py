@@ -39,6 +39,12 @@ class RunOptions(AskOptions, total=False):
     ]
     # A check holds one of the host's process slots for this long.
     check_timeout: Annotated[float | None, Option("for each command (default: 600)", "SECONDS", client_max=3600)]
+    suite: Annotated[
+        CheckLike | None,
+        Option("no test of it that passed at the start may fail; or auto (default), or off", "CMD"),
+    ]
+    allow_test_changes: Annotated[bool | None, Option("accept work that needs its changed tests, as self-checked")]
+    conversation: Annotated[bool | None, Option("a run that changes nothing is not rejected", flag=None)]
     artifacts: Annotated[Sequence[str] | None, Option("must exist", "PATH", flag="--artifact")]
     protect: Annotated[Sequence[str] | None, Option("must not change", "GLOB")]
     require_change: Annotated[bool | None, Option("the workspace must change")]

@@ -6,7 +6,7 @@ import acp
 from acp import schema
 
 from quintet import Allow, Answer, Ask, Deny, Reply
-from quintet.events import ApprovalRequested, QuestionAsked
+from quintet.events import ApprovalRequested, QuestionAsked, TestChangesRequested
 
 from .updates import EditorView
 
@@ -17,6 +17,7 @@ _APPROVAL: dict[str, Answer] = {
     "Approve the plan": Allow(),
     "Reject": Deny("The user rejects this plan. Call finish with blocked=true, and ask what should change."),
 }
+_REVIEW: dict[str, Answer] = {"Approve the changed tests": Allow(), "Reject": Deny()}
 
 
 class Cancelled(Exception):
@@ -29,7 +30,7 @@ class Asker:
 
     async def ask(self, ask: Ask, view: EditorView) -> Answer:
         if not isinstance(ask, QuestionAsked):
-            answers = _APPROVAL if isinstance(ask, ApprovalRequested) else _PERMISSION
+            answers = {ApprovalRequested: _APPROVAL, TestChangesRequested: _REVIEW}.get(type(ask), _PERMISSION)
             return await self._choose(view.card_for(ask), answers)
         if self._has_forms:
             return await self._fill_in(ask)

@@ -8,11 +8,11 @@ from typing import Any
 from acp import schema
 
 from quintet import Ask
-from quintet.events import ApprovalRequested, PermissionRequested, QuestionAsked, ToolFinished
+from quintet.events import ApprovalRequested, PermissionRequested, QuestionAsked, TestChangesRequested, ToolFinished
 
 from ..shared.sanitize import exact, readable
 from ..shared.tools import TOOL_LABELS, CallView
-from ..shared.wording import shortened
+from ..shared.wording import shortened, what_changed
 from .diffs import hunks_of
 from .markdown import fenced, literal, show_plan
 
@@ -46,6 +46,9 @@ def card_for(ask: Ask, open_calls: Iterable[tuple[tuple[str, str], CallView]], w
     match ask:
         case ApprovalRequested():
             content = [paragraph(show_plan(ask.plan))]
+        case TestChangesRequested():
+            fields |= {"title": "Review the changed tests", **_changes(ask.diff, workspace)}
+            content = [paragraph(literal(what_changed(ask)))]
         case QuestionAsked():
             content = [paragraph(literal(ask.question))]
         case PermissionRequested():

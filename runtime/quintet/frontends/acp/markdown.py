@@ -14,6 +14,7 @@ from ..shared.wording import (
     is_unmet,
     lists_of,
     name_of,
+    tally_of,
     verdict_of,
     worth_showing,
 )
@@ -73,6 +74,7 @@ def show_result(result: Result, guards: Collection[str]) -> str:
     """A result's report, without the answer. The verdict is last, so that no words of the model follow it."""
     parts = [
         *show_checks(result.checks, guards, heading_of(result)),
+        *([f"Tests: {tally_of(result.tests)}"] if result.tests else []),
         *(f"{title}: {', '.join(map(literal, names))}{more}" for title, names, more in lists_of(result)),
     ]
     if result.reason is StopReason.COMPLETED and not parts:

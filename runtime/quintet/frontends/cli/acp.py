@@ -40,7 +40,9 @@ async def _serve(arguments: Namespace, host_options: dict[str, Any]) -> None:
     from ..acp.conversation import AgentSettings
 
     sessions, runs = partial(_session_options, arguments), opening.run_options(arguments)
-    settings = AgentSettings(session_options=sessions, run_options=runs, yes=bool(arguments.yes))
+    settings = AgentSettings(
+        session_options=sessions, run_options=runs | {"conversation": True}, yes=bool(arguments.yes)
+    )
     async with AsyncExitStack() as stack:
         host = await opening.enter_host(stack, aio.open_host(**host_options))
         serving = asyncio.create_task(run_agent(cast(Any, Agent(host, settings))))

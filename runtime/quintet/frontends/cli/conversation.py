@@ -104,7 +104,7 @@ class Conversation:
 
     async def prompt(self, text: str, **more: bool) -> None:
         options = opening.run_options(opening.amended(self.arguments, **more))
-        await self.follow(self.session.start(text, **options | {"on_ask": self.on_ask}))
+        await self.follow(self.session.start(text, **options | {"on_ask": self.on_ask, "conversation": True}))
 
     async def follow(self, starting: Awaitable[Run]) -> None:
         self._run = run = await starting

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from quintet import Answer, Ask, Event, Result, StopReason, events
+from quintet import Answer, Ask, ErrorClass, Event, Result, StopReason, events
 
 from ..shared.sanitize import exact
 from ..shared.wording import LIMIT_FLAGS
@@ -79,7 +79,9 @@ class TextOutput:
 
     def _advice(self, result: Result) -> list[RenderableType]:
         advice: list[RenderableType] = []
-        if self._unanswered and result.reason is not StopReason.USER_INTERRUPT:
+        if any(check.error_class is ErrorClass.TESTS_CHANGED for check in result.checks):
+            advice.append(remark("Review the changed tests. Resume in a terminal to approve them, or commit them."))
+        elif self._unanswered and result.reason is not StopReason.USER_INTERRUPT:
             advice.append(remark("An ask was denied, as nobody could answer. --allow RULE or --yes gives permission."))
         session = result.session_id + kept_flags(self._arguments)
         if result.reason is not StopReason.COMPLETED:

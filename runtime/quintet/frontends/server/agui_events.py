@@ -11,6 +11,7 @@ import quintet
 from quintet import events
 
 from ..shared import transcript
+from ..shared.wording import what_changed
 
 AgUiEvents = Iterator[ag.BaseEvent]
 
@@ -126,6 +127,8 @@ def _interrupt(event: quintet.Event, ask: quintet.Ask) -> ag.Interrupt:
             call_id = None if event.parent_run_id else ask.call_id
         case events.ApprovalRequested():
             message = f"Approve this plan? {ask.plan.goal}"
+        case events.TestChangesRequested():
+            message = f"{what_changed(ask)}. Are these changes right?"
         case events.QuestionAsked():
             message = ask.question
     return ag.Interrupt(

@@ -41,6 +41,7 @@ class ClientLimits:
         """The run options for a request. What a resume leaves out stays as the run had it."""
         options = {name: getattr(body, name) for name in RunBody.__struct_fields__} | {
             "checks": [_check(each) for each in body.checks or ()],
+            "suite": _check(body.suite) if body.suite else None,
             "verifiers": {step: _step(step, each) for step, each in (body.verifiers or {}).items()},
             "confine_checks": True,
             "profile": self._profile(body.profile) or (None if resuming else self.profile),

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from attrs import evolve
 
-from quintet import CheckResult, Kind, Result, Source, Status, StopReason, VerifiedBy, check_label
+from quintet import CheckResult, Kind, Result, Source, Status, StopReason, Tests, VerifiedBy, check_label
+from quintet.events import TestChangesRequested
 
 from .sanitize import exact, one_line
 
@@ -25,7 +26,16 @@ LIMIT_FLAGS = {
     StopReason.BUDGET_OBSERVED_TOKENS: "--max-tokens",
     StopReason.BUDGET_COST: "--max-cost",
 }
-NAMES_SHOWN = 40
+NAMES_SHOWN, TESTS_SHOWN = 40, 8
+_TEST_LISTS = {
+    "fixed": "Tests fixed",
+    "broken": "Tests broken",
+    "added": "Tests added",
+    "changed": "Tests changed",
+    "removed": "Tests removed, which still pass",
+    "still_failing": "Still failing",
+    "flaky": "Flaky",
+}
 _GUARDED = "the checks' own tooling"
 _JUDGED = frozenset({StopReason.COMPLETED, StopReason.ACCEPTANCE_FAILED, StopReason.ACCEPTANCE_BLOCKED})
 _ACCEPTED = {
@@ -34,6 +44,7 @@ _ACCEPTED = {
     VerifiedBy.PLAN: ("◐ SELF-CHECKED", "cyan", "Accepted on commands that the model chose. None of yours ran."),
     VerifiedBy.NOTHING: ("? UNVERIFIED", "yellow", "Accepted, but no command has checked this work."),
 }
+_OWN_TESTS = "Accepted on tests that the model changed. Nobody has reviewed them."
 _STOPPED = {
     StopReason.ACCEPTANCE_FAILED: ("✗ REJECTED", "red"),
     StopReason.FATAL_ERROR: ("✗ ERROR", "red"),
@@ -45,7 +56,8 @@ _STOPPED = {
 def verdict_of(result: Result) -> tuple[str, str, str]:
     """A label, its colour, and a sentence."""
     if result.reason is StopReason.COMPLETED:
-        return _ACCEPTED[result.verified_by]
+        label, colour, sentence = _ACCEPTED[result.verified_by]
+        return label, colour, _OWN_TESTS if any(check.self_checked for check in result.checks) else sentence
     label, colour = _STOPPED.get(result.reason, ("! INCOMPLETE", "yellow"))
     return label, colour, "" if result.reason is StopReason.USER_INTERRUPT else one_line(result.message)
 
@@ -80,9 +92,26 @@ def heading_of(result: Result) -> str:
 
 def lists_of(result: Result) -> Iterator[tuple[str, Sequence[str], str]]:
     """A title, the first names, and words for the rest."""
-    for title, names in ("Changed", result.changed_files), ("Dropped checks", result.dropped_checks):
+    tests = [(title, getattr(result.tests, name, ()), TESTS_SHOWN) for name, title in _TEST_LISTS.items()]
+    files = [("Changed", result.changed_files, NAMES_SHOWN), ("Dropped checks", result.dropped_checks, NAMES_SHOWN)]
+    for title, names, most in (*tests, *files):
         if names:
-            yield title, names[:NAMES_SHOWN], f" and {more:,} more" if (more := len(names[NAMES_SHOWN:])) else ""
+            yield title, names[:most], f" and {more:,} more" if (more := len(names[most:])) else ""
+
+
+def tally_of(tests: Tests) -> str:
+    """Such as "41 passed, 2 fixed, 1 still failing"."""
+    counts = [f"{len(ids):,} {name.replace('_', ' ')}" for name in _TEST_LISTS if (ids := getattr(tests, name))]
+    return ", ".join([f"{tests.passed:,} passed", *counts])
+
+
+def what_changed(ask: TestChangesRequested) -> str:
+    """Why the person is asked about changed tests."""
+    names = ask.tests or ask.files
+    shown = ", ".join(names[:TESTS_SHOWN]) + (f" and {more:,} more" if (more := len(names[TESTS_SHOWN:])) else "")
+    if ask.tests:
+        return f"The work passes only with its changes to the tests. These do not pass as they were: {shown}"
+    return f"The work passes only with its changes to what checks it: {shown}"
 
 
 def rounded(number: int) -> str:

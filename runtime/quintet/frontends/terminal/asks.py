@@ -8,10 +8,10 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from quintet import Allow, Answer, Ask, Deny, Reply
-from quintet.events import ApprovalRequested, PermissionRequested, QuestionAsked
+from quintet.events import ApprovalRequested, PermissionRequested, QuestionAsked, TestChangesRequested
 
 from ..shared.sanitize import exact, one_line
-from ..shared.wording import counted
+from ..shared.wording import counted, what_changed
 from .diffs import show_diff
 from .markdown import prose
 from .plans import show_plan
@@ -65,6 +65,14 @@ def question_for(ask: Ask) -> Question[Answer]:
                 choices=(Choice("Yes", Allow(), _YES), Choice("No", Deny(), _NO)),
                 otherwise=Reply,
                 hint="or say what to change",
+            )
+        case TestChangesRequested():
+            return Question(
+                subject=_framed(Group(words(one_line(what_changed(ask)), "bold"), show_diff(ask.diff, names=True))),
+                title="Are these changes right?",
+                choices=(Choice("Yes, they belong to the task", Allow(), _YES), Choice("No", Deny(), _NO)),
+                otherwise=Deny,
+                hint="or say what to do instead",
             )
         case QuestionAsked():
             return Question(

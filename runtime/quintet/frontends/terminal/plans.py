@@ -53,6 +53,8 @@ def _terms(started: RunStarted) -> Iterator[tuple[str, str]]:
     contract = started.terms.contract
     for verifier in contract.verifiers:
         yield "must pass", str(verifier.check.command) + (" (if files change)" if verifier.if_changed else "")
+    if contract.suite:
+        yield "must not regress", str(contract.suite.check.command)
     yield from (("must exist", path) for path in contract.artifacts)
     yield from (("must not change", glob) for glob in contract.protect if glob not in contract.guards)
     if contract.require_change:

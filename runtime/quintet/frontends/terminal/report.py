@@ -20,6 +20,7 @@ from ..shared.wording import (
     name_of,
     rounded,
     shortened,
+    tally_of,
     verdict_of,
     worth_showing,
 )
@@ -76,6 +77,8 @@ def _failures(checks: Sequence[CheckResult]) -> Iterator[RenderableType]:
 
 
 def _lists(result: Result) -> Iterator[RenderableType]:
+    if result.tests:
+        yield Hanging("  Tests: ", words(tally_of(result.tests)), "dim")
     for title, names, more in lists_of(result):
         yield Hanging(f"  {title}: ", words(", ".join(names) + more), "dim")
 
