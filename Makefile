@@ -1,10 +1,10 @@
 # Every target sets up what it needs, given only Python 3.11+, git and make.
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := acp,mcp,postgres,server,temporal
+EXTRAS := acp,azure,bedrock,mcp,postgres,server,temporal,vertex
 API_SAMPLES := tests/typing/api.py examples/fix_a_bug.py examples/many_sessions.py
 
-.PHONY: demo test test-slow test-cluster simulate crash-test lint bench bench-peers
+.PHONY: demo test test-slow test-cluster test-live simulate crash-test lint bench bench-peers
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -39,6 +39,10 @@ test-cluster: .venv/dev
 	@command -v temporal >/dev/null || test -x .venv/temporal/bin/temporal || \
 		micromamba create --yes --quiet --prefix $(CURDIR)/.venv/temporal --channel conda-forge temporalio-cli
 	$(BIN)/pytest -q tests/cluster
+
+# Calls each provider whose key is set, for a few cents, and skips the rest. See docs/models.md.
+test-live: .venv/dev
+	$(BIN)/pytest -q -rs tests/live
 
 simulate: .venv/base
 	@$(BIN)/python -m tests.simulation --seeds 10000

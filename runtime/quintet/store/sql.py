@@ -86,10 +86,12 @@ class Store:
 
         def acquire(connection: SqlConnection) -> Lease:
             self._take(connection, session_id, submitted)
-            seq, step, start, status, ticket = connection.execute(
-                "UPDATE sessions SET asks = ?, run = CASE WHEN ticket IS NOT NULL THEN run END "
-                "WHERE id = ? RETURNING seq, step, start_seq, status, ticket",
+            connection.execute(
+                "UPDATE sessions SET asks = ?, run = CASE WHEN ticket IS NOT NULL THEN run END WHERE id = ?",
                 (b"", session_id),
+            )
+            seq, step, start, status, ticket = connection.execute(  # RETURNING would need SQLite 3.35
+                "SELECT seq, step, start_seq, status, ticket FROM sessions WHERE id = ?", (session_id,)
             ).fetchall()[0]
             return Lease(
                 session_id=session_id,

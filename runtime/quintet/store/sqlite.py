@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 # How long to wait for another process's transaction.
 BUSY_SECONDS = 30
+OLDEST_VERSION = (3, 24)  # for ON CONFLICT
 
 
 class Sqlite:
@@ -37,6 +38,9 @@ class Sqlite:
         self._opened = ExitStack()
 
     def open(self, migrate: Callable[[SqlConnection], None]) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_VERSION:
+            needed = ".".join(map(str, OLDEST_VERSION))
+            raise StoreError(f"This Python has SQLite {sqlite3.sqlite_version}. Use one with {needed} or later.")
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):  # transcripts are private, and SQLite's side files take this mode too
             self._path.touch(0o600, exist_ok=False)

@@ -13,7 +13,14 @@ from quintet_actors.state.ledger import Entry
 from quintet_actors.state.result import Outcome, Result
 
 # Where the conventions have another name for one of our providers.
-_PROVIDERS = {"openai-responses": "openai", "gemini": "gcp.gemini", "mistral": "mistral_ai"}
+_PROVIDERS = {
+    "openai-responses": "openai",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "bedrock": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
+    "azure": "azure.ai.openai",
+}
 # The events that are marked on their turn's span, with the fields that may go along.
 _MARKS = {
     "reply_restarted": ("attempt", "delay"),
@@ -30,13 +37,8 @@ class RunSpans:
     def __init__(self, started: Event, parent: Span | None = None, agent: str = "quintet") -> None:
         self._run_id, self._now, self._tracer = started.run_id, _time(started), trace.get_tracer("quintet")
         assert started.type == "run_started"
-        provider, colon, name = started.payload.model.partition(":")
-        self._model = name if colon else provider
-        self._common = {
-            "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
-            "gen_ai.request.model": self._model,
-            "gen_ai.conversation.id": started.session_id,
-        }
+        self._common = _model_named(started.payload.model) | {"gen_ai.conversation.id": started.session_id}
+        self._model = self._common["gen_ai.request.model"]
         about = self._common | {"gen_ai.agent.name": agent, "quintet.run.id": started.run_id}
         self._run = self._operation("invoke_agent", agent, parent, about)
         self._turn: Span | None = None
@@ -158,13 +160,22 @@ def _end(span: Span, time: int, error: str | None) -> None:
     span.end(time)
 
 
+def _model_named(model: str) -> dict[str, Any]:
+    provider, colon, name = model.partition(":")
+    return {
+        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+        "gen_ai.request.model": name if colon else provider,
+    }
+
+
 def _usage(entry: Entry) -> dict[str, Any]:
     tokens = entry.reconciled
     return {
         "gen_ai.usage.input_tokens": tokens.input,
         "gen_ai.usage.output_tokens": tokens.output,
         "gen_ai.usage.cache_read.input_tokens": tokens.cache_read,
-        "gen_ai.usage.cache_creation.input_tokens": tokens.cache_write,
+        "gen_ai.usage.cache_write.input_tokens": tokens.cache_write,
+        **(_model_named(entry.model) if entry.model else {}),
         "quintet.usage.estimated": entry.error_ratio is None,
         **_cost(entry.cost),
     }

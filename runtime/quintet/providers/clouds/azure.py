@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped, import-not-found"
 """Azure OpenAI's v1 API, with a key or with the Entra ID token that azure-identity finds and renews."""
 
 import logging

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped, import-not-found"
 """Claude on Amazon Bedrock: botocore finds the credentials, signs each request and reads the binary event stream."""
 
 import re

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped, import-not-found"
 """Claude on Google Vertex AI, with the Application Default Credentials that google-auth finds and renews."""
 
 import re

@@ -108,10 +108,22 @@ def _complaint(schema: dict[str, Any], arguments: dict[str, Any]) -> str:
 def as_output(result: mcp_types.CallToolResult) -> ToolOutput:
     parts = [_part(block) for block in result.content]
     text = "\n".join(part if isinstance(part, str) else "[image]" for part in parts)
-    if not text and result.structured_content is not None:
-        text = msgspec.json.encode(result.structured_content).decode()
+    structured = result.structured_content
+    if structured is not None and not _is_repeated(structured, [part for part in parts if isinstance(part, str)]):
+        text = "\n".join(filter(None, [text, msgspec.json.encode(structured).decode()]))
     images = tuple(part for part in parts if isinstance(part, Image))
     return ToolOutput(text=text or "(no output)", error=result.is_error, images=images)
+
+
+def _is_repeated(structured: Any, texts: list[str]) -> bool:
+    """Servers are told to repeat structured content as text, and their SDKs wrap a plain value as its `result`."""
+    values: list[Any] = []
+    for text in texts:
+        try:
+            values.append(msgspec.json.decode(text))
+        except (ValueError, RecursionError):
+            values.append(text)
+    return structured in values or any(structured == {"result": each} for each in (*texts, *values, texts, values))
 
 
 def _part(block: mcp_types.ContentBlock) -> str | Image:
