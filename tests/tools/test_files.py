@@ -55,7 +55,7 @@ async def test_the_edges_of_a_file_are_said_in_words(project):
     project.put({"empty": "", "f": "a\nb\nc\n", "wide": "x" * 500_000 + "\nnext", "wide.txt": "a".encode("utf-16")})
     calls = [call("read_file", path="f", offset=9), call("read_file", path="f", offset=2, limit=1)]
     calls += [call("read_file", path="wide", offset=2), read("wide"), read("empty"), read("wide.txt")]
-    expected = ["ends at line 3", "2\tb\n[More follows", "2\tnext", "line is cut", "empty", "UTF-16"]
+    expected = ["ends at line 3", "2\tb\n[More follows", "2\tnext", "line is cut", "empty", "utf-16"]
     for result, words in zip(await results(project, *calls), expected, strict=True):
         assert words in result.output
 

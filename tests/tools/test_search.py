@@ -52,7 +52,7 @@ async def test_grep_gives_paths_lines_and_text_in_order(project, either_engine):
     found = await outputs(
         project, grep("(?i)^hit$"), grep("hit "), grep("-hit"), grep("hit", path="b"), grep("nothing")
     )
-    assert found[:4] == ["b/c d:1:Hit\nb/c d:3:hit", "a:1:hit caf\ufffd", ".hidden:1:-hit", "b/c d:3:hit"]
+    assert found[:4] == ["b/c d:1:Hit\nb/c d:3:hit", "a:1:hit café", ".hidden:1:-hit", "b/c d:3:hit"]
     assert found[4].startswith("No matches")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
 
 from attrs import frozen
 
@@ -30,14 +30,33 @@ class FileInfo:
     mode: int
     size: int
     writable: bool
+    links: int = 1
     changed: int  # when, in nanoseconds since the epoch. Unlike a modification time, no program can set it
 
 
 @frozen(kw_only=True)
-class Matches:
-    """The lines that a search found, each as its path, its number and its text."""
+class GrepQuery:
+    """A search for the lines that match a regex."""
 
-    lines: Sequence[tuple[str, int, str]]
+    pattern: str
+    start: str  # a located file or directory
+    glob: str | None = None  # picks files
+    context: int = 0  # lines around each match
+    files_only: bool = False  # so one match in each file is enough
+
+
+class FoundLine(NamedTuple):
+    path: str
+    number: int
+    text: str
+    matches: bool  # if not, it is context
+
+
+@frozen(kw_only=True)
+class Matches:
+    """The lines that a search found, in order."""
+
+    lines: Sequence[FoundLine]
     cut: bool  # there were more
     timed_out: bool
 
@@ -211,8 +230,8 @@ class Commands(Protocol):
     async def git(self) -> Git | None:
         """The repository that holds the workspace. None if there is none, or no git."""
 
-    async def grep(self, pattern: str, start: str, timeout: float) -> Matches:
-        """The lines that match a regex, in a located file or directory. ToolError if the search fails."""
+    async def grep(self, query: GrepQuery, timeout: float) -> Matches:
+        """Search text in any encoding. ToolError if the search fails."""
 
     async def find_words(
         self, words: Sequence[str], timeout: float, limit: int

@@ -39,6 +39,10 @@ class Access:
         return f"{self.kind}({clip(self.target, 200)})"
 
 
+class ConfinedRead(Access):
+    """A read that goes through the sandbox wherever it leaves the workspace."""
+
+
 @frozen(kw_only=True)
 class ToolOutput:
     """What a tool returns when a plain string is not enough."""
@@ -48,6 +52,7 @@ class ToolOutput:
     images: tuple[Image, ...] = ()
     diff: str = ""
     ran: tuple[Command, Exit] | None = None  # it ran this one command, which leaves a fact
+    saw: tuple[str, str] | None = None  # the model now knows this file, as of this digest
     waited: bool = False  # on a live background job, so the turn is not scored
 
 

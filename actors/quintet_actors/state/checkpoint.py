@@ -85,6 +85,7 @@ class TaskState:
     model: int = 0  # the one in use: 0 for the session's own, then its fallbacks
     degraded: tuple[str, ...] = ()  # tools refused for the rest of the run
     grants: tuple[str, ...] = ()  # answers remembered for the session, in the guard's own terms
+    seen: Mapping[str, str] = field(factory=dict)  # the digests of the files that the model last read or wrote
 
 
 @frozen(kw_only=True)

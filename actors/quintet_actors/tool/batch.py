@@ -28,6 +28,7 @@ from .child_run import RunActors, budget_share, child_start, run_child
 from .evidence import BOOKKEEPING, fingerprint, gist, settled_todos
 
 MAX_PARALLEL_READS = 16
+MAX_SEEN = 200  # files, which are saved with every commit
 log = logging.getLogger("quintet")
 
 
@@ -248,6 +249,8 @@ class Batch:
         context = call.context
         output = call.output or refusal(f"{context.so_far}\n{CUT_SHORT}".lstrip("\n") if call.started else NOT_RUN)
         text, diff = self._shown(output.text), output.diff and self._shown(output.diff)
+        if output.saw:
+            self._note_seen(*output.saw)
         images = [image.data for image in output.images]
         self._pairs.append(pair := fingerprint(call.name, repr(call.arguments), gist(output.text), *images))
         if call.name not in BOOKKEEPING:
@@ -262,6 +265,10 @@ class Batch:
                 counted=call.counted and (call.started or call.output is not None),
             )
         )
+
+    def _note_seen(self, path: str, digest: str) -> None:
+        others = [each for each in self.work.seen.items() if each[0] != path]
+        self.work = evolve(self.work, seen=dict([*others[1 - MAX_SEEN :], (path, digest)]))
 
     def _unseen(self, notes: list[User]) -> list[User]:
         """Two calls of one batch may bring the same note."""

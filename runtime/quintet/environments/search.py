@@ -1,5 +1,6 @@
 """Searching the text of a workspace's files, with ripgrep if it is installed."""
 
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -8,11 +9,13 @@ from functools import partial
 from pathlib import Path
 
 import trio
+from attrs import asdict, evolve
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import Matches
+from quintet_actors.ports.environment import FoundLine, GrepQuery, Matches
 
-from ..files import disk, finder, project
+from ..files import disk, project
+from ..files import grep as fallback
 from ..files.ignore_rules import UNSEEN
 from ..files.repository import user_config
 from ..files.snapshots.worker import python_calling
@@ -22,12 +25,15 @@ from ..util.variables import find_program
 
 GREP_BYTES = 4 << 20
 
-_MATCH = re.compile(rb"([^\0]+)\0(\d+):([^\n]*)\n")
+MAX_SEARCHED_AGAIN = 300  # files
+
+_ROW = re.compile(rb"([^\0]+)\0(\d+)([:-])([^\n]*)\n")
+_CUT = re.compile(r" \[\.\.\. (?:omitted end of long line|\d+ more match(?:es)?)\]$")
 _NOTICE = re.compile(rb"(?m)^[^\0\n]*: (?:WARNING: stopped searching )?binary file [^\0\n]*\n")
 _FOR_LINES = (
     *("--no-config", "--hidden", "--no-require-git", "--no-ignore-dot", "--no-messages", "--no-ignore-messages"),
-    *("--null", "--with-filename", "--line-number", "--no-heading", "--crlf"),
-    *(f"--max-columns={finder.MAX_LINE_BYTES}", "--max-columns-preview"),
+    *("--null", "--with-filename", "--line-number", "--no-heading", "--no-context-separator"),
+    *(f"--max-columns={fallback.LINE_CHARACTERS}", "--max-columns-preview"),
     *(f"--glob=!{name}" for name in sorted(UNSEEN)),
 )
 _FOR_WORDS = (
@@ -37,31 +43,54 @@ _FOR_WORDS = (
 )
 
 
-async def grep(processes: Processes, root: Path, pattern: str, start: str, timeout: float) -> Matches:
-    """The caller holds a process slot."""
-    argv, env = await in_thread(partial(_grep_command, root, pattern, start))
-    with disk.reported("search", start):
-        done = await processes.run(argv, cwd=root, env=env, timeout=timeout, split=True, cap=GREP_BYTES, queue=False)
+async def grep(processes: Processes, root: Path, query: GrepQuery, timeout: float) -> Matches:
+    """The caller holds a process slot. Files that ripgrep cannot decode or show well are searched again in Python."""
+    search = partial(_search, processes, root, timeout)
+    python, env = python_calling(fallback.main, str(root))
+
+    async def in_python(files: Sequence[str] = ()) -> Matches:
+        return await search([*python, str(root)], env, json.dumps({**asdict(query), "files": files}).encode())
+
+    if not (ripgrep := await in_thread(partial(find_program, "rg", root))):
+        return await in_python()
+    # Of several globs the last counts, so the model's comes first.
+    argv = [ripgrep, *([f"--glob={query.glob}"] if query.glob else []), *_FOR_LINES]
+    amount, where = "--max-count=1" if query.files_only else f"--context={query.context}", ("--", f"./{query.start}")
+    found = await search([*argv, "--crlf", amount, f"--regexp={query.pattern}", *where], user_config())
+    again = [line.path for line in found.lines if "\ufffd" in line.text or (line.matches and _CUT.search(line.text))]
+    if not query.pattern.isascii():  # `.` matches no byte that is not UTF-8
+        undecoded = await search([*argv, "--max-count=1", "--invert-match", "--regexp=^.*$", *where], user_config())
+        again += [line.path for line in undecoded.lines]
+    if again := list(dict.fromkeys(again))[:MAX_SEARCHED_AGAIN]:
+        with suppress(ToolError):  # Python does not know all of ripgrep's syntax
+            better = await in_python(again)
+            if not better.timed_out:
+                lines = [*(line for line in found.lines if line.path not in again), *better.lines]
+                return evolve(found, lines=sorted(lines), cut=found.cut or better.cut)
+    return found
+
+
+async def _search(
+    processes: Processes, root: Path, timeout: float, argv: Sequence[str], env: dict[str, str], stdin: bytes = b""
+) -> Matches:
+    with disk.reported("search", "."):
+        done = await processes.run(
+            argv, cwd=root, env=env, timeout=timeout, stdin=stdin, split=True, cap=GREP_BYTES, queue=False
+        )
     if done.status not in (0, 1, None) and done.errors and not done.output:
         raise ToolError(f"The search failed: {done.errors.decode(errors='replace')[-2000:]}")
     output = done.output[: GREP_BYTES // 2] if done.cut else done.output
     return Matches(lines=await in_thread(lambda: sorted(_parsed(output))), cut=done.cut, timed_out=done.status is None)
 
 
-def _grep_command(root: Path, pattern: str, start: str) -> tuple[list[str], dict[str, str]]:
-    if ripgrep := find_program("rg", root):
-        return [ripgrep, *_FOR_LINES, f"--regexp={pattern}", "--", f"./{start}"], user_config()
-    python, env = python_calling(finder.main, str(root))
-    return [*python, str(root), pattern, start], env
-
-
-def _parsed(output: bytes) -> Iterator[tuple[str, int, str]]:
+def _parsed(output: bytes) -> Iterator[FoundLine]:
     at = 0
-    while found := _NOTICE.match(output, at) or _MATCH.match(output, at):
+    while found := _NOTICE.match(output, at) or _ROW.match(output, at):
         at = found.end()
-        if found.re is _MATCH:
-            path, number, text = found.groups()
-            yield os.path.normpath(os.fsdecode(path)), int(number), text.decode(errors="replace").removesuffix("\r")
+        if found.re is _ROW:
+            path, number, mark, data = found.groups()
+            text = data.decode(errors="replace").removesuffix("\r")
+            yield FoundLine(os.path.normpath(os.fsdecode(path)), int(number), text, mark == b":")
 
 
 async def find_words(

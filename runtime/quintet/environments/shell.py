@@ -11,7 +11,7 @@ import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.environment import Instrument, Matches, Output
+from quintet_actors.ports.environment import GrepQuery, Instrument, Matches, Output
 from quintet_actors.state.checks import Check, Command, ErrorClass
 from quintet_actors.state.facts import Exit
 
@@ -118,9 +118,9 @@ class Shell:
             return None
         return await find_git(self._spec.processes, self._placement.source, self._spec.env, self._slot)
 
-    async def grep(self, pattern: str, start: str, timeout: float) -> Matches:
+    async def grep(self, query: GrepQuery, timeout: float) -> Matches:
         async with self._slot():
-            return await search.grep(self._spec.processes, self._placement.source, pattern, start, timeout)
+            return await search.grep(self._spec.processes, self._placement.source, query, timeout)
 
     async def find_words(self, words: Sequence[str], timeout: float, limit: int) -> tuple[dict[str, str], bool] | None:
         return await search.find_words(self._spec.processes, self._placement.source, words, timeout, limit)

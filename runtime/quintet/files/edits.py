@@ -1,48 +1,50 @@
-"""Changing a file's text while every other byte stays as it is. The model writes LF; the file keeps its line ends."""
+"""Changing a file's text while the rest stays as it is. The model writes LF; the file keeps its line ends."""
 
 import re
+import unicodedata
 from bisect import bisect_left
-from codecs import BOM_UTF8
 from collections import defaultdict, deque
 
 from quintet_actors.errors import ToolError
 
-LF, CRLF = b"\n", b"\r\n"
+LF, CRLF, BOM = "\n", "\r\n", "\ufeff"
 MAX_LISTED_MATCHES = 10
 
-
-def rewrite(data: bytes, content: str) -> bytes:
-    """New contents for a whole file, with the byte order mark and the CRLF line ends that it had throughout."""
-    new = content.encode()
-    if data.count(LF) == data.count(CRLF) > 0 and CRLF not in new:
-        new = new.replace(LF, CRLF)
-    return BOM_UTF8 + new.removeprefix(BOM_UTF8) if data.startswith(BOM_UTF8) else new
-
-
-def replace(data: bytes, old: str, new: str, everywhere: bool) -> tuple[bytes, int]:
-    """The changed contents and the number of places. ToolError says what the model should mend."""
-    text, sought, put = (part.replace(CRLF, LF) for part in (data, old.encode(), new.encode()))
-    _check(data, sought, put)
-    starts = _starts(text, sought, everywhere)
-    returns = [match.start() - n for n, match in enumerate(re.finditer(CRLF, data))]  # where `text` lacks a CR
-    pieces, done = [], 0
-    for start in starts:
-        begin, end = (at + bisect_left(returns, at) for at in (start, start + len(sought)))
-        pieces += [data[done:begin], _with_line_ends(put, data, begin, end) if returns and LF in put else put]
-        done = end
-    return b"".join([*pieces, data[done:]]), len(starts)
+_NOT_ASCII = re.compile(r"[^\0-\x7f]")
+_SPACES = str.maketrans("", "", " \t")
+# The look-alikes that Unicode's own compatibility mapping leaves as they are: quotes, dashes and the minus sign.
+_PLAIN = (
+    dict.fromkeys("\u2018\u2019\u201a\u201b\u2032", "'")
+    | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
+)
 
 
-def _check(data: bytes, old: bytes, new: bytes) -> None:
+def rewrite(text: str, content: str) -> str:
+    """New text for a whole file, with the byte order mark and the CRLF line ends that it had throughout."""
+    if text.count(LF) == text.count(CRLF) > 0 and CRLF not in content:
+        content = content.replace(LF, CRLF)
+    return BOM + content.removeprefix(BOM) if text.startswith(BOM) else content
+
+
+def replace(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]:
+    """The changed text and the number of places. ToolError says what the model should mend."""
+    plain, old, new = (part.replace(CRLF, LF) for part in (text, old, new))
     if not old:
         raise ToolError("`old` is empty. Give the text to replace, or use write_file for a whole file.")
     if old == new:
         raise ToolError("`old` and `new` are the same, so nothing would change.")
-    if not (old + new).isascii() and data.decode(errors="replace").encode() != data:
-        raise ToolError("The file is not UTF-8. Keep `old` and `new` to ASCII, or convert it with the shell first.")
+    starts = _starts(plain, old, everywhere)
+    returns = [match.start() - n for n, match in enumerate(re.finditer(CRLF, text))]  # where `plain` lacks a CR
+    pieces, done = [], 0
+    for start in starts:
+        begin, end = (at + bisect_left(returns, at) for at in (start, start + len(old)))
+        pieces += [text[done:begin], _with_line_ends(new, text, begin, end) if returns and LF in new else new]
+        done = end
+    return "".join([*pieces, text[done:]]), len(starts)
 
 
-def _starts(text: bytes, old: bytes, everywhere: bool) -> list[int]:
+def _starts(text: str, old: str, everywhere: bool) -> list[int]:
     starts: list[int] = []
     at = text.find(old)
     while at >= 0 and (everywhere or len(starts) < MAX_LISTED_MATCHES):
@@ -56,19 +58,42 @@ def _starts(text: bytes, old: bytes, everywhere: bool) -> list[int]:
     return starts
 
 
-def _hint(text: bytes, old: bytes) -> str:
-    squeezed, sought = (part.translate(None, b" \t") for part in (text, old.strip()))
-    if sought and (at := squeezed.find(sought)) >= 0:
-        return f"The text at line {squeezed.count(LF, 0, at) + 1} differs from it only in spaces or tabs."
-    return "Read the file again and copy the text exactly, without the line numbers."
+def _hint(text: str, old: str) -> str:
+    """Where the file nearly has `old`, and how that differs."""
+    old = old.strip()
+    folded, sought = _folded(text), _folded(old)
+    if not sought or (at := folded.find(sought)) < 0:
+        return "Read the file again and copy the text exactly, without the line numbers."
+    first = folded.count(LF, 0, at)
+    there = LF.join(text.split(LF)[first : first + old.count(LF) + 1])
+    if old.translate(_SPACES) in there.translate(_SPACES):
+        return f"The text at line {first + 1} differs from it only in spaces or tabs."
+    has = [f"{owner} has {names}" for owner, part in (("the file", there), ("`old`", old)) if (names := _odd(part))]
+    return f"The text at line {first + 1} differs from it only in look-alike characters: {'; '.join(has)}."
 
 
-def _with_line_ends(new: bytes, data: bytes, begin: int, end: int) -> bytes:
+def _folded(text: str) -> str:
+    """The text without spaces, and with plain characters for their look-alikes."""
+    return _NOT_ASCII.sub(lambda found: _plain(found[0]), text).translate(_SPACES)
+
+
+def _plain(character: str) -> str:
+    if unicodedata.category(character) == "Cf":  # invisible
+        return ""
+    return _PLAIN.get(character) or unicodedata.normalize("NFKD", character)
+
+
+def _odd(text: str) -> str:
+    odd = [each for each in dict.fromkeys(text) if _plain(each) != each or unicodedata.combining(each)]
+    return ", ".join(f"U+{ord(each):04X} {unicodedata.name(each, '')}" for each in odd[:MAX_LISTED_MATCHES])
+
+
+def _with_line_ends(new: str, text: str, begin: int, end: int) -> str:
     """A line that was there keeps its end, and any other gets that of the line on which the match starts."""
-    nearest = data.find(LF, begin) if data.find(LF, begin) >= 0 else data.rfind(LF)
-    usual = CRLF if data.endswith(CRLF, 0, nearest + 1) else LF
-    ends: defaultdict[bytes, deque[bytes]] = defaultdict(deque)
-    for line in data[begin:end].split(LF)[:-1]:
-        ends[line.removesuffix(b"\r")].append(CRLF if line.endswith(b"\r") else LF)
+    nearest = text.find(LF, begin) if text.find(LF, begin) >= 0 else text.rfind(LF)
+    usual = CRLF if text.endswith(CRLF, 0, nearest + 1) else LF
+    ends: defaultdict[str, deque[str]] = defaultdict(deque)
+    for line in text[begin:end].split(LF)[:-1]:
+        ends[line.removesuffix("\r")].append(CRLF if line.endswith("\r") else LF)
     *lines, last = new.split(LF)
-    return b"".join(line + (ends[line].popleft() if ends[line] else usual) for line in lines) + last
+    return "".join(line + (ends[line].popleft() if ends[line] else usual) for line in lines) + last

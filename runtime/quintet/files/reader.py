@@ -41,7 +41,13 @@ class DiskReader:
         except OSError:
             return None
         writable = os.access(stored, os.W_OK)
-        return FileInfo(mode=status.st_mode, size=status.st_size, writable=writable, changed=status.st_ctime_ns)
+        return FileInfo(
+            mode=status.st_mode,
+            size=status.st_size,
+            writable=writable,
+            changed=status.st_ctime_ns,
+            links=status.st_nlink,
+        )
 
     def entries(self, directory: str) -> tuple[list[str], list[str]]:
         places = {self.on_disk(directory), self._placement.in_source(Path(self.root, directory))}  # a layer has two

@@ -16,12 +16,12 @@ UNREADABLE = "The session's checkpoint is of an unknown version, so a new run st
 
 
 def new_run(lease: Lease, saved: Saved, spec: RunSpec, prompt: User | None, notices: tuple[str, ...] = ()) -> Start:
-    """A new run. Of the last one, only the transcript and what was granted for the session carry over."""
+    """A new run. Of the last one, the transcript, the grants and the files seen carry over."""
     last = saved.checkpoint
     checkpoint = Checkpoint(
         run_id=new_id(),
         terms=spec,
-        work=TaskState(grants=last.work.grants if last else ()),
+        work=TaskState(grants=last.work.grants, seen=last.work.seen) if last else TaskState(),
         notes=last.notes if last else (),
         scored_from=lease.seq,
     )

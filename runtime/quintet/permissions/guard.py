@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from quintet_actors.ports.tool import Access, Effect, OnDeny, Ruling, Verdict
+from quintet_actors.ports.tool import Access, ConfinedRead, Effect, OnDeny, Ruling, Verdict
 
 from ..files.bounds import is_reserved
 from ..util.threads import Threads
@@ -120,6 +120,7 @@ class Permissions:
             yield from self._line(access.target)
         elif access.kind in ("read", "write"):
             anywhere = self._for_replacement and not self.has_path_rules  # which another way to a file would dodge
+            anywhere = anywhere or (self._sandboxed and isinstance(access, ConfinedRead))
             yield from self._path(access.kind, access.target, outside=Verdict.ALLOW if anywhere else Verdict.DENY)
         elif found := self._match(access.kind, lambda rule, _: tool != "finish" and rule.matches_name(access.target)):
             yield from _by_rule(found)

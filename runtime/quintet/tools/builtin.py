@@ -27,12 +27,12 @@ def _all(workspace: bool) -> tuple[Tool, ...]:
     anywhere = (web.web_fetch, planning.plan, planning.todo_write, planning.ask_user, planning.finish)
     if not workspace:
         return anywhere
-    from . import agents, checkpoints, files, git, repository, search, shell, skills
+    from . import agents, checkpoints, git, reading, repository, search, shell, skills, writing
 
     return (
-        files.read_file,
-        files.write_file,
-        files.edit_file,
+        reading.read_file,
+        writing.write_file,
+        writing.edit_file,
         search.glob,
         search.grep,
         repository.repo_search,

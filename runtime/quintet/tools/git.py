@@ -17,7 +17,7 @@ from quintet_actors.text import clip, well_formed
 from ..permissions.guard import CommitAccess
 from ..util.threads import in_thread
 from .define import define
-from .files import visible_to
+from .reading import visible_to
 
 MAX_FILES = 200  # listed in one answer
 MAX_PATCH = 30_000  # characters: about 8,000 tokens

@@ -6,7 +6,7 @@ from quintet_actors.ports.tool import Effect, ToolContext
 from ..context.retrieval import Search
 from ..util.threads import in_thread
 from .define import define
-from .files import visible_to
+from .reading import visible_to
 
 # The model asked, so it can wait longer than the start of a run does.
 SECONDS = 10

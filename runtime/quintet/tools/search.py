@@ -5,16 +5,19 @@ import re
 import stat
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Annotated
+
+from msgspec import Meta
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import FileReader, Matches
+from quintet_actors.ports.environment import FileReader, GrepQuery, Matches
 from quintet_actors.ports.tool import Access, Effect, ToolContext
 
 from ..files import disk
-from ..files.finder import SNIFF_BYTES
+from ..files.encodings import SNIFF_BYTES, require_text
 from ..util.threads import in_thread
 from .define import define
-from .files import require_text, visible_to
+from .reading import visible_to
 
 # More than this is better served by a narrower search.
 MAX_PATHS, MAX_MATCHES, MAX_CHARACTERS = 500, 250, 28_000
@@ -54,14 +57,29 @@ def _fitting(rows: list[str], limit: int) -> list[str]:
 
 
 @define(Effect.READ, lambda call: Access("read", call.path or "."))
-async def grep(pattern: str, context: ToolContext, path: str | None = None) -> str:
-    """Find the lines that match a regex, in a file or under a folder. Start it with (?i) to ignore case."""
-    pattern, reader = _bounded(pattern), await context.environment.files.reader()
+async def grep(
+    pattern: str,
+    run: ToolContext,
+    path: str | None = None,
+    glob: str | None = None,
+    context: Annotated[int, Meta(ge=0, le=100)] | None = None,
+    files_only: bool | None = None,
+) -> str:
+    """Find the lines that match a regex, in a file or under a folder. Start it with (?i) to ignore case. `glob` picks
+    files, such as `*.py` or `!*.lock`; `context` adds that many lines around each match."""
+    reader = await run.environment.files.reader()
     start = await in_thread(partial(_searchable, reader, path or "."))
-    found = await context.environment.commands.grep(pattern, start, GREP_SECONDS)
-    visible = cache(await visible_to(context))
+    query = GrepQuery(
+        pattern=_bounded(pattern),
+        start=start,
+        glob=_bounded(glob) if glob else None,
+        context=0 if files_only else context or 0,
+        files_only=bool(files_only),
+    )
+    found = await run.environment.commands.grep(query, GREP_SECONDS)
+    visible = cache(await visible_to(run))
     # A file named as `path` has been judged already, and the person may have allowed it.
-    return await in_thread(partial(_report, found, lambda path: path == start or visible(path)))
+    return await in_thread(partial(_report, found, query, lambda path: path == start or visible(path)))
 
 
 def _searchable(reader: FileReader, path: str) -> str:
@@ -72,12 +90,16 @@ def _searchable(reader: FileReader, path: str) -> str:
     return start
 
 
-def _report(found: Matches, visible: Callable[[str], bool]) -> str:
-    matches = [match for match in found.lines if visible(match[0])]
-    rows = _fitting([f"{disk.display(path)}:{n}:{text}" for path, n, text in matches[:MAX_MATCHES]], MAX_MATCHES)
+def _report(found: Matches, query: GrepQuery, visible: Callable[[str], bool]) -> str:
+    lines, rows = [line for line in found.lines if visible(line.path)], []
+    for line in lines[: MAX_MATCHES * (1 + 2 * query.context)]:
+        path, mark = disk.display(line.path), ":" if line.matches else "-"
+        rows.append(path if query.files_only else f"{path}{mark}{line.number}{mark}{line.text}")
+    rows = _fitting(rows, len(rows))
     if found.timed_out:
         rows.append(f"[The search was stopped after {GREP_SECONDS} s. Simplify the pattern or narrow `path`.]")
-    elif found.cut or len(rows) < len(matches):
-        count = f"over {len(matches):,}" if found.cut else f"{len(matches):,}"
-        rows.append(f"[{len(rows)} of {count} matches are shown. Narrow the pattern or `path`.]")
+    elif found.cut or len(rows) < len(lines):
+        shown, total = (sum(line.matches for line in part) for part in (lines[: len(rows)], lines))
+        count = f"over {total:,}" if found.cut else f"{total:,}"
+        rows.append(f"[{shown} of {count} matches are shown. Narrow the pattern or `path`.]")
     return "\n".join(rows) or _NOTHING
