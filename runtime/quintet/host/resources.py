@@ -32,6 +32,7 @@ class Resources:
         database = store.database
         namespace = database.identity if data_dir else ""
         self.workspaces = Workspaces(Path(data_dir or database.data_dir).absolute(), database.files, namespace)
+        self._own_paths = [path.resolve() for path in (*database.files, self.workspaces.data_dir)]
         self.providers = Providers(store, nursery)
         self.roots: dict[str, Path] = {}  # the workspaces that have a run, by session
         self.places = places
@@ -39,9 +40,14 @@ class Resources:
 
     def private_paths(self, root: Path) -> Sequence[Path]:
         """What the sandbox hides from a run in `root`: the store, and the other workspaces in use."""
-        others = set(self.roots.copy().values())  # a copy, since threads call this
-        apart = [path for path in others if not (path.is_relative_to(root) or root.is_relative_to(path))]
-        return [*self.store.database.files, self.workspaces.data_dir, *apart]
+        own = os.path.join(root, "")  # real paths are compared as text, which is a hundred times quicker
+        others = self.roots.copy().values()  # a copy, since threads call this
+        apart = [
+            path
+            for path in others
+            if not ((text := f"{path}/".replace("//", "/")).startswith(own) or own.startswith(text))
+        ]
+        return [*self._own_paths, *apart]
 
     async def save_soon(self) -> None:
         """Store what runs have learnt of their models, but not once for every run."""

@@ -64,6 +64,12 @@ class Layout:
     def shows(self, path: Path) -> bool:
         return self.mode_at(path) in (Mount.READ, *_WRITABLE)
 
+    def under_shown(self, real_paths: Iterable[Path]) -> list[Path]:
+        """Those at or below a mount that shows files. They are compared as text, since there may be thousands."""
+        shown = (Mount.READ, *_WRITABLE)
+        starts = tuple(os.path.join(path, "") for path, mode in self.mounts.items() if mode in shown)
+        return [path for path in real_paths if f"{path}/".startswith(starts)]
+
     def add(self, paths: Iterable[Path], mode: Mount) -> None:
         """Mount each path where it really is, with a link from its other name, so that one mask covers both."""
         for path in sorted(paths):

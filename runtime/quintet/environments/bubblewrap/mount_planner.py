@@ -72,14 +72,17 @@ class MountPlanner:
         self._index = MaskedIndex(root, self.scratch / "index")
 
     def layout(self, hidden: Sequence[Path], check: Check | None) -> Layout:
-        """The mounts for a command that starts now. One that is a `check` sees nothing that others left in /tmp."""
+        """The mounts for a command that starts now. One that is a `check` sees nothing that others left in /tmp.
+
+        The `hidden` paths are real ones.
+        """
         if not (self.scratch / "hidden").exists():
             self.scratch.mkdir(0o700, exist_ok=True)
             (self.scratch / "hidden").write_text(HIDDEN_TEXT)
         layout = Layout(self.scratch, self._placement)
         self._show(layout, Mount.EMPTY if check else Mount.SCRATCH)
         started, finds = time.time_ns(), self._finds(check)
-        self._hide(layout, finds, [path for path in map(Path.resolve, hidden) if path != self._root], check)
+        self._hide(layout, finds, [path for path in layout.under_shown(hidden) if path != self._root], check)
         self._freeze(layout, finds)
         if len(layout.mounts) > MAX_MOUNTS:
             raise WorkspaceError(

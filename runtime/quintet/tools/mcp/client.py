@@ -22,7 +22,7 @@ from quintet_actors.ports.tool import Tool, ToolContext, ToolOutput
 from ...util.mcp_servers import McpServer
 from ...util.processes import OutputBuffer, Processes
 from ...util.threads import in_thread
-from .stdio import open_stdio
+from .stdio import MAX_MESSAGE_BYTES, open_stdio
 from .values import as_output, as_tool
 
 # A list that never ends must not hold up the run. Providers refuse far fewer tools than these pages hold.
@@ -106,10 +106,39 @@ async def _open_http(url: str, server: McpServer, errors: OutputBuffer) -> Async
             errors.add(f"HTTP {response.status_code} {response.reason_phrase}".encode())
 
     # Cancel scopes bound the start and every call. Making a client reads the certificate store.
-    headers, hooks = dict(server.headers), {"response": [note_refusal]}
+    headers, hooks = {**server.headers, "accept-encoding": "identity"}, {"response": [note_refusal, _bound]}
     http = await in_thread(lambda: httpx2.AsyncClient(headers=headers, timeout=None, event_hooks=hooks, mounts=_DIRECT))
-    async with http, streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams:
+    async with (
+        http,
+        streamable_http_client(
+            url, http_client=http, keep_open_on_network_error=True, max_sse_event_size=MAX_MESSAGE_BYTES
+        ) as streams,
+    ):
         yield streams
+
+
+async def _bound(response: httpx2.Response) -> None:
+    """The SDK bounds each event of a stream, but would read any other body whole."""
+    streamed = response.is_success and response.headers.get("content-type", "").startswith("text/event-stream")
+    if not streamed and isinstance(response.stream, httpx2.AsyncByteStream):
+        response.stream = _BoundedBody(response.stream, response.headers.get("content-encoding", "identity"))
+
+
+class _BoundedBody(httpx2.AsyncByteStream):
+    def __init__(self, body: httpx2.AsyncByteStream, encoding: str) -> None:
+        self._body, self._encoding = body, encoding
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._body:
+            if self._encoding.lower() != "identity":  # it could grow a thousandfold
+                raise httpx2.StreamError("the reply is compressed, though a plain one was asked for")
+            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+                raise httpx2.StreamError(f"the reply has more than {MAX_MESSAGE_BYTES:,} bytes. Ask for less")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._body.aclose()
 
 
 async def _list_tools(client: Client) -> list[mcp_types.Tool]:
