@@ -6,7 +6,9 @@ import re
 import socket
 import subprocess
 import sys
-from contextlib import asynccontextmanager
+import threading
+from contextlib import asynccontextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -204,3 +206,38 @@ async def test_in_a_run_calls_obey_the_rules_and_the_timeout_and_a_death_ends_on
     results = await results_of(root, *calls, mcp=servers, rules=rules)
     expected = ["Permission denied", "Timed out", "3", "Lost the MCP server", "The MCP server s has stopped"]
     assert [result.output[: len(start)] for result, start in zip(results, expected, strict=True)] == expected
+
+
+@pytest.mark.parametrize("media_type", ["application/json", "text/event-stream"])
+async def test_a_reply_over_http_is_bounded_and_the_next_call_works(root, monkeypatch, media_type):
+    class Server(BaseHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            given = asked.get("params", {})
+            about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
+            result = {
+                "initialize": {"protocolVersion": given.get("protocolVersion"), **about},
+                "tools/list": {"tools": [{"name": "dump", "inputSchema": {"type": "object"}}]},
+                "tools/call": {"content": [{"type": "text", "text": "x" * given.get("arguments", {}).get("size", 0)}]},
+            }.get(asked["method"])
+            answer = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
+            body = json.dumps({"jsonrpc": "2.0", "id": asked.get("id"), **answer})
+            self.send_response(200 if "id" in asked else 202)
+            self.send_header("content-type", media_type)
+            self.end_headers()
+            with suppress(OSError):
+                self.wfile.write((body if "json" in media_type else f"data: {body}\n\n").encode())
+
+    monkeypatch.setattr("quintet.tools.mcp.client.MAX_MESSAGE_BYTES", 2_000_000)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Server) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            async with started(root, s=McpServer(url=f"http://127.0.0.1:{server.server_port}/mcp")) as running:
+                with pytest.raises(ToolError, match=r"2,?000,?000 byte"):
+                    await running.call("dump", size=3_000_000)
+                assert len((await running.call("dump", size=1_500_000)).text) == 1_500_000
+        finally:
+            server.shutdown()

@@ -14,7 +14,7 @@ from quintet_actors.ports.tool import Tool
 
 from ..environments.settings import Sandbox
 from ..permissions.rules import Rules
-from ..providers.model import Model, resolve
+from ..providers.model import Model, keeping_own_key, resolve
 from ..util.codec import to_json
 from ..util.mcp_servers import McpServer, check_mcp
 from .config import Config
@@ -49,6 +49,7 @@ class Settings:
     workspace: str | None = None
     model_name: str | None = None
     model: Model | None = None  # None for a model port of the caller's own
+    own_key: bool = False  # its model was given a key, so it never uses the host's
     builtin_tools: tuple[str, ...] | None = None  # None for all of them
     instructions: str = ""
     rules: Rules = Rules()
@@ -83,8 +84,8 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     model = given.get("model")
     if isinstance(model, str | Model):
-        model = resolve(model, config.models)
-        settings = evolve(settings, model=model.storable(), model_name=model.name)
+        model = resolve(keeping_own_key(model, settings.own_key), config.models)
+        settings = evolve(settings, model=model.storable(), model_name=model.name, own_key=model.own_key)
     elif model is not None:
         if not (hasattr(model, "connect") and hasattr(model, "name")):
             raise ConfigError(f"A model is 'PROVIDER:NAME', a Model or a model port, not {type(model).__name__}.")

@@ -22,7 +22,6 @@ MIN_SECRET = 8
 _PATHS = {"chat": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
-_AUTHORISING = ("authorization", "api-key")
 _FRAMING = ("content-length", "transfer-encoding")
 
 
@@ -61,6 +60,8 @@ def is_vendors_own(model: Model) -> bool:
 
 
 def key_variable(model: Model) -> str | None:
+    if model.own_key:
+        return None
     return model.api_key_env or (preset_of(model).key_variable if is_vendors_own(model) else None)
 
 
@@ -78,8 +79,7 @@ def _site_of(model: Model) -> Site:
     preset = preset_of(model)
     if not preset.cloud:
         return Site(url=base_url_of(model))
-    authorised = key_of(model) or any(name.lower() in _AUTHORISING for name in model.headers or ())
-    log_in = not authorised and key_variable(model) == preset.key_variable
+    log_in = not (key_of(model) or model.holds_key) and key_variable(model) == preset.key_variable
     site: Site = import_module(f".clouds.{preset.cloud}", __package__).locate(model, log_in=log_in)
     return site
 
@@ -87,6 +87,11 @@ def _site_of(model: Model) -> Site:
 def endpoint_of(model: Model) -> Endpoint:
     """Raises ConfigError for a bad URL, key or header, or missing credentials. For a cloud's model it blocks."""
     preset, key, variable = preset_of(model), key_of(model), key_variable(model)
+    if model.own_key and not model.holds_key:
+        raise ConfigError(
+            "This session was made with a key of its own, which is not stored. "
+            f"Open it with model=Model({model.entry or model.name!r}, api_key=...), or name an api_key_env."
+        )
     site = _site_of(model)
     url, host = split_url(site.url.strip(), "base URL", ("http", "https"))
     advice = f"the variable {variable}" if variable and not model.api_key else "the model's api_key"

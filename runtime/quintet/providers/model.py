@@ -13,6 +13,7 @@ from .presets import PRESETS, Preset
 
 SECRET_NAME = re.compile(r"api.?key|(^|[-_])(key|token)$|secret|password|auth|cookie", re.IGNORECASE)
 _PRICE_PARTS = {"input", "output", "cache_read", "cache_write"}
+_KEY_HEADERS = {"authorization", "x-api-key", "api-key", "x-goog-api-key"}
 _CREDENTIALS = ("api_key", "api_key_env", "headers")
 
 
@@ -73,11 +74,13 @@ class Model(_Settings):
     """A model named `PROVIDER:NAME`, with its settings. What is left as None is found out or has a default.
 
     The key is `api_key`, else the variable named by `api_key_env`, else the provider's usual variable. A custom
-    `base_url` never gets the usual variable's key. `price` is in US dollars per million tokens.
+    `base_url` never gets the usual variable's key, and a model given a key, even an empty one, never gets another.
+    `price` is in US dollars per million tokens.
     """
 
     name: str = field(validator=_name)
     entry: str | None = field(default=None, kw_only=True)  # its [models] table, from which a resume refills secrets
+    own_key: bool = field(default=False, kw_only=True)  # the caller gave its key, so none is looked for elsewhere
 
     @property
     def provider(self) -> str:
@@ -88,11 +91,18 @@ class Model(_Settings):
         """The name that the provider knows."""
         return self.name.partition(":")[2]
 
+    @property
+    def holds_key(self) -> bool:
+        """Whether it holds a key itself: as `api_key`, in a header, or as a login in its URL."""
+        headers = {str(name).lower() for name in self.headers or ()}
+        return self.api_key is not None or bool(headers & _KEY_HEADERS or re.search("//[^/]*@", self.base_url or ""))
+
     def storable(self) -> "Model":
         """The copy that may be stored: no key, no headers, and nothing secret in the URL or the extra body."""
         body = self.extra_body and {key: value for key, value in self.extra_body.items() if not SECRET_NAME.search(key)}
         url = self.base_url and public_url(self.base_url)
-        return evolve(self, api_key=None, headers=None, base_url=url, extra_body=body)
+        key = "" if self.own_key and self.api_key == "" else None
+        return evolve(self, api_key=key, headers=None, base_url=url, extra_body=body)
 
 
 @frozen(kw_only=True)
@@ -111,7 +121,8 @@ def resolve(model: Model | str, entries: Mapping[str, ModelEntry]) -> Model:
     model = Model(model) if isinstance(model, str) else model
     prefix, colon, rest = (part.strip() for part in (model.entry or model.name).partition(":"))
     asked = name = f"{prefix if prefix in entries else prefix.lower()}{colon}{rest}"
-    model = evolve(model, name=model.name if model.entry else name)
+    if not model.entry:  # otherwise its key may have come from there
+        model = evolve(model, name=name, own_key=model.own_key or model.holds_key)
     seen: set[str] = set()
     while key := next((key for key in (name, name.partition(":")[0]) if key in entries and key not in seen), None):
         seen.add(key)
@@ -121,6 +132,12 @@ def resolve(model: Model | str, entries: Mapping[str, ModelEntry]) -> Model:
         model = evolve(model, name=name, entry=asked)
     preset_of(model)
     return model
+
+
+def keeping_own_key(model: Model | str, had_own_key: bool) -> Model:
+    """A session's next model. If the last had its own key, this one must bring a key or name its variable."""
+    model = Model(model) if isinstance(model, str) else model
+    return evolve(model, own_key=True) if had_own_key and (model.entry or not model.api_key_env) else model
 
 
 def _filled(model: Model, entry: ModelEntry) -> Model:
@@ -133,6 +150,12 @@ def _filled(model: Model, entry: ModelEntry) -> Model:
         changes["base_url"] = entry.base_url
     elif model.base_url and model.base_url != entry.base_url:
         changes = {name: value for name, value in changes.items() if name not in _CREDENTIALS}
+    if model.own_key or model.api_key_env not in (None, entry.api_key_env):
+        changes = {name: value for name, value in changes.items() if name not in ("api_key", "api_key_env")}
+        if url := changes.get("base_url"):
+            changes["base_url"] = public_url(url)
+        if headers := changes.get("headers"):
+            changes["headers"] = {name: value for name, value in headers.items() if name.lower() not in _KEY_HEADERS}
     return evolve(model, **changes)
 
 

@@ -35,10 +35,18 @@ class Strict(Struct, forbid_unknown_fields=True):
     pass
 
 
+class SharedBudgetSpec(Strict):
+    """A limit in US dollars on all the sessions that give this name."""
+
+    name: Name
+    max_cost: Annotated[float, Meta(gt=0, le=_LARGEST)]
+
+
 class NewSession(Strict):
     workspace: Annotated[Name, Meta(description="A folder under the server's root, absolute or relative to it.")] = "."
     id: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,127}$")] | None = None
     metadata: Annotated[dict[Name, Line], Meta(max_length=64)] | None = None
+    shared_budget: SharedBudgetSpec | None = None
 
 
 class CheckSpec(Strict):

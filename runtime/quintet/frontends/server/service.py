@@ -3,20 +3,24 @@
 import os
 import re
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import anyio
-from attrs import define, frozen
+from attrs import define, field, frozen
+from msgspec.structs import asdict
 
 import quintet
 
+from . import budgets
 from .bodies import Limits, NewRun, NewSession, Resumption, Started
 from .client_limits import ClientLimits
 from .errors import Refusal
-from .launching import Launch, Launcher
+from .launching import Launch, Launcher, launch_here
 
 # In a session's metadata. Sessions without it have rules and endpoints that their user chose for nobody else.
 MARK = "quintet.server"
@@ -40,12 +44,21 @@ class Service:
     launcher: Launcher
     yes: bool
     streams: int = 0
+    _budgets: budgets.NamedBudgets = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._budgets = budgets.NamedBudgets(self.host, partial(self.find, status=None))
 
     async def create(self, new: NewSession) -> Opened:
         workspace = await self.folder(new.workspace)
         metadata = {**(new.metadata or {}), **(self.options.get("metadata") or {}), MARK: True}
+        if new.shared_budget:
+            if self.launcher is not launch_here:
+                raise Refusal("invalid", "This server hands its runs to workers, which cannot share a budget.")
+            metadata[budgets.KEY] = asdict(new.shared_budget)
+        options = await self._options_for(metadata) | {"metadata": metadata}
         try:
-            session = await self.host.create_session(workspace, id=new.id, **self.options | {"metadata": metadata})
+            session = await self.host.create_session(workspace, id=new.id, **options)
         except quintet.ConfigError:
             with suppress(quintet.SessionNotFound):
                 await self.host.open_session(new.id or "")
@@ -58,7 +71,17 @@ class Service:
         session = await self.host.open_session(session_id, **self.options | {"metadata": None})
         if not self._owns(info := await session.info()):
             raise quintet.SessionNotFound(f"There is no session {session_id!r} in this store.")
+        if budgets.KEY in info.metadata:
+            options = await self._options_for(info.metadata)
+            session = await self.host.open_session(session_id, **options | {"metadata": None})
         return Opened(session, info)
+
+    async def _options_for(self, metadata: Mapping[str, Any]) -> quintet.SessionOptions:
+        """The server's options. A budget that the session names binds it besides the server's own."""
+        named, own = await self._budgets.named_in(metadata), self.options.get("shared_budget") or ()
+        if named is None:
+            return self.options
+        return self.options | {"shared_budget": [named, *(own if isinstance(own, Sequence) else [own])]}
 
     async def find(
         self, *, status: str | None, workspace: Path | None = None, after: str | None = None, limit: int = sys.maxsize
