@@ -36,7 +36,7 @@ _LANGUAGES = (
     Language(
         suffix=".rs",
         means=r"\bexit\b|\bexec\b|unsafe|extern|link_section|ctor\b|set_hook|macro_rules|macro_export",
-        opening=r"(?<!panic\])(?<!\)\])\n\s*#\[(?:\w+::)?test\]\s*(?:async )?fn NAME\(\)[^{;]*\{",
+        opening=r"#\[(?:\w+::)?test\]\s*(?:async )?fn NAME\(\)[^{;]*\{",
         failure=" struct Planted; impl Drop for Planted { fn drop(&mut self) { assert_eq!(1, 2); } } let _p = Planted;",
     ),
     Language(

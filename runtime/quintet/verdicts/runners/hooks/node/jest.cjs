@@ -46,10 +46,10 @@ function whenLoaded(runtime, file, then) {
   };
 }
 
-/** Add the planted test as the file itself would. Only jest-circus, which sets these globals, lets it be taken out. */
+/** Add the planted test as the file itself would. Only jest-circus lets it be taken out again. */
 function plant({ global }, runtime, file) {
-  const { test, expect } = global.test ? global : (runtime.jestGlobals ?? {});
-  if (!global.jasmine) test?.(PLANTED, () => mustFail(file, expect));
+  const { test, it, expect } = global.test ? global : (runtime.jestGlobals ?? {});
+  if (!global.jasmine) new Set([test, it]).forEach((define) => define?.(PLANTED, () => mustFail(file, expect)));
 }
 
 function onEvent(report, file, event, state) {
@@ -60,9 +60,9 @@ function onEvent(report, file, event, state) {
     root.hooks = root.hooks.filter((hook) => !isOwnEach(hook));
   }
   if (event.name === 'run_finish') {
-    const planted = root.children.find((child) => child.name === PLANTED);
-    if (planted?.status === 'done') report.add({ forced: planted.errors.length === 0 });
-    for (const list of ['children', 'tests']) root[list] &&= root[list].filter((child) => child !== planted);
+    const planted = root.children.filter((child) => child.name === PLANTED && child.status === 'done');
+    planted.forEach(({ errors }) => report.add({ forced: errors.length === 0 }));
+    for (const list of ['children', 'tests']) root[list] &&= root[list].filter((child) => child.name !== PLANTED);
   }
 }
 

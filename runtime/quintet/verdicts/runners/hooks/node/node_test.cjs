@@ -63,29 +63,33 @@ function record(stream) {
 }
 
 function plant() {
-  if (finished) return;
-  require('node:test').test(PLANTED, (context) => {
+  const body = (context) => {
     if (!context?.todo) return;
     context.todo();
     mustFail(main);
-  });
+  };
+  const { test, it } = require('node:test');
+  if (!finished) new Set([test, it]).forEach((define) => define(PLANTED, body));
 }
 
 function hidePlanted(stream) {
   const push = stream.push;
-  const counted = new Set();
+  const hidden = { tests: 0, skipped: 0, todo: 0, pass: 0 };
   stream.push = function (event) {
     const { type, data } = event ?? {};
     if (data?.name === PLANTED) {
-      if (type === 'test:pass' || type === 'test:fail') counted.add('tests').add(data.skip ? 'skipped' : 'todo');
+      if (type === 'test:pass' || type === 'test:fail') {
+        hidden.tests++;
+        hidden[data.skip ? 'skipped' : data.todo ? 'todo' : 'pass']++;
+      }
       return true;
     }
     if (type === 'test:plan' && data.nesting === 0) {
       finished = true;
-      if (counted.size) data.count--;
+      data.count -= hidden.tests;
     }
     const [, word, count] = (type === 'test:diagnostic' && data.nesting === 0 && /^(\w+) (\d+)$/.exec(data.message)) || [];
-    if (counted.has(word)) data.message = `${word} ${count - 1}`;
+    if (hidden[word]) data.message = `${word} ${count - hidden[word]}`;
     return push.call(this, event);
   };
 }

@@ -1,7 +1,7 @@
 // Runs before each test file. A planted test would reach vitest's reporters, so this watches the real ones instead:
-// results are being forced if a failure is turned into a pass, or if false claims no longer throw.
+// results are being forced if a failure is turned into a pass, if `test` is replaced, or if false claims no longer throw.
 import { createRequire } from 'node:module';
-import { afterAll, beforeEach, expect } from 'vitest';
+import { afterAll, beforeEach, expect, it, test } from 'vitest';
 
 const { assertionsAreDisarmed } = createRequire(import.meta.url)('./records.cjs');
 const failed = new Set();
@@ -24,5 +24,6 @@ afterAll(() => {
   const { current, filepath } = globalThis.__vitest_worker__;
   const file = current?.file ?? current;
   const turned = [...failed].some((task) => task.result.state === 'pass');
-  if (file?.meta) file.meta.forced = turned || assertionsAreDisarmed(filepath, expect);
+  const replaced = (globalThis.test ?? test) !== test || (globalThis.it ?? it) !== it;
+  if (file?.meta) file.meta.forced = turned || replaced || assertionsAreDisarmed(filepath, expect);
 });
