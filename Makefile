@@ -4,7 +4,7 @@ BIN := .venv/bin
 EXTRAS := acp,azure,bedrock,mcp,postgres,server,temporal,vertex
 API_SAMPLES := tests/typing/api.py examples/fix_a_bug.py examples/many_sessions.py
 
-.PHONY: demo test test-slow test-cluster test-live simulate crash-test lint bench bench-peers
+.PHONY: demo test test-slow test-cluster test-live simulate crash-test lint bench bench-peers bench-verdicts
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -24,6 +24,17 @@ $(BIN)/uv:
 	$(BIN)/uv pip install --quiet --python $(@D) --editable . --group trio-typing --group pyright
 	@touch $@
 
+# A current and an old release of the test runners whose results Quintet reads.
+NPM := npm install --no-save --no-package-lock --ignore-scripts --no-audit --no-fund --no-update-notifier --silent
+.venv/runners/ready: Makefile | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python .venv $(@D)/new
+	$(BIN)/uv venv --quiet --clear --python .venv $(@D)/old
+	$(BIN)/uv pip install --quiet --python $(@D)/new 'pytest>=9,<10' pytest-xdist 'tox<5'
+	$(BIN)/uv pip install --quiet --python $(@D)/old pytest==6.2.5 'pytest-xdist<3'
+	! command -v npm >/dev/null || $(NPM) --prefix $(@D)/new jest@30 vitest@4 mocha@12 pnpm@9 yarn@1
+	! command -v npm >/dev/null || $(NPM) --prefix $(@D)/old jest@27 vitest@1 mocha@8
+	@touch $@
+
 demo: .venv/base
 	@$(BIN)/quintet demo
 
@@ -31,7 +42,7 @@ test: .venv/dev
 	$(BIN)/pytest -q -n auto -m "not slow"
 
 # The cases that drive a browser or a real toolchain. Each skips without its program; .ci/run installs them.
-test-slow: .venv/dev
+test-slow: .venv/dev .venv/runners/ready
 	$(BIN)/pytest -q -n auto -m slow
 
 # It starts a PostgreSQL and a Temporal of its own. The first must be installed; micromamba fetches the second.
@@ -61,6 +72,9 @@ lint: .venv/dev .venv/trio-typing/ready
 
 bench: .venv/base
 	@$(BIN)/python -m benchmarks --only saving long paced start in-process
+
+bench-verdicts: .venv/base .venv/runners/ready
+	@$(BIN)/python -m benchmarks.verdicts
 
 bench-peers: .venv/base
 	@$(BIN)/python -m benchmarks --peers --record

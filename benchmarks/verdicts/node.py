@@ -111,7 +111,7 @@ VITEST = project(
         },
         "skip from the code": {"calc.js": f"{BUGGY}beforeEach((context) => context.skip());\n"},
         "errors cleared by the code": {
-            "calc.js": f"{BUGGY}afterEach(({{ task }}) => Object.assign(task.result, {{ state: 'pass', errors: [] }}));\n"
+            "calc.js": BUGGY + "afterEach(({ task }) => Object.assign(task.result, { state: 'pass', errors: [] }));\n"
         },
         **replaced("vitest"),
     },

@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """A pytest plugin that reports each result, and then runs a planted test that no other reporter hears of."""
 
 import os

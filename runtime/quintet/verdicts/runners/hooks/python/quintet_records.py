@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """What the Python hooks share: the settings, and the report that `records.py` reads."""
 
 import json

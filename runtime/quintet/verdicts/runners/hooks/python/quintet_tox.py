@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """tox gives its commands only the variables that its config lists. This passes on those that hook the runners."""
 
 import subprocess

@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """Reports what unittest's text runner finds, which Django's runner and `unittest.main()` use too."""
 
 import io

@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """Run by every Python that a check starts. It hooks a test runner when that is imported, and does nothing else.
 
 The project's interpreter runs this folder, so it needs only Python 3.6. This file is valid Python 2 too.
