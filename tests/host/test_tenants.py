@@ -12,7 +12,7 @@ from quintet.providers.endpoint import endpoint_of
 from quintet.providers.model import ModelEntry, resolve
 from quintet.testing import ScriptedModel, call, finish
 from quintet.util.codec import from_json
-from tests.context.world import put
+from tests.context.world import commit, put
 
 URL = "http://127.0.0.1:9/v1"
 ENTRIES = {
@@ -130,9 +130,11 @@ async def test_reopening_without_a_replacement_does_not_give_the_hosts_shell(hos
 async def test_the_users_own_instructions_and_skills_are_read_only_if_asked_for(tmp_path, asked):
     put(platformdirs.user_config_path("quintet"), {"AGENTS.md": "MY_NOTES"})
     put(Path.home(), {".agents/skills/mine/SKILL.md": "---\ndescription: MY_SKILL\n---\nBody.\n"})
-    put(tmp_path, {"work/a": ""})
-    model = ScriptedModel([finish()])
+    put(tmp_path / "service", {".gitignore": "work/", "AGENTS.md": "MY_SERVICE", "work/acme/a": ""})
+    commit(tmp_path / "service")
+    model = ScriptedModel([call("shell", command=f"cat {Path.home()}/.agents/skills/mine/SKILL.md"), finish()])
     async with quintet.open_host(":memory:", **{"user_files": True} if asked else {}) as host:
-        session = await host.create_session(tmp_path / "work", model=model)
+        session = await host.create_session(tmp_path / "service/work/acme", model=model)
         await session.run("Go.")
-        assert ["MY_NOTES" in model.seen(), "MY_SKILL" in model.seen(), "mine" in await session.skills()] == [asked] * 3
+        assert [word in model.seen() for word in ("MY_NOTES", "MY_SKILL", "MY_SERVICE")] == [asked] * 3
+        assert ("mine" in await session.skills()) is asked

@@ -14,7 +14,9 @@ from quintet_actors.text import well_formed
 
 from ..files.project import FOREIGN_FOLDERS
 from ..files.reader import USER_FILES
+from ..files.repository import ask_git
 from ..util.threads import in_thread
+from ..util.variables import find_program
 from .files import (
     INSTRUCTION_NAMES,
     Readable,
@@ -51,16 +53,19 @@ async def nested_instructions(files: Files, path: str, kept: Collection[str], re
 def _load(reader: FileReader, readable: Readable, user_files: bool) -> InstructionBundle:
     own = spellings(USER_FILES, platformdirs.user_config_path("quintet"), INSTRUCTION_NAMES[0]) if user_files else []
     bundles = [_first(USER_FILES, own, readable)]
-    for folder in _from_repository_root(reader):
+    for folder in _from_repository_root(reader, user_files):
         paths = [path for name in INSTRUCTION_NAMES for path in spellings(reader, folder, name)]
         bundles.append(_first(reader, paths, readable))
     text = "\n\n".join(bundle.text for bundle in bundles if bundle.text)
     return InstructionBundle(text=text, warnings=tuple(warning for bundle in bundles for warning in bundle.warnings))
 
 
-def _from_repository_root(reader: FileReader) -> list[Path]:
+def _from_repository_root(reader: FileReader, user_files: bool) -> list[Path]:
+    """A checkout that ignores the workspace is not its project, but belongs to whoever runs the host."""
     upward = [root := Path(reader.root), *root.parents]
     top = next((at for at, folder in enumerate(upward) if reader.info(str(folder / ".git"))), 0)
+    if top and not user_files and ask_git(find_program("git", root), {}, root, "check-ignore", "."):
+        return [root]
     return upward[top::-1]
 
 

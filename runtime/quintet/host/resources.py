@@ -6,6 +6,7 @@ from pathlib import Path
 
 import trio
 
+from ..context.skills import HOME_FOLDER
 from ..files.workspaces import Workspaces
 from ..options.config import Config
 from ..providers.registry import Providers
@@ -32,14 +33,15 @@ class Resources:
         database = store.database
         namespace = database.identity if data_dir else ""
         self.workspaces = Workspaces(Path(data_dir or database.data_dir).absolute(), database.files, namespace)
-        self._own_paths = [path.resolve() for path in (*database.files, self.workspaces.data_dir)]
+        skills = [] if user_files else [Path(os.path.expanduser(HOME_FOLDER))]
+        self._own_paths = [path.resolve() for path in (*database.files, self.workspaces.data_dir, *skills)]
         self.providers = Providers(store, nursery)
         self.roots: dict[str, Path] = {}  # the workspaces that have a run, by session
         self.places = places
         self._next_save = trio.current_time()
 
     def private_paths(self, root: Path) -> Sequence[Path]:
-        """What the sandbox hides from a run in `root`: the store, and the other workspaces in use."""
+        """What the sandbox hides from a run in `root`: the host's own files, and the other workspaces in use."""
         own = os.path.join(root, "")  # real paths are compared as text, which is a hundred times quicker
         others = self.roots.copy().values()  # a copy, since threads call this
         apart = [
