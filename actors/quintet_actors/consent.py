@@ -28,7 +28,13 @@ async def seek_permission(
         return f"Permission denied for {access}: {ruling.reason}."
     answer = await link.ask(
         PermissionRequested(
-            request_id=request_id, call_id=call_id, tool=tool, target=access.target, reason=ruling.reason, diff=diff
+            request_id=request_id,
+            call_id=call_id,
+            tool=tool,
+            target=access.target,
+            reason=ruling.reason,
+            diff=diff,
+            kind=ruling.kind,
         )
     )
     if isinstance(answer, Allow):

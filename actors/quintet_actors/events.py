@@ -113,6 +113,12 @@ class PermissionRequested:
     target: str
     reason: str
     diff: str = ""
+    kind: str = ""  # the right that a command asks for, if any: "network", "git", "push" or "drop" (of the user's refs)
+
+    @property
+    def needs_person(self) -> bool:
+        """A blanket yes does not settle it."""
+        return self.kind in ("network", "push", "drop")
 
 
 @frozen(kw_only=True)

@@ -74,6 +74,18 @@ class Instrumented:
 Instrument = Callable[[str, Mapping[str, str]], Instrumented]
 
 
+@frozen(kw_only=True)
+class Rights:
+    """What one command may do beyond the sandbox's usual bounds."""
+
+    network: bool = False
+    git: bool = False  # change the repository: its objects, index and refs, but not its config or hooks
+    drop: bool = False  # and drop the user's refs and stashes
+
+
+NO_RIGHTS = Rights()
+
+
 class FileReader(Protocol):
     """Blocking reads, to be made in a thread. A path is absolute, or relative to `root`. Failures are OSError."""
 
@@ -210,7 +222,14 @@ class Commands(Protocol):
     def parse(self, line: str) -> Command | None:
         """The one plain command that a shell line is, or None if it is anything more."""
 
-    async def run(self, line: str, timeout: float, check: Check | None = None, output: Output | None = None) -> Exit:
+    async def run(
+        self,
+        line: str,
+        timeout: float,
+        check: Check | None = None,
+        output: Output | None = None,
+        rights: Rights = NO_RIGHTS,
+    ) -> Exit:
         """Run a shell line in the root. One that is the command of a `check` is confined just as that is."""
 
     async def verify(self, check: Check) -> Exit:
@@ -219,7 +238,9 @@ class Commands(Protocol):
     async def observe(self, check: Check, instrument: Instrument) -> tuple[Exit, Sequence[bytes]]:
         """Like `verify`, with a private folder outside the workspace. Also gives the files left in its `reports/`."""
 
-    async def start(self, line: str, timeout: float, output: Output | None = None) -> tuple[BackgroundJob, bool]:
+    async def start(
+        self, line: str, timeout: float, output: Output | None = None, rights: Rights = NO_RIGHTS
+    ) -> tuple[BackgroundJob, bool]:
         """Start a job, which outlives the call. Also tells whether later commands can reach a server that it opens."""
 
     def job(self, id: int) -> BackgroundJob:

@@ -90,6 +90,7 @@ class Ruling:
     reason: str = ""  # why it asks or denies, for the person and the model
     on_deny: OnDeny = OnDeny.RETRY
     grants: tuple[str, ...] = ()  # what to remember if the person says so
+    kind: str = ""  # see `PermissionRequested.kind`
 
 
 class Guard(Protocol):

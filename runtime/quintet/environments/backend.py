@@ -8,6 +8,7 @@ from typing import Protocol
 import trio
 from attrs import frozen
 
+from quintet_actors.ports.environment import NO_RIGHTS, Rights
 from quintet_actors.state.checks import Check, ErrorClass
 from quintet_actors.state.facts import Exit
 
@@ -29,6 +30,8 @@ class Invocation:
     timeout: float
     check: Check | None = None  # the verifier that this is, or stands in for
     sink: OutputBuffer | None = None
+    shared: Path | None = None  # a folder of this machine that it may write, at the same path
+    rights: Rights = NO_RIGHTS
     as_job: Callable[[ProcessTree], None] | None = None  # it is a background job, which is told its processes
     apart: bool = False  # it must not reach the servers of background jobs
 
@@ -36,8 +39,6 @@ class Invocation:
     def linger(self) -> float:
         """How long what it leaves behind may go on. A job lasts as long as any of its processes."""
         return math.inf if self.as_job else LINGER_SECONDS
-
-    shared: Path | None = None  # a folder of this machine that it may write, at the same path
 
 
 class Launcher(Protocol):

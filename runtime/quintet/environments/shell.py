@@ -11,7 +11,7 @@ import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.environment import GrepQuery, Instrument, Matches, Output
+from quintet_actors.ports.environment import NO_RIGHTS, GrepQuery, Instrument, Matches, Output, Rights
 from quintet_actors.state.checks import Check, Command, ErrorClass
 from quintet_actors.state.facts import Exit
 
@@ -65,17 +65,28 @@ class Shell:
     def parse(self, line: str) -> Command | None:
         return plain_command(line, str(self._placement.root))
 
-    async def run(self, line: str, timeout: float, check: Check | None = None, output: Output | None = None) -> Exit:
+    async def run(
+        self,
+        line: str,
+        timeout: float,
+        check: Check | None = None,
+        output: Output | None = None,
+        rights: Rights = NO_RIGHTS,
+    ) -> Exit:
         launcher = await self._ready()
         async with self._slot():
-            return await launcher.run(evolve(self._invocation(line, timeout), check=check, sink=self._sink(output)))
+            return await launcher.run(
+                evolve(self._invocation(line, timeout), check=check, sink=self._sink(output), rights=rights)
+            )
 
-    async def start(self, line: str, timeout: float = math.inf, output: Output | None = None) -> tuple[ShellJob, bool]:
+    async def start(
+        self, line: str, timeout: float = math.inf, output: Output | None = None, rights: Rights = NO_RIGHTS
+    ) -> tuple[ShellJob, bool]:
         launcher = await self._ready()
         reachable = await launcher.share_loopback(self._jobs.nursery)
         if await self._spec.processes.in_thread(launcher.can_write_git):
             self._git_unguarded = True
-        invocation = evolve(self._invocation(line, timeout), sink=(sink := self._sink(output)))
+        invocation = evolve(self._invocation(line, timeout), sink=(sink := self._sink(output)), rights=rights)
         return self._jobs.start(sink, lambda job: launcher.run(evolve(invocation, as_job=job.started))), reachable
 
     async def verify(self, check: Check) -> Exit:

@@ -116,7 +116,7 @@ class RunBuilder:
         tools, secrets = await own_tools(session, spec, rules), getattr(model.port, "secrets", ())
         environment = await self._environment(session.root, rules, secrets, while_queued) if session.root else None
         sandboxed = environment is not None and environment.sandbox != "none"
-        guard = Permissions(rules, session.root, sandboxed, spec.policy.ask_first)
+        guard = Permissions(rules, session.root, sandboxed, spec.policy.ask_first, online=session.sandbox.network)
         nested = partial(nested_instructions, environment.files, readable=guard.readable) if environment else None
         return Ports(
             model=model.port,

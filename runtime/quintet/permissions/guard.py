@@ -7,8 +7,9 @@ from copy import copy
 from functools import partial
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 
+from quintet_actors.ports.environment import NO_RIGHTS, Rights
 from quintet_actors.ports.tool import Access, ConfinedRead, Effect, OnDeny, Ruling, Verdict
 
 from ..files.bounds import is_reserved
@@ -16,6 +17,7 @@ from ..util.threads import Threads
 from . import bash
 from .bash import Part, Script, Word
 from .grammar import TOO_DEEP
+from .rights import ShellAccess, drops_refs, pushes, writes_git
 from .rules import Rule, Rules, parse_rule
 from .secrets import is_secret
 from .wrappers import read_nested, readings, runnable_text
@@ -30,6 +32,8 @@ _ALLOWED = Ruling(verdict=Verdict.ALLOW)
 _DEVICES = re.compile(r"/dev/(null|zero|u?random|stdin|stdout|stderr|fd/\d)")
 _STARTS_NO_EDIT = frozenset({"job", "spawn_agent"})  # what they run was judged, or will be
 _COMMIT = (Word("git"), Word("commit"), Word("-m"), Word("message"))
+_KINDS = ("network", "push", "drop", "git")  # of asks, the weightiest first
+_FILTERS = ("head", "tail")  # they only shorten what the command before them printed
 _threads = Threads(MAX_THREADS)
 
 
@@ -50,15 +54,20 @@ class Objection:
     verdict: Verdict
     reason: str
     general: bool = False  # a default about the whole tool, which allowing that tool lifts
+    kind: str = ""  # one of `_KINDS`, if it is about a right
 
 
 Objections = Iterator[Objection]
 
 
 class Permissions:
-    """The guard of one run. `ask_first` makes edits and commands ask where no rule speaks."""
+    """The guard of one run. `ask_first` makes edits and commands ask where no rule speaks.
 
-    def __init__(self, rules: Rules, root: Path | None, sandboxed: bool, ask_first: bool) -> None:
+    `online` says that every command has the network already.
+    """
+
+    def __init__(self, rules: Rules, root: Path | None, sandboxed: bool, ask_first: bool, online: bool = False) -> None:
+        self._offline = sandboxed and not online
         self._root, self._sandboxed, self._ask_first, self._on_deny = root, sandboxed, ask_first, rules.on_deny
         self._rules: dict[str, list[tuple[Verdict, Rule]]] = {}  # by kind, strictest first
         for verdict, texts in (Verdict.DENY, rules.deny), (Verdict.ASK, rules.ask), (Verdict.ALLOW, rules.allow):
@@ -108,16 +117,24 @@ class Permissions:
         if (grant := self._grant(access)) in grants:
             return _ALLOWED
         # The person should hear the particular reason, such as a secrets file, before the general one.
-        reason = min(objections, key=lambda each: each.general).reason
-        return Ruling(verdict=Verdict.ASK, reason=reason, on_deny=on_deny, grants=(grant,))
+        first = min(objections, key=lambda each: each.general)
+        rights = sorted((each for each in objections if each.kind), key=lambda each: _KINDS.index(each.kind))
+        reason = "; ".join(dict.fromkeys(each.reason for each in (first, *rights)))
+        kind = rights[0].kind if rights else ""
+        return Ruling(verdict=Verdict.ASK, reason=reason, on_deny=on_deny, grants=(grant,), kind=kind)
 
     def _grant(self, access: Access) -> str:
         is_path = access.kind in ("read", "write")
-        return f"{access.kind}({self._locate(access.target)[-1][0] if is_path else access.target.strip()})"
+        kind = access.grant_kind if isinstance(access, ShellAccess) else access.kind
+        return f"{kind}({self._locate(access.target)[-1][0] if is_path else access.target.strip()})"
 
     def _objections(self, tool: str, access: Access, effect: Effect) -> Objections:
         if access.kind == "shell":
+            rights = access.rights if isinstance(access, ShellAccess) else NO_RIGHTS
             yield from self._line(access.target)
+            yield from self._git(access.target, rights)
+            if rights.network:
+                yield from (evolve(each, kind="network") for each in self._network(access.target))
         elif access.kind in ("read", "write"):
             anywhere = self._for_replacement and not self.has_path_rules  # which another way to a file would dodge
             anywhere = anywhere or (self._sandboxed and isinstance(access, ConfinedRead))
@@ -130,7 +147,7 @@ class Permissions:
             yield Objection(Verdict.ASK, "this profile asks before edits", general=True)
         if isinstance(access, CommitAccess):
             yield from _by_rule(self._match("shell", lambda rule, widely: rule.matches_words(_COMMIT, widely=widely)))
-            yield Objection(Verdict.ASK, "a commit changes the repository's history", general=True)
+            yield Objection(Verdict.ASK, "a commit changes the repository's history", general=True, kind="git")
 
     def _match(self, kind: str, matches: Callable[[Rule, bool], bool]) -> tuple[Verdict, Rule] | None:
         """The strictest rule that matches. `matches` is told whether to match widely."""
@@ -199,17 +216,19 @@ class Permissions:
             yield from self._by_default("no rule can allow a line that is not fully understood", general=False)
 
     def _part(self, part: Part, folders: set[str] | None) -> Objections:
-        def matches(rule: Rule, widely: bool) -> bool:
-            return any(
-                rule.matches_words(words, widely=widely) for words in (readings(part) if widely else [part.words])
-            )
-
         if not part.words:
             return
-        if found := self._match("shell", matches):
+        if found := self._command_rule("shell", part):
             yield from _by_rule(found)
         elif (target := bash.cd_target(part)) is None or not folders or not self._stays_inside(folders, target):
             yield from self._by_default(f"no rule allows `{part.words[0].text}`", general=True)
+
+    def _command_rule(self, kind: str, part: Part) -> tuple[Verdict, Rule] | None:
+        def matches(rule: Rule, widely: bool) -> bool:
+            forms = readings(part) if widely else [part.words]
+            return any(rule.matches_words(words, widely=widely) for words in forms)
+
+        return self._match(kind, matches)
 
     def _stays_inside(self, folders: set[str], target: str) -> bool:
         return all(self._locate(_join(folder, target))[-1][0] is not None for folder in folders)
@@ -242,6 +261,44 @@ class Permissions:
             for folder in folders or ["."]:
                 if os.path.isfile(path := os.path.join(self._root or "/", folder, name)):
                     yield from self._path("read", path, outside=Verdict.ALLOW)
+
+    # Rights
+
+    def _network(self, line: str) -> Objections:
+        """The whole line gets the network, so each of its commands needs a rule."""
+        script = read_nested(line)
+        commands = [part for part in script.parts if part.words]
+        for part in commands:
+            yield from _by_rule(self._command_rule("network", part))
+        if not script.understood:
+            yield from _by_rule(self._match("network", lambda _, widely: widely))
+        if not self._offline or self._match("network", lambda rule, widely: not widely and rule.pattern == "*"):
+            return
+        needy = [part for part in commands if bash.cd_target(part) is None and part.words[0].text not in _FILTERS]
+        targets = [redirect.target for part in script.parts for redirect in part.redirects]
+        dials = any(target.expands or target.text.startswith(("/dev/tcp", "/dev/udp")) for target in targets)
+        if dials or not script.understood or not self._allow_all("network", needy):
+            yield Objection(Verdict.ASK, "it asks for the network, which a person or a network(...) rule grants")
+
+    def _git(self, line: str, rights: Rights) -> Objections:
+        """A shell rule that allows a command of git's also allows what that does to the repository."""
+        parts = read_nested(line).parts if "git" in line else []
+        pushing, writing = list(filter(pushes, parts)), list(filter(writes_git, parts))
+        if pushing and not self._allow_all("shell", pushing):
+            yield Objection(Verdict.ASK, "it pushes, which a person or a shell(...) rule allows", kind="push")
+        if self._allow_all("shell", writing):
+            return
+        if rights.drop or (not self._sandboxed and any(map(drops_refs, parts))):
+            yield Objection(Verdict.ASK, "it may drop the user's git refs or stashes", kind="drop")
+        if self._sandboxed and (writing or rights.git):
+            found = self._match("tool", lambda rule, _: rule.matches_name("git"))
+            asks = _by_rule(found) if found else [Objection(Verdict.ASK, "it changes the git repository")]
+            yield from (evolve(each, kind="git") for each in asks)
+
+    def _allow_all(self, kind: str, parts: Sequence[Part]) -> bool:
+        """Whether there are such commands, and a rule allows each."""
+        found = [self._command_rule(kind, part) for part in parts]
+        return bool(found) and all(each and each[0] is Verdict.ALLOW for each in found)
 
 
 def _by_rule(found: tuple[Verdict, Rule] | None) -> Objections:

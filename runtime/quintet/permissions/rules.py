@@ -15,7 +15,7 @@ from ..files.patterns import Glob
 from . import bash
 from .bash import Word
 
-_RULE = re.compile(r"\s*(shell|read|write|web|mcp|tool)\s*\((.*\S.*)\)\s*", re.IGNORECASE)
+_RULE = re.compile(r"\s*(shell|network|read|write|web|mcp|tool)\s*\((.*\S.*)\)\s*", re.IGNORECASE)
 _HOST = re.compile(r"(?P<host>\[[0-9a-f:.]+\]|[^\s/:@]+?)\.?(?::(?P<port>\d+|\*))?")
 _NEAR = 6  # how far apart the words of a command may stand in a text, with options between them
 _MAX_CACHED = 4096  # parsed rules; sessions of one host mostly share theirs
@@ -82,7 +82,7 @@ def parse_rule(text: str) -> Rule:
     if not (found := _RULE.fullmatch(text)):
         raise ConfigError(
             f"{text!r} is not a rule. Write KIND(PATTERN), such as shell(git log *), read(.env), write(src/**), "
-            "web(example.org), mcp(server.tool) or tool(NAME)."
+            "network(npm install *), web(example.org), mcp(server.tool) or tool(NAME)."
         )
     rule = Rule(found[1].lower(), found[2].strip())
     if fault := _fault(rule):
@@ -91,9 +91,9 @@ def parse_rule(text: str) -> Rule:
 
 
 def _fault(rule: Rule) -> str:
-    if re.search(r"\)[\s,]+(shell|read|write|web|mcp|tool)\(", rule.pattern):
+    if re.search(r"\)[\s,]+(shell|network|read|write|web|mcp|tool)\(", rule.pattern):
         return "give one rule at a time"
-    if rule.kind == "shell":
+    if rule.kind in ("shell", "network"):
         parts = bash.read(rule.pattern).parts
         if len(parts) != 1 or parts[0].end or parts[0].redirects or not parts[0].words:
             return "each part of a line is judged alone, so name one command, without operators or substitutions"

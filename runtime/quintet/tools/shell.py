@@ -8,15 +8,17 @@ from typing import Annotated, Literal
 
 import msgspec
 import trio
+from attrs import evolve
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import BackgroundJob, Output
-from quintet_actors.ports.tool import Access, Effect, ToolContext, ToolOutput
+from quintet_actors.ports.environment import NO_RIGHTS, BackgroundJob, Output, Rights
+from quintet_actors.ports.tool import Effect, ToolContext, ToolOutput
 from quintet_actors.state.checks import Command, ErrorClass
 from quintet_actors.state.facts import Exit
 from quintet_actors.tool.call import CUT_SHORT
 
 from ..permissions.bash import MAX_LINE, read
+from ..permissions.rights import ShellAccess, line_writes_git
 from .define import define
 from .shell_output import MAX_SHOWN, shown
 
@@ -30,28 +32,44 @@ Seconds = Annotated[float, msgspec.Meta(gt=0)]
 _SLEEPS = re.compile(r"\bsleep\b")
 
 
-@define(Effect.FILES, lambda call: Access("shell", call.command))
+def _asked_for(network: bool, git: str | None) -> Rights:
+    return Rights(network=network, git=git is not None, drop=git == "drop")
+
+
+@define(Effect.FILES, lambda call: ShellAccess("shell", call.command, _asked_for(call.network, call.git)))
 async def shell(
-    context: ToolContext, command: str, timeout_seconds: Seconds | None = None, background: bool = False
+    context: ToolContext,
+    command: str,
+    timeout_seconds: Seconds | None = None,
+    background: bool = False,
+    network: bool = False,
+    git: Literal["write", "drop"] | None = None,
 ) -> ToolOutput:
     """Run a bash line in the workspace root, with no stdin. Directory, variables and processes do not carry over.
-    Default timeout 120 s. For servers and long builds set `background`, then use `job`."""
+    Default timeout 120 s. For servers and long builds set `background`, then use `job`. In a sandbox,
+    `network` asks for the network. Set `git` only when a result says so."""
     if not command.strip() or "\0" in command or len(command.encode(errors="replace")) > MAX_LINE:
         raise ToolError(f"A command is 1 to {MAX_LINE:,} bytes, without NUL. Put long text in a file with write_file.")
     commands = context.environment.commands
     output = commands.new_output(_limit(context) - NOTES_CHARS)
+    rights = _asked_for(network, git)
+    rights = evolve(rights, git=rights.git or line_writes_git(command))
     if background:
-        job, reachable = await commands.start(command, timeout_seconds or math.inf, output)
+        if rights.git and context.environment.sandbox != "none":
+            raise ToolError("A line that changes the git repository cannot run in the background.")
+        job, reachable = await commands.start(command, timeout_seconds or math.inf, output, rights)
         await job.wait(START_SECONDS)
         apart = "" if reachable else "Other commands cannot reach its ports: start server and client in one line."
         return ToolOutput(text=_report(context, job, apart), error=_failed(job))
     plain = commands.parse(command)
     check = next((each.check for each in context.spec.contract.verifiers if each.check.command == plain), None)
+    if check and rights != NO_RIGHTS:  # the check itself has no such rights, so this run does not stand for it
+        plain = check = None
     # A check's pass may be reused for the verdict, so it gets no more time than its caller gave it.
     usual, most = (check.timeout, check.timeout) if check else (DEFAULT_SECONDS, MAX_SECONDS)
     waited = any(map(_is_poll, commands.jobs)) if commands.has_jobs and _SLEEPS.search(command) else False
     with _watching(context, output, output.read):
-        exit = await commands.run(command, seconds := min(timeout_seconds or usual, most), check, output)
+        exit = await commands.run(command, seconds := min(timeout_seconds or usual, most), check, output, rights)
     ending = _ending(exit)
     if check and seconds == most and exit.error is ErrorClass.TIMED_OUT:
         ending = f"timed out and was killed; the user gives this check {most:g} s"

@@ -110,12 +110,13 @@ class BubblewrapLauncher:
         return _noted(exit, note)
 
     async def _run(self, invocation: Invocation) -> Exit:
-        enter, hidden = () if invocation.apart else self._enter, self._hidden()
+        network = self._network or invocation.rights.network
+        enter, hidden = () if invocation.apart or network else self._enter, self._hidden()
         layout = await self._processes.in_thread(partial(self._planner.layout, hidden, invocation.check))
         if invocation.shared:
             layout.mounts[invocation.shared] = Mount.WRITE
         with InheritedFiles(layout.scratch) as inherited:
-            prepare = partial(self._prepare, invocation, layout, inherited, shares_network=self._network or bool(enter))
+            prepare = partial(self._prepare, invocation, layout, inherited, shares_network=network or bool(enter))
             options, report = await self._processes.in_thread(prepare)
             outer = (
                 await self._processes.in_thread(partial(self._mount_lowers, layout, inherited)) if layout.lowers else []
@@ -167,7 +168,8 @@ class BubblewrapLauncher:
             cause = ErrorClass.NOT_FOUND if "No such file" in exit.output else ErrorClass.NOT_EXECUTABLE
             output = exit.output.removeprefix("bwrap: execvp ")
             exit = Exit(status=None, output=output, error=ErrorClass.SANDBOX_ERROR if output == exit.output else cause)
-        return _noted(exit, layout.advice(exit.output[-ADVICE_WINDOW:], invocation.cwd, network=self._network))
+        network = self._network or invocation.rights.network
+        return _noted(exit, layout.advice(exit.output[-ADVICE_WINDOW:], invocation.cwd, network=network))
 
     async def share_loopback(self, nursery: trio.Nursery) -> bool:
         if not self._network and not self._enter and self._nsenter:

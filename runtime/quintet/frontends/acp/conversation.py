@@ -76,7 +76,7 @@ class EditorSession:
 
     async def _answer(self, run: Run, ask: Ask, view: EditorView) -> None:
         try:
-            settled = self._settings.yes and isinstance(ask, PermissionRequested)
+            settled = self._settings.yes and isinstance(ask, PermissionRequested) and not ask.needs_person
             answer = Allow() if settled else await self._asker.ask(ask, view)
         except Cancelled:
             return await run.interrupt()

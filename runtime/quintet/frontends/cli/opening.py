@@ -130,8 +130,9 @@ def run_options(arguments: Namespace) -> quintet.RunOptions:
 
 
 def settled_by_yes(arguments: Namespace, ask: quintet.Ask) -> bool:
-    """`--yes` is for permissions. A plan or a question is for a person."""
-    return bool(_given(arguments, "yes")) and isinstance(ask, quintet.events.PermissionRequested)
+    """`--yes` is for permissions. A plan, a question, the network, a push or a dropped ref is for a person."""
+    is_permission = isinstance(ask, quintet.events.PermissionRequested) and not ask.needs_person
+    return bool(_given(arguments, "yes")) and is_permission
 
 
 async def stored_session(host: Host, arguments: Namespace, session_id: str) -> Session:

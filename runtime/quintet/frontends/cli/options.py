@@ -109,7 +109,7 @@ def add_permission_options(parser: ArgumentParser) -> None:
     add("--allow", "RULE", "allow without asking, such as 'shell(git log *)'; repeatable", action="append")
     add("--ask", "RULE", "ask first, such as 'write(src/**)'; repeatable", action="append")
     add("--deny", "RULE", "never allow, such as 'web(*)'; repeatable", action="append")
-    add("--yes", None, "allow whatever asks for permission; deny rules and the sandbox still hold")
+    add("--yes", None, "allow what asks for permission, but not the network, a push or dropping your git refs")
     add("--on-deny", "POLICY", "after a denial: retry, degrade or stop", choices=list(map(str, quintet.OnDeny)))
     add("--sandbox", "MODE", "auto (default), required or off", choices=["auto", "required", "off"])
     add("--network", None, "let sandboxed commands use the network", action=BooleanOptionalAction)

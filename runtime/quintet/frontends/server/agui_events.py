@@ -40,7 +40,9 @@ class Translator:
 
     def translate(self, event: quintet.Event) -> list[bytes]:
         if isinstance(ask := event.payload, quintet.Ask):
-            if not self._interactive or (self._yes and isinstance(ask, events.PermissionRequested)):
+            if not self._interactive or (
+                self._yes and isinstance(ask, events.PermissionRequested) and not ask.needs_person
+            ):
                 return []
             return _encoded(self._finish(ag.RunFinishedInterruptOutcome(interrupts=[_interrupt(event, ask)])))
         if event.parent_run_id:

@@ -137,7 +137,7 @@ class Service:
 
     def asking(self, interactive: bool) -> quintet.RunOptions:
         async def allow_permissions(ask: quintet.Ask) -> quintet.Answer:
-            if isinstance(ask, quintet.events.PermissionRequested):
+            if isinstance(ask, quintet.events.PermissionRequested) and not ask.needs_person:
                 return quintet.Allow()
             if interactive:
                 await anyio.sleep_forever()  # a client's answer cancels this
