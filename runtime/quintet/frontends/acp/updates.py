@@ -9,7 +9,7 @@ from quintet import Ask, Event, Result, Status, Todo, TodoStatus, events
 
 from ..shared import transcript
 from .calls import card_for, close_card, open_card, paragraph
-from .markdown import closing_fence, literal, show_checks, show_result
+from .markdown import closing_fence, fenced, literal, show_checks, show_result
 
 Chunk = schema.AgentMessageChunk | schema.AgentThoughtChunk | schema.UserMessageChunk
 CallUpdate = schema.ToolCallStart | schema.ToolCallProgress
@@ -58,6 +58,8 @@ class EditorView:
                     yield open_card(item.call, self._workspace, in_subagent=bool(event.parent_run_id))
                 case transcript.CallStarted():
                     yield schema.ToolCallProgress(tool_call_id=item.call.id, status="in_progress")
+                case transcript.CallPrinted(call=call) if call:
+                    yield schema.ToolCallProgress(tool_call_id=call.id, content=[paragraph(fenced(item.tail))])
                 case transcript.CallEnded():
                     yield close_card(item.call, item.result, self._workspace)
                 case _ if event.parent_run_id is None:

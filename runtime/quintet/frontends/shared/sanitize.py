@@ -2,6 +2,8 @@
 
 import re
 
+from ...util.terminal_text import as_displayed
+
 _STYLE = re.compile(r"\x1b\[[0-9;]*[mK]")
 # Controls but tab and line feed; what reorders or breaks lines; what has no width; lone surrogates; tag characters.
 _ACTIVE = re.compile(
@@ -17,6 +19,11 @@ def exact(text: str) -> str:
 def readable(text: str) -> str:
     """Like `exact`, for text that is only read: a program's colours and carriage returns at line ends are left out."""
     return exact(_STYLE.sub("", text).replace("\r\n", "\n"))
+
+
+def on_screen(output: str) -> str:
+    """Like `readable`, for a program's raw output: of a line that it redrew, the last state."""
+    return exact(as_displayed(output))
 
 
 def one_line(text: str) -> str:

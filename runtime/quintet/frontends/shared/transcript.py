@@ -10,8 +10,11 @@ from attrs import evolve, frozen
 
 from quintet import Event, Result, events
 
+from .sanitize import on_screen
 from .tools import CallView
 from .wording import rounded
+
+TAIL_CHARS = 4000  # kept of a running call's output
 
 
 @frozen
@@ -50,6 +53,14 @@ class CallStarted:
 
 
 @frozen
+class CallPrinted:
+    """The end of what a running call has printed, safe to show. It replaces the one before."""
+
+    call: CallView | None  # None if the call began before the first event that was seen
+    tail: str
+
+
+@frozen
 class CallEnded:
     call: CallView
     result: events.ToolFinished
@@ -85,6 +96,7 @@ class TranscriptView:
         self.open_calls: dict[tuple[str, str], CallView] = {}  # by the sub-agent's run, if any, and the call's id
         self.guards: tuple[str, ...] = ()  # the current run's, which share one row in a table of checks
         self.last_said = ""  # an answer that only repeats this is not shown again
+        self._printed: dict[tuple[str, str], str] = {}  # by the keys of `open_calls`
         self._streamed: dict[bool, list[str]] = {True: [], False: []}  # by whether it is reasoning
 
     def items(self, event: Event) -> Iterator[Any]:
@@ -101,7 +113,13 @@ class TranscriptView:
                     yield self._announce(event, payload.call_id, payload.tool, payload.arguments)
                 self.open_calls[key] = evolve(self.open_calls[key], json=payload.arguments)
                 yield CallStarted(self.open_calls[key])
+            case events.ToolOutputDelta():
+                key = _key(event, payload.call_id)
+                before = "" if payload.skipped else self._printed.get(key, "")
+                self._printed[key] = (before + payload.text)[-TAIL_CHARS:]
+                yield CallPrinted(self.open_calls.get(key), on_screen(self._printed[key]))
             case events.ToolFinished():
+                self._printed.pop(_key(event, payload.call_id), None)
                 if (key := _key(event, payload.call_id)) not in self.open_calls:
                     yield self._announce(event, payload.call_id, payload.tool, "")
                 yield CallEnded(self.open_calls.pop(key), payload)

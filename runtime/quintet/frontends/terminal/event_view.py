@@ -9,7 +9,16 @@ from rich.text import Text
 from quintet import Ask, Event, Result, events
 
 from ..shared.sanitize import one_line, readable
-from ..shared.transcript import CallEnded, CallStarted, Remark, TextAdded, TextDropped, TextEnded, TranscriptView
+from ..shared.transcript import (
+    CallEnded,
+    CallPrinted,
+    CallStarted,
+    Remark,
+    TextAdded,
+    TextDropped,
+    TextEnded,
+    TranscriptView,
+)
 from ..shared.wording import counted
 from . import calls, plans, report
 from .markdown import Blocks, prose
@@ -28,13 +37,18 @@ class EventView:
         self._transcript, self._blocks = TranscriptView(), Blocks()
         self._announced: str | None = None  # the call whose headline was the last thing printed
         self._listing = False  # the last thing printed was a one-line call, which the next may follow closely
+        self.printed = ""  # the end of the output of the call that is running
         self._began: datetime | None = None
 
     def render(self, event: Event) -> list[RenderableType]:
         parts: list[RenderableType] = []
         for item in self._transcript.items(event):
             self.status.follow(event, item)
-            if event.parent_run_id:
+            if isinstance(item, CallEnded | Result):
+                self.printed = ""
+            if isinstance(item, CallPrinted):
+                self.printed = item.tail
+            elif event.parent_run_id:
                 if part := _of_subagent(item):
                     parts.append(Hanging("  ↳ ", part, "dim"))
                     self._announced = None
@@ -54,7 +68,9 @@ class EventView:
         return [part for paragraph in paragraphs for part in (Text(), paragraph)]
 
     def unfinished(self) -> list[RenderableType]:
-        """The end of the reply that is streaming."""
+        """The end of the reply that is streaming, or of a running command's output."""
+        if self.printed:
+            return [calls.excerpt("\n".join(self.printed.split("\n")[-calls.OUTPUT_LINES :]))]
         tail = list(_reply([self._blocks.tail()], self._blocks.closed))
         return [Text(), *tail] if tail else []
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from quintet import Ask, Event, Result, events
 
 from ..shared.sanitize import one_line
-from ..shared.transcript import CallEnded, CallStarted
+from ..shared.transcript import CallEnded, CallPrinted, CallStarted
 from .calls import headline
 from .render import line
 from .report import dollars, duration
@@ -37,6 +37,8 @@ class StatusLine:
         match item:
             case CallStarted():
                 self._calls[item.call.id] = headline(item.call).plain
+            case CallPrinted():
+                pass
             case CallEnded():
                 self._calls.pop(item.call.id, None)
             case events.PermissionResolved():
