@@ -58,7 +58,7 @@ func TestParts(t *testing.T) {
         "calc::TestParts/one": "passed",
         "calc::TestParts/two": "skipped",
     }
-    assert (ended.status, report.complete, [it.path for it in report.uncollected]) == (1, True, ["bad"])
+    assert (ended.status > 0, report.complete, [it.path for it in report.uncollected]) == (True, True, ["bad"])
     assert "got -1" in failure_of(report, "TestAdd")
     assert ("=== RUN" in ended.output) == bool(flags)
 

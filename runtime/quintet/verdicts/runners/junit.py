@@ -16,13 +16,14 @@ MAX_REPORT_BYTES = 64 << 20
 _NO_REPORTS = {"node_modules", "venv", "site-packages", "__pycache__", "src", "classes", "test-classes", "deps"}
 _SOURCE = re.compile(r"(.+)\.(?:java|kt|scala|groovy|py|php|rb|cs)")
 _UNBUILT = re.compile(r"COMPILATION ERROR|Execution failed for task '[\w:-]*:compile\w*'")
-_GRADLE_RAN = re.compile(r"^BUILD SUCCESSFUL in ", re.MULTILINE)
+_GRADLE_TESTS = re.compile(r":\w*[tT]est UP-TO-DATE|\bgradlew? (?!.*-x test).*\b(?:test|check|build)\b")
 _LINTERS = ("org.eslint.", "org.ruff.")  # their "tests" are findings, which go once mended
 
 
-def find(reader: FileReader, output: str, started: int) -> list[TestReport]:
+def find(reader: FileReader, command: str, output: str, started: int) -> list[TestReport]:
     """The reports written since `started`. Gradle keeps those of a task that is up to date, and so vouches for them."""
-    vouched, reports = bool(_GRADLE_RAN.search(output)), []
+    vouched = bool(_GRADLE_TESTS.search(f"{command}\n{output}")) and "BUILD FAILED" not in output
+    reports = []
     for path in _xml_files(reader):
         fresh = (info := reader.info(path)) and (info.changed >= started or (vouched and "/test-results/" in path))
         if fresh and b"<testsuite" in bytes_of(reader, path, 4096):

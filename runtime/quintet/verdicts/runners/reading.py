@@ -24,7 +24,7 @@ def read_reports(
 ) -> TestReport | None:
     output = plain(output)
     parts = list(_parts(reader, left, output)) or cargo.read(reader, check.cwd, output)
-    parts = parts or junit.find(reader, output, started)
+    parts = parts or junit.find(reader, str(check.command), output, started)
     return _merged(parts, reader.root) if parts else None
 
 
