@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from quintet_actors.acceptance.kinds import check_label
 from quintet_actors.errors import (
     ConfigError,
+    ModelError,
     QuintetError,
     SessionBusy,
     SessionNotFound,
@@ -91,6 +92,7 @@ __all__ = [
     "McpServer",
     "Message",
     "Model",
+    "ModelError",
     "ModelPort",
     "ModelWrapper",
     "OnDelta",

@@ -35,6 +35,7 @@ class Request:
     body: object
     connection: int
     time: float
+    raw: bytes
 
 
 @define
@@ -74,7 +75,9 @@ class Server:
             else:
                 head = event
         headers = {name.decode(): value.decode() for name, value in head.headers}
-        return Request(head.target.decode(), headers, json.loads(body or "null"), number, trio.current_time())
+        return Request(
+            head.target.decode(), headers, json.loads(body or "null"), number, trio.current_time(), bytes(body)
+        )
 
     async def _send(self, stream, http, answer):
         answer = Answer([answer]) if isinstance(answer, bytes) else answer

@@ -103,11 +103,11 @@ class ContextBudget:
         """Compact because the user asks. Nothing forces it, so without a summary nothing changes."""
         while reply := await self._request(self._measure()[1].aim, manual=True, hint=hint):
             if reply.summary != "":
-                self._apply("manual", reply.compaction, reply.summary)
-            else:
-                self.failed(reply.failure or f"{self._model.port.name} wrote no summary.")
-            if reply.summary != "" or self._inbox.signals:
-                return
+                return self._apply("manual", reply.compaction, reply.summary)
+            if not (reply.failure and self._fall_back(reply.failure)):
+                self._inbox.signals[StopReason.FATAL_ERROR] = f"{notes.NOT_COMPACTED} {reply.failure}".rstrip()
+                break
+        return None
 
     async def _make_room(self, trigger: str, room: int) -> bool:
         """False if it was cancelled, or if a fallback model, with a window of its own, has taken over."""

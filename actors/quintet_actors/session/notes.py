@@ -14,6 +14,7 @@ ACCEPTED = {
     VerifiedBy.PLAN: "Accepted on the model's own checks; none of yours ran.",
     VerifiedBy.NOTHING: "Finished, but no command verified the work.",
 }
+NOT_COMPACTED = "The conversation was not compacted, since no summary came."
 BLOCKED = "The model says that it cannot go on; its answer says why."
 
 

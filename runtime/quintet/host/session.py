@@ -7,12 +7,12 @@ from typing import Any, Unpack, cast
 import trio
 
 from quintet_actors.acceptance.freshness import changes_of
-from quintet_actors.errors import StoreError
+from quintet_actors.errors import ModelError, StoreError
 from quintet_actors.events import Answer, Ask, CompactApplied, ToolFinished
 from quintet_actors.messages import CompactNow
 from quintet_actors.ports import Step
 from quintet_actors.ports.environment import Undone
-from quintet_actors.session.notes import note
+from quintet_actors.session.notes import NOT_COMPACTED, note
 from quintet_actors.state.result import Result, StopReason
 from quintet_actors.state.transcript import ToolCall, open_calls
 
@@ -162,9 +162,13 @@ class Session:
                 await self._resources.store.commit(lease, step)
             return undone
 
-    async def compact(self) -> CompactApplied | None:
-        """Summarise the transcript now. None if there was nothing to gain."""
-        return next((each for each in await self._one_off(CompactNow(), {}) if isinstance(each, CompactApplied)), None)
+    async def compact(self, hint: str = "") -> CompactApplied | None:
+        """Summarise the transcript now, keeping what `hint` asks for. None if there was nothing to gain.
+
+        If no summary comes, it raises ModelError and changes nothing.
+        """
+        task = CompactNow(hint=prompt_of(hint).text if hint.strip() else "")
+        return next((each for each in await self._one_off(task, {}) if isinstance(each, CompactApplied)), None)
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any], **options: Unpack[AskOptions]) -> ToolFinished:
         """Make one call yourself, under the session's permissions and sandbox. The model sees it and its result."""
@@ -176,7 +180,7 @@ class Session:
     async def _one_off(self, task: ToolCall | CompactNow, options: AskOptions) -> list[Any]:
         run = await self._drive(RunRequest(kind="one_off", task=task, options=cast(RunOptions, options)))
         if error := (await _result_of(run)).error:
-            raise StoreError(error)
+            raise (ModelError if error.startswith(NOT_COMPACTED) else StoreError)(error)
         async with run.events() as events:
             return [event.payload async for event in events]
 

@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from difflib import get_close_matches
 
+from rich.console import Group
+
 import quintet
 from quintet import ConfigError
 
@@ -72,9 +74,11 @@ async def _model(chat: Conversation, words: str) -> None:
     chat.session = session
 
 
-async def _compact(chat: Conversation, _: str) -> None:
-    """summarise the conversation, to free context"""
-    applied = await chat.session.compact()
+async def _compact(chat: Conversation, hint: str) -> None:
+    """summarise the conversation, to free context; /compact HINT says what to keep"""
+    applied = await chat.session.compact(hint)
+    if applied and applied.summary:
+        await chat.screen.say(Group(*map(remark, applied.summary.splitlines())))
     await chat.screen.say(remark(done.text if (done := remark_on(applied)) else "There is nothing to gain yet."))
 
 
