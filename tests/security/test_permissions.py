@@ -165,7 +165,7 @@ async def test_a_denied_command_is_found_where_it_hides(root, line):
 @pytest.mark.parametrize(
     "line",
     [
-        *("echo rm a", "rmdir a", "git log push", "git log push", "git add *.py", "timeout 5 grep rm *.py"),
+        *("echo rm a", "rmdir a", "git log push", "git log push", "git diff *.py", "timeout 5 grep rm *.py"),
         *(
             'for f in *.py; do wc -l "$f"; done',
             "bash -c 'ls'",
