@@ -170,3 +170,13 @@ def test_json_in_a_string_and_a_document_that_is_not_in_one_are_understood(item)
 def test_pydantic_is_not_imported_for_a_type_that_does_not_use_it():
     code = "import sys, quintet\n@quintet.tool\ndef f(a: list[int]) -> str: ...\nassert 'pydantic' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_strict_model_takes_what_json_has_for_its_types():
+    class Visit(BaseModel, strict=True):
+        day: datetime.date
+
+    @tool
+    def book(visit: Visit): ...
+
+    assert book.parse('{"visit": {"day": "2000-01-02"}}').visit.day == datetime.date(2000, 1, 2)

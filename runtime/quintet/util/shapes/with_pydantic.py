@@ -11,6 +11,7 @@ import attrs
 import msgspec
 import pydantic
 from pydantic.fields import FieldInfo
+from pydantic_core import core_schema
 from typing_extensions import TypedDict  # pydantic refuses the standard one before Python 3.12
 
 from quintet_actors.errors import ToolError
@@ -94,12 +95,14 @@ def _record(kind: Any, members: list[Member]) -> Any:
         return fields
     keywords = {each.name: each.alias for each in attrs.fields(kind)} if attrs.has(kind) else {}
 
-    def build(value: Any, validate: _Convert) -> Any:
-        if isinstance(value, kind):
-            return value
-        return kind(**{keywords.get(name, name): each for name, each in validate(value).items()})
+    def build(values: dict[str, Any]) -> Any:
+        return kind(**{keywords.get(name, name): value for name, value in values.items()})
 
-    return Annotated[fields, pydantic.WrapValidator(build)]
+    def schema(source: Any, handler: pydantic.GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        from_json = core_schema.no_info_after_validator_function(build, handler(source))
+        return core_schema.json_or_python_schema(from_json, core_schema.is_instance_schema(kind))
+
+    return Annotated[fields, pydantic.GetPydanticSchema(schema)]
 
 
 def _field(member: Member) -> Any:
