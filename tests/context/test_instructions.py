@@ -51,9 +51,10 @@ async def test_files_as_people_save_them_read_the_same(root, name, text):
     assert (bundle.text, bundle.warnings) == (f"## Instructions from {name}\n\n{RULES.strip()}", ())
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-async def test_another_encoding_is_never_misread_in_silence(root, encoding):
-    put(root, {"AGENTS.md": RULES.encode(encoding)})
+async def test_another_encoding_is_never_misread_in_silence(root):
+    put(root, {"AGENTS.md": "Größe".encode("utf-16")})
+    assert (await load(root)).text.endswith("\nGröße")
+    put(root, {"AGENTS.md": "Use £.".encode("cp1252")})
     (warning,) = (await load(root)).warnings
     assert "save it as UTF-8" in warning
 

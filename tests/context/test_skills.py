@@ -54,7 +54,7 @@ async def test_a_description_is_taken_as_it_was_typed(root, description):
         "---\nname: bad\n---\nBody",
         "---\n- a list\n---\n",
         "---\n" + "[" * 5000 + "\n---\n",
-        skill("bad").encode("utf-16"),
+        skill("bad").encode() + b"\0",
         Path("../../../../outside.md"),
         Path("../../../.env"),
     ],

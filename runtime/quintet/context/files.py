@@ -7,9 +7,12 @@ from pathlib import Path
 from quintet_actors.errors import QuintetError
 from quintet_actors.ports.environment import FileReader
 
+from ..files.encodings import encoding_of
+
 Readable = Callable[[str], bool]  # may this path, relative to the workspace, be read without asking?
 
 INSTRUCTION_NAMES = ("AGENTS.md", "CLAUDE.md")
+CLAUDE_FOLDER_FILE = ".claude/CLAUDE.md"
 
 
 class Unusable(QuintetError):
@@ -21,6 +24,8 @@ def resolve_inside(reader: FileReader, folder: Path, path: Path, readable: Reada
     real = Path(reader.resolve(str(path)))
     if not real.is_relative_to(folder):
         raise Unusable(f"leads outside {folder}")
+    if ".git" in real.relative_to(folder).parts:
+        raise Unusable("is one of git's own files")
     if not readable(real.relative_to(folder).as_posix()):
         raise Unusable("may not be read under the permission rules")
     return real
@@ -33,10 +38,16 @@ def read_text(reader: FileReader, path: Path, limit: int) -> tuple[str, bool]:
             data = file.read(limit + 1)
     except OSError as error:
         raise Unusable(f"cannot be read ({str(error.strerror).lower()})") from None
-    if b"\0" in data:
-        raise Unusable("is not UTF-8 text; save it as UTF-8")
-    text = data[:limit].decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
     cut = len(data) > limit
+    if not (encoding := encoding_of(data[:limit], whole=not cut)):
+        raise Unusable("is not text")
+    text = (
+        data[:limit]
+        .decode(encoding.name if encoding.sure else "utf-8", "replace")
+        .removeprefix("\ufeff")
+        .replace("\r\n", "\n")
+        .replace("\r", "\n")
+    )
     return (text.removesuffix("\ufffd") if cut else text), cut
 
 

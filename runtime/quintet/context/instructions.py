@@ -1,7 +1,7 @@
 """AGENTS.md and CLAUDE.md: the user's own, the repository's, and those of folders that the model touches."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path, PurePath
 
@@ -18,6 +18,7 @@ from ..files.repository import ask_git
 from ..util.threads import in_thread
 from ..util.variables import find_program
 from .files import (
+    CLAUDE_FOLDER_FILE,
     INSTRUCTION_NAMES,
     Readable,
     Unusable,
@@ -27,9 +28,11 @@ from .files import (
     resolve_inside,
     spellings,
 )
+from .mentions import mentioned
 
 # About 8,000 tokens, a quarter of the smallest window that is assumed.
 MAX_FILE_BYTES = 32 * 1024
+MAX_IMPORTS = 20  # from one file, at any depth
 
 
 @frozen(kw_only=True)
@@ -55,7 +58,12 @@ def _load(reader: FileReader, readable: Readable, user_files: bool) -> Instructi
     bundles = [_first(USER_FILES, own, readable)]
     for folder in _from_repository_root(reader, user_files):
         paths = [path for name in INSTRUCTION_NAMES for path in spellings(reader, folder, name)]
+        paths += [path for path in [folder / CLAUDE_FOLDER_FILE] if reader.info(str(path))]
         bundles.append(_first(reader, paths, readable))
+    return _joined(bundles)
+
+
+def _joined(bundles: Collection[InstructionBundle]) -> InstructionBundle:
     text = "\n\n".join(bundle.text for bundle in bundles if bundle.text)
     return InstructionBundle(text=text, warnings=tuple(warning for bundle in bundles for warning in bundle.warnings))
 
@@ -94,28 +102,51 @@ def _folders_to(reader: FileReader, path: str) -> Iterable[PurePath]:
 
 
 def _first(reader: FileReader, paths: Iterable[Path], readable: Readable) -> InstructionBundle:
-    """The first of one folder's files that has something to say."""
-    warnings = []
+    """The first of one folder's files that has something to say, followed by the files that it imports."""
+    bundles = []
     for path in paths:
-        name = well_formed(str(path) if reader is USER_FILES else os.path.relpath(path, reader.root))
-        try:
-            text, cut = read_text(reader, _resolve(reader, path, readable), MAX_FILE_BYTES)
-        except Unusable as reason:
-            warnings.append(well_formed(f"{name} was skipped: it {reason}."))
-            continue
-        if text := text.strip():
-            warnings += encoding_warnings(name, text)
-            if cut:
-                warnings.append(f"{name} was truncated to its first {MAX_FILE_BYTES:,} bytes.")
-                text += f"\n[... truncated at {MAX_FILE_BYTES:,} bytes; the rest is in {name} ...]"
-            return InstructionBundle(text=f"## Instructions from {name}\n\n{text}", warnings=tuple(warnings))
-    return InstructionBundle(warnings=tuple(warnings))
+        resolve = partial(_resolve, reader, readable, path)
+        bundles.append(bundle := _read(reader, path, resolve))
+        if bundle.text:
+            bundles += _imports(reader, path, bundle.text, resolve)
+            break
+    return _joined(bundles)
 
 
-def _resolve(reader: FileReader, path: Path, readable: Readable) -> Path:
+def _imports(reader: FileReader, first: Path, text: str, resolve: Callable[[Path], Path]) -> list[InstructionBundle]:
+    bundles, pending, known = [], [(first, text)], {reader.resolve(str(first))}
+    for importer, words in pending:
+        for path in mentioned(reader, words, importer.parent):
+            real = reader.resolve(str(path))
+            if real not in known and len(known) <= MAX_IMPORTS and not is_folder(reader, real):
+                known.add(real)
+                bundles.append(bundle := _read(reader, path, resolve))
+                pending.append((path, bundle.text))
+    return bundles
+
+
+def _read(reader: FileReader, path: Path, resolve: Callable[[Path], Path]) -> InstructionBundle:
+    name = well_formed(str(path) if reader is USER_FILES else os.path.relpath(path, reader.root))
+    try:
+        text, cut = read_text(reader, resolve(path), MAX_FILE_BYTES)
+    except Unusable as reason:
+        return InstructionBundle(warnings=(well_formed(f"{name} was skipped: it {reason}."),))
+    if not (text := text.strip()):
+        return InstructionBundle()
+    warnings = encoding_warnings(name, text)
+    if cut:
+        warnings.append(f"{name} was truncated to its first {MAX_FILE_BYTES:,} bytes.")
+        text += f"\n[... truncated at {MAX_FILE_BYTES:,} bytes; the rest is in {name} ...]"
+    return InstructionBundle(text=f"## Instructions from {name}\n\n{text}", warnings=tuple(warnings))
+
+
+def _resolve(reader: FileReader, readable: Readable, first: Path, path: Path) -> Path:
+    """Where `path` really is, if the instructions in `first` may lead there."""
+    real, root = Path(reader.resolve(str(path))), Path(reader.root)
     if reader is USER_FILES:  # the user's own file, which may well link into their dotfiles
-        return Path(reader.resolve(str(path)))
-    if path.is_relative_to(root := Path(reader.root)):
+        return real
+    if first.is_relative_to(root) or real.is_relative_to(root):
         return resolve_inside(reader, root, path, readable)
-    # The permission rules do not reach above the workspace, so a link there may lead only to Markdown.
-    return resolve_inside(reader, path.parent, path, lambda target: target.lower().endswith(".md"))
+    # The permission rules do not reach above the workspace, so there only Markdown is read.
+    folder = first.parent.parent if first.match(CLAUDE_FOLDER_FILE) else first.parent
+    return resolve_inside(reader, folder, path, lambda target: target.lower().endswith(".md"))

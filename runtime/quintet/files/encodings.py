@@ -32,10 +32,10 @@ class Encoding:
 UTF_8 = Encoding("utf-8")
 
 
-def encoding_of(data: bytes) -> Encoding | None:
-    """The encoding of a file that is or starts with these bytes. None if it is binary."""
+def encoding_of(data: bytes, *, whole: bool = True) -> Encoding | None:
+    """The encoding of a file, from all its bytes or the first. None if it is binary."""
     has_nul = b"\0" in data[:SNIFF_BYTES]
-    if not has_nul and _is_utf_8(data):
+    if not has_nul and _is_utf_8(data, whole=whole):
         return UTF_8
     import chardet  # few files need it, and it takes 0.15 s to load
 
@@ -52,16 +52,16 @@ def encoding_of(data: bytes) -> Encoding | None:
     return Encoding(name.removesuffix("-sig"), found["confidence"] >= SURE)
 
 
-def _is_utf_8(data: bytes) -> bool:
+def _is_utf_8(data: bytes, *, whole: bool) -> bool:
     try:
-        getincrementaldecoder("utf-8")().decode(data, final=len(data) != SAMPLE_BYTES)
+        getincrementaldecoder("utf-8")().decode(data, final=whole)
     except UnicodeDecodeError:
         return False
     return True
 
 
-def require_text(path: str, data: bytes) -> Encoding:
-    if (encoding := encoding_of(data)) is None:
+def require_text(path: str, data: bytes, *, whole: bool = True) -> Encoding:
+    if (encoding := encoding_of(data, whole=whole)) is None:
         raise ToolError(f"{path} is binary. Use the shell (file, xxd) on it.")
     return encoding
 

@@ -48,7 +48,7 @@ def _files_under(root: str, start: str, glob: str | None) -> Iterable[str]:
 
 def _rows(root: str, path: str, regex: re.Pattern[str], context: int) -> Iterator[str]:
     with suppress(OSError), disk.open_file(root, path) as file:
-        if not (encoding := encoding_of(file.read(SAMPLE_BYTES))):
+        if not (encoding := encoding_of(file.read(SAMPLE_BYTES), whole=not file.read(1))):
             return
         file.seek(0)
         before, last_match = deque[str](maxlen=context), -context - 1

@@ -19,6 +19,7 @@ from quintet_actors.state.transcript import open_calls
 from ..context import prompts
 from ..context.composer import repository_text, system_prompt
 from ..context.instructions import load_instructions
+from ..context.mentions import attachments
 from ..context.repository import load_repository
 from ..context.skills import load_skills
 from ..environments.environment import open_environment
@@ -26,7 +27,8 @@ from ..environments.programs import require_program
 from ..environments.shell import ShellSpec
 from ..files.workspaces import Workspaces
 from ..options.session import SessionSpec
-from ..tools.skills import load_skill, skill_loader
+from ..tools.skills import load_skill, skill_loader, skill_note
+from ..util.threads import in_thread
 from .opening import contract_notes
 
 
@@ -76,6 +78,12 @@ async def workspace_opening(
         )
         warnings += bundle.warnings
         notes = (note(text), *notes) if (text := repository_text(bundle.parts, window)) else notes
+    if start.prompt and "@" in start.prompt.text:
+        attached, left_out = await in_thread(partial(attachments, reader, start.prompt.text, guard.readable, window))
+        notes, warnings = (*attached, *notes), [*warnings, *left_out]
+    if start.prompt and start.prompt.text.startswith("/") and (skill := skills.find(start.prompt.text.split()[0][1:])):
+        called = await in_thread(partial(skill_note, skill))
+        notes = notes if called in start.messages else (called, *notes)
     for warning in warnings:
         await notify(warning)
     coding = prompts.CODING if codes else ""

@@ -74,7 +74,7 @@ def _is_outside(reader: FileReader, path: str) -> bool:
 def _show(path: str, first: int, limit: int, file: BinaryIO) -> ToolOutput:
     if found := read_image(file):
         return ToolOutput(text=f"{path}: {found[1]}", images=(found[0],))
-    encoding = require_text(path, file.read(SAMPLE_BYTES))
+    encoding = require_text(path, file.read(SAMPLE_BYTES), whole=not file.read(1))
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     text: TextIO = io.TextIOWrapper(file, encoding.name, "replace", "\n")

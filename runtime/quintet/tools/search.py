@@ -86,7 +86,7 @@ def _searchable(reader: FileReader, path: str) -> str:
     start = reader.locate(path)
     if not ((info := reader.info(start)) and stat.S_ISDIR(info.mode)):
         with disk.reported("search", path), reader.open(start) as file:
-            require_text(path, file.read(SNIFF_BYTES))
+            require_text(path, file.read(SNIFF_BYTES), whole=False)
     return start
 
 

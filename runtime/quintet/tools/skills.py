@@ -36,9 +36,9 @@ async def _load(skills: Skills, name: str, file: str | None, context: ToolContex
         raise ToolError(f"There is no skill named {name!r}. The skills are: {known}.")
     if file:
         return ToolOutput(text=await in_thread(lambda: _read(skill, file)))
-    if (key := f"skill:{skill.name}") in context.kept:
+    if _key(skill) in context.kept:
         return ToolOutput(text=f"The skill {skill.name} is loaded already; its instructions are above.")
-    context.notes.append(User(text=await in_thread(lambda: _note(skill)), keep=key))
+    context.notes.append(await in_thread(lambda: skill_note(skill)))
     context.events.append(SkillActivated(name=skill.name))
     return ToolOutput(text=f"Loaded the skill {skill.name}; its instructions follow.")
 
@@ -52,11 +52,16 @@ def _read(skill: Skill, file: str) -> str:
     return f"{text}\n[... truncated at {MAX_SKILL_BYTES:,} bytes ...]" if cut else text
 
 
-def _note(skill: Skill) -> str:
+def _key(skill: Skill) -> str:
+    return f"skill:{skill.name}"
+
+
+def skill_note(skill: Skill) -> User:
+    """The note that gives the model a skill. It blocks."""
     text = f"## Skill: {skill.name}\n\n{skill.body}"
     if files := _bundled(skill):
         text += f"\n\nIts files are in {skill.folder}, and load_skill reads them with `file`: {', '.join(files)}"
-    return well_formed(text)
+    return User(text=well_formed(text), keep=_key(skill))
 
 
 def _bundled(skill: Skill) -> list[str]:

@@ -22,12 +22,20 @@ from .watching import ShownAsks
 REPLAYED_EVENTS = 300  # a few screens; `quintet show` has them all
 MAX_PATHS = 50_000  # offered for completion, the shallowest first
 # A prompt may start with a path, such as /etc/hosts.
-SLASH_COMMAND = re.compile(r"/([a-zA-Z]*)(?:\s+(.*))?", re.DOTALL)
+SLASH_COMMAND = re.compile(r"/([a-zA-Z][\w-]*|)(?:\s+(.*))?", re.DOTALL)
+# The commands that take any words, and those that take none. The rest take one word, or options, names and addresses.
+_ANY_WORDS, _NO_WORDS = ("plan", "check", "compact"), ("new", "sessions", "skills", "help", "exit", "quit", "")
 CommandRunner = Callable[["Conversation", str], Awaitable[None]]
 
 
 def is_prompt(typed: str) -> bool:
-    return not (typed.startswith("!") or SLASH_COMMAND.fullmatch(typed))
+    """A sentence is a prompt even if it starts like a command, as "/new shows a blank form" does."""
+    if not (found := SLASH_COMMAND.fullmatch(typed)):
+        return not typed.startswith("!") or typed.startswith("![")
+    name, words = found[1].lower(), (found[2] or "").split()
+    if not words or name in _ANY_WORDS:
+        return False
+    return name in _NO_WORDS or (len(words) > 1 and any(word.isalpha() for word in words))
 
 
 def is_exit(typed: str) -> bool:

@@ -13,12 +13,12 @@ from quintet import ConfigError, Run, StopReason
 
 from . import opening, options
 from .exits import Action, exit_of
+from .piped_input import read_prompt
 from .result_file import ResultFile
 from .stdio import OutputError, off_loop
 from .watching import Watcher, has_person, open_sink
 
-MAX_STDIN_BYTES = 40_000_000  # ten times the largest context window
-_PROMPT = "what to do; - reads standard input"
+_PROMPT = "what to do; piped input is attached, and - makes it the prompt"
 
 
 def run(parser: ArgumentParser) -> Action:
@@ -45,7 +45,7 @@ def _add_options(parser: ArgumentParser) -> None:
 
 
 async def run_once(arguments: Namespace) -> int:
-    prompt = await _read_prompt(arguments.prompt)
+    prompt = await read_prompt(arguments.prompt)
     async with opening.open_host(arguments) as host, opening.session_for(host, arguments, arguments.session) as session:
         return await start_and_watch(arguments, partial(session.start, prompt))
 
@@ -56,7 +56,7 @@ async def _resume(arguments: Namespace) -> int:
     words = arguments.prompt
     if arguments.image and words is None:
         raise ConfigError("--image needs a PROMPT to go with it.")
-    prompt = words and await _read_prompt(words)
+    prompt = words and await read_prompt(words)
     async with opening.open_old_host(arguments) as host:
         session = await opening.reopen(host, arguments, await opening.named_session_id(host, arguments))
         return await start_and_watch(arguments, partial(session.start_resume, prompt))
@@ -82,23 +82,3 @@ async def start_and_watch(arguments: Namespace, start: Callable[..., Awaitable[R
     if result.reason is StopReason.FATAL_ERROR and (arguments.json or not sys.stdout.isatty()):
         raise quintet.QuintetError(result.message)
     return exit_of(result)
-
-
-async def _read_prompt(word: str) -> str:
-    if word != "-":
-        return word
-    data = await off_loop(_read_stdin)
-    if len(data) > MAX_STDIN_BYTES:
-        raise ConfigError(f"Standard input is over {MAX_STDIN_BYTES:,} bytes. Put the bulk in a file, and name that.")
-    try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
-        raise ConfigError(f"Standard input is not UTF-8 text: see byte {error.start:,}.") from None
-
-
-def _read_stdin() -> bytes:
-    """Read through a file of its own, since Python cannot exit while an abandoned thread holds `sys.stdin`."""
-    if sys.stdin is None:
-        raise ConfigError("Standard input is closed, so there is no prompt to read.")
-    with open(sys.stdin.fileno(), "rb", closefd=False) as file:
-        return file.read(MAX_STDIN_BYTES + 1)

@@ -28,6 +28,8 @@ async def carry_out(chat: Conversation, typed: str) -> None:
         await _shell(chat, typed.removeprefix("!").strip())
     elif command := _COMMANDS.get(found[1].lower() or "help"):
         await command(chat, found[2] or "")
+    elif found[2] or found[1].lower() in map(str.lower, await chat.session.skills()):
+        await chat.prompt(typed)
     else:
         near = "".join(f" Did you mean /{name}?" for name in get_close_matches(found[1].lower(), _COMMANDS, 1))
         raise ConfigError(f"There is no command /{found[1]}.{near} /help lists them.")
@@ -123,7 +125,7 @@ async def _new(chat: Conversation, _: str) -> None:
 
 
 async def _skills(chat: Conversation, _: str) -> None:
-    """list the skills that the agent can load"""
+    """list the skills; /NAME uses one"""
     skills = await chat.session.skills()
     none = remark("There are none. A skill is a file .agents/skills/NAME/SKILL.md, here or in your home folder.")
     await chat.screen.say(views.indented(listings.show_pairs(skills.items())) if skills else none)

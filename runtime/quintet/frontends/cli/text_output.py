@@ -38,7 +38,8 @@ class TextOutput:
         self._stream, self._arguments, self._replay = stream, arguments, replay
         self._renderer, self._view = Renderer(stream), EventView()
         self._moving = 0  # lines at the bottom that the next write replaces
-        self._unanswered = False
+        self._asks: dict[str, Ask] = {}
+        self._unanswered: list[Ask] = []
         self._stored = not getattr(arguments, "scratch", False)
 
     def show(self, batch: Sequence[Event]) -> None:
@@ -47,8 +48,11 @@ class TextOutput:
 
     def _render(self, event: Event) -> list[RenderableType]:
         parts, payload = self._view.render(event), event.payload
-        if isinstance(payload, events.PermissionResolved):
-            self._unanswered |= payload.unanswered
+        if isinstance(payload, Ask):
+            self._asks[payload.request_id] = payload
+        elif isinstance(payload, events.PermissionResolved):
+            if (ask := self._asks.pop(payload.request_id, None)) and payload.unanswered:
+                self._unanswered.append(ask)
         elif isinstance(payload, events.RunStarted) and not event.parent_run_id and self._stored:
             gap = [Text()] if self._replay and event.seq != 1 else []
             parts = [*gap, _heading(event, payload), *parts]
@@ -82,7 +86,7 @@ class TextOutput:
         if any(check.error_class is ErrorClass.TESTS_CHANGED for check in result.checks):
             advice.append(remark("Review the changed tests. Resume in a terminal to approve them, or commit them."))
         elif self._unanswered and result.reason is not StopReason.USER_INTERRUPT:
-            advice.append(remark("An ask was denied, as nobody could answer. --allow RULE or --yes gives permission."))
+            advice += map(remark, dict.fromkeys(map(_advice_on, self._unanswered)))
         session = result.session_id + kept_flags(self._arguments)
         if result.reason is not StopReason.COMPLETED:
             more = " --yes" if self._arguments.yes else ""
@@ -94,6 +98,16 @@ class TextOutput:
         elif result.changed_files:
             advice.append(CommandHint("To review: ", f"quintet diff {session}"))
         return advice
+
+
+def _advice_on(unanswered: Ask) -> str:
+    if not isinstance(unanswered, events.PermissionRequested):
+        return "Nobody could answer a question or approve a plan. Resume in a terminal, or with further words."
+    if unanswered.kind == "network":
+        return 'A command was denied the network, as nobody could answer. --allow "network(COMMAND)" gives it.'
+    if unanswered.needs_person:
+        return "An ask that only a person can answer was denied. Resume in a terminal."
+    return "An ask was denied, as nobody could answer. --allow RULE or --yes gives permission."
 
 
 def _heading(event: Event, started: events.RunStarted) -> RenderableType:

@@ -97,6 +97,8 @@ class TranscriptView:
         self.guards: tuple[str, ...] = ()  # the current run's, which share one row in a table of checks
         self.last_said = ""  # an answer that only repeats this is not shown again
         self._printed: dict[tuple[str, str], str] = {}  # by the keys of `open_calls`
+        self._reminded = ""  # the last reply, if it had no call: the model is then asked again, and often says the same
+        self._held = ""  # streamed text that only repeats that so far
         self._streamed: dict[bool, list[str]] = {True: [], False: []}  # by whether it is reasoning
 
     def items(self, event: Event) -> Iterator[Any]:
@@ -130,16 +132,26 @@ class TranscriptView:
         match payload:
             case events.TextDelta(text=text) | events.ReasoningDelta(text=text) if text:
                 reasoning = isinstance(payload, events.ReasoningDelta)
-                self._streamed[reasoning].append(text)
-                yield TextAdded(text, reasoning)
+                if self._reminded and not reasoning:
+                    text, self._held = "", self._held + text
+                    if not self._reminded.startswith(self._held):
+                        text, self._held, self._reminded = self._held, "", ""
+                if text:
+                    self._streamed[reasoning].append(text)
+                    yield TextAdded(text, reasoning)
             case events.AssistantMessage():
                 yield from self._end(payload.reasoning, reasoning=True)
-                yield from self._end(payload.text)
+                yield from self._end("" if payload.text == self._reminded else payload.text)
+                self._reminded, self._held = "" if payload.calls else payload.text, ""
                 self.last_said = payload.text or self.last_said
+            case events.UserMessage():
+                self._reminded = self._held = ""
             case events.RunStarted():
+                self._reminded = self._held = ""
                 self.guards, self.last_said = payload.terms.contract.guards, ""
                 yield from self._drop(True, False)
             case events.ReplyRestarted():
+                self._held = ""
                 yield from self._drop(True, False)
             case events.AcceptanceDecided(answer=answer, repairing=False) | Result(answer=answer):
                 yield from self._drop(True, False)
