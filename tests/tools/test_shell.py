@@ -87,7 +87,7 @@ async def test_jobs_can_be_read_awaited_and_killed_and_none_outlives_the_run(pro
     seen = "\n".join(played.outputs)
     assert (seen.count("one"), "[job 1 is running]" in played.outputs[1]) == (1, True)
     assert played.outputs[3].endswith("two\n[job 1 ended: exit status 2]")
-    assert played.outputs[6:8] == ["[job 2 was killed]", "There is no job 9; jobs end with their run. Running now: 3."]
+    assert played.outputs[6:8] == ["[job 2 was killed]", "There is no job 9. Running now: 3."]
     assert (played.result.reason, sleeper.count()) == ("completed", 0)
 
 

@@ -10,7 +10,7 @@ from ..errors import WorkspaceError
 from ..events import CheckStarted
 from ..messages import Done, Emit, Envelope, Settle, Settled, Start, Verified, Verify
 from ..ports import Ports
-from ..ports.environment import Commands, Files
+from ..ports.environment import Commands, Files, job_addresses
 from ..ports.tool import Access, Effect
 from ..session_link import SessionLink
 from ..state.checkpoint import Verifier
@@ -50,6 +50,8 @@ class AcceptanceActor:
                 report = await self._verify(request)
             elif environment:
                 changed = await self._changed_files(environment.files)
+                for job in environment.commands.jobs:
+                    await self._link.notify(f"Job {job.id}, `{job.line[:80]}`, goes on{job_addresses(job)}.")
         if isinstance(request, Verify):
             return request.done(Verified(work=self._task, report=report))
         return request.done(Settled(work=self._task, changed_files=changed))

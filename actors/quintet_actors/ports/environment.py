@@ -170,8 +170,13 @@ class BackgroundJob(Protocol):
     """A command that goes on while the model works."""
 
     id: int
+    line: str
     exit: Exit | None  # None while it runs, and if it was killed
     polls: int  # looks at it that were not scored
+
+    @property
+    def ports(self) -> Mapping[int, int]:
+        """Those that it listens on and the user can open, each with its number on the user's loopback."""
 
     @property
     def output(self) -> Output: ...
@@ -186,6 +191,15 @@ class BackgroundJob(Protocol):
         """Return when it has ended, or after this long."""
 
     async def kill(self) -> None: ...
+
+
+def job_addresses(job: BackgroundJob) -> str:
+    """Where the user can open a job's servers, as the end of a sentence."""
+    links = [
+        f"http://localhost:{outer}" + (f" (its port {port})" if port != outer else "")
+        for port, outer in job.ports.items()
+    ]
+    return f", open to the user at {', '.join(links)}" if links else ""
 
 
 class Git(Protocol):
@@ -215,6 +229,10 @@ class Commands(Protocol):
     @property
     def jobs(self) -> Sequence[BackgroundJob]:
         """Those that are alive."""
+
+    @property
+    def keeps_jobs(self) -> bool:
+        """They outlive the run, as in a conversation."""
 
     def new_output(self, save_from: int) -> Output:
         """For one `run` or `start`. It is saved once it passes this many bytes."""
@@ -246,7 +264,10 @@ class Commands(Protocol):
     def job(self, id: int) -> BackgroundJob:
         """ToolError if there is none with this id."""
 
-    async def end_jobs(self) -> None: ...
+    async def end_jobs(self) -> None:
+        """No job does anything after this. Those that are kept are paused, until `resume_jobs` or the run's end."""
+
+    async def resume_jobs(self) -> None: ...
 
     async def git(self) -> Git | None:
         """The repository that holds the workspace. None if there is none, or no git."""

@@ -30,7 +30,7 @@ class MachineEnvironment:
         return self._spec.backend.keeps_path or not self._spec.in_view
 
     def subagent(self) -> AbstractAsyncContextManager["MachineEnvironment"]:
-        return open_environment(self.files, self._spec)
+        return open_environment(self.files, evolve(self._spec, kept_jobs=None))
 
     @asynccontextmanager
     async def view(

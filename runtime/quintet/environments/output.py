@@ -5,7 +5,6 @@ import math
 import os
 import secrets
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 
 import trio
@@ -61,12 +60,16 @@ class CommandOutput(OutputBuffer):
         self.path = ""
         self.show: ShowOutput | None = None
         self._processes, self._redactor = processes, Redactor(keys)
-        self._scratch_path, self._save_from = scratch_path, save_from
+        self._scratch_path, self._save_from = scratch_path, float(save_from)
         self._unsaved, self._fd, self._room = bytearray(), -1, MAX_SAVED
         self._unshown, self._skipped, self._due = bytearray(), 0, math.inf
 
     def read(self) -> str:
         return self.take().decode(errors="replace")
+
+    def stop_saving(self) -> None:
+        self.path, self._unsaved, self._room = "", bytearray(), 0
+        self._save_from = math.inf
 
     async def read_from(self, stream: trio.abc.ReceiveStream) -> None:
         try:
@@ -88,7 +91,7 @@ class CommandOutput(OutputBuffer):
     def add(self, chunk: bytes | bytearray) -> None:
         super().add(chunk)
         self.size, self.lines = self.size + len(chunk), self.lines + chunk.count(b"\n")
-        self._unsaved += chunk[: self._room - len(self._unsaved)]
+        self._unsaved += chunk[: max(self._room - len(self._unsaved), 0)]
         self._unshown += chunk
         self._skipped += max(len(self._unshown) - LIVE_BYTES, 0)
         del self._unshown[:-LIVE_BYTES]
@@ -103,10 +106,13 @@ class CommandOutput(OutputBuffer):
 
     async def _save(self) -> None:
         if self._unsaved and self.size > self._save_from:
-            data, self._unsaved, room, self._room = self._unsaved, bytearray(), self._room, 0
-            with trio.CancelScope(shield=True), suppress(OSError):  # on a full disk, what is saved so far stays
-                self.saved += await self._processes.in_thread(partial(self._write, data))
-                self._room = room - len(data)
+            data, self._unsaved = self._unsaved, bytearray()
+            self._room -= len(data)
+            try:
+                with trio.CancelScope(shield=True):
+                    self.saved += await self._processes.in_thread(partial(self._write, data))
+            except OSError:  # on a full disk, what is saved so far stays
+                self._room = 0
 
     def _write(self, data: bytearray) -> int:
         if self._fd < 0:

@@ -36,6 +36,7 @@ class ShellSpec:
     env: Mapping[str, str] = field(repr=False)
     secrets: Sequence[str] = field(repr=False)
     in_view: bool = False
+    kept_jobs: Jobs | None = None  # those of a conversation, in place of the shell's own
     while_queued: WhileQueued = nullcontext  # entered for as long as a command waits for a slot
 
 
@@ -49,7 +50,6 @@ class Shell:
     _launcher: Launcher | None = None
     _making: trio.Lock = Factory(trio.Lock)
     _bash: str = "/bin/sh"
-    _git_unguarded: bool = False
 
     @property
     def has_jobs(self) -> bool:
@@ -58,6 +58,10 @@ class Shell:
     @property
     def jobs(self) -> list[ShellJob]:
         return self._jobs.alive
+
+    @property
+    def keeps_jobs(self) -> bool:
+        return self._jobs.kept
 
     def new_output(self, save_from: int) -> CommandOutput:
         return CommandOutput(self._spec.processes, self._spec.secrets, self._scratch_path, save_from)
@@ -85,9 +89,9 @@ class Shell:
         launcher = await self._ready()
         reachable = await launcher.share_loopback(self._jobs.nursery)
         if await self._spec.processes.in_thread(launcher.can_write_git):
-            self._git_unguarded = True
+            self._jobs.may_write_git = True
         invocation = evolve(self._invocation(line, timeout), sink=(sink := self._sink(output)), rights=rights)
-        return self._jobs.start(sink, lambda job: launcher.run(evolve(invocation, as_job=job.started))), reachable
+        return self._jobs.start(line, sink, lambda job: launcher.run(evolve(invocation, as_job=job.started))), reachable
 
     async def verify(self, check: Check) -> Exit:
         return await self._verify(check, check.argv, check.env)
@@ -117,11 +121,14 @@ class Shell:
         return self._jobs.get(id)
 
     async def end_jobs(self) -> None:
-        await self._jobs.end()
+        await self._jobs.halt(self)
+
+    async def resume_jobs(self) -> None:
+        await self._jobs.release(self)
 
     async def git(self) -> GitRunner | None:
         """A view has none, since its `.git` may lead to the workspace's own repository."""
-        if self._git_unguarded and self.has_jobs:  # one could name a filter just after the config was read
+        if self._jobs.may_write_git and self.has_jobs:  # one could name a filter just after the config was read
             raise WorkspaceError(
                 "The workspace has no `.git` of its own. End the background jobs first, or use the shell."
             )
@@ -168,9 +175,11 @@ class Shell:
 
     async def _close(self) -> None:
         with trio.CancelScope(shield=True):
-            await self.end_jobs()
-            if self._launcher:
-                await self._spec.processes.in_thread(self._launcher.close)
+            await self._jobs.leave(self, self._remove_scratch)
+
+    async def _remove_scratch(self) -> None:
+        if self._launcher:
+            await self._spec.processes.in_thread(self._launcher.close)
 
 
 @asynccontextmanager
@@ -178,7 +187,8 @@ async def open_shell(spec: ShellSpec, placement: Placement) -> AsyncIterator[She
     """A shell in a workspace whose path has its links resolved. Leaving ends the jobs and removes scratch space."""
     try:
         async with trio.open_nursery() as nursery:
-            shell = Shell(spec, placement, Jobs(nursery, spec.processes.job_slots))
+            kept = None if placement.is_copy or spec.in_view else spec.kept_jobs  # a copy is gone after its run
+            shell = Shell(spec, placement, kept or Jobs(nursery, spec.processes.job_slots))
             try:
                 yield shell
             finally:

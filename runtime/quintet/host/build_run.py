@@ -71,24 +71,35 @@ async def shell_spec(
     verifiers: Iterable[Verifier],
 ) -> "ShellSpec":
     """The one place that picks a backend. A run without a workspace imports none."""
-    for module in ("shell", "local", "programs", "bubblewrap.launcher"):
+    for module in ("shell", "local", "kept_jobs", "programs", "bubblewrap.launcher"):
         await preload(f"quintet.environments.{module}")
     from ..environments.backend import Backend
     from ..environments.bubblewrap.launcher import Bubblewrap
     from ..environments.bubblewrap.probe import sandboxed
+    from ..environments.kept_jobs import KeptJobs
     from ..environments.local import Local
     from ..environments.programs import with_project_venv
     from ..environments.shell import ShellSpec
 
     processes, sandbox = resources.processes, session.sandbox
+    kept = None
+    if session.keep_jobs:
+        kept = resources.kept_jobs.setdefault(root, KeptJobs(resources.nursery, processes))
     backend: Backend = Local(processes)
     if await sandboxed(processes, sandbox, root):
         checks = [verifier.check for verifier in verifiers if not verifier.untrusted]
         hidden = partial(resources.private_paths, root)
-        backend = Bubblewrap(processes=processes, settings=sandbox, rules=rules, hidden=hidden, checks=checks)
+        backend = Bubblewrap(
+            processes=processes,
+            settings=sandbox,
+            rules=rules,
+            hidden=hidden,
+            checks=checks,
+            loopback=kept.loopback if kept else None,
+        )
     env = child_environment({**session.env, **sandbox.env}, secrets)
     env = await processes.in_thread(partial(with_project_venv, env, root))
-    return ShellSpec(processes=processes, backend=backend, env=env, secrets=secrets)
+    return ShellSpec(processes=processes, backend=backend, env=env, secrets=secrets, kept_jobs=kept)
 
 
 @frozen

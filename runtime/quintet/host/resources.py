@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -13,6 +14,9 @@ from ..providers.registry import Providers
 from ..store.sql import Store
 from ..util.processes import Processes
 from .places import Places
+
+if TYPE_CHECKING:
+    from ..environments.kept_jobs import KeptJobs
 
 SAVE_SECONDS = 5
 
@@ -35,6 +39,7 @@ class Resources:
         self.workspaces = Workspaces(Path(data_dir or database.data_dir).absolute(), database.files, namespace)
         skills = [] if user_files else [Path(os.path.expanduser(HOME_FOLDER))]
         self._own_paths = [path.resolve() for path in (*database.files, self.workspaces.data_dir, *skills)]
+        self.kept_jobs: dict[Path, KeptJobs] = {}  # of conversations, by workspace
         self.providers = Providers(store, nursery)
         self.roots: dict[str, Path] = {}  # the workspaces that have a run, by session
         self.places = places

@@ -36,6 +36,7 @@ class SessionOptions(TypedDict, total=False):
     mcp: Mapping[str, McpServer] | None
     metadata: Mapping[str, Any] | None
     context: Any
+    keep_jobs: bool  # background jobs outlive their run, until the host closes, and their ports open on loopback
     shared_budget: SharedBudget | Sequence[SharedBudget] | None
 
 
@@ -71,6 +72,7 @@ class SessionSpec:
     env: Mapping[str, str] = field(repr=False)
     mcp: Mapping[str, McpServer]
     context: Any
+    keep_jobs: bool = False
     shared_budgets: tuple[SharedBudget, ...]
 
     @property
@@ -114,6 +116,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         env=_typed(given, "env", Mapping, {}),
         mcp=mcp,
         context=given.get("context"),
+        keep_jobs=_typed(given, "keep_jobs", bool, False),
         shared_budgets=shared_budgets(given.get("shared_budget")),
     )
 

@@ -46,7 +46,8 @@ class Rule:
         """Word by word. A word that the shell expands could become anything, so it counts against the command."""
         patterns, open_ended = self._words
         for pattern, word in zip(patterns, words, strict=False):
-            if word.expands and (widely or word.text != pattern):
+            open_value = word.assigns and "$" in word.text and "=" in pattern
+            if (word.expands or open_value) and (widely or word.text != pattern):
                 return widely
             if not fnmatchcase(word.text, re.sub(r"[?[]", r"[\g<0>]", pattern)):
                 return False

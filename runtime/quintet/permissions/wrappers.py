@@ -58,7 +58,8 @@ def _is_inert(part: Part) -> bool:
 
 def readings(part: Part) -> Iterator[Sequence[Word]]:
     """Every way to read a part that an ask or deny rule is tried on."""
-    yield part.words
+    assignments = part.words[: len(part.words) - len(part.argv)]  # each stays one word, whatever it expands to
+    yield [*(Word(word.text, assigns=True) for word in assignments), *part.argv]
     for program, *arguments in _commands(part):
         yield [program, *arguments]
         name = Word(_name(program))

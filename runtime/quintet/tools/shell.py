@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from typing import Annotated, Literal
 
 import msgspec
-import trio
 from attrs import evolve
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import NO_RIGHTS, BackgroundJob, Output, Rights
+from quintet_actors.ports.environment import NO_RIGHTS, BackgroundJob, Output, Rights, job_addresses
 from quintet_actors.ports.tool import Effect, ToolContext, ToolOutput
 from quintet_actors.state.checks import Command, ErrorClass
 from quintet_actors.state.facts import Exit
@@ -29,6 +28,7 @@ MAX_POLLS = 60  # for each job. Past these, looks at a server that never ends ar
 START_SECONDS = 0.3  # a job that fails at once says so in the call that started it
 
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
+_KEPT = "It outlives your reply, and the user can open its ports on localhost. Kill it when it is not needed."
 _SLEEPS = re.compile(r"\bsleep\b")
 
 
@@ -51,6 +51,7 @@ async def shell(
     if not command.strip() or "\0" in command or len(command.encode(errors="replace")) > MAX_LINE:
         raise ToolError(f"A command is 1 to {MAX_LINE:,} bytes, without NUL. Put long text in a file with write_file.")
     commands = context.environment.commands
+    await commands.resume_jobs()
     output = commands.new_output(_limit(context) - NOTES_CHARS)
     rights = _asked_for(network, git)
     rights = evolve(rights, git=rights.git or line_writes_git(command))
@@ -60,7 +61,8 @@ async def shell(
         job, reachable = await commands.start(command, timeout_seconds or math.inf, output, rights)
         await job.wait(START_SECONDS)
         apart = "" if reachable else "Other commands cannot reach its ports: start server and client in one line."
-        return ToolOutput(text=_report(context, job, apart), error=_failed(job))
+        kept = _KEPT if job.alive and commands.keeps_jobs else ""
+        return ToolOutput(text=_report(context, job, apart, kept), error=_failed(job))
     plain = commands.parse(command)
     check = next((each.check for each in context.spec.contract.verifiers if each.check.command == plain), None)
     if check and rights != NO_RIGHTS:  # the check itself has no such rights, so this run does not stand for it
@@ -85,7 +87,8 @@ async def job(
     action: Literal["wait", "output", "kill"],
     timeout_seconds: Seconds | None = None,
 ) -> ToolOutput:
-    """Wait for a background job (default 120 s), read its new output, or kill it. Jobs end when you finish."""
+    """Wait for a background job (default 120 s), read its new output, or kill it."""
+    await context.environment.commands.resume_jobs()
     found = context.environment.commands.job(id)
     waited = found.alive and (action == "wait" or (action == "output" and _is_poll(found)))
     if action == "wait":
@@ -102,7 +105,7 @@ def _watching(context: ToolContext, output: Output, unread: Callable[[], str]) -
     output.show = context.show_output
     try:
         yield
-    except trio.Cancelled:
+    except BaseException:
         context.so_far = shown(unread(), output, [], _limit(context) - len(CUT_SHORT) - 1)
         raise
     finally:
@@ -133,7 +136,9 @@ def _uncounted(context: ToolContext, line: str, plain: Command | None) -> str:
 
 def _report(context: ToolContext, job: BackgroundJob, *notes: str) -> str:
     """The job's state, after the output that has not been shown yet."""
-    state = "is running" if job.alive else f"ended: {_ending(job.exit)}" if job.exit else "was killed"
+    state = (
+        f"is running{job_addresses(job)}" if job.alive else f"ended: {_ending(job.exit)}" if job.exit else "was killed"
+    )
     return shown(job.read(), job.output, [f"job {job.id} {state}", *notes], _limit(context))
 
 
@@ -144,4 +149,6 @@ def _failed(job: BackgroundJob) -> bool:
 def _ending(exit: Exit) -> str:
     if exit.error is ErrorClass.TIMED_OUT:
         return "timed out and was killed; raise timeout_seconds or use background"
+    if exit.error is ErrorClass.REFUSED:
+        return "it was stopped"
     return "could not start" if exit.error else f"exit status {exit.status}"

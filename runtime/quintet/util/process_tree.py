@@ -21,29 +21,57 @@ def listed() -> frozenset[str]:
     return frozenset(filter(str.isdigit, os.listdir("/proc"))) if _HAS_PROC else frozenset()
 
 
-def end(leaders: Iterable[int], mark: str, older: Set[str]) -> list[str]:
+def end(leaders: Iterable[int], mark: str, older: Set[str], patience: float = 0) -> list[str]:
     """End the sessions of `leaders`, and what left them: descendants, and processes with `mark` in their environment.
 
-    `older` are processes that existed before, and so need no look. It returns the command lines that it ended.
+    `older` are processes that existed before, and so need no look. They have `patience` seconds to end by
+    themselves. It returns the command lines of those that did not.
     """
     sessions = set(leaders)
     ended: dict[int, str] = {}
-    for number, seconds in (signal.SIGTERM, GRACE_SECONDS), (signal.SIGKILL, KILL_SECONDS):
+    for number, seconds in (0, patience), (signal.SIGTERM, GRACE_SECONDS), (signal.SIGKILL, KILL_SECONDS):
         deadline = time.monotonic() + seconds
         signalled: set[int] = set()
         while time.monotonic() < deadline:
             if not (alive := members(sessions, mark, older)):
                 return [line for line in ended.values() if line]
-            ended |= {pid: _command_line(pid) for pid in sorted(alive - ended.keys())}
-            for pid in alive - signalled:
-                with suppress(OSError):
-                    os.kill(pid, number)
+            ended |= {pid: _command_line(pid) for pid in sorted(alive - ended.keys()) if number}
+            _signal(alive - signalled, number)
             signalled |= alive
             time.sleep(_POLL_SECONDS)
-        for session in sessions:  # one signal to the whole group, which forking cannot outrun
+        for session in sessions if number else ():  # one signal to the whole group, which forking cannot outrun
             with suppress(OSError):
                 os.killpg(session, signal.SIGKILL)
     return [line for line in ended.values() if line]
+
+
+def pause(leader: int, mark: str, older: Set[str]) -> bool:
+    """Stop a tree's processes until `resume`. False if they do not keep still."""
+    deadline = time.monotonic() + KILL_SECONDS
+    stopped: set[int] = set()
+    while time.monotonic() < deadline:
+        if (alive := members({leader}, mark, older)) <= stopped and not any(map(_can_run, alive)):
+            return True
+        _signal(stopped := alive, signal.SIGSTOP)
+        time.sleep(_POLL_SECONDS)
+    return False
+
+
+def resume(leader: int, mark: str, older: Set[str]) -> None:
+    _signal(members({leader}, mark, older), signal.SIGCONT)
+
+
+def _signal(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
+
+
+def _can_run(pid: int) -> bool:
+    """One that waits in the kernel, as for a child that is stopped, will stop when it comes out."""
+    with suppress(OSError):
+        return _read(pid, "stat").rpartition(b")")[2].split()[0] in (b"R", b"S")
+    return False
 
 
 def members(sessions: set[int], mark: str, older: Set[str]) -> set[int]:

@@ -68,16 +68,22 @@ class Finished:
 
 @define
 class ProcessTree:
-    """A child, and all that it starts."""
+    """A child, and all that it starts. The methods block."""
 
     child: Child
     mark: str
     older: frozenset[str]
+    patience: float = 0  # for the others to end by themselves, once the child has
     ended: Sequence[str] = ()  # the command lines of those that had to be ended
 
     def members(self) -> set[int]:
-        """It blocks."""
         return process_tree.members({self.child.pid}, self.mark, self.older)
+
+    def pause(self) -> bool:
+        return process_tree.pause(self.child.pid, self.mark, self.older)
+
+    def resume(self) -> None:
+        process_tree.resume(self.child.pid, self.mark, self.older)
 
 
 class Processes:
@@ -132,6 +138,7 @@ class Processes:
                     while linger == math.inf and len(await self.in_thread(tree.members)):  # noqa: ASYNC110
                         await trio.sleep(LOOK_SECONDS)
                     status = code if code >= 0 else 128 - code
+                    tree.patience = DRAIN_SECONDS
                     nursery.cancel_scope.relative_deadline = DRAIN_SECONDS if linger == math.inf else linger
         left = () if status is None else tree.ended
         return Finished(status=status, cut=bool(output.cut), output=output.take(), errors=errors.take(), left=left)
@@ -220,7 +227,7 @@ class Processes:
 
     def _end(self, tree: ProcessTree) -> None:
         child = tree.child
-        tree.ended = process_tree.end([child.pid], tree.mark, tree.older)
+        tree.ended = process_tree.end([child.pid], tree.mark, tree.older, tree.patience)
         self._tell(f"-{child.pid}")
         for pipe in filter(None, (child.stdin, child.stdout, child.stderr)):
             pipe.close()

@@ -1,6 +1,5 @@
 """Starting commands inside bubblewrap."""
 
-import math
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -23,10 +22,12 @@ from ...util import process_tree
 from ...util.processes import Processes
 from ...util.variables import find_program
 from ..backend import Invocation, exit_of
+from ..loopback import Loopback
 from ..settings import Sandbox
 from .layout import ISOLATE, OUTER, Layout, Mount, variables
+from .long_job import is_new_repository, while_guarded
 from .mount_planner import MountPlanner
-from .probe import PROBE, PROBE_SECONDS, can_overlay
+from .probe import PROBE, can_overlay
 from .reserved import set_aside, unguarded
 from .supervisor import supervised, unless_started
 
@@ -66,6 +67,7 @@ class Bubblewrap:
     rules: Rules
     hidden: Callable[[], Sequence[Path]]
     checks: Sequence[Check] = ()
+    loopback: Loopback | None = None  # that of a conversation's jobs
     overlays: bool = False  # they are known to work, which is tried only for views
 
     def launcher(self, placement: Placement, env: Mapping[str, str]) -> "BubblewrapLauncher":
@@ -76,7 +78,9 @@ class Bubblewrap:
 
     async def for_view(self, placement: Placement, scratch: Path, *, network: bool) -> "Bubblewrap":
         settings = evolve(self.settings, network=self.settings.network and network)
-        return evolve(self, settings=settings, overlays=await can_overlay(self.processes, placement, scratch))
+        return evolve(
+            self, settings=settings, loopback=None, overlays=await can_overlay(self.processes, placement, scratch)
+        )
 
 
 class BubblewrapLauncher:
@@ -87,7 +91,7 @@ class BubblewrapLauncher:
         self._source, self._planner, root = placement.source, planner, placement.root
         self._bwrap, self._nsenter = find_program("bwrap", root) or "/usr/bin/bwrap", find_program("nsenter", root)
         self._bash = find_program("bash", root)
-        self._enter: Sequence[str] = ()  # the words that join the run's own loopback network, once it has one
+        self._loopback, self._keeps_jobs = backend.loopback, backend.loopback is not None
 
     def scratch_path(self, name: str) -> tuple[str, str]:
         (folder := self._planner.scratch / "tmp").mkdir(exist_ok=True)
@@ -104,6 +108,10 @@ class BubblewrapLauncher:
             exit = Exit(status=None, output=f"The sandbox could not start: {error}", error=ErrorClass.SANDBOX_ERROR)
         finally:
             with trio.CancelScope(shield=True):
+                if bool(invocation.as_job) and await self._processes.in_thread(
+                    partial(is_new_repository, self._source / ".git")
+                ):
+                    before.pop(".git", None)  # `git init` was run beside it
                 note = await self._processes.in_thread(partial(set_aside, self._source, before))
         if not invocation.as_job:
             self._planner.command_ended()
@@ -123,7 +131,8 @@ class BubblewrapLauncher:
             )
             bwrap = [self._bwrap, "--args", str(options.fileno()), "--json-status-fd", str(report.fileno())]
             argv = [*enter, *outer, *bwrap, *supervised(self._bash, invocation.linger), *invocation.argv]
-            done = await self._processes.run(
+            run = partial(
+                self._processes.run,
                 argv,
                 cwd="/",
                 env={},
@@ -133,6 +142,10 @@ class BubblewrapLauncher:
                 queue=False,
                 started=invocation.as_job,
             )
+            guarded = invocation.as_job and self._keeps_jobs
+            done = await (while_guarded(self._processes, self._source, layout.masked, run) if guarded else run())
+            if isinstance(done, Exit):
+                return done
             if done.status == 0:
                 return exit_of(done)
             return await self._processes.in_thread(partial(self._explain, exit_of(done), invocation, layout, report))
@@ -172,29 +185,15 @@ class BubblewrapLauncher:
         return _noted(exit, layout.advice(exit.output[-ADVICE_WINDOW:], invocation.cwd, network=network))
 
     async def share_loopback(self, nursery: trio.Nursery) -> bool:
-        if not self._network and not self._enter and self._nsenter:
-            await nursery.start(self._hold_network, self._nsenter)
+        if not self._network and self._nsenter:
+            self._loopback = self._loopback or Loopback(self._processes, nursery)
+            await self._loopback.open(self._bwrap, self._nsenter, [self._bwrap, *PROBE])
         return self._network or bool(self._enter)
 
-    async def _hold_network(self, nsenter: str, task_status: trio.TaskStatus[None]) -> None:
-        """Keep an idle process in a network that has only loopback, for commands to join."""
-        idle = ("/bin/sh", "-c", "echo $$; read _")
-        argv = [self._bwrap, "--unshare-user", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/", *idle]
-        async with self._processes.child(argv, cwd="/", env={}, stdin=True, split=True) as holder:
-            assert holder.stdout
-            with trio.move_on_after(PROBE_SECONDS):
-                await trio.lowlevel.wait_readable(holder.stdout.fileno())
-                pid = holder.stdout.read(32).decode().strip()
-                enter = (nsenter, f"--target={pid}", "--user", "--net", "--preserve-credentials")
-                probe = [*enter, self._bwrap, *PROBE]
-                if (await self._processes.run(probe, cwd="/", env={}, timeout=math.inf, queue=False)).status == 0:
-                    self._enter = enter
-            task_status.started()
-            if self._enter:
-                try:
-                    await trio.lowlevel.wait_readable(holder.stdout.fileno())  # until it is gone
-                finally:
-                    self._enter = ()
+    @property
+    def _enter(self) -> Sequence[str]:
+        """The words that join the jobs' network, once there is one."""
+        return self._loopback.enter if self._loopback and not self._network else ()
 
     def close(self) -> None:
         process_tree.remove(str(self._planner.scratch))

@@ -20,6 +20,7 @@ from .exits import Action, ExitCode
 def acp(parser: ArgumentParser) -> Action:
     options.add_contract_options(parser)
     options.add_agent_options(parser)
+    parser.set_defaults(keep_jobs=True)
     return _acp
 
 

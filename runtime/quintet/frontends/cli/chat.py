@@ -22,6 +22,7 @@ def chat(parser: ArgumentParser) -> Action:
     options.add_workspace_option(parser)
     options.add_contract_options(parser)
     options.add_agent_options(parser)
+    parser.set_defaults(keep_jobs=True)
     return _chat
 
 
@@ -30,7 +31,9 @@ async def _chat(arguments: Namespace) -> int:
         async with opening.open_old_host(arguments) as host:
             arguments.session = await opening.named_session_id(host, arguments)
     if not os.isatty(0):  # what is piped in is the one prompt
-        return await run_once(opening.amended(arguments, prompt="-", json=False, result=None, image=None))
+        return await run_once(
+            opening.amended(arguments, prompt="-", keep_jobs=False, json=False, result=None, image=None)
+        )
     if not (sys.stdout and sys.stdout.isatty()) or os.environ.get("TERM") in ("dumb", "unknown"):
         raise ConfigError("A conversation needs a terminal that can redraw. Use `quintet run PROMPT`.")
     async with opening.open_host(arguments) as host:

@@ -109,6 +109,7 @@ def session_options(arguments: Namespace, config: Config, stored: Session | None
         "model": chosen_model(arguments, config, settings.model if settings else None),
         "rules": _rules(arguments, settings.rules if settings else Rules()),
         "sandbox": _sandbox(arguments, (settings.sandbox if settings else None) or config.sandbox, config),
+        "keep_jobs": bool(_given(arguments, "keep_jobs")),
         "env": quintet.passable(os.environ),
     }
 
