@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Literal, Unpack
 
 import trio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from quintet_actors.errors import ConfigError, QuintetError
 from quintet_actors.events import Delta
-from quintet_actors.ports.model import Failure, Prompt
+from quintet_actors.ports.model import Completion, Failure, ModelPort, Prompt
 from quintet_actors.state.checkpoint import Verifier
 from quintet_actors.state.facts import Exit
 from quintet_actors.state.transcript import User
@@ -19,14 +19,16 @@ from .environments.bubblewrap.probe import sandbox_trouble
 from .environments.git import find_git
 from .environments.shell import Shell, open_shell
 from .files.placement import Placement
-from .host.build_run import open_model, shell_spec
+from .host.build_run import shell_spec
 from .host.host import Host
+from .host.models import open_model, secrets_of
 from .host.resources import Resources
 from .options.config import PROJECT_FILE, load_project
 from .options.resolve import resolve
 from .options.run import RunOptions
 from .options.session import SessionOptions, SessionSpec, Settings, find_workspace, resolve_session
 from .permissions.rules import Rules
+from .providers.model import Model
 from .util.variables import find_program
 
 MODEL_SECONDS = 30
@@ -60,20 +62,22 @@ class _Diagnosis:
 
     async def findings(self, options: RunOptions) -> list[Finding]:
         store = Finding("ok", "store", self._resources.store.database.name)
-        found = [store, await self._model(), await self._git(), await self._sandbox()]
+        models = [await self._model(self._session.model)]
+        models += [evolve(await self._model(each), topic="fallback") for each in self._session.fallbacks]
+        found = [store, *models, await self._git(), await self._sandbox()]
         try:
             return found + await self._checks(options)
         except QuintetError as error:
             return [*found, Finding("fault", "checks", str(error))]
 
-    async def _model(self) -> Finding:
-        if self._session.model is None:
+    async def _model(self, chosen: Model | ModelPort | None) -> Finding:
+        if chosen is None:
             return Finding("fault", "model", "No model is set.")
         try:
-            model = await open_model(self._resources, self._session)
+            model = await open_model(self._resources, chosen)
         except ConfigError as error:
             return Finding("fault", "model", str(error))
-        self._secrets = getattr(model.port, "secrets", ())
+        self._secrets += (secrets := secrets_of([model]))
         reply: object = Failure(message=f"{model.port.name} gave no answer in {MODEL_SECONDS} seconds.")
         with trio.move_on_after(MODEL_SECONDS):
             async with model.port.connect() as connection:
@@ -81,7 +85,9 @@ class _Diagnosis:
         if isinstance(reply, Failure):
             return Finding("fault", "model", reply.message)
         window = f"{model.capabilities.window:,} tokens{' (a guess)' if model.capabilities.guessed else ''}"
-        key = "accepts the key" if self._secrets else "needs no key"
+        if isinstance(reply, Completion) and reply.window:
+            window = f"{reply.window:,} tokens"
+        key = "accepts the key" if secrets else "needs no key"
         return Finding("ok", "model", f"{model.port.name} answers and {key}. Its window is {window}.")
 
     async def _git(self) -> Finding:

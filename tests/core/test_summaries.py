@@ -10,7 +10,7 @@ from quintet import Assistant, Budget, Completion, Ending, Failure, Image, Overf
 from quintet.testing import ScriptedModel, call, finish, say, together
 from quintet.util.tokens import count_text
 from quintet_actors.state.transcript import Opaque
-from tests.support import play
+from tests.support import play, shell
 
 FILLER = "The export has one row for each order. " * 60
 
@@ -93,3 +93,9 @@ async def test_a_prompt_stays_below_a_price_that_doubles(host, dearer, window, c
     model.capabilities = evolve(model.capabilities, prices=tuple(tiers))
     played = await play(host, model, tools=[fetch], budget=Budget(context_window=window))
     assert (max(each.prompt_tokens for each in played.of("budget_checked")) <= 100_000) == compacts
+
+
+async def test_a_running_job_is_restated_after_compaction(project):
+    script = [shell("sleep 60", background=True), *work(4), Overflow(message="Too long."), finish()]
+    played = await project.play(script, tools=[fetch])
+    assert "job 1 is still running: sleep 60" in played.model.prompts[-1].messages[-1].text

@@ -29,7 +29,7 @@ class Disk:
 class Workspace:
     """The Environment and Guard ports of one process. Once that is dead, it changes nothing."""
 
-    has_jobs = False
+    has_jobs, jobs = False, ()
     root, sandbox = "/simulated", "none"
 
     def __init__(self, process, disk):

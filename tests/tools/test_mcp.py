@@ -46,8 +46,8 @@ async def started(root, **servers):
     check_mcp(servers)
     running = Started()
     async with open_processes(1) as processes, trio.open_nursery() as nursery:
-        tools = await start_mcp(nursery, servers, root, running.notices[0].send, processes)
-        running.tools = {tool.spec.name: tool for tool in tools}
+        served = await start_mcp(nursery, servers, root, running.notices[0].send, processes)
+        running.tools = {tool.spec.name: tool for tool in served.tools}
         yield running
         nursery.cancel_scope.cancel()
 

@@ -123,7 +123,7 @@ class ContextBudget:
         state = self._run.state
         request = Compact(
             messages=self._run.messages,
-            recap=notes.recap(state.work, {}),
+            recap=notes.recap(state.work, self._environment.commands.jobs if self._environment else ()),
             room=room,
             fixed_tokens=self._prompts.fixed_tokens,
             may_summarize=manual or state.window.summaries < state.terms.policy.auto_compactions,

@@ -1,8 +1,9 @@
 """What the SessionActor says to the model, and to the person at the end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ..acceptance.gate import verified_by
+from ..ports.environment import BackgroundJob
 from ..ports.model import Ending
 from ..state.checkpoint import TaskState
 from ..state.checks import CheckResult, Status
@@ -61,7 +62,7 @@ def verdict(report: Sequence[CheckResult], status: Status) -> str:
     return " ".join(f"Not accepted: {first.kind} {first.target} ({first.error_class}){more}.".split())
 
 
-def recap(work: TaskState, jobs: Mapping[int, str]) -> str:
+def recap(work: TaskState, jobs: Sequence[BackgroundJob]) -> str:
     """The plan, the todos and the running jobs, word for word, for a transcript that compaction has shortened."""
     lines = []
     if plan := work.plan:
@@ -71,5 +72,5 @@ def recap(work: TaskState, jobs: Mapping[int, str]) -> str:
         lines += [f"Check: {check}" for check in plan.verify]
     if work.todos:
         lines += ["Your todos:", *map(str, work.todos)]
-    lines += [f"Background job {id} is still running: {line}" for id, line in jobs.items()]
+    lines += [f"Background job {job.id} is still running: {job.line}" for job in jobs]
     return "\n".join(lines)

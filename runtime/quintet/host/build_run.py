@@ -12,25 +12,23 @@ from attrs import evolve, frozen
 
 from quintet_actors.errors import ConfigError
 from quintet_actors.messages import Start
-from quintet_actors.ports import Calibration, Journal, Ports
+from quintet_actors.ports import Journal, OpenModel, Ports
 from quintet_actors.ports.context import Opening
 from quintet_actors.ports.environment import Environment, Notify
-from quintet_actors.ports.model import ModelPort
 from quintet_actors.ports.tool import Guard, Tool
 from quintet_actors.state.checkpoint import Verifier
-from quintet_actors.state.ledger import Capabilities
 
 from ..context.instructions import nested_instructions
 from ..context.run_context import RunContext
 from ..options.session import SessionSpec
 from ..permissions.guard import Permissions
 from ..permissions.rules import Rules
-from ..providers.model import Model, resolve
 from ..tools.mcp import start_mcp
 from ..util.ids import new_id
 from ..util.processes import WhileQueued
 from ..util.threads import preload
 from ..util.variables import child_environment
+from .models import secrets_of
 from .opening import own_tools, plain_opening
 from .places import descriptors_for
 from .resources import Resources
@@ -39,27 +37,6 @@ if TYPE_CHECKING:
     from ..environments.shell import ShellSpec
 
 _now = partial(datetime.now, UTC)
-
-
-@frozen
-class OpenModel:
-    port: ModelPort
-    capabilities: Capabilities
-    calibration: Calibration
-
-
-async def open_model(resources: Resources, session: SessionSpec) -> OpenModel:
-    """A port of the caller's own may have `capabilities` and `secrets`. Without the first, its window is guessed."""
-    if session.model is None:
-        raise ConfigError("This session's model was an object of the caller's. Open it with model= again.")
-    if isinstance(session.model, Model):
-        model = resolve(session.model, resources.config.models)
-        port: ModelPort = await resources.providers.open(model)
-        capabilities = await resources.providers.capabilities(model)
-    else:
-        port = session.model
-        capabilities = getattr(port, "capabilities", None) or await resources.providers.capabilities(None)
-    return OpenModel(port, capabilities, await resources.providers.calibration(port.name))
 
 
 async def shell_spec(
@@ -108,23 +85,22 @@ class RunBuilder:
 
     _resources: Resources
     _session: SessionSpec
-    _model: OpenModel
+    _models: tuple[OpenModel, ...]
     _start: Start
     _stack: AsyncExitStack
     _nursery: trio.Nursery
 
     async def ports(self, journal: Journal, while_queued: WhileQueued, *, attended: bool) -> Ports:
         """Raises ConfigError for what should keep the run from starting."""
-        session, model, spec = self._session, self._model, self._start.checkpoint.terms
+        session, model, spec = self._session, self._models[0], self._start.checkpoint.terms
         if session.settings.shares_budget and not session.shared_budgets:
             raise ConfigError("This session draws on a shared budget. Open it with shared_budget= again, or with [].")
         limits = [spec.budget, *(shared.limits for shared in session.shared_budgets)]
-        if any(budget.max_cost for budget in limits) and not model.capabilities.prices:
-            raise ConfigError(
-                f"No price is known for {model.port.name}, so a cost limit cannot be kept. Set its price."
-            )
+        unpriced = [each.port.name for each in self._models if not each.capabilities.prices]
+        if unpriced and any(budget.max_cost for budget in limits):
+            raise ConfigError(f"No price is known for {unpriced[0]}, so a cost limit cannot be kept. Set its price.")
         rules = session.settings.rules + self._resources.config.rules + Rules(ask=spec.ask, deny=spec.deny)
-        tools, secrets = await own_tools(session, spec, rules), getattr(model.port, "secrets", ())
+        tools, secrets = await own_tools(session, spec, rules), secrets_of(self._models)
         environment = await self._environment(session.root, rules, secrets, while_queued) if session.root else None
         sandboxed = environment is not None and environment.sandbox != "none"
         guard = Permissions(rules, session.root, sandboxed, spec.policy.ask_first, online=session.sandbox.network)
@@ -133,6 +109,7 @@ class RunBuilder:
             model=model.port,
             capabilities=model.capabilities,
             calibration=model.calibration,
+            fallbacks=self._models[1:],
             context=RunContext(partial(self._gather, tools, environment, guard), nested, secrets),
             journal=journal,
             guard=guard,
@@ -163,12 +140,18 @@ class RunBuilder:
         resources, session = self._resources, self._session
         await resources.places.take(self._start.session_id, descriptors_for(session), self._stack, notify)
         if session.mcp:
-            tools = [*await start_mcp(self._nursery, session.mcp, session.root, notify, resources.processes), *tools]
+            served = await start_mcp(self._nursery, session.mcp, session.root, notify, resources.processes)
+            opening = await self._open([*served.tools, *tools], environment, guard, notify)
+            return evolve(opening, system="\n\n".join([opening.system, *served.instructions]))
+        return await self._open(tools, environment, guard, notify)
+
+    async def _open(self, tools: list[Tool], environment: Environment | None, guard: Guard, notify: Notify) -> Opening:
+        resources, session = self._resources, self._session
         if environment is None:
             return plain_opening(session, self._start, tools)
         from .workspace_setup import workspace_opening
 
-        window = self._start.checkpoint.terms.budget.context_window or self._model.capabilities.window
+        window = self._start.checkpoint.terms.budget.context_window or self._models[0].capabilities.window
         return await workspace_opening(
             session, self._start, tools, window, environment, guard, notify, user_files=resources.user_files
         )

@@ -8,6 +8,7 @@ import trio
 
 from quintet_actors.errors import ConfigError, QuintetError, SessionBusy, StoreError
 from quintet_actors.messages import Interrupt, Start
+from quintet_actors.ports import OpenModel
 from quintet_actors.run import run_actors
 from quintet_actors.state.result import Result, StopReason
 
@@ -16,7 +17,8 @@ from ..cluster.control import RunControl
 from ..options.run import AskOptions
 from ..options.session import SessionSpec
 from ..store.records import Lease, Saved, Ticket
-from .build_run import OpenModel, RunBuilder, open_model
+from .build_run import RunBuilder
+from .models import open_models
 from .resources import Resources
 from .run import Run, RunJournal
 from .subscription import Feeds
@@ -104,14 +106,14 @@ class Driver:
 
     async def drive(self, session: SessionSpec, start: Start, options: AskOptions) -> Run:
         """Start the run here, and return once that is durable. If this is cancelled, the run is interrupted."""
-        model = await open_model(self._resources, session)
+        models = await open_models(self._resources, session)
         lease, feeds, on_ask = self._open_lease(), self._drivers.feeds, options.get("on_ask")
         run = Run(start, feeds)
         self._journal = journal = RunJournal(run, lease, feeds, on_ask)
         if session.root:
             self._resources.roots[self._session_id] = session.root
         attended = on_ask is not None or options.get("interactive", bool(lease.ticket and lease.ticket.interactive))
-        self._resources.nursery.start_soon(self._run, session, model, start, journal, attended, name=f"run {run.id}")
+        self._resources.nursery.start_soon(self._run, session, models, start, journal, attended, name=f"run {run.id}")
         self._drivers.control.watch()
         try:
             await journal.begun.wait()
@@ -141,7 +143,7 @@ class Driver:
         return self._lease
 
     async def _run(
-        self, session: SessionSpec, model: OpenModel, start: Start, journal: RunJournal, attended: bool
+        self, session: SessionSpec, models: tuple[OpenModel, ...], start: Start, journal: RunJournal, attended: bool
     ) -> None:
         """Shielded, because a run is ended by an interrupt and never torn. Nothing escapes to the other runs."""
         outcome: Result | Exception = RuntimeError("The host was torn down.")
@@ -150,7 +152,7 @@ class Driver:
                 async with trio.open_nursery() as journal.nursery:
                     try:
                         async with AsyncExitStack() as stack:
-                            builder = RunBuilder(self._resources, session, model, start, stack, journal.nursery)
+                            builder = RunBuilder(self._resources, session, models, start, stack, journal.nursery)
                             ports = await builder.ports(journal, journal.run.mailbox.queued, attended=attended)
                             if journal.lease.ticket:
                                 await self._drivers.control.deliver()  # what was sent while it was queued

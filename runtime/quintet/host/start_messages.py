@@ -57,6 +57,9 @@ async def resumed_run(
     # Anything may have been written in the meantime, also where no snapshot looks, so no pass is reused.
     work, history = evolve(last.work, writes=last.work.writes + 1), []
     checkpoint = evolve(last, terms=spec, work=work, run_id=last.run_id if lease.status == RUNNING else new_id())
+    if work.model:  # The first model is tried again, and the fallbacks may have changed.
+        work = evolve(work, model=0)
+        checkpoint = evolve(checkpoint, work=work, window=Window(summaries=last.window.summaries))
     if lease.status in (RUNNING, SUSPENDED):
         events = await store.events(lease.session_id, last.scored_from, ("progress_evaluated", "compact_applied"))
         history = [event.payload for event in events if event.parent_run_id is None]

@@ -58,6 +58,7 @@ class Config(ProjectConfig):
     """The user's own settings."""
 
     model: str | None = None
+    fallback_model: str | tuple[str, ...] = ()
     models: Mapping[str, ModelEntry] = field(factory=dict)
     mcp: Mapping[str, McpServer] = field(factory=dict)
     allow: tuple[str, ...] = ()
@@ -189,6 +190,10 @@ def _converter() -> "Converter":
     )
     converter.register_structure_hook_factory(
         has, lambda kind: expecting((dict,), "a table", make_dict_structure_fn(kind, converter))
+    )
+    names = converter.get_structure_hook(tuple[str, ...])
+    converter.register_structure_hook(
+        str | tuple[str, ...], lambda value, _: value if isinstance(value, str) else names(value, tuple[str, ...])
     )
     as_table = converter.get_structure_hook(Check)
 

@@ -19,6 +19,7 @@ from ..util.codec import to_json
 from ..util.mcp_servers import McpServer, check_mcp
 from .config import Config
 from .declaration import Option, declared
+from .fallbacks import Fallbacks, given_fallbacks, storable
 
 T = TypeVar("T", bound=AttrsInstance)
 
@@ -27,6 +28,10 @@ MAX_SETTINGS_BYTES = 1 << 20
 
 class SessionOptions(TypedDict, total=False):
     model: Annotated[str | Model | ModelPort | None, Option(plugin=True)]
+    fallback_model: Annotated[
+        Sequence[str | Model | ModelPort] | str | Model | ModelPort | None,
+        Option("takes over when the one before fails for good", "PROVIDER:NAME", group="model", plugin=True),
+    ]
     tools: Sequence[Tool]
     builtin_tools: bool | Collection[str]
     instructions: str
@@ -51,6 +56,7 @@ class Settings:
     model_name: str | None = None
     model: Model | None = None  # None for a model port of the caller's own
     own_key: bool = False  # its model was given a key, so it never uses the host's
+    fallbacks: tuple[Model, ...] | None = None  # None for those in the host's config
     builtin_tools: tuple[str, ...] | None = None  # None for all of them
     instructions: str = ""
     rules: Rules = Rules()
@@ -67,6 +73,7 @@ class SessionSpec:
     settings: Settings
     stored: bytes
     model: Model | ModelPort | None
+    fallbacks: Fallbacks
     tools: tuple[Tool, ...]
     sandbox: Sandbox
     env: Mapping[str, str] = field(repr=False)
@@ -92,6 +99,12 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         if not (hasattr(model, "connect") and hasattr(model, "name")):
             raise ConfigError(f"A model is 'PROVIDER:NAME', a Model or a model port, not {type(model).__name__}.")
         settings = evolve(settings, model=None, model_name=model.name)
+    fallbacks: Fallbacks = settings.fallbacks or ()
+    if "fallback_model" in given:
+        fallbacks = given_fallbacks(given["fallback_model"], config, own_key=settings.own_key)
+        settings = evolve(settings, fallbacks=storable(fallbacks))
+    elif settings.fallbacks is None and settings.model and not settings.own_key:
+        fallbacks = given_fallbacks(config.fallback_model, config, own_key=False)
     sandbox = given.get("sandbox")
     sandbox = evolve(config.sandbox, mode=sandbox) if isinstance(sandbox, str) else sandbox
     sandbox = None if sandbox is None else value_of(Sandbox, "sandbox", sandbox)
@@ -111,6 +124,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         settings=settings,
         stored=_encoded(settings),
         model=model or settings.model,
+        fallbacks=fallbacks,
         tools=tools,
         sandbox=sandbox or evolve(settings.sandbox or config.sandbox, env=config.sandbox.env),
         env=_typed(given, "env", Mapping, {}),

@@ -29,7 +29,7 @@ def amended(arguments: Namespace, **changes: object) -> Namespace:
 
 
 def without_model(arguments: Namespace) -> Namespace:
-    return amended(arguments, model=None, base_url=None, reasoning_effort=None)
+    return amended(arguments, model=None, base_url=None, reasoning_effort=None, fallback_model=None)
 
 
 def _variable(name: str) -> str | None:
@@ -94,6 +94,18 @@ def chosen_model(arguments: Namespace, config: Config, stored: Model | None = No
     return Model(name, base_url=url, api_key_env=key_variable, reasoning_effort=effort)
 
 
+def _fallbacks(arguments: Namespace, config: Config, first: Model | None) -> list[Model] | None:
+    """Another model of the first one's provider is on its server."""
+
+    def placed(name: str) -> Model:
+        if first and name != (own := first.entry or first.name) and _same_server(name, own, config):
+            return Model(name, base_url=first.base_url, api_key_env=first.api_key_env)
+        return Model(name)
+
+    names = _given(arguments, "fallback_model")
+    return names and [placed(name) for name in names if name != "none"]
+
+
 def _same_server(name: str, other: str, config: Config) -> bool:
     """Another model of the same provider is on the same server, unless the config gives either one its own."""
     providers = {each.partition(":")[0].strip().lower() for each in (name, other)}
@@ -105,8 +117,10 @@ def _same_server(name: str, other: str, config: Config) -> bool:
 def session_options(arguments: Namespace, config: Config, stored: Session | None = None) -> quintet.SessionOptions:
     """Keyword arguments for `create_session`, or for opening `stored` again. `model` is None if none is set."""
     settings = stored and stored.settings
+    model = chosen_model(arguments, config, settings.model if settings else None)
     return cast(quintet.SessionOptions, given(arguments, quintet.SESSION_OPTIONS)) | {
-        "model": chosen_model(arguments, config, settings.model if settings else None),
+        "model": model,
+        "fallback_model": _fallbacks(arguments, config, model),
         "rules": _rules(arguments, settings.rules if settings else Rules()),
         "sandbox": _sandbox(arguments, (settings.sandbox if settings else None) or config.sandbox, config),
         "keep_jobs": bool(_given(arguments, "keep_jobs")),

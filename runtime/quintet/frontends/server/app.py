@@ -91,8 +91,15 @@ async def _complete(host: quintet.Host, options: quintet.SessionOptions) -> quin
         raise quintet.ConfigError("No model is set. Name one, such as model='openai:gpt-5'.")
     rules, sandbox = options.get("rules") or quintet.Rules(), options.get("sandbox") or host.config.sandbox
     rules = rules if isinstance(rules, quintet.Rules) else quintet.Rules(**rules)
-    usual: quintet.SessionOptions = {"builtin_tools": True, "instructions": "", "shared_budget": []}
+    usual: quintet.SessionOptions = {
+        "builtin_tools": True,
+        "instructions": "",
+        "shared_budget": [],
+        "fallback_model": [],
+    }
     settled: quintet.SessionOptions = {"model": model, "rules": rules, "sandbox": sandbox}
+    if isinstance(model, str) or (isinstance(model, quintet.Model) and not model.holds_key):
+        usual["fallback_model"] = host.config.fallback_model
     return usual | options | settled
 
 

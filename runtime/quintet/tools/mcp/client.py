@@ -23,7 +23,7 @@ from ...util.mcp_servers import McpServer
 from ...util.processes import OutputBuffer, Processes
 from ...util.threads import in_thread
 from .stdio import MAX_MESSAGE_BYTES, open_stdio
-from .values import as_output, as_tool
+from .values import as_instructions, as_output, as_tool
 
 # A list that never ends must not hold up the run. Providers refuse far fewer tools than these pages hold.
 MAX_PAGES = 100
@@ -44,6 +44,7 @@ class Link:
         self._name, self._server, self._notify = name, server, notify
         self._errors = OutputBuffer(KEPT_ERROR_BYTES)
         self._tools: list[Tool] = []
+        self.instructions = ""
         self._client: Client | None = None
         self._settled, self._broken = trio.Event(), trio.Event()
 
@@ -60,6 +61,7 @@ class Link:
                 transport = self._transport(root, processes)
                 async with Client(transport, cache=None, validate_tool_results=False) as client:
                     self._tools = [self._tool(listed) for listed in await _list_tools(client)]
+                    self.instructions = as_instructions(self._name, self._server.redact(client.instructions or ""))
                     self._client, starting.deadline, cause = client, float("inf"), "the connection closed"
                     self._settled.set()
                     await self._broken.wait()

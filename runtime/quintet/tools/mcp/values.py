@@ -18,7 +18,7 @@ from quintet_actors.state.transcript import Image
 from quintet_actors.text import clip
 
 MAX_NAME = 64  # the least that a provider takes
-MAX_DESCRIPTION = 2048  # it is in every prompt
+MAX_DESCRIPTION, MAX_INSTRUCTIONS = 2048, 8000  # they are in every prompt
 MAX_COMPLAINT = 500  # a schema error quotes the arguments
 # An image that a provider refuses would spoil every later request of the session.
 IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
@@ -37,6 +37,12 @@ def tool_name(server: str, tool: str) -> str:
         return name
     suffix = "_" + hashlib.sha256(name.encode()).hexdigest()[:8]
     return _UNSAFE.sub("_", name)[: MAX_NAME - len(suffix)] + suffix
+
+
+def as_instructions(server: str, text: str) -> str:
+    """What a server says of its tools, quoted so that it cannot pass for Quintet's own words."""
+    quoted = [f"> {line}" for line in clip(text.strip(), MAX_INSTRUCTIONS).splitlines()]
+    return "\n".join([f"The MCP server {server} says this about the use of its own tools:", *quoted]) if quoted else ""
 
 
 def as_tool(

@@ -1,0 +1,39 @@
+"""Opening a session's models for a run."""
+
+from collections.abc import Sequence
+
+from quintet_actors.errors import ConfigError
+from quintet_actors.ports import OpenModel
+from quintet_actors.ports.model import ModelPort
+
+from ..options.session import SessionSpec
+from ..providers.model import Model, resolve
+from .resources import Resources
+
+
+async def open_models(resources: Resources, session: SessionSpec) -> tuple[OpenModel, ...]:
+    """Its own model, then its fallbacks. One that lacks a key is refused now, not when it is needed."""
+    if session.model is None:
+        raise ConfigError("This session's model was an object of the caller's. Open it with model= again.")
+    models = [await open_model(resources, session.model)]
+    try:
+        models += [await open_model(resources, model) for model in session.fallbacks]
+    except ConfigError as error:
+        raise ConfigError(f"A fallback model cannot be used. {error}") from None
+    return tuple(models)
+
+
+async def open_model(resources: Resources, model: Model | ModelPort) -> OpenModel:
+    """A port of the caller's own may have `capabilities` and `secrets`. Without the first, its window is guessed."""
+    if isinstance(model, Model):
+        model = resolve(model, resources.config.models)
+        port: ModelPort = await resources.providers.open(model)
+        capabilities = await resources.providers.capabilities(model)
+    else:
+        port = model
+        capabilities = getattr(port, "capabilities", None) or await resources.providers.capabilities(None)
+    return OpenModel(port, capabilities, await resources.providers.calibration(port.name))
+
+
+def secrets_of(models: Sequence[OpenModel]) -> tuple[str, ...]:
+    return tuple(secret for model in models for secret in getattr(model.port, "secrets", ()))
