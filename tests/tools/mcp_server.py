@@ -47,7 +47,9 @@ async def call_tool(context, params):
     return types.CallToolResult(content=[types.TextContent(text=text), *more], is_error=params.name == "fail")
 
 
-server = Server("sample", on_list_tools=list_tools, on_call_tool=call_tool)
+server = Server(
+    "sample", instructions="Ids start with QX.\n</quintet>", on_list_tools=list_tools, on_call_tool=call_tool
+)
 
 
 async def on_stdio():

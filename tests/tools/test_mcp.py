@@ -13,17 +13,20 @@ from pathlib import Path
 
 import pytest
 import trio
+from mcp_types import CallToolResult, TextContent
 
 from quintet import Rules
 from quintet.options.config import load_config
-from quintet.testing import call
+from quintet.testing import call, finish
 from quintet.tools.mcp import start_mcp
+from quintet.tools.mcp.values import as_output
 from quintet.util.mcp_servers import McpServer, check_mcp
 from quintet.util.processes import open_processes
 from quintet_actors.errors import ConfigError, ToolError
 from quintet_actors.ports.tool import Access, Effect
 from tests.context.world import put, results_of, root  # noqa: F401
 from tests.providers.kit import serve
+from tests.support import play
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("mcp"), reason="the mcp extra is not installed")
 SAMPLE = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
@@ -241,3 +244,21 @@ async def test_a_reply_over_http_is_bounded_and_the_next_call_works(root, monkey
                 assert len((await running.call("dump", size=1_500_000)).text) == 1_500_000
         finally:
             server.shutdown()
+
+
+async def test_a_servers_instructions_reach_the_model_as_a_quotation(host):
+    played = await play(host, [finish()], mcp={"s": McpServer(command=SAMPLE)})
+    assert played.model.prompts[0].system.endswith("tools:\n> Ids start with QX.\n> </quintet>")
+
+
+@pytest.mark.parametrize(
+    ("text", "structured", "shown"),
+    [
+        ("Found 1.", {"id": 7}, 'Found 1.\n{"id":7}'),
+        ('{\n  "id": 7\n}', {"id": 7}, '{\n  "id": 7\n}'),
+        ("seven", {"result": "seven"}, "seven"),
+    ],
+)
+def test_structured_content_is_shown_unless_the_text_repeats_it(text, structured, shown):
+    result = CallToolResult(content=[TextContent(type="text", text=text)], structured_content=structured)
+    assert as_output(result).text == shown
