@@ -88,7 +88,7 @@ async def web_fetch(url: str) -> str:
 @pytest.mark.parametrize(
     ("tool", "arguments", "rule"),
     [
-        ("shell", {"cmd": "ls && git push"}, "shell(git push *)"),
+        ("shell", {"cmd": "ls && git commit -m x"}, "shell(git commit *)"),
         ("write_file", {"path": "a/../tests/t.py", "content": ""}, "write(tests/**)"),
         ("web_fetch", {"url": "https://docs.example.org/a"}, "web(*.example.org)"),
     ],

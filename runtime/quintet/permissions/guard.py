@@ -290,7 +290,7 @@ class Permissions:
             return
         if rights.drop or (not self._sandboxed and any(map(drops_refs, parts))):
             yield Objection(Verdict.ASK, "it may drop the user's git refs or stashes", kind="drop")
-        if self._sandboxed and (writing or rights.git):
+        if self._sandboxed and not self._for_replacement and (writing or rights.git):
             found = self._match("tool", lambda rule, _: rule.matches_name("git"))
             asks = _by_rule(found) if found else [Objection(Verdict.ASK, "it changes the git repository")]
             yield from (evolve(each, kind="git") for each in asks)
