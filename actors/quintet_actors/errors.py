@@ -25,6 +25,10 @@ class WorkspaceError(QuintetError):
     """The workspace could not be locked, snapshotted or restored."""
 
 
+class SnapshotGone(WorkspaceError):
+    """A snapshot was pruned, or its store was damaged and has been set aside. New ones can be taken."""
+
+
 class ModelError(QuintetError):
     """A model call outside a run failed, and nothing was changed."""
 

@@ -236,6 +236,24 @@ class Notice:
     message: str
 
 
+@frozen(kw_only=True)
+class ChangesUndone:
+    """The user took back what these runs changed, so their verdicts no longer hold."""
+
+    run_ids: tuple[str, ...]
+    restored: tuple[str, ...]
+    skipped: tuple[str, ...]
+
+
+@frozen(kw_only=True)
+class ChangesRedone:
+    """The user took back an undo."""
+
+    run_ids: tuple[str, ...]
+    restored: tuple[str, ...]
+    skipped: tuple[str, ...]
+
+
 Delta = TextDelta | ReasoningDelta | ReplyRestarted
 Ask = PermissionRequested | ApprovalRequested | TestChangesRequested | QuestionAsked
 
@@ -297,6 +315,8 @@ _Events = (
     | EventOf[Literal["check_started"], CheckStarted]
     | EventOf[Literal["acceptance_decided"], AcceptanceDecided]
     | EventOf[Literal["notice"], Notice]
+    | EventOf[Literal["changes_undone"], ChangesUndone]
+    | EventOf[Literal["changes_redone"], ChangesRedone]
     | EventOf[Literal["stop_reason_decided"], Result]
 )
 PAYLOADS: dict[str, type] = {get_args(name)[0]: payload for name, payload in map(get_args, get_args(_Events))}

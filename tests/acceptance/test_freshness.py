@@ -7,8 +7,8 @@ from attrs import evolve
 
 from quintet import Check
 from quintet_actors.acceptance.assessment import assess
-from quintet_actors.acceptance.freshness import SPARE_FACTS, ensure_baseline, record_command, take_snapshot
-from quintet_actors.errors import WorkspaceError
+from quintet_actors.acceptance.freshness import SPARE_FACTS, begin_acting, record_command, take_snapshot
+from quintet_actors.errors import SnapshotGone
 from quintet_actors.state.checkpoint import Contract, TaskState, Verifier
 from quintet_actors.state.checks import Command, Kind
 from quintet_actors.state.facts import Change, ChangeKind, Exit
@@ -29,7 +29,10 @@ class MemoryFiles:
     async def lock(self, notify):
         pass
 
-    async def snapshot(self, baseline):
+    async def own_paths(self, baseline):
+        return None
+
+    async def snapshot(self, baseline, acting=None):
         name = repr(sorted(self.now.items()))
         self.snapshots[name] = dict(self.now)
         return name
@@ -47,7 +50,7 @@ class MemoryFiles:
 async def play(steps, *, alone=True):
     """Each step is a command, or EDIT, and the files that it writes (None deletes)."""
     files = MemoryFiles()
-    task = await ensure_baseline(files, TaskState(plan=PLAN), None)
+    task = await begin_acting(files, TaskState(plan=PLAN), None)
     for command, written in steps:
         task = evolve(await take_snapshot(files, task), writes=task.writes + 1)
         files.now = {path: text for path, text in (files.now | written).items() if text is not None}
@@ -102,17 +105,19 @@ async def test_other_commands_never_push_out_the_fact_of_a_check():
     assert len(found.task.facts) == SPARE_FACTS + 1
 
 
-async def test_without_a_baseline_no_command_can_pass():
-    class FullDisk(MemoryFiles):
-        async def snapshot(self, baseline):
-            raise WorkspaceError("The disk is full.")
+async def test_once_the_baseline_is_gone_no_command_can_pass():
+    class Damaged(MemoryFiles):
+        async def snapshot(self, baseline, acting=None):
+            if baseline == "first":
+                raise SnapshotGone("It was damaged.")
+            return await super().snapshot(baseline)
 
     notices = []
 
     async def notify(text):
         notices.append(text)
 
-    task = await ensure_baseline(files := FullDisk(), TaskState(), notify)
+    task = await begin_acting(files := Damaged(), TaskState(baseline="first", snapshot="first"), notify)
     found = await assess(SimpleNamespace(files=files), CONTRACT, task, "Done.")
     assert [result.error_class for result in found.report({TEST: Exit(status=0)})[1:]] == ["snapshot_failed"] * 2
-    assert ["The disk is full." in notice for notice in notices] == [True]
+    assert ["It was damaged." in notice for notice in notices] == [True]

@@ -11,7 +11,7 @@ from quintet.testing import ScriptedModel, call, finish, together
 from quintet_actors.errors import StoreError, WorkspaceError
 from quintet_actors.events import TextDelta
 from quintet_actors.state.transcript import Assistant, User
-from tests.support import events_of, play, read, shell, write
+from tests.support import events_of, play, read, write
 
 RESEARCH = call("spawn_agent", role="researcher", task="Look.")
 
@@ -69,17 +69,17 @@ async def test_an_answer_remembered_for_a_sub_agent_holds_for_its_parent(project
     assert len(played.of("permission_requested")) == 1
 
 
-async def test_a_file_that_failed_snapshots_missed_is_not_taken_for_a_checks_leaving(project, monkeypatch):
+async def test_a_failed_snapshot_stops_the_run_and_the_file_that_it_missed_is_still_the_runs(project, monkeypatch):
     snapshot, numbers = WorkspaceFiles.snapshot, count()
 
-    async def failing_twice(folder, baseline):
-        if next(numbers) in (1, 2):  # after the write, and before the command
+    async def failing_once(folder, baseline, **acting):
+        if next(numbers) == 1:  # after the write
             raise WorkspaceError("Too many open files.")
-        return await snapshot(folder, baseline)
+        return await snapshot(folder, baseline, **acting)
 
-    monkeypatch.setattr(WorkspaceFiles, "snapshot", failing_twice)
-    played = await project.play([write("new.txt"), shell("true"), finish()], checks=["true"])
-    assert played.result.changed_files == ("new.txt",)
+    monkeypatch.setattr(WorkspaceFiles, "snapshot", failing_once)
+    played = await project.play([write("new.txt"), write("never.txt"), finish()], checks=["true"])
+    assert (played.result.error, played.result.changed_files) == ("Too many open files.", ("new.txt",))
 
 
 async def test_a_crash_of_the_session_actor_leaves_no_gap_and_a_session_that_goes_on(host):

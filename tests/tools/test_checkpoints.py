@@ -26,19 +26,24 @@ async def test_start_is_always_there_and_other_sessions_checkpoints_are_not(proj
     assert contents(project.root) == before
 
 
-async def test_a_restore_obeys_write_rules_and_leaves_the_config(project):
+async def test_a_restore_obeys_write_rules(project):
+    played = await project.play([fix(), finish()])
+    await played.session.undo()
+    rules = quintet.Rules(deny=["write(calc.py)"])
+    played = await project.play([checkpoint("restore", "before-undo"), finish()], rules=rules)
+    assert "denied" in played.outputs[0]
+    assert project.get("calc.py") == BUGGY
+
+
+async def test_a_restore_leaves_what_the_user_did_meanwhile(project):
     def user_edits(prompt):
-        project.put({"calc.py": "mine", "quintet.toml": "# mine"})
+        project.put(mine)
         return checkpoint("restore", "start")
 
-    rules = quintet.Rules(deny=["write(calc.py)"])
-    played = await project.play([write("new"), user_edits, finish()], rules=rules)
-    assert "denied" in played.outputs[1]
-    assert project.get("calc.py") == "mine"
-    (project.root / "quintet.toml").unlink()
-    project.put({"calc.py": BUGGY})
-    await project.play([write("new"), user_edits, finish()])
-    assert (project.get("calc.py"), project.get("quintet.toml")) == (BUGGY, "# mine")
+    mine = {"calc.py": "mine", "diary": "mine", "quintet.toml": "# mine"}
+    played = await project.play([write("new"), fix(), user_edits, finish()])
+    assert {name: project.get(name) for name in (*mine, "new")} == mine | {"new": None}
+    assert played.outputs[2].endswith("not kept:\n  calc.py")
 
 
 async def test_an_undo_can_be_taken_back(project):
@@ -63,10 +68,11 @@ async def test_review_shows_checks_and_the_diff_and_runs_nothing(project):
     assert project.get("runs.log") is None
 
 
-async def test_review_does_not_show_what_may_not_be_read(project):
+async def test_review_shows_neither_the_users_edits_nor_what_may_not_be_read(project):
     def user_edits(prompt):
-        project.put({".env": "HUSH", "plain": "SHOWN"})
+        project.put({"diary": "MINE"})
         return call("review")
 
-    output = (await project.play([fix(), user_edits, finish()])).outputs[1]
-    assert ("SHOWN" in output, "added .env" in output, "HUSH" in output) == (True, True, False)
+    script = [shell("echo HUSH > .env; echo SHOWN > plain"), user_edits, finish()]
+    output = (await project.play(script)).outputs[1]
+    assert [word for word in ("SHOWN", "added .env", "HUSH", "diary") if word in output] == ["SHOWN", "added .env"]

@@ -28,11 +28,12 @@ async def test_pruning_one_store_spares_the_snapshots_of_another_in_the_same_dat
 async def test_undo_leaves_what_the_user_did_between_a_stop_and_its_resume(project):
     project.put({"twice": "0", "taken over": "0", "mine": "0", "a.log": "0"})
     first = [fix(), write("twice"), write("taken over"), write("a.log")]
-    played = await project.play([*first, write("twice"), write("later"), finish()], budget=quintet.Budget(max_turns=4))
+    rest = [shell("echo again > twice"), write("later"), finish()]
+    played = await project.play([*first, *rest], budget=quintet.Budget(max_turns=4))
     project.put(mine := dict.fromkeys(["twice", "taken over", "mine", "new", "a.log"], "me"))
     await played.session.resume(budget=quintet.Budget(max_turns=9))
     await project.host.prune()
-    assert await played.session.undo() == quintet.Undone(("calc.py", "later", "twice"), skipped=("taken over",))
+    assert await played.session.undo() == quintet.Undone(("calc.py", "later", "twice"), ("a.log", "taken over"))
     assert {name: project.get(name) for name in mine} == mine
     assert (project.get("calc.py"), project.get("later")) == (BUGGY, None)
 
@@ -42,8 +43,8 @@ async def test_restoring_an_old_checkpoint_does_not_make_the_users_edit_that_run
     await played.session.undo()
     project.put({"a.log": "me"})
     await played.session.call_tool("checkpoint", {"action": "restore", "name": "before-undo"})
-    assert (await played.session.undo()).skipped == ("a.log",)
-    assert project.get("a.log") == "me"
+    assert (await played.session.undo()).restored == ()
+    assert (project.get("a.log"), project.get("calc.py") != BUGGY) == ("me", True)
 
 
 IMPORTS = """

@@ -10,9 +10,11 @@ import pytest
 import trio
 
 from quintet import WorkspaceError
-from quintet.files.snapshots import scan, unchanged, worker
+from quintet.files.snapshots import entries, scan, unchanged, worker
 from quintet.files.snapshots.history import Snapshots
+from quintet.files.snapshots.object_store import digest_of
 from quintet.files.workspaces import Workspaces
+from tests.workspace.runs import a_run, redo, undo
 from tests.workspace.trees import changed, contents, git, needs_git, put
 
 
@@ -59,8 +61,8 @@ async def test_a_later_run_reads_only_what_changed(root, workspaces, monkeypatch
     async with workspaces.open(root) as folder:
         await folder.snapshot(None)
     put(root, {"b": "3"})
-    opened, open_in = [], scan.open_in
-    monkeypatch.setattr(scan, "open_in", lambda fd, name: opened.append(name) or open_in(fd, name))
+    opened, open_in = [], entries.disk.open_in
+    monkeypatch.setattr(entries.disk, "open_in", lambda fd, name: opened.append(name) or open_in(fd, name))
     async with workspaces.open(root) as folder:
         await folder.snapshot(None)
     assert opened == ["b"]
@@ -243,18 +245,21 @@ def limit_pages(history, pages):
     history.objects.rows(f"PRAGMA max_page_count = {pages}")
 
 
-async def test_a_full_disk_is_one_error_and_loses_nothing(root, workspaces):
+async def test_a_full_disk_is_one_error_and_undo_works_once_there_is_room(root, workspaces):
     put(root, {"a": "1"})
-    async with workspaces.open(root) as folder:
-        baseline = await folder.snapshot(None)
-        put(root, {"a": "2", "big": (noise := random.Random(0).randbytes(200_000))})
-        await folder.do(limit_pages, 1)
-        with pytest.raises(WorkspaceError, match="full"):
-            await folder.snapshot(baseline)
-        await folder.do(limit_pages, 10**6)
-        final = await folder.snapshot(baseline)
-        assert (await folder.undo(baseline, final)).restored == ("a", "big")
-        await folder.undo(final, baseline)
+    noise = random.Random(0).randbytes(200_000)
+
+    async def fill_the_disk():
+        async with a_run(workspaces, root) as run, run.call():
+            put(root, {"a": "2", "big": noise})
+            await run.files.do(limit_pages, 1)
+
+    with pytest.raises(WorkspaceError, match="full"):
+        await fill_the_disk()
+    await trio.sleep(0.05)
+    put(root, {"mine": "later"})
+    assert (await undo(workspaces, root)).restored == ("a", "big")
+    await redo(workspaces, root)
     assert (root / "big").read_bytes() == noise
 
 
@@ -264,6 +269,10 @@ async def test_a_missing_or_endlessly_deep_workspace_is_one_error(root, workspac
         async with workspaces.open(place) as folder:
             with pytest.raises(WorkspaceError, match=cause):
                 await folder.snapshot(None)
+
+
+def stored(history, data):
+    return history.objects.get(digest_of(data)) == data
 
 
 async def test_pruning_keeps_what_is_named_and_what_is_in_use(root, workspaces):
@@ -280,8 +289,7 @@ async def test_pruning_keeps_what_is_named_and_what_is_in_use(root, workspaces):
     async with workspaces.open(root) as folder:
         with pytest.raises(WorkspaceError, match="pruned"):
             await folder.changes(baseline, between)
-        await folder.undo(baseline, final)
-    assert (root / "a").read_bytes() == first
+        assert await folder.do(stored, first)
     assert await workspaces.prune(needing()) > 90_000
     assert not list(workspaces.data_dir.iterdir())
 

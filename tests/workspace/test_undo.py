@@ -6,9 +6,9 @@ from contextlib import suppress
 import pytest
 
 from quintet import Undone
-from quintet.files.snapshots import scan
-from quintet.files.snapshots.history import BEFORE_UNDO
-from tests.workspace.trees import contents, put
+from quintet.files.snapshots import keeping, undoing
+from tests.workspace.runs import a_run, patch, redo, undo
+from tests.workspace.trees import contents, git, needs_git, put
 
 NAMES = ["a", "b", "é c"]
 MODES = [0o600, 0o644, 0o755, 0o444, 0o4750]
@@ -32,91 +32,212 @@ def disturb(root, draw):
     return None
 
 
-@pytest.mark.parametrize("seed", range(30))
-async def test_undo_restores_bytes_modes_and_links_exactly(root, workspaces, seed):
+@pytest.mark.parametrize("seed", range(20))
+async def test_undo_and_redo_restore_bytes_modes_and_links_exactly(root, workspaces, seed):
     draw = random.Random(seed)
     for _ in range(25):
         disturb(root, draw)
     before = contents(root)
-    async with workspaces.open(root) as folder:
-        baseline = await folder.snapshot(None)
-        for _ in range(12):
-            disturb(root, draw)
-            final = await folder.snapshot(baseline)
+    async with a_run(workspaces, root) as run:
+        for _ in range(8):
+            async with run.call():
+                disturb(root, draw)
     after = contents(root)
     differing = tuple(sorted(path for path in before | after if before.get(path) != after.get(path)))
-    async with workspaces.open(root) as folder:
-        assert await folder.undo(baseline, final) == Undone(differing, ())
-        assert contents(root) == before
-        assert await folder.undo(baseline, final) == Undone((), ())
-        await folder.undo((await folder.named_snapshots()).get(BEFORE_UNDO, baseline), baseline)
+    assert await undo(workspaces, root, dry_run=True) == Undone(differing, ())
     assert contents(root) == after
+    assert await undo(workspaces, root) == Undone(differing, ())
+    assert contents(root) == before
+    assert await undo(workspaces, root) == Undone((), ())
+    assert await redo(workspaces, root) == Undone(differing, ())
+    assert contents(root) == after
+
+
+async def changing(workspaces, root, files):
+    async with a_run(workspaces, root) as run, run.call():
+        put(root, files)
+
+
+def texts(root):
+    return {path: data.decode() for path, (_, data) in contents(root).items() if path != ".gitignore"}
 
 
 async def test_undo_leaves_what_has_changed_since(root, workspaces, either_worker):
     put(root, {"a": "0", "b": "0", "mine": "0"})
-    async with workspaces.open(root) as folder:
-        baseline = await folder.snapshot(None)
-        put(root, {"a": "run", "b": "run", "new": "run"})
-        final = await folder.snapshot(baseline)
-        put(root, {"b": "me", "mine": "me", "new": "me"})
-        assert await folder.undo(baseline, final) == Undone(restored=("a",), skipped=("b", "new"))
-    assert [(root / name).read_text() for name in ("a", "b", "mine", "new")] == ["0", "me", "me", "me"]
+    await changing(workspaces, root, {"a": "run", "b": "run", "new": "run"})
+    put(root, {"b": "me", "mine": "me", "new": "me"})
+    assert await undo(workspaces, root) == Undone(restored=("a",), skipped=("b", "new"))
+    assert texts(root) == {"a": "0", "b": "me", "mine": "me", "new": "me"}
+
+
+async def test_a_line_that_the_user_adds_between_two_edits_stays_and_is_in_no_patch(root, workspaces):
+    put(root, {"a": (start := "1\n2\n3\n4\n5\n")})
+    async with a_run(workspaces, root) as run:
+        async with run.call():
+            put(root, {"a": (text := start.replace("1", "one"))})
+        put(root, {"a": (text := text.replace("3", "mine")), "diary": "mine"})
+        async with run.call():
+            put(root, {"a": text.replace("5", "five")})
+    changed = [line for line in (await patch(workspaces, root)).splitlines()[3:] if line[0] in b"+-"]
+    assert changed == [b"-1", b"+one", b"-5", b"+five"]
+    assert await undo(workspaces, root) == Undone(("a",), ())
+    assert texts(root) == {"a": start.replace("3", "mine"), "diary": "mine"}
+
+
+async def test_undo_counts_the_runs_that_changed_something(root, workspaces):
+    put(root, {".gitignore": "*.log"})
+    for files in ({"a": "1"}, {"a": "2"}, {}, {"a": "3"}, {"test.log": ""}):
+        await changing(workspaces, root, files)
+    for runs, left in ((1, "2"), (1, "2"), (2, "1")):
+        await undo(workspaces, root, runs)
+        assert texts(root) == {"a": left}
+    await changing(workspaces, root, {"b": "4"})
+    await undo(workspaces, root, 2)
+    assert texts(root) == {}
+    await workspaces.prune(needing_the_session)
+    for back in ({"a": "1", "b": "4"}, {"a": "2", "b": "4"}, {"a": "3", "b": "4", "test.log": ""}):
+        await redo(workspaces, root)
+        assert texts(root) == back
+    assert await redo(workspaces, root) == Undone((), ())
+    await undo(workspaces, root, None)
+    assert texts(root) == {}
+
+
+async def needing_the_session():
+    return ["session"]
+
+
+async def test_what_redo_must_skip_waits_for_a_later_redo_and_holds_up_no_other(root, workspaces):
+    for name in "ab":
+        await changing(workspaces, root, {name: "run"})
+        await undo(workspaces, root)
+    put(root, {"b": "mine"})
+    assert await redo(workspaces, root) == Undone((), ("b",))
+    assert await redo(workspaces, root) == Undone(("a",), ())
+    (root / "b").rename(root / "c")
+    assert await redo(workspaces, root) == Undone(("b",), ())
+    assert texts(root) == {"a": "run", "b": "run", "c": "mine"}
 
 
 async def test_undo_brings_back_folders_and_removes_only_those_the_run_made(root, workspaces):
     put(root, {"private/a": ""})
     (root / "private").chmod(0o700)
     (root / "empty").mkdir()
-    async with workspaces.open(root) as folder:
-        baseline = await folder.snapshot(None)
+    async with a_run(workspaces, root) as run, run.call():
         shutil.rmtree(root / "private")
         put(root, {"empty/a": "", "made/deep/a": ""})
-        await folder.undo(baseline, await folder.snapshot(baseline))
+    await undo(workspaces, root)
     assert sorted(os.listdir(root)) == ["empty", "private"]
     assert (root / "private").stat().st_mode & 0o777 == 0o700
 
 
 async def test_undo_never_writes_through_a_link(root, workspaces, tmp_path):
     put(tmp_path, {"root/src/a": "0", "outside/b": ""})
-    async with workspaces.open(root) as folder:
-        baseline = await folder.snapshot(None)
+    async with a_run(workspaces, root) as run, run.call():
         shutil.rmtree(root / "src")
-        final = await folder.snapshot(baseline)
-        (root / "src").symlink_to(tmp_path / "outside")
-        assert (await folder.undo(baseline, final)).skipped == ("src/a",)
+    (root / "src").symlink_to(tmp_path / "outside")
+    assert (await undo(workspaces, root)).skipped == ("src/a",)
     assert os.listdir(tmp_path / "outside") == ["b"]
 
 
-async def test_undo_does_not_delete_the_last_copy_of_a_file_too_large_to_store(root, workspaces):
-    put(root, {"big": ""})
-    os.truncate(root / "big", scan.MAX_KEPT_BYTES + 1)
-    async with workspaces.open(root) as folder:
-        baseline = await folder.snapshot(None)
-        (root / "big").rename(root / "moved")
-        assert await folder.undo(baseline, await folder.snapshot(baseline)) == Undone((), ("big", "moved"))
-    assert os.listdir(root) == ["moved"]
+@needs_git
+async def test_what_was_moved_is_moved_back_though_it_is_not_stored(root, workspaces, monkeypatch):
+    monkeypatch.setattr(keeping, "MAX_KEPT_BYTES", 100_000)
+    put(root, {".gitignore": "/app/uploads/\nnode_modules/\n", "app/lib/a": "", "app/node_modules/m/i.js": ""})
+    put(root, {"app/uploads/photo": "only", "app/uploads/film": bytes(200_000), "app/asset": bytes(200_001)})
+    git(root / "app/lib", "init")
+    before = contents(root)
+    async with a_run(workspaces, root) as run, run.call():
+        (root / "app").rename(root / "service")
+    after = contents(root)
+    assert not any(kept is False for kept in run.lost.values())
+    assert (await undo(workspaces, root)).skipped == ()
+    assert (contents(root), sorted(os.listdir(root))) == (before, [".gitignore", "app"])
+    assert (root / "app/lib/.git/HEAD").exists()
+    assert (await redo(workspaces, root)).skipped == ()
+    assert (contents(root), sorted(os.listdir(root))) == (after, [".gitignore", "service"])
 
 
-async def test_ignored_files_that_a_tool_wrote_go_back_to_the_start_of_that_run(root, workspaces):
-    put(root, {".gitignore": "*.local", "a.local": "0"})
-    for run in "12":
-        async with workspaces.open(root) as folder:
-            await folder.lock(None)
-            baseline = await folder.snapshot(None)
-            for path, data in (("a.local", "draft"), ("a.local", "later"), (f"{run}.local", "")):
-                await folder.write(baseline, path, data.encode())
-            put(root, {"a.local": run})
-            final = await folder.snapshot(baseline)
-    async with workspaces.open(root) as folder:
-        assert (await folder.undo(baseline, final)).restored == ("2.local", "a.local")
-    assert (root / "a.local").read_text() == "1"
+async def test_undo_does_not_delete_a_file_that_is_too_large_to_store(root, workspaces, monkeypatch):
+    monkeypatch.setattr(keeping, "MAX_KEPT_BYTES", 100_000)
+    await changing(workspaces, root, {"big": bytes(200_000)})
+    assert await undo(workspaces, root) == Undone((), ("big",))
 
 
-async def test_an_ignored_file_that_the_user_edited_since_is_left(root, workspaces):
-    put(root, {".gitignore": "*.local", "a.local": "0"})
-    async with workspaces.open(root) as folder:
-        await folder.write(baseline := await folder.snapshot(None), "a.local", b"run")
-    put(root, {"a.local": "me"})
-    async with workspaces.open(root) as folder:
-        assert await folder.undo(baseline, baseline) == Undone((), ("a.local",))
+async def test_ignored_files_come_back_and_lost_packages_are_listed(root, workspaces):
+    mine = {"dev.db": "rows", "notes/todo": "mine"}
+    put(root, mine | {".gitignore": "*.db\nnotes\nenv\n", "env/pyvenv.cfg": "", "__pycache__/a.pyc": ""})
+    async with a_run(workspaces, root) as run, run.call():
+        (root / "dev.db").unlink()
+        for name in ("notes", "env", "__pycache__"):
+            shutil.rmtree(root / name)
+    assert run.lost == {"dev.db": True, "env": False, "notes/todo": True}
+    assert await patch(workspaces, root) == b""
+    assert await undo(workspaces, root) == Undone(("dev.db", "notes/todo"), ("env",))
+    assert texts(root) == mine
+
+
+async def test_source_and_other_ignored_files_are_kept_however_many_assets_come_first(root, workspaces, monkeypatch):
+    for limit in ("ASSET_BYTES", "IGNORED_FOLDER_BYTES"):
+        monkeypatch.setattr(keeping, limit, 250_000)
+    put(root, {f"{folder}/{n}": bytes(100_000 + n) for folder in ("assets", "data") for n in range(4)})
+    put(root, (mine := {"src/long.py": "x\n" * 200_000, "var/dev.db": "rows"}) | {".gitignore": "data\nvar\n"})
+    async with a_run(workspaces, root) as run, run.call():
+        for name in ("assets", "data", "src", "var"):
+            shutil.rmtree(root / name)
+    assert (await undo(workspaces, root)).skipped == ("assets/2", "assets/3", "data/2", "data/3")
+    assert texts(root).items() >= mine.items()
+
+
+async def test_a_file_tools_write_to_a_package_goes_back_to_the_start_of_that_run(root, workspaces):
+    put(root, {".gitignore": "node_modules", "node_modules/a": "0"})
+    for number in "12":
+        async with a_run(workspaces, root) as run:
+            for name, data in (("a", "draft"), ("a", "later"), (number, "")):
+                async with run.call():
+                    await run.files.write(run.baseline, f"node_modules/{name}", data.encode())
+            async with run.call():
+                put(root, {"node_modules/a": number})
+    assert (await undo(workspaces, root)).restored == ("node_modules/2", "node_modules/a")
+    assert (root / "node_modules/a").read_text() == "1"
+
+
+async def test_a_run_keeps_only_the_versions_of_a_large_file_that_undo_and_checkpoints_need(root, workspaces):
+    versions = [random.Random(n).randbytes(300_000) for n in range(9)]
+    put(root, {"big": versions[0]})
+    async with a_run(workspaces, root) as run:
+        for number, data in enumerate(versions[1:], 1):
+            async with run.call():
+                put(root, {"big": data})
+            if number == 4:
+                await run.files.name_snapshot("half", position := await run.files.position(run.baseline))
+    for _ in range(5):
+        await changing(workspaces, root, {"big": (root / "big").read_bytes() + b"a line"})
+    assert sum(file.stat().st_size for file in workspaces.data_dir.glob("*/*.db")) < 5 * 300_000
+    await undo(workspaces, root, 5)
+    async with a_run(workspaces, root, "other") as run, run.call():
+        await run.files.revert(position, ["big"])
+    assert (root / "big").read_bytes() == versions[4]
+    await undo(workspaces, root, session="other")
+    await undo(workspaces, root, None)
+    assert (root / "big").read_bytes() == versions[0]
+
+
+async def test_a_cut_off_undo_is_finished_by_the_next_and_taken_back_as_one(root, workspaces, monkeypatch):
+    put(root, dict.fromkeys("abc", "0"))
+    await changing(workspaces, root, dict.fromkeys("abc", "1"))
+    real = undoing.disk.put
+
+    def dying(root, path, *rest, **more):
+        if path == "b":
+            put(workspaces.data_dir.parent / "root", {".quintet-0123456789ab": "draft"})
+            raise ZeroDivisionError
+        real(root, path, *rest, **more)
+
+    monkeypatch.setattr(undoing.disk, "put", dying)
+    with pytest.raises(ZeroDivisionError):
+        await undo(workspaces, root)
+    monkeypatch.undo()
+    assert await undo(workspaces, root) == Undone(("b", "c"), ())
+    assert texts(root) == dict.fromkeys("abc", "0")
+    assert await redo(workspaces, root) == Undone(("a", "b", "c"), ())

@@ -10,7 +10,7 @@ import pytest
 
 from quintet import Rules
 from quintet.environments.bubblewrap import launcher
-from quintet.files.snapshots import checkout, scan
+from quintet.files.snapshots import checkout, keeping
 from quintet_actors.errors import WorkspaceError
 from quintet_actors.state.checks import Check
 from tests.security.kit import environment_in, needs_sandbox, output_of, put, repository
@@ -109,8 +109,8 @@ async def test_a_view_has_snapshots_and_views_of_its_own(project, mode):
 
 
 async def test_a_file_too_large_to_keep_is_shown_only_while_it_is_unchanged(project, monkeypatch):
-    monkeypatch.setattr(scan, "MAX_KEPT_BYTES", 100)
-    monkeypatch.setattr(scan.entry_of, "__defaults__", (100,))
+    for limit in ("MAX_KEPT_BYTES", "SOURCE_BYTES", "SMALL_SOURCE_BYTES"):
+        monkeypatch.setattr(keeping, limit, 100)
     put(project, {"data": "x" * 200})
     async with environment_in(project, "off") as environment:
         start = await environment.files.snapshot(None)

@@ -1,5 +1,6 @@
 """The AcceptanceActor runs the verifiers, then reports through the gate. It never asks a model or reads the prompt."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 import trio
@@ -18,7 +19,7 @@ from ..state.checks import CheckResult, Command, ErrorClass, Status
 from ..state.facts import Exit
 from ..text import redacted
 from .assessment import Assessment, assess
-from .freshness import DETAIL_CHARS, changed_since, changes_of, ensure_baseline, record_command, take_snapshot
+from .freshness import DETAIL_CHARS, begin_acting, changed_since, changes_of, record_command, take_snapshot
 from .gate import judge, worst
 from .kinds.base import listed
 
@@ -32,7 +33,7 @@ class AcceptanceActor:
 
     def __init__(self, start: Start, ports: Ports, link: SessionLink) -> None:
         self._contract, self._ports, self._link = start.checkpoint.terms.contract, ports, link
-        self._task = start.checkpoint.work
+        self._task, self._is_subagent = start.checkpoint.work, start.parent_run_id is not None
         self._approved: set[Command] = set()
         self._unsandboxed = ports.environment is None or ports.environment.sandbox == "none"
 
@@ -103,7 +104,7 @@ class AcceptanceActor:
         command = verifier.check.command
         if verifier.untrusted and self._unsandboxed and (refusal := await self._refusal(command)):
             return Exit(status=None, error=ErrorClass.REFUSED, output=refusal)
-        self._task = await ensure_baseline(files, self._task, self._link.notify)
+        self._task = await begin_acting(files, self._task, self._link.notify)
         await self._link.post(Emit(CheckStarted(target=str(command))))
         ended = await commands.verify(verifier.check)
         ended = evolve(ended, output=redacted(ended.output, self._ports.secrets)[-DETAIL_CHARS:])
@@ -124,10 +125,17 @@ class AcceptanceActor:
         return None
 
     async def _changed_files(self, files: Files) -> tuple[str, ...]:
+        """They include the ignored files that are lost."""
+        lost: Mapping[str, bool] = {}
         try:
-            self._task = await take_snapshot(files, self._task)
+            self._task = task = await take_snapshot(files, self._task, acting=False)
+            if task.baseline and not self._is_subagent:
+                lost = await files.end_run(task.baseline, [path for path, by in task.leavings.items() if by.by_caller])
         except WorkspaceError as error:
             await self._link.notify(f"The last snapshot failed, so the list of changed files may be short: {error}")
+        for kept, outlook in (True, "Undo brings them back"), (False, "Undo cannot bring them back"):
+            if paths := [path for path in lost if lost[path] is kept]:
+                await self._link.notify(f"The run removed ignored files: {listed(paths)}. {outlook}.")
         with suppress(WorkspaceError):
-            return tuple(change.path for change in await changes_of(files, self._task))
+            return tuple(sorted({*lost, *(change.path for change in await changes_of(files, self._task))}))
         return ()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from ..errors import WorkspaceError
+from ..errors import SnapshotGone
 from ..ports.environment import Files, Notify
 from ..state.checkpoint import Contract, TaskState
 from ..state.checks import Command, Source
@@ -28,22 +28,31 @@ _REPORT = re.compile(
 _CODE = re.compile(r"\.(py|pth|[cm]?[jt]sx?|rb|go|rs|sh|ini|cfg|toml)$")
 
 
-async def ensure_baseline(files: Files, task: TaskState, notify: Notify) -> TaskState:
-    """Get ready for something that may write: hold the lock, and have a baseline. Only the lock can raise."""
+async def begin_acting(files: Files, task: TaskState, notify: Notify) -> TaskState:
+    """Get ready for a call or check that may write: hold the lock, and have a snapshot of the files as they are.
+
+    What changes from now until a snapshot with `acting=False` is the run's. After a WorkspaceError, write nothing.
+    """
     await files.lock(notify)
-    if task.baseline or task.blind:
-        return task
     try:
-        baseline = await files.snapshot(None)
-    except WorkspaceError as error:
-        await notify(f"The workspace could not be recorded, so this run has no undo and no verdict on files: {error}")
-        return evolve(task, blind=str(error))
+        return await _begin(files, task)
+    except SnapshotGone as error:
+        await notify(f"{error} Undo goes back no further than here.")
+        # What the run has changed so far is no longer known, so no verdict on files can be given.
+        blind = str(error) if task.baseline else task.blind
+        return await _begin(files, evolve(task, baseline=None, snapshot=None, facts=(), leavings={}, blind=blind))
+
+
+async def _begin(files: Files, task: TaskState) -> TaskState:
+    if task.baseline:
+        return await take_snapshot(files, task, acting=True)
+    baseline = await files.snapshot(None, acting=True)
     return evolve(task, baseline=baseline, snapshot=baseline)
 
 
-async def take_snapshot(files: Files, task: TaskState) -> TaskState:
+async def take_snapshot(files: Files, task: TaskState, *, acting: bool | None = None) -> TaskState:
     """Take a snapshot. A byproduct that has changed since the last one is an ordinary file from now on."""
-    if task.snapshot is None or (now := await files.snapshot(task.baseline)) == task.snapshot:
+    if task.snapshot is None or (now := await files.snapshot(task.baseline, acting=acting)) == task.snapshot:
         return task
     touched = {change.path for change in await files.changes(task.snapshot, now)} if task.leavings else ()
     byproducts = {path: byproduct for path, byproduct in task.leavings.items() if path not in touched}
@@ -57,7 +66,7 @@ async def record_command(
     if task.snapshot is None:
         return task
     source, before = owner(contract, task, command), task
-    task = await take_snapshot(files, task)
+    task = await take_snapshot(files, task, acting=False)
     changes = await _between(files, before.snapshot, task.snapshot)
     outputs = [change for change in changes if _is_output(change, before, in_contract=source is not None)]
     if source:
@@ -103,9 +112,11 @@ async def is_fresh(files: Files, task: TaskState, fact: Fact) -> bool:
 
 
 async def changes_of(files: Files, task: TaskState) -> list[Change]:
-    """What the run changed. The byproducts of the caller's commands are not its doing."""
+    """What the run changed. The user's edits and the byproducts of the caller's commands are not its doing."""
     callers = {path for path, byproduct in task.leavings.items() if byproduct.by_caller}
     changes = await _between(files, task.baseline, task.snapshot)
+    if changes and task.baseline and (own := await files.own_paths(task.baseline)) is not None:
+        changes = [change for change in changes if change.path in own]
     return [change for change in changes if change.kind is ChangeKind.DELETED or change.path not in callers]
 
 

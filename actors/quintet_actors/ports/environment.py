@@ -12,12 +12,12 @@ from ..state.facts import Change, Exit, FileFact
 Notify = Callable[[str], Awaitable[None]]
 ShowOutput = Callable[[str, int], None]  # a piece of output, and the bytes left out before it
 
-BEFORE_UNDO = "before-undo"  # names the snapshot that the last undo took first
+BEFORE_UNDO = "before-undo"  # the checkpoint that the last undo saved first
 
 
 @frozen
 class Undone:
-    """What an undo or a restore did."""
+    """What an undo, a redo or a restore did."""
 
     restored: tuple[str, ...]
     skipped: tuple[str, ...]  # changed since, never stored, or not writable
@@ -133,11 +133,21 @@ class Files(Protocol):
     async def write(self, baseline: str | None, path: str, data: bytes) -> None:
         """Replace the file at a path from `locate_for_writing`, so that undo can take it back."""
 
-    async def snapshot(self, baseline: str | None, *, own_run: bool = True) -> str:
+    async def snapshot(self, baseline: str | None, *, acting: bool | None = None) -> str:
         """Record the files as they are, under the ignore rules of `baseline`. With None, this is the baseline.
 
-        If `baseline` may be another run's, say so with `own_run`: what has changed must not count as that run's work.
+        `acting` says whether a call or check of the run's is running from now on; None leaves that as it is. What
+        changes while none is, and no background job, is the user's.
         """
+
+    async def own_paths(self, baseline: str) -> Collection[str] | None:
+        """The files that the run itself has changed. None if it has never said that it is `acting`."""
+
+    async def own_diff(self, baseline: str, only: Collection[str]) -> str:
+        """Like `diff`, of what the run itself has changed in these files."""
+
+    async def end_run(self, baseline: str, byproducts: Collection[str]) -> Mapping[str, bool]:
+        """Call it after the last snapshot. Gives the ignored files that the run lost, and whether undo has each."""
 
     async def changes(self, before: str, after: str) -> Sequence[Change]:
         """What differs between two snapshots of one run, sorted by path. They may come from an earlier process."""
@@ -145,8 +155,14 @@ class Files(Protocol):
     async def diff(self, before: str, after: str, only: Collection[str] | None = None) -> str:
         """A unified diff in git's style, of all paths or `only` these. Binary and huge files are only named."""
 
-    async def revert(self, wanted: str, now: str, paths: Collection[str]) -> Undone:
-        """Take these paths back from the snapshot `now` to `wanted`."""
+    async def position(self, baseline: str, *, at_start: bool = False) -> str:
+        """A point to `revert` to: the last snapshot, or the run's start. It can be named as a snapshot can."""
+
+    async def changed_since(self, position: str) -> Sequence[str]:
+        """The files that runs and undos have changed since then."""
+
+    async def revert(self, position: str, paths: Collection[str]) -> Undone:
+        """Take back those changes, in these files. The user's stay."""
 
     async def name_snapshot(self, name: str, snapshot: str) -> None: ...
 

@@ -74,7 +74,7 @@ class TaskState:
     dropped: tuple[str, ...] = ()
     baseline: str | None = None
     snapshot: str | None = None  # the latest
-    blind: str = ""  # the snapshot error, under its stored name: why the baseline could not be taken
+    blind: str = ""  # the snapshot error, under its stored name: why the first baseline is gone
     writes: int = 0  # calls that may write, counted as they start
     facts: tuple[Fact, ...] = ()
     leavings: Mapping[str, Byproduct] = field(factory=dict)  # the byproducts by path, under their stored name

@@ -1,14 +1,15 @@
 """One batch of calls. Each passes validation, then permission, then runs; each gets one result, in call order."""
 
 import logging
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import groupby
 
 import trio
 from attrs import evolve
 
 from ..acceptance.contract import owner, revise
-from ..acceptance.freshness import ensure_baseline, record_command, take_snapshot
+from ..acceptance.freshness import begin_acting, record_command, take_snapshot
 from ..consent import remembering, seek_permission
 from ..errors import QuintetError, ToolError, WorkspaceError, describe
 from ..events import Answer, Ask, ToolFinished, ToolOutputDelta, ToolStarted
@@ -193,30 +194,35 @@ class Batch:
         grants, degraded = dict.fromkeys(self.work.grants + child.grants), {*self.work.degraded, *child.degraded}
         self.work = evolve(self.work, grants=tuple(grants), degraded=tuple(sorted(degraded)))
 
-    def _halt(self, denial: str) -> None:
+    def _halt(self, why: str, reason: StopReason = StopReason.PERMISSION_DENIED) -> None:
         """Run no further call, and have the run stop."""
-        self._stop, self._halted = self._stop or (StopReason.PERMISSION_DENIED, denial), True
+        self._stop, self._halted = self._stop or (reason, why), True
+
+    @contextmanager
+    def _snapshot_or_stop(self) -> Iterator[None]:
+        """No snapshot, no write."""
+        try:
+            yield
+        except WorkspaceError as error:
+            self._halt(str(error), StopReason.FATAL_ERROR)
+            raise
 
     async def _write(self, call: PendingCall, access: Access, started: ToolStarted) -> None:
         """Run a call that may write: under the lock, after its intent is committed, and between snapshots."""
         environment, alone = self._ports.environment, True
         if environment:
-            files, commands = environment.files, environment.commands
-            alone = not commands.has_jobs  # asked first, since a job may end after the next snapshot
-            self.work = await ensure_baseline(files, self.work, self._link.notify)
-            command = commands.parse(access.target) if access.kind == "shell" else None
-            if command and owner(self._spec.contract, self.work, command):
-                try:
-                    self.work = await take_snapshot(files, self.work)
-                except WorkspaceError:
-                    alone = False  # what the next snapshot shows may be an earlier call's doing
+            alone = not environment.commands.has_jobs  # asked first, since a job may end after the next snapshot
+            await environment.files.lock(self._link.notify)
+            with self._snapshot_or_stop():
+                self.work = await begin_acting(environment.files, self.work, self._link.notify)
         self.work = evolve(self.work, writes=self.work.writes + 1)
         await self._link.commit(lambda done: CommitIntent(payload=started, work=self.work, committed=done))
         output = await self._execute(call)
         if call.effect is Effect.OUTSIDE and not output.error:
             self._note(EvidenceKind.WRITE_APPLIED, fingerprint(call.name, repr(call.arguments)))
         if environment:
-            await self._observe(environment.files, output, alone)
+            with self._snapshot_or_stop():
+                await self._observe(environment.files, output, alone)
 
     async def _observe(self, files: Files, output: ToolOutput, alone: bool) -> None:
         contract, before = self._spec.contract, self.work.snapshot
@@ -229,7 +235,7 @@ class Batch:
             if ended.status == 0 and owner(contract, self.work, command):
                 self._note(EvidenceKind.VERIFY_PASSED, fingerprint(str(command), self.work.snapshot or ""))
         else:
-            self.work = await take_snapshot(files, self.work)
+            self.work = await take_snapshot(files, self.work, acting=False)
         if (now := self.work.snapshot) and now not in (before, self.work.baseline):
             self._note(EvidenceKind.WRITE_APPLIED, now)
 

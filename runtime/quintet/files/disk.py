@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from io import BufferedReader
 from quintet_actors.errors import ToolError
 
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_DRAFT = re.compile(r"\.quintet-[0-9a-f]{12}")
 
 
 @contextmanager
@@ -70,20 +72,43 @@ def open_file(root: str, path: str) -> BufferedReader:
         return open_in(folder, name)
 
 
-def put(root: str, path: str, data: bytes, mode: int | None = None) -> None:
-    """Replace a file all at once, or not at all. It keeps its owner, and its mode unless one is given."""
+def put(root: str, path: str, data: bytes, mode: int | None = None, *, drafts: str | None = None) -> None:
+    """Replace a file all at once, or not at all. It keeps its owner, and its mode unless one is given.
+
+    The new file is drafted in the folder `drafts` if that is on the same mount, and otherwise beside the old.
+    """
     with parent_of(root, path, create=True) as (folder, name):
-        draft = f".quintet-{os.urandom(6).hex()}"
-        try:
-            if mode is not None and stat.S_ISLNK(mode):
-                os.symlink(data, draft, dir_fd=folder)
-            else:
-                _write(folder, draft, data, mode, _status(folder, name))
-            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-        except OSError:
-            with suppress(OSError):
-                os.unlink(draft, dir_fd=folder)
-            raise
+        if drafts:
+            os.makedirs(drafts, 0o700, exist_ok=True)
+            try:
+                with parent_of(drafts, "") as (elsewhere, _):
+                    if os.fstat(elsewhere).st_dev == os.fstat(folder).st_dev:
+                        return _replace(elsewhere, folder, name, data, mode)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+        return _replace(folder, folder, name, data, mode)
+
+
+def _replace(drafts: int, folder: int, name: str, data: bytes, mode: int | None) -> None:
+    draft = f".quintet-{os.urandom(6).hex()}"
+    try:
+        if mode is not None and stat.S_ISLNK(mode):
+            os.symlink(data, draft, dir_fd=drafts)
+        else:
+            _write(drafts, draft, data, mode, _status(folder, name))
+        os.replace(draft, name, src_dir_fd=drafts, dst_dir_fd=folder)
+    except OSError:
+        with suppress(OSError):
+            os.unlink(draft, dir_fd=drafts)
+        raise
+
+
+def remove_drafts(root: str, folder: str) -> None:
+    """Delete what a `put` that was killed has left in a folder."""
+    with parent_of(root, os.path.join(folder, "")) as (fd, _):
+        for name in filter(_DRAFT.fullmatch, os.listdir(fd)):
+            os.unlink(name, dir_fd=fd)
 
 
 def _status(folder: int, name: str) -> os.stat_result | None:

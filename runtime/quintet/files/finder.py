@@ -41,9 +41,9 @@ def walk(root: str, start: str, skip: Sequence[str], enter: Callable[[str], bool
             with disk.parent_of(root, folder + name) as (inner, _):
                 yield from visit(inner, scope, folder + name)
             return
-        names, _, subfolders = list_folder(fd, scope, spend)
+        names, subfolders = list_folder(fd, scope, spend)
         yield from (folder + name for name in names)
-        for name, _ in subfolders:
+        for name in subfolders:
             yield folder + name
             with open_subfolder(fd, scope, name) as below:
                 yield from visit(below, scope, folder + name) if below is not None and enter(folder + name) else ()

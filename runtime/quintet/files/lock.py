@@ -34,12 +34,12 @@ class WorkspaceLock:
         return self._locks is not None
 
     async def acquire(self, notify: Notify | None, seconds: float) -> None:
-        if self.held or await self._attempt():
+        if self.held or await self.attempt():
             return
         if notify:
             await notify(f"Waiting for another run to finish with {self._root}")
         with trio.move_on_after(seconds):
-            while not await self._attempt():  # noqa: ASYNC110
+            while not await self.attempt():  # noqa: ASYNC110
                 await trio.sleep(RETRY_SECONDS)
         if not self.held:
             raise WorkspaceError(f"Another run is still writing in {self._root} after {seconds:g} s. Let it end first.")
@@ -49,7 +49,8 @@ class WorkspaceLock:
         if locks:
             locks.close()
 
-    async def _attempt(self) -> bool:
+    async def attempt(self) -> bool:
+        """Take it if it is free."""
         async with self._turn:
             self._locks = self._locks or await in_thread(self._take)
         return self.held

@@ -1,16 +1,18 @@
 """A workspace's files as one run sees them: the lock, snapshots, diffs and undo."""
 
 import os
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 import trio
 from attrs import frozen
 
-from quintet_actors.errors import ToolError, WorkspaceError
+from quintet_actors.errors import ToolError
 from quintet_actors.ports.environment import Notify, Undone
+from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.facts import Change, FileFact
 
 from ..util.threads import in_thread
@@ -19,9 +21,11 @@ from .bounds import Bounds
 from .lock import WorkspaceLock
 from .placement import Placement
 from .reader import DiskReader
-from .snapshots import object_store
+from .snapshots import format1, object_store, recording, showing, undoing
 from .snapshots.checkout import Checkout, check_out
 from .snapshots.history import Snapshots
+from .snapshots.journal import Author
+from .snapshots.undoing import Reverted, Selection
 from .snapshots.worker import Worker
 
 P = ParamSpec("P")
@@ -37,6 +41,7 @@ class _Parts:
     reader: DiskReader
     lock: WorkspaceLock
     worker: Worker
+    directory: Path
 
 
 class WorkspaceFiles:
@@ -56,11 +61,17 @@ class WorkspaceFiles:
         self.placement, self._storage, self._own = placement, storage, own
         self._protect, self._new_children = tuple(protect), new_children
         self._parts: _Parts | None = None
+        self.author = Author()
+        self.job_watchers: list[Callable[[], bool]] = []  # each tells whether a shell has a live background job
+        self._in_call: bool | None = None  # None until the run first acts
+        self._acting = self._settled = False
 
     async def aclose(self) -> None:
         if self._parts:
             try:
                 await self._parts.worker.aclose()
+                if self._acting:
+                    await _shielded(in_thread(partial(_touch, self._parts.directory / object_store.WRITER_ENDED)))
             finally:
                 self._parts.lock.release()
 
@@ -77,36 +88,72 @@ class WorkspaceFiles:
     async def lock(self, notify: Notify) -> None:
         await (await self._open()).lock.acquire(notify, LOCK_SECONDS)
 
-    async def snapshot(self, baseline: str | None, *, own_run: bool = True) -> str:
-        if baseline is None:
-            return await self.do(Snapshots.baseline)
-        return await self.do(Snapshots.snapshot, baseline, own_run and (await self._open()).lock.held)
+    async def snapshot(self, baseline: str | None, *, acting: bool | None = None) -> str:
+        in_call = self._in_call if acting is None else acting
+        if in_call is None:
+            return await (self.do(Snapshots.snapshot, baseline) if baseline else self.do(Snapshots.baseline))
+        await self._settle()
+        # Asked before the look, since a job may write and end during it.
+        acting = in_call or any(has_jobs() for has_jobs in self.job_watchers)
+        self._in_call, self._acting = in_call, self._acting or acting
+        snapshot = await self.do(recording.look, baseline, self.author, acting)
+        self._acting = acting
+        return snapshot
+
+    async def _settle(self) -> None:
+        """Once the lock is held, close what an earlier holder left open."""
+        if not self._settled and (await self._open()).lock.held:
+            await self.do(recording.settle)
+            self._settled = True
+
+    async def catch_up(self, session_id: str, last: Checkpoint) -> None:
+        """Record what a session's last run could not: after a crash, on a full disk, or before there was a journal."""
+        if (work := last.work).baseline and work.snapshot:
+            byproducts = [path for path, byproduct in work.leavings.items() if byproduct.by_caller]
+            await self.do(format1.adopt, work.baseline, work.snapshot, Author(session_id, last.run_id), byproducts)
+        lock = (await self._open()).lock
+        if not lock.held and await self.do(recording.is_unsettled) and await lock.attempt():
+            try:
+                await self.do(recording.settle)
+            finally:
+                lock.release()
+
+    async def end_run(self, baseline: str, byproducts: Collection[str]) -> Mapping[str, bool]:
+        lost = await self.do(recording.end_run, baseline, list(byproducts))
+        self._acting = False
+        return lost
 
     async def changes(self, before: str, after: str) -> Sequence[Change]:
         return () if before == after else await self.do(Snapshots.changes, before, after)
 
+    async def own_paths(self, baseline: str) -> Collection[str] | None:
+        return await self.do(recording.own_paths, baseline)
+
     async def diff(self, before: str, after: str, only: Collection[str] | None = None) -> str:
-        return await self.do(Snapshots.diff, before, after, only)
+        return await self.do(showing.diff_between, before, after, only)
 
-    async def patch(self, before: str, after: str, only: Collection[str]) -> bytes:
-        """The diff of these paths, with the files' own bytes."""
-        return (await self.do(Snapshots.diff, before, after, only, "surrogateescape")).encode(errors="surrogateescape")
+    async def own_diff(self, baseline: str, only: Collection[str]) -> str:
+        return await self.do(showing.diff_of_run, baseline, only)
 
-    async def resume(self, last: str) -> None:
-        """Go on with a run that stopped at the snapshot `last`. Undo will leave what was changed since."""
-        with suppress(WorkspaceError):  # the run's next snapshot fails too, and says why
-            await self.do(Snapshots.resume, last)
-
-    async def undo(self, baseline: str, final: str) -> Undone:
-        """Take back a run, in the files that are still as it left them. Once it has the lock it runs to its end."""
+    async def take_back(
+        self, job: Callable[[Snapshots, Selection, bool], Reverted], selection: Selection, dry_run: bool
+    ) -> Reverted:
+        """Do `undoing.undo` or `undoing.redo`. Once it has the lock it runs to its end."""
         await (await self._open()).lock.acquire(None, UNDO_LOCK_SECONDS)
-        return await _shielded(self.do(Snapshots.undo, baseline, final))
+        await self._settle()
+        return await _shielded(self.do(job, selection, dry_run))
 
-    async def revert(self, wanted: str, now: str, paths: Collection[str]) -> Undone:
-        return await _shielded(self.do(Snapshots.revert, wanted, now, frozenset(paths)))
+    async def position(self, baseline: str, *, at_start: bool = False) -> str:
+        return await self.do(undoing.position, baseline, at_start)
+
+    async def changed_since(self, position: str) -> Sequence[str]:
+        return await self.do(undoing.changed_since, position, self.author.kind)
+
+    async def revert(self, position: str, paths: Collection[str]) -> Undone:
+        return await _shielded(self.do(undoing.revert, position, self.author.kind, frozenset(paths)))
 
     async def write(self, baseline: str | None, path: str, data: bytes) -> None:
-        await _shielded(self.do(Snapshots.write, baseline, path, data))
+        await _shielded(self.do(recording.write, baseline, path, data))
 
     async def inspect(self, path: str, tokens: Sequence[str] = ()) -> FileFact:
         reader = await self.reader()
@@ -138,7 +185,13 @@ class WorkspaceFiles:
         bounds = Bounds.of(Path(source), (directory, *self._own))
         snapshots = Snapshots(source, directory, bounds.skip, self._protect)
         placement = self.placement if self.placement.is_copy else Placement(Path(source), Path(source))
-        return _Parts(DiskReader(placement, bounds), WorkspaceLock(Path(source)), Worker(snapshots, self._new_children))
+        worker = Worker(snapshots, self._new_children)
+        return _Parts(DiskReader(placement, bounds), WorkspaceLock(Path(source)), worker, directory)
+
+
+def _touch(path: Path) -> None:
+    with suppress(OSError):
+        path.touch()
 
 
 async def _shielded(job: Awaitable[T]) -> T:

@@ -2,19 +2,17 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from typing import Any, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import trio
 
-from quintet_actors.acceptance.freshness import changes_of
-from quintet_actors.errors import ModelError, StoreError
+from quintet_actors.errors import ConfigError, ModelError, StoreError
 from quintet_actors.events import Answer, Ask, CompactApplied, ToolFinished
 from quintet_actors.messages import CompactNow
-from quintet_actors.ports import Step
 from quintet_actors.ports.environment import Undone
-from quintet_actors.session.notes import NOT_COMPACTED, note
+from quintet_actors.session.notes import NOT_COMPACTED
 from quintet_actors.state.result import Result, StopReason
-from quintet_actors.state.transcript import ToolCall, open_calls
+from quintet_actors.state.transcript import ToolCall
 
 from ..cluster.control import Control
 from ..context.skills import load_skills
@@ -26,10 +24,14 @@ from ..permissions.guard import Permissions
 from ..store.records import SessionInfo, Ticket
 from ..util.codec import to_json
 from ..util.ids import new_id
+from ..util.threads import preload
 from .driver import Driver, Drivers
 from .launch import NothingToRecover, RunRequest, launch
 from .run import Run
 from .subscription import Subscription
+
+if TYPE_CHECKING:
+    from .changes import Changes
 
 
 class Session:
@@ -134,33 +136,35 @@ class Session:
             )
         return {skill.name: skill.description for skill in skills.all}
 
-    async def diff(self) -> str:
-        """What its last run changed, so far, as a unified diff."""
-        return (await self.patch()).decode(errors="replace")
+    async def diff(self, runs: int | None = 1) -> str:
+        """What its last runs that changed something did, so far, as a unified diff. None stands for all runs."""
+        changes = await self._changes(runs)
+        return await changes.diff() if changes else ""
 
-    async def patch(self) -> bytes:
-        """The diff with the files' own bytes, so that `git apply` takes it whatever their encoding."""
-        checkpoint = await self._resources.store.checkpoint(self.id)
-        if not (checkpoint and checkpoint.work.baseline and checkpoint.work.snapshot and self._spec.root):
-            return b""
-        async with self._resources.workspaces.open(self._spec.root, checkpoint.terms.contract.protect) as files:
-            paths = {change.path for change in await changes_of(files, checkpoint.work)}
-            return await files.patch(checkpoint.work.baseline, checkpoint.work.snapshot, paths)
+    async def patch(self, runs: int | None = 1) -> bytes:
+        """The diff as `git apply` takes it, with binary and large files, and each file's own bytes."""
+        changes = await self._changes(runs)
+        return await changes.patch() if changes else b""
 
-    async def undo(self) -> Undone:
-        """Take back its last run, in the files that are still as the run left them. The rest are listed as skipped."""
-        async with self._drivers.hold(self.id) as driver:
-            lease, saved = await driver.acquire()
-            last = saved.checkpoint
-            if not (last and last.work.baseline and last.work.snapshot and self._spec.root):
-                return Undone(restored=(), skipped=())
-            async with self._resources.workspaces.open(self._spec.root, last.terms.contract.protect) as files:
-                undone = await files.undo(last.work.baseline, last.work.snapshot)
-            if undone.restored and not open_calls(saved.messages):
-                told = (note(f"The user undid your last run's changes to {len(undone.restored)} file(s)."),)
-                step = Step(events=(), messages=told, restart=False, checkpoint=None, status=None, last=True)
-                await self._resources.store.commit(lease, step)
-            return undone
+    async def undo(self, runs: int | None = 1, *, dry_run: bool = False) -> Undone:
+        """Take back what `diff` shows, and the runs' changes to ignored files. Those changed since are skipped."""
+        changes = await self._changes(runs)
+        return await changes.undo(dry_run) if changes else Undone((), ())
+
+    async def redo(self, *, dry_run: bool = False) -> Undone:
+        """Take back the last undo."""
+        changes = await self._changes(1)
+        return await changes.redo(dry_run) if changes else Undone((), ())
+
+    async def _changes(self, runs: int | None) -> "Changes | None":
+        if runs is not None and (type(runs) is not int or runs < 1):
+            raise ConfigError(f"runs must be a whole number from 1 on, or None for all, not {runs!r}.")
+        if self._spec.root is None:
+            return None
+        await preload("quintet.host.changes")
+        from .changes import Changes
+
+        return Changes(self._drivers, self.id, self._spec.root, runs)
 
     async def compact(self, hint: str = "") -> CompactApplied | None:
         """Summarise the transcript now, keeping what `hint` asks for. None if there was nothing to gain.

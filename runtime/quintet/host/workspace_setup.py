@@ -4,17 +4,16 @@ Importing this loads the snapshot machinery, so `preload` it.
 """
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from quintet_actors.errors import ConfigError
+from quintet_actors.errors import ConfigError, WorkspaceError
 from quintet_actors.messages import Start
 from quintet_actors.ports.context import Opening
 from quintet_actors.ports.environment import Environment, Notify
 from quintet_actors.ports.tool import Guard, Tool
 from quintet_actors.session.notes import note
-from quintet_actors.state.transcript import open_calls
 
 from ..context import prompts
 from ..context.composer import repository_text, system_prompt
@@ -25,6 +24,7 @@ from ..context.skills import load_skills
 from ..environments.environment import open_environment
 from ..environments.programs import require_program
 from ..environments.shell import ShellSpec
+from ..files.snapshots.journal import Author, Kind
 from ..files.workspaces import Workspaces
 from ..options.session import SessionSpec
 from ..tools.skills import load_skill, skill_loader, skill_note
@@ -46,14 +46,11 @@ async def enter_environment(
         raise ConfigError("A client's check commands run only in the sandbox, and this session has none.")
     for verifier in contract.verifiers:
         await shell.processes.in_thread(partial(require_program, verifier.check, shell.env, root))
-    if start.resumed_from and (last := start.checkpoint.work.snapshot) and not _crashed_in_a_call(start):
-        await files.resume(last)
+    files.author = Author(start.session_id, start.checkpoint.run_id, Kind.CALL if start.one_off else Kind.RUN)
+    if start.resumed_from:
+        with suppress(WorkspaceError):  # the run's next snapshot fails too, and says why
+            await files.catch_up(start.session_id, start.checkpoint)
     return environment
-
-
-def _crashed_in_a_call(start: Start) -> bool:
-    """Then what has changed since the last snapshot may be that call's doing."""
-    return start.resumed_from == start.checkpoint.run_id and bool(open_calls(start.messages))
 
 
 async def workspace_opening(

@@ -10,6 +10,7 @@ from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.transcript import Message
 
 NEW, QUEUED, RUNNING, SUSPENDED, CRASHED = "new", "queued", "running", "suspended", "crashed"
+UNDONE = "undone"
 
 
 @frozen(kw_only=True)
@@ -31,7 +32,7 @@ class SessionInfo:
     """A session, as it is listed.
 
     `status` is "new", "queued" (it waits for a worker), "running", "suspended" (its host closed), "crashed" (its host
-    died), or its last stop reason.
+    died), "undone", or its last stop reason.
     """
 
     id: str

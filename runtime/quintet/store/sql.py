@@ -199,7 +199,7 @@ class Store:
         return await self.read(lambda connection: _checkpoint(session_row(connection, "checkpoint", session_id)[0]))
 
     async def snapshots(self) -> set[str]:
-        """The workspace snapshots that some session still names."""
+        """The sessions that have a workspace, and the snapshots that they name."""
 
         def gather(connection: SqlConnection) -> set[str]:
             found: set[str | None] = set()
@@ -207,6 +207,7 @@ class Store:
                 fields = msgspec.json.decode(data or b"{}")
                 if fields and fields.get("version") != checkpoints.VERSION:
                     raise StoreError(f"The session {key!r} is from a newer Quintet. Prune with that one, or delete it.")
+                found.add(key)
                 if work := fields.get("work"):
                     found |= {work["baseline"], work["snapshot"], *(fact["snapshot"] for fact in work["facts"])}
             return {snapshot for snapshot in found if snapshot}

@@ -29,24 +29,25 @@ async def checkpoint(action: Literal["save", "restore", "list"], context: ToolCo
     """Save the workspace's files under a name before a risky change, or restore them. "start" is this run's start."""
     if action == "list":
         return "\n".join(await _known(context)) or "There are no checkpoints yet."
-    if context.work.baseline is None:
-        raise ToolError(f"The workspace could not be recorded, so there are no checkpoints: {context.work.blind}")
     if action == "restore":
         return await _restore(context, name)
     if not _NAME.fullmatch(name) or name in (START, BEFORE_UNDO):
         raise ToolError(f"Give a `name` of 1 to 64 letters, digits, spaces or ._-, but not {START} or {BEFORE_UNDO}.")
-    await _save(context, name, await context.environment.files.snapshot(context.work.baseline))
-    return f"Saved {name}. Ignored files are not in it."
+    await _save(context, name)
+    return f"Saved {name}."
 
 
-async def _save(context: ToolContext, name: str, snapshot: str) -> None:
-    await context.environment.files.name_snapshot(f"{context.session_id}/{name}", snapshot)
+async def _save(context: ToolContext, name: str) -> None:
+    files, baseline = context.environment.files, context.work.baseline
+    assert baseline, "a call that may write has one"
+    await files.name_snapshot(f"{context.session_id}/{name}", await files.position(baseline))
 
 
 async def _known(context: ToolContext) -> dict[str, str]:
     """The session's own checkpoints, and the one that the workspace's last undo took."""
-    stored = await context.environment.files.named_snapshots()
-    known = {START: context.work.baseline} if context.work.baseline else {}
+    files, baseline = context.environment.files, context.work.baseline
+    stored = await files.named_snapshots()
+    known = {START: await files.position(baseline, at_start=True)} if baseline else {}
     for key, snapshot in stored.items():
         session, _, name = key.rpartition("/")
         if session in (context.session_id, ""):
@@ -58,18 +59,18 @@ async def _restore(context: ToolContext, name: str) -> str:
     files, known = context.environment.files, await _known(context)
     if name not in known:
         raise ToolError(f"There is no checkpoint named {name!r}. There are: {', '.join(known)}.")
-    now = await files.snapshot(known[name], own_run=False)  # under the rules that the checkpoint was taken with
-    changed = [change.path for change in await files.changes(known[name], now)]
+    changed = await files.changed_since(known[name])
     paths = [path for path in changed if not is_reserved(path)]
     ruled = await in_thread(lambda: [p for p in paths if context.guard.ruled("write", p) or not context.readable(p)])
     for path in ruled:
         await context.permit(Access("write", path), Effect.FILES)
-    await _save(context, BEFORE_RESTORE, now)
-    restored = (await files.revert(known[name], now, paths)).restored
+    await _save(context, BEFORE_RESTORE)
+    reverted = await files.revert(known[name], paths)
+    left = sorted({*reverted.skipped, *filter(is_reserved, changed)})
     return "\n".join([
         f"Restored {name}. The files as they were just now are saved as {BEFORE_RESTORE}.",
-        *_section("Restored", list(restored)),
-        *_section("Could not be restored", sorted({*changed} - {*restored})),
+        *_section("Restored", list(reverted.restored)),
+        *_section("Left alone, since the user changed them or they were not kept", left),
     ])  # fmt: skip
 
 
@@ -86,12 +87,12 @@ async def review(context: ToolContext, path: str | None = None) -> str:
 
 async def _changes(context: ToolContext, work: TaskState, under: str) -> list[str]:
     if work.baseline is None or work.snapshot is None:
-        return [f"The changes are unknown: {work.blind}" if work.blind else "No files have changed."]
+        return ["No files have changed."]
     files, readable = context.environment.files, context.readable
     changes = await changes_of(files, work)
     glob = await in_thread(partial(Glob, under, context.environment.root))
     paths = await in_thread(lambda: {c.path for c in changes if glob.covers(c.path) and readable(c.path)})
-    diff = await files.diff(work.baseline, work.snapshot, paths)
+    diff = await files.own_diff(work.baseline, paths)
     if len(diff) > MAX_DIFF_CHARACTERS:
         diff = f"{clip(diff, MAX_DIFF_CHARACTERS)}\n[The diff is cut. Give `path` to see one part.]"
     rows = [f"{change.kind} {change.path}{' (protected)' if change.protected_by else ''}" for change in changes]

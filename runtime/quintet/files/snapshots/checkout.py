@@ -13,9 +13,9 @@ from quintet_actors.errors import WorkspaceError
 
 from .. import disk
 from ..ignore_rules import Scope
+from .entries import entry_at
 from .history import Snapshots
 from .object_store import IGNORED, run_of, split_entry, tree_of
-from .restore import entry_at
 from .scan import BYTES_PER_STEP
 
 # An ignored folder within both is copied even where it could be layered, since a mount point cannot be removed.

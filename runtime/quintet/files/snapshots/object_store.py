@@ -7,34 +7,54 @@ import sqlite3
 import stat
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
-from quintet_actors.errors import WorkspaceError
+from quintet_actors.errors import SnapshotGone, WorkspaceError
 
 # Another process may be storing a large baseline of the same workspace.
 BUSY_SECONDS = 60
 # The rollback journal, unlike WAL, also works on a volume that several machines share.
 _SETTINGS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL;"
-_SCHEMA = """
-PRAGMA auto_vacuum = FULL;
-BEGIN IMMEDIATE;
+# Each takes the file to the next format. Once released, one is never edited: add another.
+_MIGRATIONS = ("""
 CREATE TABLE IF NOT EXISTS objects (digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS runs (run TEXT PRIMARY KEY, rules TEXT, folders TEXT) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS unseen (run TEXT, path BLOB, before TEXT, after TEXT, PRIMARY KEY (run, path)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS pauses (run TEXT, stopped TEXT, resumed TEXT);
 CREATE TABLE IF NOT EXISTS checkpoints (name TEXT PRIMARY KEY, snapshot TEXT) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS listings (data BLOB);
-COMMIT;
-"""
-FILE = "snapshots-1.db"  # the number is the format's version
-IN_USE = "in-use"
+CREATE TABLE IF NOT EXISTS listings (data BLOB)
+""", """
+DELETE FROM listings;
+CREATE TABLE pieces (digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
+CREATE TABLE large (digest TEXT PRIMARY KEY, pieces TEXT NOT NULL, run TEXT);
+CREATE TABLE blob_ids (digest TEXT PRIMARY KEY, id TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE records (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, session TEXT NOT NULL, kind TEXT NOT NULL,
+    run_ids TEXT NOT NULL, began REAL NOT NULL, byproducts TEXT NOT NULL DEFAULT '[]',
+    acting_from TEXT, acting_since INTEGER NOT NULL DEFAULT 0);
+CREATE TABLE edits (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, record INTEGER NOT NULL, path BLOB NOT NULL,
+    before TEXT NOT NULL, after TEXT NOT NULL, undone_by INTEGER);
+CREATE INDEX edits_by_record ON edits (record);
+CREATE TABLE provenance (
+    path BLOB, entry TEXT, finished TEXT, trusted TEXT, kind TEXT, PRIMARY KEY (path, entry)) WITHOUT ROWID;
+CREATE TABLE marks (name TEXT PRIMARY KEY, value) WITHOUT ROWID
+""")  # fmt: skip
+FILE = "snapshots-1.db"  # every format has this name; SQLite's user_version gives it from 2 on
+IN_USE = "in-use"  # its time is when the store was last closed
+WRITER_ENDED = "writer-ended"  # its time is when the last run that was cut off had ended
+# A larger file is stored in pieces, so that appending to it or changing a page stores little.
+PIECE_BYTES = 128 << 10
+# A store that something else has written to is read through before it is trusted, if that takes under a second.
+MAX_VERIFIED_BYTES = 64 << 20
 
-# An entry is "MODE-DIGEST", with IGNORED after it if it is seen only for being protected. "" is no entry.
-IGNORED = "!"
+# The flags of an entry: it is ignored, and seen for being protected; or it is recorded for undo alone.
+IGNORED, UNCHECKED = "!", "~"
+FLAGS = IGNORED + UNCHECKED
 DIGEST_LENGTH = 40
 TREE = f"{stat.S_IFDIR:o}-"
 
@@ -55,9 +75,33 @@ def tree_of(snapshot: str) -> str:
     return snapshot.partition(".")[2]
 
 
+def position_of(checkpoint: str) -> int | None:
+    """A checkpoint is "RUN.@POSITION", a place in the journal. None for a snapshot."""
+    _, found, position = checkpoint.partition("@")
+    return int(position) if found else None
+
+
 def split_entry(entry: str) -> tuple[int, str]:
-    mode, digest = entry.removesuffix(IGNORED).split("-")
+    mode, digest = entry.rstrip(FLAGS).split("-")
     return int(mode, 8), digest
+
+
+class Damaged(Exception):
+    """The store's file does not hold what was written to it."""
+
+
+def is_damage(error: BaseException) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return isinstance(error, Damaged | zlib.error) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def set_aside(directory: Path) -> Path:
+    """Move a damaged store out of the way, so that the next use starts a new one."""
+    aside = directory / f"damaged-{time.time_ns()}.db"
+    os.rename(directory / FILE, aside)
+    with suppress(FileNotFoundError):
+        os.rename(directory / f"{FILE}-journal", f"{aside}-journal")
+    return aside
 
 
 class ObjectStore:
@@ -65,14 +109,36 @@ class ObjectStore:
 
     def __init__(self, directory: Path, *, pruning: bool = False) -> None:
         self._in_use = _hold(directory, fcntl.LOCK_EX | fcntl.LOCK_NB if pruning else fcntl.LOCK_SH)
+        self.directory = directory
+        self.run: str | None = None  # the run whose look this is, which may drop the large files that only it stored
         try:
             self.db = sqlite3.connect(directory / FILE, timeout=BUSY_SECONDS, check_same_thread=False)
             self.db.executescript(_SETTINGS)
-            if not self.rows("SELECT 1 FROM sqlite_master LIMIT 1"):
-                self.db.executescript(_SCHEMA)
-        except sqlite3.Error:
+            self._verify()
+            self._migrate()
+        except BaseException:
             os.close(self._in_use)
             raise
+
+    def _verify(self) -> None:
+        status = (self.directory / FILE).stat()
+        if status.st_mtime_ns > os.fstat(self._in_use).st_mtime_ns and 0 < status.st_size <= MAX_VERIFIED_BYTES:
+            if self.rows("PRAGMA quick_check(1)") != [("ok",)]:
+                raise Damaged("its tables are broken")
+            for (table,) in self.rows("SELECT name FROM sqlite_master WHERE name IN ('objects', 'pieces')"):
+                for (data,) in self.db.execute(f"SELECT data FROM {table}"):
+                    zlib.decompress(data)
+
+    def _migrate(self) -> None:
+        if (version := self.rows("PRAGMA user_version")[0][0]) > len(_MIGRATIONS):
+            raise WorkspaceError(f"The snapshots in {self.directory} are from a newer Quintet. Upgrade Quintet.")
+        if version < len(_MIGRATIONS):
+            self.db.executescript("PRAGMA auto_vacuum = FULL; BEGIN IMMEDIATE")
+            for script in _MIGRATIONS[self.rows("PRAGMA user_version")[0][0] :]:  # another process may have come first
+                for statement in script.split(";"):
+                    self.rows(statement)
+            self.rows(f"PRAGMA user_version = {len(_MIGRATIONS)}")
+            self.db.commit()
 
     def close(self) -> None:
         self.db.close()
@@ -84,17 +150,53 @@ class ObjectStore:
         return self.db.execute(query, values).fetchall()
 
     def has(self, digest: str) -> bool:
-        return bool(self.rows("SELECT 1 FROM objects WHERE digest = ?", digest))
+        return self._is_in("objects", digest) or self._is_in("large", digest)
 
-    def put(self, data: bytes) -> str:
-        if not self.has(digest := digest_of(data)):
-            self.rows("INSERT OR IGNORE INTO objects VALUES (?, ?)", digest, zlib.compress(data, 1))
+    def _is_in(self, table: str, digest: str) -> bool:
+        return bool(self.rows(f"SELECT 1 FROM {table} WHERE digest = ?", digest))
+
+    def put(self, data: bytes, table: str = "objects") -> str:
+        if not self._is_in(table, digest := digest_of(data)):
+            # Compressing media gains nothing, and takes most of the time that storing it does.
+            is_dense = len(data) == PIECE_BYTES and len(zlib.compress(data[-4096:], 1)) > 4000
+            self.rows(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", digest, zlib.compress(data, 0 if is_dense else 1))
+        return digest
+
+    def put_file(self, file: BufferedReader) -> str:
+        if len(data := file.read(PIECE_BYTES)) < PIECE_BYTES:
+            return self.put(data)
+        whole, pieces = hashlib.sha256(), []
+        while data:
+            whole.update(data)
+            pieces.append(self.put(data, "pieces"))
+            data = file.read(PIECE_BYTES)
+        digest = whole.hexdigest()[:DIGEST_LENGTH]
+        shared = "ON CONFLICT (digest) DO UPDATE SET run = NULL WHERE run != coalesce(excluded.run, '')"
+        self.rows(f"INSERT INTO large VALUES (?, ?, ?) {shared}", digest, " ".join(pieces), self.run)
         return digest
 
     def get(self, digest: str) -> bytes | None:
         """None for contents that were only hashed."""
-        found = self.rows("SELECT data FROM objects WHERE digest = ?", digest)
-        return zlib.decompress(found[0][0]) if found else None
+        for (data,) in self.rows("SELECT data FROM objects WHERE digest = ?", digest):
+            return zlib.decompress(data)
+        for (pieces,) in self.rows("SELECT pieces FROM large WHERE digest = ?", digest):
+            found = [self.rows("SELECT data FROM pieces WHERE digest = ?", piece) for piece in pieces.split()]
+            if not all(found):
+                raise Damaged("a part of a file is missing")
+            return b"".join(zlib.decompress(rows[0][0]) for rows in found)
+        return None
+
+    def least_size(self, digest: str) -> int:
+        """The contents are at least this long. It reads none of them."""
+        found = self.rows("SELECT pieces FROM large WHERE digest = ?", digest)
+        return found[0][0].count(" ") * PIECE_BYTES if found else 0
+
+    def drop_large(self, digests: Collection[str]) -> None:
+        if digests:
+            self.db.executemany("DELETE FROM large WHERE digest = ?", ((digest,) for digest in digests))
+            used = {piece for (pieces,) in self.rows("SELECT pieces FROM large") for piece in pieces.split()}
+            spare = [row for row in self.rows("SELECT digest FROM pieces") if row[0] not in used]
+            self.db.executemany("DELETE FROM pieces WHERE digest = ?", spare)
 
     def need(self, digest: str) -> bytes:
         if (data := self.get(digest)) is None:
@@ -123,8 +225,8 @@ class ObjectStore:
                 yield folder + name, *pair
 
 
-def gone() -> WorkspaceError:
-    return WorkspaceError("The snapshot is gone: it was pruned, or taken with another data folder or workspace path.")
+def gone() -> SnapshotGone:
+    return SnapshotGone("The snapshot is gone: it was pruned or damaged, or is in another data folder or workspace.")
 
 
 def _hold(directory: Path, how: int) -> int:

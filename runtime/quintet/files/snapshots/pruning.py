@@ -1,16 +1,21 @@
 """Freeing the space of snapshots that no session needs. It blocks."""
 
+import shutil
 from collections.abc import Collection
 from contextlib import closing, suppress
 from pathlib import Path
 
 from quintet_actors.errors import WorkspaceError
 
-from .object_store import FILE, IN_USE, TREE, ObjectStore, run_of, split_entry, tree_of
+from .object_store import FILE, IN_USE, TREE, WRITER_ENDED, ObjectStore, position_of, run_of, split_entry, tree_of
+from .restore import DRAFTS
 
 
 def prune(data_dir: Path, keep: Collection[str], since: int) -> int:
-    """Drop what `keep` does not need, in every workspace that has not been in use `since`. Returns the bytes freed."""
+    """Drop what the snapshots and sessions in `keep` do not need, in every workspace that has not been in use `since`.
+
+    Returns the bytes freed.
+    """
     freed = 0
     for file in data_dir.glob(f"*/{FILE}"):
         with suppress(BlockingIOError, FileNotFoundError), closing(ObjectStore(file.parent, pruning=True)) as objects:
@@ -26,7 +31,8 @@ def prune(data_dir: Path, keep: Collection[str], since: int) -> int:
 
 def _remove(directory: Path) -> None:
     """The lock goes last, since a run may start afresh here as soon as it has gone."""
-    for name in (FILE, f"{FILE}-journal", IN_USE):
+    shutil.rmtree(directory / DRAFTS, ignore_errors=True)
+    for name in (FILE, f"{FILE}-journal", WRITER_ENDED, IN_USE):
         (directory / name).unlink(missing_ok=True)
     with suppress(OSError):
         directory.rmdir()
@@ -34,22 +40,37 @@ def _remove(directory: Path) -> None:
 
 def _sweep(objects: ObjectStore, keep: Collection[str]) -> bool:
     """False if nothing here is needed."""
-    runs = {run for (run,) in objects.rows("SELECT run FROM runs")} & set(map(run_of, keep))
-    if not runs:
+    named = set(map(run_of, keep))
+    objects.db.create_function("is_kept", 2, lambda session, run: session in keep or run in named)
+    objects.rows("DELETE FROM records WHERE NOT is_kept(session, name)")
+    objects.rows("DELETE FROM edits WHERE record NOT IN (SELECT number FROM records)")
+    recorded = {name for (name,) in objects.rows("SELECT name FROM records")}
+    if not (runs := {run for (run,) in objects.rows("SELECT run FROM runs")} & (named | recorded)):
         return False
     objects.db.create_function("kept", 1, lambda snapshot: run_of(snapshot) in runs)
     for table, column in (("runs", "run"), ("unseen", "run"), ("pauses", "run"), ("checkpoints", "snapshot")):
         objects.rows(f"DELETE FROM {table} WHERE NOT kept({column})")
-    snapshots = [*keep, *(snapshot for (snapshot,) in objects.rows("SELECT snapshot FROM checkpoints"))]
-    snapshots += [snapshot for row in objects.rows("SELECT stopped, resumed FROM pauses") for snapshot in row]
-    entries = [tree_of(snapshot) for snapshot in snapshots if run_of(snapshot) in runs]
-    entries += [entry for row in objects.rows("SELECT before, after FROM unseen") for entry in row]
-    needed = _reach(objects, entries).union(*objects.rows("SELECT rules, folders FROM runs"))
+    needed = _needed(objects, keep, runs)
     objects.db.create_function("needed", 1, needed.__contains__)
-    if objects.db.execute("DELETE FROM objects WHERE NOT needed(digest)").rowcount:
+    large = [digest for (digest,) in objects.rows("SELECT digest FROM large") if digest not in needed]
+    objects.drop_large(large)
+    dropped = [objects.db.execute(f"DELETE FROM {table} WHERE NOT needed(digest)") for table in ("objects", "blob_ids")]
+    if large or any(cursor.rowcount for cursor in dropped):
         objects.rows("DELETE FROM listings")  # they vouch for contents that are now gone
     objects.db.commit()
     return True
+
+
+def _needed(objects: ObjectStore, keep: Collection[str], runs: Collection[str]) -> set[str]:
+    """The digests of all that the remaining rows lead to."""
+    snapshots = [*keep, *(snapshot for (snapshot,) in objects.rows("SELECT snapshot FROM checkpoints"))]
+    snapshots += [snapshot for row in objects.rows("SELECT stopped, resumed FROM pauses") for snapshot in row]
+    entries = [tree_of(each) for each in snapshots if run_of(each) in runs and position_of(each) is None]
+    acting = objects.rows("SELECT acting_from FROM records WHERE acting_from IS NOT NULL")
+    entries += [tree for (tree,) in acting if tree.startswith(TREE)]
+    for table in ("unseen", "edits"):
+        entries += [entry for row in objects.rows(f"SELECT before, after FROM {table}") for entry in row]
+    return _reach(objects, entries).union(*objects.rows("SELECT rules, folders FROM runs"))
 
 
 def _reach(objects: ObjectStore, entries: list[str]) -> set[str]:

@@ -1,79 +1,111 @@
-"""Putting stored files back on disk."""
+"""Putting stored files back on disk. It blocks."""
 
+import errno
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from quintet_actors.ports.environment import Undone
+from attrs import Factory, define
 
 from .. import disk
-from ..disk import display
-from .object_store import IGNORED, ObjectStore, split_entry
-from .scan import entry_of
+from .entries import entries_at, plain
+from .journal import Edit
+from .object_store import ObjectStore, split_entry
+
+DRAFTS = "drafts"  # a folder beside the store, so that a kill leaves no draft in the workspace
 
 
-def entry_at(root: str, path: str, objects: ObjectStore) -> str:
-    """Store whatever is at a path now."""
-    try:
-        with disk.parent_of(root, path) as (folder, name):
-            return entry_of(folder, name, os.lstat(name, dir_fd=folder), objects)
-    except (FileNotFoundError, NotADirectoryError):
-        return ""
-
-
-def restore(
-    root: str, objects: ObjectStore, steps: Iterable[tuple[str, str, str]], folders: Mapping[str, int]
-) -> Undone:
-    """Give each path its wanted entry, if it still has the expected one. `folders` are those that should exist."""
-    restored: list[str] = []
-    skipped: list[str] = []
-    # Removals go first, since a file may stand where a folder belongs, or the other way round.
-    for path, wanted, expected in sorted(steps, key=lambda step: bool(step[1])):
-        try:
-            if (now := entry_at(root, path, objects)) != wanted.removesuffix(IGNORED):
-                done = now == expected.removesuffix(IGNORED) and _is_safe(objects, now)
-                done = done and _apply(root, objects, path, wanted, folders)
-                (restored if done else skipped).append(display(path))
-        except OSError:
-            skipped.append(display(path))
-    return Undone(tuple(sorted(restored)), tuple(sorted(skipped)))
-
-
-def _is_safe(objects: ObjectStore, entry: str) -> bool:
-    """A file that was only hashed may be the last copy of one that the run moved."""
+def is_restorable(objects: ObjectStore, entry: str) -> bool:
     return not entry or objects.has(split_entry(entry)[1])
 
 
-def _apply(root: str, objects: ObjectStore, path: str, wanted: str, folders: Mapping[str, int]) -> bool:
-    if not wanted:
-        _remove(root, path, folders)
+@define
+class Restore:
+    """Makes edits in those files that are still as each edit expects. Nothing is replaced that is not stored."""
+
+    root: str
+    objects: ObjectStore
+    folders: Mapping[str, int]  # those that should exist, with their modes
+    dry_run: bool = False
+    done: list[str] = Factory(list)
+    skipped: list[str] = Factory(list)
+
+    def run(self, edits: Sequence[Edit]) -> None:
+        """OSError if the disk fills up."""
+        edits = [Edit(path, plain(before), plain(after)) for path, before, after in edits]
+        moves = self.moves(edits)
+        # A file that the run brought out of one that is lost may be all that is left of it.
+        last_copies = {os.path.basename(edit.path) for edit in self._lost(edits) if edit.path not in moves}
+        rest = set(edits) - set(moves.values())
+        # Removals go first, since a file may stand where a folder belongs, or the other way round.
+        for edit in sorted(rest, key=lambda edit: (bool(edit.after), edit.path)):
+            source = moves.get(edit.path)
+            paths = [edit.path, source.path] if source else [edit.path]
+            try:
+                if (outcome := self._make(edit, source, last_copies)) is not None:
+                    (self.done if outcome else self.skipped).extend(paths)
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                    raise
+                self.skipped += paths
+
+    def _lost(self, edits: Iterable[Edit]) -> list[Edit]:
+        return [edit for edit in edits if not edit.before and not is_restorable(self.objects, edit.after)]
+
+    def moves(self, edits: Sequence[Edit]) -> dict[str, Edit]:
+        """For what is not stored but was only moved, the removal of its new path, by its old path."""
+        lost, removals = self._lost(edits), dict[str, Edit]()
+        for edit in edits if lost else ():
+            with suppress(OSError):
+                if not edit.after and plain(edit.before) in (now := entries_at(self.root, edit.path)):
+                    removals |= dict.fromkeys(now, edit)
+        return {edit.path: source for edit in lost if (source := removals.pop(plain(edit.after), None))}
+
+    def _make(self, edit: Edit, source: Edit | None, last_copies: set[str]) -> bool | None:
+        """None if there is nothing to do."""
+        path, expected, wanted = edit
+        now = entries_at(self.root, path)
+        if edit.of_folder and not source:  # a new folder of packages may stay, but not a repository without its files
+            is_there = len(now) > 1
+            return None if (is_there if wanted else not (is_there and path.endswith("/.git"))) else False
+        if wanted in now:
+            return None
+        if expected not in now or not (source or is_restorable(self.objects, wanted)):
+            return False
+        if not is_restorable(self.objects, expected) or (not wanted and os.path.basename(path) in last_copies):
+            return False
+        if self.dry_run:
+            return True
+        if wanted:
+            self._make_room(path)
+        if source:
+            with disk.parent_of(self.root, source.path) as old, disk.parent_of(self.root, path) as new:
+                os.rename(old[1], new[1], src_dir_fd=old[0], dst_dir_fd=new[0])
+            self._remove_empty_folders(source.path)
+        elif wanted:
+            mode, digest = split_entry(wanted)
+            disk.put(self.root, path, self.objects.need(digest), mode, drafts=str(self.objects.directory / DRAFTS))
+        else:
+            with disk.parent_of(self.root, path) as (folder, name):
+                os.unlink(name, dir_fd=folder)
+            self._remove_empty_folders(path)
         return True
-    mode, digest = split_entry(wanted)
-    if (data := objects.get(digest)) is None:
-        return False
-    _make_room(root, path, folders)
-    disk.put(root, path, data, mode)
-    return True
 
+    def _remove_empty_folders(self, path: str) -> None:
+        with suppress(OSError):  # the first folder that is not empty ends it
+            while (path := os.path.dirname(path)) and path + "/" not in self.folders:
+                with disk.parent_of(self.root, path) as (folder, name):
+                    os.rmdir(name, dir_fd=folder)
 
-def _remove(root: str, path: str, folders: Mapping[str, int]) -> None:
-    with disk.parent_of(root, path) as (folder, name):
-        os.unlink(name, dir_fd=folder)
-    with suppress(OSError):  # the first folder that is not empty ends it
-        while (path := os.path.dirname(path)) and path + "/" not in folders:
-            with disk.parent_of(root, path) as (folder, name):
-                os.rmdir(name, dir_fd=folder)
-
-
-def _make_room(root: str, path: str, folders: Mapping[str, int]) -> None:
-    """Bring back missing parents with their modes, and clear away empty folders that stand at the path itself."""
-    for way in (path[:at] for at, letter in enumerate(path) if letter == "/"):
-        with disk.parent_of(root, way) as (folder, name), suppress(FileExistsError):
-            os.mkdir(name, dir_fd=folder)
-            if mode := folders.get(way + "/"):
-                os.chmod(name, stat.S_IMODE(mode) | stat.S_IRWXU, dir_fd=folder)
-    with disk.parent_of(root, path) as (folder, name), suppress(FileNotFoundError):
-        if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
-            for inner, *_ in os.fwalk(name, topdown=False, dir_fd=folder):
-                os.rmdir(inner, dir_fd=folder)
+    def _make_room(self, path: str) -> None:
+        """Bring back missing parents with their modes, and clear away empty folders that stand at the path itself."""
+        for way in (path[:at] for at, letter in enumerate(path) if letter == "/"):
+            with disk.parent_of(self.root, way) as (folder, name), suppress(FileExistsError):
+                os.mkdir(name, dir_fd=folder)
+                if mode := self.folders.get(way + "/"):
+                    os.chmod(name, stat.S_IMODE(mode) | stat.S_IRWXU, dir_fd=folder)
+        with disk.parent_of(self.root, path) as (folder, name), suppress(FileNotFoundError):
+            if stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
+                for inner, *_ in os.fwalk(name, topdown=False, dir_fd=folder):
+                    os.rmdir(inner, dir_fd=folder)

@@ -1,7 +1,6 @@
 """The walk that turns a folder into a tree. What has not changed since the last walk costs one `lstat`."""
 
 import os
-import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,16 +9,14 @@ from typing import NamedTuple
 
 from quintet_actors.errors import WorkspaceError
 
-from ..disk import FOLDER_FLAGS, open_in
+from ..disk import FOLDER_FLAGS
 from ..ignore_rules import Scope
-from .object_store import IGNORED, ObjectStore, digest_of, digest_of_file
+from .entries import entry_of, outline, plain
+from .keeping import Allowance, Keep, keep_of
+from .object_store import IGNORED, UNCHECKED, ObjectStore
 
-# Larger files are data rather than source. They are only hashed, so undo cannot bring them back.
+# The file tools hold a whole file in memory, so they take none that is larger.
 MAX_KEPT_BYTES = 32 << 20
-# A folder of media must not be copied whole: once one walk has read this much, it keeps only files of a source's size.
-GENEROUS_BYTES, SOURCE_BYTES = 1 << 30, 64 << 10
-# Hashing a larger file would take many seconds, so its times and size stand for it.
-MAX_HASHED_BYTES = 1 << 30
 # Far beyond real projects, and within the interpreter's stack and the usual limit on open files.
 MAX_DEPTH = 200
 # A second write within one tick of the file system's clock would leave the same times, so newer ones prove nothing.
@@ -37,17 +34,18 @@ _VANISHED = (FileNotFoundError, NotADirectoryError)
 class Listing(NamedTuple):
     """What the last walk found in one folder. A mark sums up an `lstat`, and is None where that was too recent."""
 
-    stamp: tuple[str, bool, int] | None
+    stamp: tuple[str, str, bool, int] | None
     names: list[str]
-    pulled: list[str]  # those of the names that are ignored
-    subfolders: list[tuple[str, bool]]
+    flags: list[str]  # of their entries
+    subfolders: list[tuple[str, str, bool]]  # each with its flag, and whether its ignored files are recorded
+    places: dict[str, str]  # the entries of the subfolders that are not entered
     marks: list[int | None]
     entries: list[str]
-    subtrees: list[str]
-    tree: str
+    subtrees: list[tuple[str, str]]
+    trees: tuple[str, str]  # that which checks see, and the whole: with the files that are recorded for undo alone
 
 
-_UNKNOWN = Listing(None, [], [], [], [], [], [], "")
+_UNKNOWN = Listing(None, [], [], [], {}, [], [], [], ("", ""))
 
 
 class Scan:
@@ -59,64 +57,91 @@ class Scan:
         self.root, self.objects, self.known, self.spend, self.gather = root, objects, known, spend, gather
         self.listings: dict[str, Listing] = {}
         self.modes: dict[str, int] = {}  # of the folders
-        self.read = 0  # bytes
+        self.allowance = Allowance()
         self.began = time.time_ns()
 
     def run(self, above: Scope, unchanged: dict[str, Listing]) -> str:
-        """The workspace's tree. The `unchanged` folders are taken as they are listed."""
+        """The tree that checks see. The `unchanged` folders are taken as they are listed."""
         self.listings = unchanged
         fd = os.open(self.root, FOLDER_FLAGS)
         try:
-            return self._folder(fd, above, "", False)
+            return self._folder(fd, above, "", "", True, "")[0]
         finally:
             os.close(fd)
 
-    def _folder(self, fd: int, outer: Scope, folder: str, ignored: bool) -> str:
-        if self.gather and not ignored:
+    def _folder(self, fd: int, outer: Scope, folder: str, flag: str, keeps: bool, group: str) -> tuple[str, str]:
+        """`group` is the topmost ignored folder on the way here."""
+        if self.gather and not flag:
             outer.rules.gather(self.root, folder, fd)
             if folder in outer.rules.repositories:
                 self.spend(STEPS_PER_REPOSITORY)
-        scope, status, old = outer.enter(folder, ignored), os.fstat(fd), self.known.get(folder, _UNKNOWN)
-        self.modes[folder] = status.st_mode
-        stamp = None if (mark := self._mark(status)) is None else (scope.key, ignored, mark)
-        names, pulled, subfolders = old[1:4] if stamp and stamp == old.stamp else list_folder(fd, scope, self.spend)
+        scope, status, old = outer.enter(folder, bool(flag)), os.fstat(fd), self.known.get(folder, _UNKNOWN)
+        self.modes[folder], group = status.st_mode, group or (folder if flag else "")
+        stamp = None if (mark := self._mark(status)) is None else (scope.key, flag, keeps, mark)
+        names, flags, subfolders, places = old[1:5] if stamp and stamp == old.stamp else self._list(fd, scope, keeps)
         self.spend(len(names) + 1)
-        marks, entries = self._files(fd, names, pulled, old)
-        subtrees = [self._subfolder(fd, scope, name, hidden) for name, hidden in subfolders]
-        tree = old.tree
-        if (names, entries, subfolders, subtrees) != (old.names, old.entries, old.subfolders, old.subtrees):
-            every = [*names, *(name for name, _ in subfolders)]
-            tree = self.objects.put_tree(dict(zip(every, entries + subtrees, strict=True)))
-        self.listings[folder] = Listing(stamp, names, pulled, subfolders, marks, entries, subtrees, tree)
-        return tree
+        marks, entries = self._files(fd, names, flags, old, group)
+        subtrees = [self._subfolder(fd, scope, *subfolder, group) for subfolder in subfolders]
+        new = Listing(stamp, names, flags, subfolders, places, marks, entries, subtrees, old.trees)
+        if new[1:5] != old[1:5] or (entries, subtrees) != (old.entries, old.subtrees):
+            new = new._replace(trees=self._put_trees(new))
+        self.listings[folder] = new
+        return new.trees
 
-    def _subfolder(self, parent: int, scope: Scope, name: str, ignored: bool) -> str:
+    def _list(
+        self, fd: int, scope: Scope, keeps: bool
+    ) -> tuple[list[str], list[str], list[tuple[str, str, bool]], dict[str, str]]:
+        names, flags, subfolders, places = [], [], [], {}
+        for name in _names(fd, self.spend):
+            flag, keep = _judge(fd, scope, name, keeps)
+            if flag is None:
+                with suppress(*_VANISHED, PermissionError):
+                    if keep is Keep.PLACE:
+                        places[name[:-1]] = outline(name[:-1], os.lstat(name[:-1], dir_fd=fd)) + UNCHECKED
+            elif name.endswith("/"):
+                subfolders.append((name, flag, keep is Keep.ALL))
+            else:
+                names.append(name)
+                flags.append(flag)
+        return names, flags, subfolders, places
+
+    def _put_trees(self, listing: Listing) -> tuple[str, str]:
+        whole = dict(zip(listing.names, listing.entries, strict=True)) | listing.places
+        seen = {name: entry for name, entry in whole.items() if not entry.endswith(UNCHECKED)}
+        for (name, *_), trees in zip(listing.subfolders, listing.subtrees, strict=True):
+            seen[name], whole[name] = trees
+        tree = self.objects.put_tree(seen)
+        return tree, tree if whole == seen else self.objects.put_tree(whole)
+
+    def _subfolder(self, parent: int, scope: Scope, name: str, flag: str, keeps: bool, group: str) -> tuple[str, str]:
         folder = scope.folder + name
         if folder in self.listings:
-            return self.listings[folder].tree
+            return self.listings[folder].trees
         self.listings[folder] = _UNKNOWN  # if it cannot be opened, the next walk must try again
+        if flag == UNCHECKED and folder.count("/") > MAX_DEPTH:
+            return _UNKNOWN.trees
         with open_subfolder(parent, scope, name) as fd:
-            return "" if fd is None else self._folder(fd, scope, folder, ignored)
+            return _UNKNOWN.trees if fd is None else self._folder(fd, scope, folder, flag, keeps, group)
 
-    def _files(self, fd: int, names: list[str], pulled: list[str], old: Listing) -> tuple[list[int | None], list[str]]:
-        if (names, pulled) == (old.names, old.pulled) and _marks(fd, names) == old.marks:
+    def _files(
+        self, fd: int, names: list[str], flags: list[str], old: Listing, group: str
+    ) -> tuple[list[int | None], list[str]]:
+        if (names, flags) == (old.names, old.flags) and _marks(fd, names) == old.marks:
             return old.marks, old.entries
-        known = dict(zip(old.names, zip(old.marks, old.entries, strict=True), strict=True))
-        found = [self._file(fd, name, known.get(name, (None, ""))) for name in names]
-        flags = dict.fromkeys(pulled, IGNORED)
-        entries = [entry and entry + flags.get(name, "") for name, (_, entry) in zip(names, found, strict=True)]
-        return [mark for mark, _ in found], entries
+        known = dict(zip(zip(old.names, old.flags, strict=True), zip(old.marks, old.entries, strict=True), strict=True))
+        found = [self._file(fd, *file, known.get(file, (None, "")), group) for file in zip(names, flags, strict=True)]
+        return [mark for mark, _ in found], [entry for _, entry in found]
 
-    def _file(self, fd: int, name: str, known: tuple[int | None, str]) -> tuple[int | None, str]:
+    def _file(self, fd: int, name: str, flag: str, known: tuple[int | None, str], group: str) -> tuple[int | None, str]:
         try:
             status = os.lstat(name, dir_fd=fd)
             if hash(_identity(status)) == known[0]:
-                return known[0], known[1].removesuffix(IGNORED)
+                return known
+            if plain(known[1]) == outline(name, status):  # it was not kept, and it is the same file
+                return self._mark(status), known[1]
             self.spend(4 + status.st_size // BYTES_PER_STEP)
-            kept = MAX_KEPT_BYTES if self.read < GENEROUS_BYTES else SOURCE_BYTES
-            if status.st_size <= kept:
-                self.read += status.st_size
-            return self._mark(status), entry_of(fd, name, status, self.objects, kept)
+            entry = entry_of(fd, name, status, self.objects, self.allowance, group if flag == UNCHECKED else None)
+            return self._mark(status), entry and entry + flag
         except (*_VANISHED, PermissionError):
             return None, ""
 
@@ -125,8 +150,21 @@ class Scan:
         return hash(_identity(status)) if status.st_ctime_ns < self.began - tick else None
 
 
+def _judge(fd: int, scope: Scope, name: str, keeps: bool) -> tuple[str | None, Keep]:
+    """An entry's flag, or None if a walk passes it by, and what is recorded of it for undo.
+
+    Where `keeps` is false, as in node_modules, only protected files are recorded.
+    """
+    if (ignored := scope.judge(name)) is False:
+        return "", Keep.ALL
+    keep = keep_of(fd, scope, name) if keeps else Keep.NOTHING
+    if ignored:
+        return IGNORED, keep
+    return UNCHECKED if keep is Keep.ALL else None, keep
+
+
 def is_as_listed(fd: int, listing: Listing) -> bool:
-    same_names = listing.stamp is not None and listing.stamp[2] == hash(_identity(os.fstat(fd)))
+    same_names = listing.stamp is not None and listing.stamp[-1] == hash(_identity(os.fstat(fd)))
     return same_names and _marks(fd, listing.names) == listing.marks
 
 
@@ -138,15 +176,17 @@ def _marks(fd: int, names: list[str]) -> list[int] | None:
         return None
 
 
-def list_folder(fd: int, scope: Scope, spend: Spend) -> tuple[list[str], list[str], list[tuple[str, bool]]]:
-    """The files that the scope sees, those of them that are ignored, and the subfolders to enter."""
+def _names(fd: int, spend: Spend) -> list[str]:
     with os.scandir(fd) as found:
         names = [item.name + "/" if item.is_dir(follow_symlinks=False) else item.name for item in found]
     spend(len(names))
-    seen = [(name, ignored) for name in sorted(names) if (ignored := scope.judge(name)) is not None]
-    files = [pair for pair in seen if not pair[0].endswith("/")]
-    subfolders = [pair for pair in seen if pair[0].endswith("/")]
-    return [name for name, _ in files], [name for name, ignored in files if ignored], subfolders
+    return sorted(names)
+
+
+def list_folder(fd: int, scope: Scope, spend: Spend) -> tuple[list[str], list[str]]:
+    """The files and the subfolders that the scope sees."""
+    seen = [name for name in _names(fd, spend) if scope.judge(name) is not None]
+    return [name for name in seen if not name.endswith("/")], [name for name in seen if name.endswith("/")]
 
 
 @contextmanager
@@ -163,15 +203,3 @@ def open_subfolder(parent: int, scope: Scope, name: str) -> Iterator[int | None]
     finally:
         if fd is not None:
             os.close(fd)
-
-
-def entry_of(folder: int, name: str, status: os.stat_result, objects: ObjectStore, kept: int = MAX_KEPT_BYTES) -> str:
-    """Store a link, or a file of up to `kept` bytes. Pipes, sockets and devices have no entry."""
-    if stat.S_ISLNK(status.st_mode):
-        return f"{stat.S_IFLNK:o}-{objects.put(os.fsencode(os.readlink(name, dir_fd=folder)))}"
-    if not stat.S_ISREG(status.st_mode):
-        return ""
-    if status.st_size <= MAX_HASHED_BYTES:
-        with suppress(PermissionError), open_in(folder, name) as file:
-            return f"{status.st_mode:o}-{objects.put(file.read()) if status.st_size <= kept else digest_of_file(file)}"
-    return f"{status.st_mode:o}-{digest_of(repr(_identity(status)).encode())}"

@@ -1,0 +1,122 @@
+"""Telling a run's changes from the user's. Each function is a job on `Snapshots`.
+
+A run is acting while one of its calls, checks or background jobs is running. What changes between two looks goes
+into the journal if the run was acting then. That it is acting is stored first, so a crash loses no change.
+"""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from .. import disk
+from ..disk import display
+from .entries import entry_at, status_at
+from .history import Snapshots
+from .journal import Author, Edit, Kind, Record
+from .object_store import UNCHECKED, WRITER_ENDED, run_of
+from .restore import Restore, is_restorable
+from .trimming import trim
+from .undoing import settle_restore
+
+
+def look(snapshots: Snapshots, baseline: str | None, author: Author, acting: bool) -> str:
+    """Take a snapshot, and say whether the run is acting from now on."""
+    snapshot = snapshots.snapshot(baseline) if baseline else snapshots.baseline()
+    record = snapshots.journal.start(run_of(snapshot), author)
+    edits = _since_last_look(snapshots, record)
+    if record.acting_from is not None:
+        _close_span(snapshots, record, edits)
+    if (tree := snapshots.whole_tree if acting else None) != record.acting_from:
+        snapshots.journal.set_acting(record, tree)
+    return snapshot
+
+
+def _since_last_look(snapshots: Snapshots, record: Record) -> list[Edit]:
+    written = {edit.path: edit for edit in _written_ignored_files(snapshots, record.name)}
+    walked = snapshots.differences(record.acting_from, snapshots.whole_tree) if record.acting_from is not None else ()
+    edits = {path: Edit(path, before, after) for path, before, after in walked} | written
+    return [edit for edit in edits.values() if edit.before != edit.after]
+
+
+def _close_span(snapshots: Snapshots, record: Record, edits: list[Edit]) -> None:
+    """Every stretch of time in which a run was acting ends here, with its edits."""
+    snapshots.journal.add(record, edits)
+
+
+def _written_ignored_files(snapshots: Snapshots, run: str) -> Iterator[Edit]:
+    """Each ignored file that a file tool has written, as of the last look and now. A walk may not keep it."""
+    objects = snapshots.objects
+    for name, last in objects.rows("SELECT path, after FROM unseen WHERE run = ?", run):
+        if (now := entry_at(snapshots.root, path := os.fsdecode(name), objects)) != last:
+            objects.rows("UPDATE unseen SET after = ? WHERE run = ? AND path = ?", now, run, name)
+        yield Edit(path, last and last + UNCHECKED, now and now + UNCHECKED)
+
+
+def write(snapshots: Snapshots, baseline: str | None, path: str, data: bytes) -> None:
+    """Replace a file. Its contents are stored first, so that undo can bring back even one that no walk keeps."""
+    if baseline:
+        run, objects = run_of(baseline), snapshots.objects
+        entry = entry_at(snapshots.root, path, objects)
+        if not snapshots.scope(run).sees(path):
+            objects.rows("INSERT OR IGNORE INTO unseen VALUES (?, ?, ?, ?)", run, os.fsencode(path), entry, entry)
+        objects.db.commit()
+    with disk.reported("write", path):
+        disk.put(snapshots.root, path, data)
+
+
+def is_unsettled(snapshots: Snapshots) -> bool:
+    return snapshots.exists and bool(snapshots.journal.records(_ACTING))
+
+
+def settle(snapshots: Snapshots) -> None:
+    """Close what a crash or a full disk left open. Call it under the lock, before any other change."""
+    for record in snapshots.journal.records(_ACTING):
+        if record.kind in (Kind.UNDO, Kind.REDO):
+            settle_restore(snapshots, record)
+            continue
+        snapshots.snapshot(record.name)
+        edits, ended = _since_last_look(snapshots, record), _end_of(snapshots, record)
+        _close_span(snapshots, record, [edit for edit in edits if not _is_later(snapshots.root, edit.path, ended)])
+        snapshots.journal.set_acting(record, None)
+
+
+_ACTING = f"acting_from IS NOT NULL AND kind != '{Kind.COPY}'"
+
+
+def _end_of(snapshots: Snapshots, record: Record) -> int | None:
+    """When the run and all its commands had ended. After a power cut nobody knows."""
+    with suppress(OSError):
+        if (ended := (snapshots.directory / WRITER_ENDED).stat().st_mtime_ns) > record.acting_since:
+            return ended
+    return None
+
+
+def _is_later(root: str, path: str, ended: int | None) -> bool:
+    """A deletion has no time. It counts as the run's, since bringing a file back loses nothing."""
+    return ended is not None and (status := status_at(root, path)) is not None and status.st_ctime_ns > ended
+
+
+def own_paths(snapshots: Snapshots, baseline: str) -> set[str] | None:
+    """The files that a run has changed. None if it has no record."""
+    journal = snapshots.journal
+    if (record := journal.find(run_of(baseline))) is None:
+        return None
+    return {display(edit.path) for edit in journal.net(journal.edits_of([record]))}
+
+
+def end_run(snapshots: Snapshots, baseline: str, byproducts: Collection[str]) -> dict[str, bool]:
+    """Drop what only the run's own turns needed. Gives the ignored files that it lost, and whether each is kept."""
+    journal = snapshots.journal
+    if (record := journal.find(run_of(baseline))) is None:
+        return {}
+    if byproducts or record.byproducts != "[]":
+        journal.set_byproducts(record, byproducts)
+    if record.acting_from is not None:  # a job may outlive the run
+        journal.set_acting(record, None)
+    trim(snapshots, record)
+    edits = journal.net(journal.edits_of([record]))
+    ignored = [edit for edit in edits if edit.unchecked and edit.before and not (edit.of_folder and edit.after)]
+    gone = {edit.path for edit in ignored if not is_restorable(snapshots.objects, edit.before)}
+    if gone:
+        gone -= Restore(snapshots.root, snapshots.objects, {}).moves([edit.inverted() for edit in edits]).keys()
+    return {display(edit.path): edit.path not in gone for edit in ignored if edit.path in gone or not edit.after}

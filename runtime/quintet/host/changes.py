@@ -1,0 +1,109 @@
+"""Showing, undoing and redoing what a session's runs changed. Importing this loads the snapshot machinery."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from attrs import frozen
+
+from quintet_actors.events import ChangesRedone, ChangesUndone, Event, event_of
+from quintet_actors.ports import Step
+from quintet_actors.ports.environment import Undone
+from quintet_actors.session.notes import note
+from quintet_actors.state.checkpoint import Checkpoint
+from quintet_actors.state.result import Result, StopReason
+from quintet_actors.state.transcript import open_calls
+
+from ..files.snapshots import showing, undoing
+from ..files.snapshots.undoing import Reverted, Selection
+from ..files.workspace import WorkspaceFiles
+from ..store.records import UNDONE, Lease
+from ..store.sql import Store
+from .driver import Drivers
+
+MAX_NAMED = 20  # files in the note to the model
+
+
+@frozen
+class Changes:
+    """What a session's last runs changed."""
+
+    _drivers: Drivers
+    _session_id: str
+    _root: Path
+    _runs: int | None
+
+    async def diff(self) -> str:
+        async with self._open() as (files, selection):
+            return await files.do(showing.diff, selection)
+
+    async def patch(self) -> bytes:
+        async with self._open() as (files, selection):
+            return await files.do(showing.patch, selection)
+
+    async def undo(self, dry_run: bool) -> Undone:
+        return await self._take_back(redo=False, dry_run=dry_run)
+
+    async def redo(self, dry_run: bool) -> Undone:
+        return await self._take_back(redo=True, dry_run=dry_run)
+
+    async def _take_back(self, *, redo: bool, dry_run: bool) -> Undone:
+        """Restore the files, then store the event and tell the model."""
+        store = self._drivers.resources.store
+        async with self._drivers.hold(self._session_id) as driver:
+            lease, saved = await driver.acquire()
+            async with self._open() as (files, selection):
+                reverted = await files.take_back(undoing.redo if redo else undoing.undo, selection, dry_run)
+            if dry_run or not reverted.files.restored or saved.checkpoint is None:
+                return reverted.files
+            event = _event(lease, saved.checkpoint, reverted, ChangesRedone if redo else ChangesUndone)
+            told = () if open_calls(saved.messages) else (note(_told(reverted.files, redo)),)
+            status = await _status_after(store, lease, event)
+            step = Step(events=(event,), messages=told, restart=False, checkpoint=None, status=status, last=True)
+            await store.commit(lease, step)
+        self._drivers.feeds.publish(self._session_id, (event,))
+        return reverted.files
+
+    @asynccontextmanager
+    async def _open(self) -> AsyncIterator[tuple[WorkspaceFiles, Selection]]:
+        resources = self._drivers.resources
+        last, info = await resources.store.checkpoint(self._session_id), await resources.store.info(self._session_id)
+        async with resources.workspaces.open(self._root, last.terms.contract.protect if last else ()) as files:
+            if last:
+                await files.catch_up(self._session_id, last)
+            yield files, Selection(self._session_id, info.created.timestamp(), self._runs)
+
+
+def _event(lease: Lease, last: Checkpoint, reverted: Reverted, kind: type[ChangesUndone | ChangesRedone]) -> Event:
+    return event_of(
+        kind(run_ids=reverted.run_ids, restored=reverted.files.restored, skipped=reverted.files.skipped),
+        seq=lease.seq + 1,
+        session_id=lease.session_id,
+        run_id=last.run_id,
+        turn=last.usage.turns,
+        phase=last.phase,
+        timestamp=datetime.now(UTC),
+    )
+
+
+def _told(files: Undone, redo: bool) -> str:
+    names = ", ".join(files.restored[:MAX_NAMED]) + (", ..." if len(files.restored) > MAX_NAMED else "")
+    return f"The user {'brought back' if redo else 'undid'} your changes to {len(files.restored)} file(s): {names}"
+
+
+async def _status_after(store: Store, lease: Lease, event: Event) -> str | None:
+    """A session that had stopped is `undone` until each undo since then is redone."""
+    if lease.status not in (UNDONE, *StopReason):
+        return None
+    earlier = await store.events(lease.session_id, 0, ("stop_reason_decided", "changes_undone", "changes_redone"))
+    reason, undone = None, set[tuple[str, ...]]()
+    for payload in (each.payload for each in (*earlier, event)):
+        match payload:
+            case ChangesUndone():
+                undone.add(payload.run_ids)
+            case ChangesRedone():
+                undone.discard(payload.run_ids)
+            case Result():
+                reason, undone = payload.reason, set()
+    return UNDONE if undone else reason
