@@ -99,3 +99,11 @@ async def test_a_running_job_is_restated_after_compaction(project):
     script = [shell("sleep 60", background=True), *work(4), Overflow(message="Too long."), finish()]
     played = await project.play(script, tools=[fetch])
     assert "job 1 is still running: sleep 60" in played.model.prompts[-1].messages[-1].text
+
+
+async def test_a_price_alone_never_drops_history(host):
+    model = ScriptedModel([*work(8, talk=5000), finish()], context_window=1_000_000, summary=Failure(message="Down."))
+    tiers = (Price(input=rate, output=1, cache_read=1, cache_write=1, above=at) for rate, at in [(1, 0), (2, 100_000)])
+    model.capabilities = evolve(model.capabilities, prices=tuple(tiers))
+    played = await play(host, model, tools=[fetch])
+    assert (played.result.reason, played.of("compact_applied")) == ("completed", [])

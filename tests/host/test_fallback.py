@@ -60,6 +60,12 @@ async def test_a_summary_that_fails_goes_to_the_fallback_and_no_history_is_dropp
     assert not any("drop" in applied.methods for applied in played.of("compact_applied"))
 
 
+async def test_what_a_failed_model_had_streamed_is_voided(host):
+    played = await play(host, [evolve(say("Well"), ending=Ending.REFUSED)], fallback_model=named("spare", [say("Hi.")]))
+    kinds = [event.type for event in played.events if event.type in ("text_delta", "reply_restarted")]
+    assert (kinds[-2:], played.result.answer) == (["reply_restarted", "text_delta"], "Hi.")
+
+
 async def test_a_subagent_starts_on_the_model_in_use(project):
     spare = named("spare", [call("spawn_agent", role="researcher", task="Look."), finish("Seen."), finish()])
     played = await project.play(forever(DOWN), fallback_model=spare)

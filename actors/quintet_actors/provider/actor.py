@@ -49,7 +49,10 @@ class ProviderActor:
         with scope, suppress(BudgetSpent):  # the SessionActor sees that for itself
             await trio.lowlevel.checkpoint_if_cancelled()
             if isinstance(request, CallModel):
-                return request.done(await self._call(request))
+                reply = await self._call(request)
+                if isinstance(reply, Failure) and self._streamed and self._model + 1 < len(self._models):
+                    await self._on_delta(ReplyRestarted(reason="A fallback model takes over", attempt=1, delay=0))
+                return request.done(reply)
             return request.done(await self._compact(request))
         if not (isinstance(request, CallModel) and self._streamed):
             return request.done(None)

@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from ..events import BudgetChecked, CompactApplied, EstimationDegraded, Notice, ReplyRestarted
+from ..events import BudgetChecked, CompactApplied, EstimationDegraded, Notice
 from ..messages import CallModel, Compact, Compacted, Replied
 from ..ports import OpenModel, Ports
 from ..ports.context import Compaction, Opening
@@ -80,7 +80,6 @@ class ContextBudget:
             return False
         run.update(work=evolve(state.work, model=model), window=Window(summaries=state.window.summaries))
         self._ratio, self._safety, self._advice = 1.0, window.SAFETY, ""
-        run.stream(ReplyRestarted(reason=why, attempt=model, delay=0))
         run.emit(Notice(message=f"Switched from {failed} to the fallback model {self._model.port.name}. {why}"))
         return True
 
@@ -116,7 +115,8 @@ class ContextBudget:
             return False
         if reply.summary is not None:
             run.update(window=evolve(run.state.window, summaries=run.state.window.summaries + 1))
-        self._apply(trigger, reply.compaction, reply.summary)
+        if reply.summary != "" or trigger == "reactive" or not self._measure()[1].fits:  # a price is no reason to drop
+            self._apply(trigger, reply.compaction, reply.summary)
         return True
 
     async def _request(self, room: int, *, manual: bool = False, hint: str = "") -> Compacted | None:

@@ -193,7 +193,7 @@ class ChatReader(ReplyReader):
         self._began = True
         if isinstance(choice.usage, dict):
             self.usage = choice.usage
-        if reason := choice.finish_reason:
+        if (reason := choice.finish_reason) and reason != "null":  # as Qwen may write it while the reply goes on
             # A router gives "stop" for some of its providers' failures, and the real reason beside it.
             native = choice.native_finish_reason or ""
             failed = native.lower() in _NATIVE_FAILURES or _ENDINGS.get(native.lower()) is Ending.REFUSED
