@@ -20,7 +20,7 @@ _BOUNDARY = r"(?=[ \t\n;&|()]|[<>](?!\()|\\\n|\Z)"
 _OPERATOR = _compile(r";;&?|;&|&&|\|\||\|&|[;|\n)]|&(?!>)|\Z")
 REDIRECT = _compile(r"&>>?|(?:\d*|\{[A-Za-z_]\w*\})(?:<<<|<<-?|>>|>\||>&|<&|<>|[<>](?!\())")
 _KEYWORD = _compile(rf"(?:if|then|elif|else|fi|while|until|do|done|esac|case|function|[!{{}}]|\[\[){_BOUNDARY}")
-_TIME = _compile(rf"time(?:[ \t]+-p{_BOUNDARY})?(?:[ \t]+--)?{_BOUNDARY}")
+_TIME = _compile(rf"time(?:(?:[ \t]|\\\n)+-p{_BOUNDARY})?(?:(?:[ \t]|\\\n)+--)?{_BOUNDARY}")
 _FUNCTION = _compile(r"[\w.:-]+[ \t]*\([ \t]*\)")
 _FUNCTION_NAME = _compile(r"[\w.:-]+(?:[ \t]*\([ \t]*\)|(?=[ \t\n]))")
 _ARITHMETIC_COMMAND = _compile(r"(?:for[ \t]*)?\(\(")

@@ -102,7 +102,8 @@ def _lines(part: Part, argv: Sequence[Word]) -> Iterator[Word]:
     name, arguments = _name(argv[0]), argv[1:]
     operands = [word for word in arguments if not word.text.startswith("-")]
     if name in ("eval", "watch"):
-        yield Word(joined(operands), any(word.expands for word in operands))
+        code = operands if name == "watch" else [word for word in arguments if word.text != "--"]
+        yield Word(joined(code), any(word.expands for word in code))
     elif name == "trap":
         yield from operands[:1]
     elif name in _SHELLS and any(re.fullmatch(r"-[a-z]*c[a-z]*", word.text) for word in arguments):

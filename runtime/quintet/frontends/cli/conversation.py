@@ -10,6 +10,7 @@ from functools import partial
 import trio
 
 from quintet import Allow, Answer, Ask, Host, QuintetError, Run, Session, SessionInfo, StopReason
+from quintet.events import ToolFinished, ToolOutputDelta
 
 from ..shared.wording import LIMIT_FLAGS
 from ..terminal import views
@@ -56,6 +57,7 @@ class Conversation:
         self._typed = trio.Event()
         self._job: trio.CancelScope | None = None
         self._run: Run | None = None
+        self._calling = False  # the person's own tool call is running
         self._shown_asks = ShownAsks()
 
     async def listen(self) -> None:
@@ -81,6 +83,8 @@ class Conversation:
         self._waiting.clear()
         if self._run:
             await self._run.interrupt()
+        elif self._calling and (run := self.session.active_run):
+            await run.interrupt()
         elif self._job:
             self._job.cancel()
 
@@ -131,6 +135,28 @@ class Conversation:
             with trio.CancelScope(shield=True):
                 await run.interrupt()
                 await run.result()
+
+    async def call_tool(self, name: str, **arguments: str) -> ToolFinished:
+        """Make the person's own call. Its output is shown as it comes, and an interrupt keeps what came."""
+        failure: QuintetError
+        async with self.session.events((await self.session.info()).seq, follow=True) as events:
+
+            async def show_output() -> None:
+                async for event in events:
+                    if isinstance(event.payload, ToolOutputDelta):
+                        await self.screen.show(event)
+
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(show_output)
+                self._calling = True
+                try:
+                    return await self.session.call_tool(name, arguments, on_ask=self.ask_at_once)
+                except QuintetError as error:  # raised bare below, where the nursery cannot wrap it
+                    failure = error
+                finally:
+                    self._calling = False
+                    nursery.cancel_scope.cancel()
+        raise failure
 
     async def on_ask(self, ask: Ask) -> Answer:
         if not opening.settled_by_yes(self.arguments, ask):

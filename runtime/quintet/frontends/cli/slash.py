@@ -38,8 +38,16 @@ async def carry_out(chat: Conversation, typed: str) -> None:
 async def _shell(chat: Conversation, command: str) -> None:
     if not command:
         raise ConfigError("Put a command after the !, such as !git status")
-    finished = await chat.session.call_tool("shell", {"command": command}, on_ask=chat.ask_at_once)
+    finished = await chat.call_tool("shell", command=command)
     await chat.screen.say(excerpt(finished.output, "red" if finished.error else "dim", None))
+
+
+async def _kill(chat: Conversation, number: str) -> None:
+    """end a background job, such as a dev server: /kill 1"""
+    if not number.isdecimal():
+        raise ConfigError("Give the job's number, such as /kill 1")
+    finished = await chat.call_tool("job", id=number, action="kill")
+    await chat.screen.say(excerpt(finished.output, "red" if finished.error else "dim"))
 
 
 async def _plan(chat: Conversation, task: str) -> None:
@@ -138,5 +146,5 @@ async def _help(chat: Conversation, _: str) -> None:
 
 _COMMANDS: dict[str, Callable[[Conversation, str], Awaitable[None]]] = {
     command.__name__.removeprefix("_"): command
-    for command in (_plan, _check, _model, _compact, _diff, _undo, _resume, _sessions, _new, _skills, _help)
+    for command in (_plan, _check, _model, _compact, _diff, _undo, _kill, _resume, _sessions, _new, _skills, _help)
 }

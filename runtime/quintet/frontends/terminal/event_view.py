@@ -64,7 +64,7 @@ class EventView:
     def spaced(self, *paragraphs: RenderableType) -> list[RenderableType]:
         """Paragraphs that are to be printed, each with a blank line before it."""
         if paragraphs:
-            self._announced, self._listing = None, False
+            self._announced, self._listing, self.printed = None, False, ""
         return [part for paragraph in paragraphs for part in (Text(), paragraph)]
 
     def unfinished(self) -> list[RenderableType]:
