@@ -15,9 +15,11 @@ from quintet_actors.state.facts import Exit
 from quintet_actors.state.transcript import User
 from quintet_actors.text import redacted
 
+from .environments.bubblewrap.mount_planner import secret_files
 from .environments.bubblewrap.probe import sandbox_trouble
 from .environments.git import find_git
 from .environments.shell import Shell, open_shell
+from .environments.withheld import FILES, VARIABLES, listed
 from .files.placement import Placement
 from .host.build_run import shell_spec
 from .host.host import Host
@@ -29,7 +31,7 @@ from .options.run import RunOptions
 from .options.session import SessionOptions, SessionSpec, Settings, find_workspace, resolve_session
 from .permissions.rules import Rules
 from .providers.model import Model
-from .util.variables import find_program
+from .util.variables import child_environment, find_program, withheld
 
 MODEL_SECONDS = 30
 QUOTED_CHARS = 400
@@ -64,7 +66,7 @@ class _Diagnosis:
         store = Finding("ok", "store", self._resources.store.database.name)
         models = [await self._model(self._session.model)]
         models += [evolve(await self._model(each), topic="fallback") for each in self._session.fallbacks]
-        found = [store, *models, await self._git(), await self._sandbox()]
+        found = [store, *models, await self._git(), await self._sandbox(), *await self._withheld()]
         try:
             return found + await self._checks(options)
         except QuintetError as error:
@@ -112,6 +114,14 @@ class _Diagnosis:
         if sandbox.mode == "required":
             return Finding("fault", "sandbox", f"It is required, but {trouble}.")
         return Finding("warning", "sandbox", f"None, so commands ask first: {trouble}.")
+
+    async def _withheld(self) -> list[Finding]:
+        env = child_environment({**self._session.env, **self._session.sandbox.env}, self._secrets)
+        notes = [listed(VARIABLES, withheld(env, self._secrets))]
+        if self._session.sandbox.mode != "off" and not await sandbox_trouble(self._resources.processes, self._root):
+            rules = self._session.settings.rules + self._resources.config.rules
+            notes.append(listed(FILES, await trio.to_thread.run_sync(secret_files, self._root, rules)))
+        return [Finding("warning", "withheld", note) for note in notes if note]
 
     async def _checks(self, options: RunOptions) -> list[Finding]:
         resources, session, root = self._resources, self._session, self._root

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from quintet.environments.bubblewrap.launcher import Bubblewrap
+from quintet.environments.bubblewrap.mount_planner import RunFiles
 from quintet.environments.bubblewrap.probe import PROBE, sandboxed
 from quintet.environments.environment import open_environment
 from quintet.environments.local import Local
@@ -42,7 +43,12 @@ async def environment_in(
         backend = Local(processes)
         if await sandboxed(processes, sandbox, root):
             backend = Bubblewrap(
-                processes=processes, settings=sandbox, rules=rules or Rules(), hidden=lambda: hidden, checks=checks
+                processes=processes,
+                settings=sandbox,
+                rules=rules or Rules(),
+                hidden=lambda: hidden,
+                checks=checks,
+                shared=RunFiles.named(processes.scratch_prefix, root.parent / "history"),
             )
         env = child_environment({**(env or {}), **sandbox.env}, secrets)
         spec = ShellSpec(processes=processes, backend=backend, env=env, secrets=secrets)

@@ -97,8 +97,7 @@ async def test_a_users_tool_named_git_is_no_commit(host):
     async def own(action: str) -> str:
         return f"did {action}"
 
-    rules = Rules(deny=["shell(git commit *)"])
-    assert await outputs(host, None, tool("commit"), tools=[own], rules=rules, on_ask=None) == ["did commit"]
+    assert await outputs(host, None, tool("commit"), tools=[own], on_ask=None) == ["did commit"]
 
 
 async def test_a_store_inside_the_workspace_is_never_committed(root):
@@ -128,7 +127,8 @@ async def test_a_commit_that_cannot_be_right_is_refused(host, root):
     assert git(root, "log", "--format=%s") == "first\n"
 
 
-async def test_nothing_that_the_repository_names_is_run(host, root, tmp_path):
+@needs_sandbox
+async def test_nothing_that_the_repository_names_is_run_outside_the_sandbox(host, root, tmp_path):
     nested = repository(root / "nested", {"c.dat": "one\n"})
     git(put(root, {"c.dat": "one\n"}), "add", "nested", "c.dat")
     git(root, "commit", "-qm", "second")
@@ -147,6 +147,22 @@ async def test_nothing_that_the_repository_names_is_run(host, root, tmp_path):
     assert ("+two" in seen[1], "commit" in json.loads(seen[-1]), marker.exists()) == (True, True, False)
     git(root, "status")
     assert marker.exists()
+
+
+@pytest.mark.parametrize("mode", ["auto", "off"])
+@pytest.mark.parametrize("place", ["own", "linked", "named"])
+async def test_a_commit_obeys_the_users_hooks(host, root, tmp_path, place, mode):
+    hook = root / ".git/hooks/pre-commit" if place == "own" else tmp_path / "hooks/pre-commit"
+    put(hook.parent, {hook.name: "#!/bin/sh\n! git diff --cached | grep TODO"})
+    hook.chmod(0o755)
+    if place == "linked":
+        (root / ".git/hooks/pre-commit").symlink_to(hook)
+    elif place == "named":
+        git(root, "config", "core.hooksPath", hook.parent)
+    put(root, {"bad.txt": "TODO\n", "good.txt": "done\n"})
+    calls = [tool("commit", paths=[name], message=name) for name in ("bad.txt", "good.txt")]
+    assert "+TODO" in (await outputs(host, root, *calls, sandbox=mode))[0]
+    assert git(root, "log", "--format=%s") + git(root, "status", "-s") == "good.txt\nfirst\n?? bad.txt\n"
 
 
 @needs_sandbox

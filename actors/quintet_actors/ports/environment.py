@@ -231,9 +231,6 @@ class Git(Protocol):
     async def fields(self, command: str, *arguments: str, stdin: bytes = b"") -> list[str]:
         """The NUL-separated fields that a command prints under `-z`."""
 
-    def with_own_index(self) -> AbstractAsyncContextManager["Git"]:
-        """The same repository with a temporary index."""
-
 
 class Commands(Protocol):
     """The workspace's processes, for one run. However a call is left, the processes that it started have ended."""
@@ -285,8 +282,11 @@ class Commands(Protocol):
 
     async def resume_jobs(self) -> None: ...
 
-    async def git(self) -> Git | None:
-        """The repository that holds the workspace. None if there is none, or no git."""
+    async def git(self, *, contents: bool = False) -> Git | None:
+        """The repository that holds the workspace. None if there is none, or no git.
+
+        To show `contents`, say so: it then lacks those that the sandbox hides.
+        """
 
     async def grep(self, query: GrepQuery, timeout: float) -> Matches:
         """Search text in any encoding. ToolError if the search fails."""
@@ -320,6 +320,9 @@ class Environment(Protocol):
 
     @property
     def commands(self) -> Commands: ...
+
+    def describe(self) -> str:
+        """For the model: the sandbox, the network, git rights and the variables that commands get."""
 
     def subagent(self) -> AbstractAsyncContextManager["Environment"]:
         """The same files, with commands of its own, so that a sub-agent's claim ends only its own jobs."""

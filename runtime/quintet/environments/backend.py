@@ -52,6 +52,9 @@ class Launcher(Protocol):
     def scratch_path(self, name: str) -> tuple[str, str]:
         """Where a new file of this name can be put for commands to read: on disk, and as they see it. It blocks."""
 
+    def git_objects(self) -> Path | None:
+        """Where the repository's objects are without those that commands may not see, if that matters. It blocks."""
+
     def can_write_git(self) -> bool:
         """Whether a confined command could write a `.git` that git outside would then obey. It blocks."""
 
@@ -73,6 +76,12 @@ class Backend(Protocol):
 
     def launcher(self, placement: Placement, env: Mapping[str, str]) -> Launcher:
         """It blocks."""
+
+    def describe(self) -> list[str]:
+        """For the model: what commands can and cannot do."""
+
+    def close(self) -> None:
+        """Remove what its launchers shared, once they have all been closed. It blocks."""
 
     async def for_view(self, placement: Placement, scratch: Path, *, network: bool) -> "Backend":
         """The backend for a view of these files that is kept in `scratch`."""

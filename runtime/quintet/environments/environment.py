@@ -9,6 +9,7 @@ from ..files.snapshots.checkout import Checkout
 from ..files.workspace import WorkspaceFiles
 from .scratch import open_scratch
 from .shell import Shell, ShellSpec, open_shell
+from .withheld import VARIABLES, listed
 
 
 @frozen
@@ -29,8 +30,21 @@ class MachineEnvironment:
     def at_own_path(self) -> bool:
         return self._spec.backend.keeps_path or not self._spec.in_view
 
+    def describe(self) -> str:
+        spec = self._spec
+        python = spec.env.get("VIRTUAL_ENV") or spec.env.get("CONDA_PREFIX")
+        lines = [
+            *spec.backend.describe(),
+            f"The Python environment {python} is active." if python else "",
+            listed(VARIABLES, spec.withheld),
+            "This is a private copy of the workspace. Commits and branches made in it are not kept."
+            if spec.in_view
+            else "",
+        ]
+        return "\n".join(f"- {line}" for line in lines if line)
+
     def subagent(self) -> AbstractAsyncContextManager["MachineEnvironment"]:
-        return open_environment(self.files, evolve(self._spec, kept_jobs=None))
+        return open_environment(self.files, evolve(self._spec, kept_jobs=None, nested=True))
 
     @asynccontextmanager
     async def view(
@@ -53,7 +67,7 @@ class MachineEnvironment:
                 layered={f"{folder.relative_to(here.root)}/" for folder in here.layers},
             )
             files = await self.files.copy(wanted, here.root if backend.keeps_path else wanted.target, scratch)
-            spec = evolve(self._spec, backend=backend, in_view=True)
+            spec = evolve(self._spec, backend=backend, in_view=True, nested=True)
             async with aclosing(files), open_environment(files, spec) as view:
                 yield view
 

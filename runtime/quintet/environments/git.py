@@ -1,9 +1,9 @@
-"""Running git on a repository that is not trusted: nothing that its config, attributes or hooks name is run."""
+"""Running git on a repository that is not trusted: nothing that its config or hooks name is run, but Git LFS."""
 
 import os
-import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+import shlex
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
 
@@ -73,11 +73,6 @@ class GitRunner:
     async def fields(self, command: str, *arguments: str, stdin: bytes = b"") -> list[str]:
         return os.fsdecode(await self.run(command, "-z", *arguments, stdin=stdin)).split("\0")[:-1]
 
-    @asynccontextmanager
-    async def with_own_index(self) -> AsyncIterator["GitRunner"]:
-        with await self.processes.in_thread(lambda: tempfile.TemporaryDirectory(prefix="quintet-index-")) as folder:
-            yield evolve(self, env={**self.env, "GIT_INDEX_FILE": f"{folder}/index"})
-
 
 async def find_git(
     processes: Processes, root: Path, env: Mapping[str, str] = os.environ, slot: Slot | None = None
@@ -86,10 +81,14 @@ async def find_git(
     if not (git := await processes.in_thread(lambda: _locate(processes, root, env, slot or processes.slot))):
         return None
     settings = dict(_SETTINGS)
-    for key in await git.fields("config", "--list", "--name-only"):
+    for key in (keys := await git.fields("config", "--list", "--name-only")):
         if key.count(".") > 1:
             named = key.rpartition(".")[0]
             settings |= {f"{named}.{part}": value for part, value in _OFF.get(key.partition(".")[0], {}).items()}
+    # Git LFS itself is trusted, unless the config extends it with other programs.
+    lfs = await processes.in_thread(partial(find_program, "git-lfs", root)) if "filter.lfs.clean" in settings else None
+    if lfs and not any(key.lower().startswith(("lfs.extension.", "lfs.storage")) for key in keys):
+        settings["filter.lfs.process"] = f"{shlex.quote(lfs)} filter-process --skip"
     # A filter's name may hold "=", which `-c` cannot say.
     overrides = {"GIT_CONFIG_COUNT": str(len(settings))}
     for number, (key, value) in enumerate(settings.items()):

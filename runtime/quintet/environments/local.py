@@ -31,6 +31,12 @@ class Local:
     def launcher(self, placement: Placement, env: Mapping[str, str]) -> "LocalLauncher":
         return LocalLauncher(self.processes, env, Inventory(placement.source, None))
 
+    def describe(self) -> list[str]:
+        return ["Commands run with no sandbox, with the user's own files and network. Each may ask the user first."]
+
+    def close(self) -> None:
+        """Its launchers share nothing."""
+
     async def for_view(self, placement: Placement, scratch: Path, *, network: bool) -> "Local":
         return self
 
@@ -67,6 +73,9 @@ class LocalLauncher:
     def scratch_path(self, name: str) -> tuple[str, str]:
         self._scratch = self._scratch or tempfile.mkdtemp(prefix=self._processes.scratch_prefix)
         return (path := os.path.join(self._scratch, name)), path
+
+    def git_objects(self) -> None:
+        return None
 
     def can_write_git(self) -> bool:
         return False

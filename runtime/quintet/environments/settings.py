@@ -1,7 +1,7 @@
 """How a session's commands are confined: the setting that users give."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from attrs import field, frozen
 
@@ -28,17 +28,24 @@ def _paths(paths: Iterable[str | os.PathLike[str]]) -> tuple[str, ...]:
     raise ConfigError(f"The sandbox's readable and writable are lists of paths, not {paths!r}.")
 
 
-def _variables(env: Mapping[str, str]) -> Mapping[str, str]:
-    if not isinstance(env, Mapping) or not all(isinstance(text, str) for pair in env.items() for text in pair):
-        raise ConfigError("The sandbox's env is a table of names and their values, all strings.")
-    return dict(env)
+def _variables(env: Mapping[str, str | bool] | Sequence[str]) -> Mapping[str, str]:
+    """A name in a list, or with the value true, takes the value that it has in this process, if any."""
+    if isinstance(env, list | tuple) and all(isinstance(name, str) and "=" not in name for name in env):
+        env = dict.fromkeys(env, True)
+    if not isinstance(env, Mapping) or not all(
+        isinstance(name, str) and (value is True or isinstance(value, str)) for name, value in env.items()
+    ):
+        raise ConfigError("The sandbox's env is a list of names to pass on, or a table of names with a string or true.")
+    values = ((name, os.environ.get(name) if value is True else value) for name, value in env.items())
+    return {name: value for name, value in values if isinstance(value, str)}
 
 
 @frozen
 class Sandbox:
     """`auto` uses bubblewrap where it can run, `required` refuses to start without it, and `off` never uses it.
 
-    `readable` and `writable` grant further paths; `~` is the user's home. `env` is given to every command.
+    `readable` and `writable` grant further paths; `~` is the user's home. `env` is given to every command: a
+    table of values, or the names of variables to pass on.
     """
 
     mode: str = field(default="auto", converter=_mode)

@@ -25,6 +25,7 @@ from .git import GitRunner, find_git
 from .jobs import Jobs, ShellJob
 from .output import MAX_SAVED, CommandOutput
 from .scratch import fill, open_scratch, reports_in
+from .withheld import VARIABLES, Withheld
 
 
 @frozen(kw_only=True)
@@ -35,7 +36,9 @@ class ShellSpec:
     backend: Backend
     env: Mapping[str, str] = field(repr=False)
     secrets: Sequence[str] = field(repr=False)
+    withheld: Sequence[str] = ()  # the names of the user's variables that are not in `env`
     in_view: bool = False
+    nested: bool = False  # it is a sub-agent's or a view's, so the backend outlasts it
     kept_jobs: Jobs | None = None  # those of a conversation, in place of the shell's own
     while_queued: WhileQueued = nullcontext  # entered for as long as a command waits for a slot
 
@@ -50,6 +53,7 @@ class Shell:
     _launcher: Launcher | None = None
     _making: trio.Lock = Factory(trio.Lock)
     _bash: str = "/bin/sh"
+    _withheld: Withheld = Factory(lambda: Withheld(VARIABLES))
 
     @property
     def has_jobs(self) -> bool:
@@ -79,9 +83,8 @@ class Shell:
     ) -> Exit:
         launcher = await self._ready()
         async with self._slot():
-            return await launcher.run(
-                evolve(self._invocation(line, timeout), check=check, sink=self._sink(output), rights=rights)
-            )
+            invocation = evolve(self._invocation(line, timeout), check=check, sink=self._sink(output), rights=rights)
+            return self._explained(await launcher.run(invocation), invocation)
 
     async def start(
         self, line: str, timeout: float = math.inf, output: Output | None = None, rights: Rights = NO_RIGHTS
@@ -115,7 +118,7 @@ class Shell:
             argv=argv, cwd=cwd, env=env, timeout=check.timeout, check=check, apart=True, shared=shared
         )
         async with self._slot():
-            return await launcher.run(invocation)
+            return self._explained(await launcher.run(invocation), invocation)
 
     def job(self, id: int) -> ShellJob:
         return self._jobs.get(id)
@@ -126,7 +129,7 @@ class Shell:
     async def resume_jobs(self) -> None:
         await self._jobs.release(self)
 
-    async def git(self) -> GitRunner | None:
+    async def git(self, *, contents: bool = False) -> GitRunner | None:
         """A view has none, since its `.git` may lead to the workspace's own repository."""
         if self._jobs.may_write_git and self.has_jobs:  # one could name a filter just after the config was read
             raise WorkspaceError(
@@ -134,7 +137,10 @@ class Shell:
             )
         if self._spec.in_view:
             return None
-        return await find_git(self._spec.processes, self._placement.source, self._spec.env, self._slot)
+        git = await find_git(self._spec.processes, self._placement.source, self._spec.env, self._slot)
+        if git and contents and (objects := await self._spec.processes.in_thread((await self._ready()).git_objects)):
+            return evolve(git, env={**git.env, "GIT_OBJECT_DIRECTORY": str(objects)})
+        return git
 
     async def grep(self, query: GrepQuery, timeout: float) -> Matches:
         async with self._slot():
@@ -142,6 +148,13 @@ class Shell:
 
     async def find_words(self, words: Sequence[str], timeout: float, limit: int) -> tuple[dict[str, str], bool] | None:
         return await search.find_words(self._spec.processes, self._placement.source, words, timeout, limit)
+
+    def _explained(self, exit: Exit, invocation: Invocation) -> Exit:
+        if not exit.status or not self._spec.withheld:
+            return exit
+        said = f"{' '.join(invocation.argv)}\n{exit.output}"
+        note = self._withheld.note(self._spec.withheld, said, check=bool(invocation.check))
+        return evolve(exit, output=f"{exit.output.rstrip()}\n[{note}]".lstrip("\n")) if note else exit
 
     def _sink(self, output: Output | None) -> CommandOutput:
         return output if isinstance(output, CommandOutput) else self.new_output(MAX_SAVED)
@@ -180,6 +193,8 @@ class Shell:
     async def _remove_scratch(self) -> None:
         if self._launcher:
             await self._spec.processes.in_thread(self._launcher.close)
+        if not self._spec.nested:
+            await self._spec.processes.in_thread(self._spec.backend.close)
 
 
 @asynccontextmanager

@@ -27,7 +27,7 @@ from ..tools.mcp import start_mcp
 from ..util.ids import new_id
 from ..util.processes import WhileQueued
 from ..util.threads import preload
-from ..util.variables import child_environment
+from ..util.variables import child_environment, withheld
 from .models import secrets_of
 from .opening import own_tools, plain_opening
 from .places import descriptors_for
@@ -52,11 +52,13 @@ async def shell_spec(
         await preload(f"quintet.environments.{module}")
     from ..environments.backend import Backend
     from ..environments.bubblewrap.launcher import Bubblewrap
+    from ..environments.bubblewrap.mount_planner import RunFiles
     from ..environments.bubblewrap.probe import sandboxed
     from ..environments.kept_jobs import KeptJobs
     from ..environments.local import Local
     from ..environments.programs import with_project_venv
     from ..environments.shell import ShellSpec
+    from .neighbours import idle_neighbours
 
     processes, sandbox = resources.processes, session.sandbox
     kept = None
@@ -65,18 +67,22 @@ async def shell_spec(
     backend: Backend = Local(processes)
     if await sandboxed(processes, sandbox, root):
         checks = [verifier.check for verifier in verifiers if not verifier.untrusted]
-        hidden = partial(resources.private_paths, root)
+        hidden = partial(resources.private_paths, root, await idle_neighbours(resources, root, sandbox.readable))
+        shared = RunFiles.named(processes.scratch_prefix, resources.workspaces.data_dir / "git-history")
         backend = Bubblewrap(
             processes=processes,
             settings=sandbox,
             rules=rules,
             hidden=hidden,
+            shared=shared,
             checks=checks,
             loopback=kept.loopback if kept else None,
         )
     env = child_environment({**session.env, **sandbox.env}, secrets)
     env = await processes.in_thread(partial(with_project_venv, env, root))
-    return ShellSpec(processes=processes, backend=backend, env=env, secrets=secrets, kept_jobs=kept)
+    return ShellSpec(
+        processes=processes, backend=backend, env=env, secrets=secrets, withheld=withheld(env, secrets), kept_jobs=kept
+    )
 
 
 @frozen
@@ -149,8 +155,10 @@ class RunBuilder:
         resources, session = self._resources, self._session
         if environment is None:
             return plain_opening(session, self._start, tools)
-        from .workspace_setup import workspace_opening
+        from .workspace_setup import warn_of_no_sandbox, workspace_opening
 
+        if environment.sandbox == "none" and session.sandbox.mode == "auto":
+            await warn_of_no_sandbox(resources.processes, session.root, notify)
         window = self._start.checkpoint.terms.budget.context_window or self._models[0].capabilities.window
         return await workspace_opening(
             session, self._start, tools, window, environment, guard, notify, user_files=resources.user_files

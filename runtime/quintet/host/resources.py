@@ -45,8 +45,8 @@ class Resources:
         self.places = places
         self._next_save = trio.current_time()
 
-    def private_paths(self, root: Path) -> Sequence[Path]:
-        """What the sandbox hides from a run in `root`: the host's own files, and the other workspaces in use."""
+    def private_paths(self, root: Path, idle: Sequence[Path] = ()) -> Sequence[Path]:
+        """What the sandbox hides from a run in `root`: the host's files, other workspaces in use, and `idle` ones."""
         own = os.path.join(root, "")  # real paths are compared as text, which is a hundred times quicker
         others = self.roots.copy().values()  # a copy, since threads call this
         apart = [
@@ -54,7 +54,7 @@ class Resources:
             for path in others
             if not ((text := f"{path}/".replace("//", "/")).startswith(own) or own.startswith(text))
         ]
-        return [*self._own_paths, *apart]
+        return [*self._own_paths, *idle, *apart]
 
     async def save_soon(self) -> None:
         """Store what runs have learnt of their models, but not once for every run."""

@@ -14,6 +14,7 @@ from quintet_actors.ports.context import Opening
 from quintet_actors.ports.environment import Environment, Notify
 from quintet_actors.ports.tool import Guard, Tool
 from quintet_actors.session.notes import note
+from quintet_actors.state.transcript import User
 
 from ..context import prompts
 from ..context.composer import repository_text, system_prompt
@@ -21,6 +22,7 @@ from ..context.instructions import load_instructions
 from ..context.mentions import attachments
 from ..context.repository import load_repository
 from ..context.skills import load_skills
+from ..environments.bubblewrap.probe import NOT_INSTALLED, sandbox_trouble
 from ..environments.environment import open_environment
 from ..environments.programs import require_program
 from ..environments.shell import ShellSpec
@@ -28,8 +30,11 @@ from ..files.snapshots.journal import Author, Kind
 from ..files.workspaces import Workspaces
 from ..options.session import SessionSpec
 from ..tools.skills import load_skill, skill_loader, skill_note
+from ..util.processes import Processes
 from ..util.threads import in_thread
 from .opening import contract_notes
+
+_WHERE = "environment"  # the `keep` key of the note on where commands run
 
 
 async def enter_environment(
@@ -51,6 +56,23 @@ async def enter_environment(
         with suppress(WorkspaceError):  # the run's next snapshot fails too, and says why
             await files.catch_up(start.session_id, start.checkpoint)
     return environment
+
+
+async def warn_of_no_sandbox(processes: Processes, root: Path | None, notify: Notify) -> None:
+    """Whoever has installed bubblewrap expects it to work."""
+    if (trouble := await sandbox_trouble(processes, root)) != NOT_INSTALLED:
+        await notify(f"There is no sandbox, so commands ask first: {trouble}.")
+
+
+def _where_notes(start: Start, environment: Environment) -> tuple[User, ...]:
+    """Where the model's commands run, unless that is just as it was last told."""
+    told = [
+        each for each in (*start.messages, *start.checkpoint.notes) if isinstance(each, User) and each.keep == _WHERE
+    ]
+    text = environment.describe()
+    if start.one_off or (told and told[-1].text.endswith(f":\n{text}\n</quintet>")):
+        return ()
+    return (note(f"Where your commands run{' has changed' if told else ''}:\n{text}", _WHERE),)
 
 
 async def workspace_opening(
@@ -81,6 +103,8 @@ async def workspace_opening(
     if start.prompt and start.prompt.text.startswith("/") and (skill := skills.find(start.prompt.text.split()[0][1:])):
         called = await in_thread(partial(skill_note, skill))
         notes = notes if called in start.messages else (called, *notes)
+    if any(tool.spec.name == "shell" for tool in tools):
+        notes = (*_where_notes(start, environment), *notes)
     for warning in warnings:
         await notify(warning)
     coding = prompts.CODING if codes else ""

@@ -12,15 +12,20 @@ _HARMLESS = re.compile(
     r"|(?!.*key)(ca|.*(cert|chain|bundle|roots).*)\.pem|.*pub(lic|key)?([._-]key)?\.(pem|key)",
     re.IGNORECASE,
 )
+_IN_GIT = re.compile(r"/lfs/objects/|(config|credential)[^/]*$", re.IGNORECASE)
 SECRET_FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".kube", ".azure"})
 # The test suites of many projects read throwaway keys.
 _TEST_KEY = re.compile(rf"(^|/)_*(tests?|testing|test_?data|fixtures|spec)_*/(.*/)?({_KEY})$", re.IGNORECASE)
 
 
 def is_secret(path: str) -> bool:
-    """Whether a path is an environment file, a private key or a store of passwords."""
+    """Whether a path is an environment file, a private key, a store of passwords or git's config, with its tokens."""
     parts = path.lower().split("/")
-    return not SECRET_FOLDERS.isdisjoint(parts) or is_secret_name(parts[-1])
+    return (
+        (".git" in parts and bool(_IN_GIT.search(path)))
+        or not SECRET_FOLDERS.isdisjoint(parts)
+        or is_secret_name(parts[-1])
+    )
 
 
 def is_secret_name(name: str) -> bool:

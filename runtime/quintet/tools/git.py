@@ -3,17 +3,19 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
-import trio
 
 from quintet_actors.errors import ToolError, WorkspaceError
-from quintet_actors.ports.environment import Git
+from quintet_actors.ports.environment import Git, Rights
 from quintet_actors.ports.tool import Access, Effect, ToolContext, ToolOutput
 from quintet_actors.text import clip, well_formed
 
+from ..permissions.bash import MAX_LINE
 from ..permissions.guard import CommitAccess
 from ..util.threads import in_thread
 from .define import define
@@ -21,6 +23,7 @@ from .reading import visible_to
 
 MAX_FILES = 200  # listed in one answer
 MAX_PATCH = 30_000  # characters: about 8,000 tokens
+COMMIT_SECONDS = 600  # a hook may run a test suite
 
 _STATES = {"M": "modified", "T": "modified", "A": "added", "D": "deleted", "U": "conflict", "?": "untracked"}
 _COMMIT_FIELDS = ("commit", "author", "date", "message")
@@ -66,7 +69,7 @@ async def git(
             case "show":
                 text = await repository.show(ref, paths)
             case "commit":
-                text = await repository.commit(message or "", paths)
+                text = await repository.commit(context, message or "", paths)
     except WorkspaceError as error:
         raise ToolError(str(error)) from None
     return ToolOutput(text=text)
@@ -110,26 +113,34 @@ class Repository:
         patch = await self._text(command, *arguments, "--", *self._specs(shown), *barred) if shown else ""
         return f"{_json(about | _listed(files, len(files)))}\n{clip(patch, MAX_PATCH)}".rstrip("\n")
 
-    async def commit(self, message: str, paths: Sequence[str]) -> str:
-        """Commit these paths as they are on disk. Whatever else the user has staged stays staged."""
+    async def commit(self, context: ToolContext, message: str, paths: Sequence[str]) -> str:
+        """Commit these paths as they are on disk, with the user's hooks. Whatever else is staged stays staged."""
         if not message.strip():
             raise ToolError("A commit needs a message.")
         files, head = await self.committable(paths), await self._head()
-        stage = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-        text = f"{message.strip()}\n".encode()
-        tree, parents = await self._tree(head, stage, files), ["-p", head] if head else []
-        commit = await self._text("commit-tree", tree, *parents, stdin=text)
-        with trio.CancelScope(shield=True):  # the branch and the index move together
-            await self._git.run(*stage, stdin=_names(files))
-            await self._git.run("update-ref", "-m", f"commit: {message.strip().splitlines()[0]}", "HEAD", commit, head)
-        return _json({"commit": commit, **_listed(files, len(files))})
+        if context.environment.sandbox == "none" and await self._has_hooks(context):  # the model may have edited one
+            await context.permit(Access("shell", "git commit"), Effect.FILES)
+        new = [path for codes, path in await self._changes(paths) if codes == " ?"]
+        ended = await context.environment.commands.run(
+            _commit_line(message.strip(), files, sorted(set(new) & set(files))), COMMIT_SECONDS, rights=Rights(git=True)
+        )
+        said = clip(ended.output.strip(), MAX_PATCH)
+        if (commit := await self._head()) == head:
+            raise ToolError(f"Nothing was committed. Git, or one of the user's hooks, said:\n{said or 'nothing'}")
+        return _json({"commit": commit, **_listed(files, len(files))} | ({"output": said} if said else {}))
+
+    async def _has_hooks(self, context: ToolContext) -> bool:
+        named = await self._git.fields("config", "--get-all", "core.hooksPath")  # the last one switches them off here
+        folder = f"{await self._text('rev-parse', '--path-format=absolute', '--git-common-dir')}/hooks"
+        _, hooks = await in_thread(partial((await context.environment.files.reader()).entries, folder))
+        return len(named) > 1 or any(not name.endswith(".sample") for name in hooks)
 
     async def committable(self, paths: Sequence[str]) -> list[str]:
         if not paths:
             raise ToolError('A commit needs `paths`. ["."] takes every change, the user\'s own too.')
         for name in _UNFINISHED:
             if await self._text("rev-parse", "-q", "--verify", name, may_fail=True):
-                raise ToolError(f"The repository has a {name}: the user must finish or abort that first.")
+                raise ToolError(f"The repository has a {name}: finish or abort that with git in the shell.")
         changes = await self._changes(paths)
         files = await in_thread(
             lambda: sorted({path for _, path in changes if self._readable(path) and path[-1] != "/"})
@@ -138,21 +149,15 @@ class Repository:
             raise ToolError("Nothing to commit in these paths. Ignored files and secrets files are left out.")
         attributes = await self._git.fields("check-attr", "--stdin", "filter", stdin=_names(files))
         for path, value in zip(attributes[::3], attributes[2::3], strict=True):
-            if value not in ("unspecified", "unset"):  # without its filter, a file meant to be encrypted would not be
+            if value not in ("unspecified", "unset", "lfs"):  # a file meant to be encrypted would not be
                 raise ToolError(
-                    f"{path} needs the filter {value}, which this tool never runs. The user must commit it."
+                    f"{path} needs the filter {value}, which the sandbox may lack. The user must commit it."
                 )
         return files
 
     async def base(self) -> str:
         """HEAD, or the empty tree before the first commit."""
         return await self._head() or await self._text("hash-object", "-t", "tree", os.devnull)
-
-    async def _tree(self, head: str, stage: Sequence[str], files: Sequence[str]) -> str:
-        async with self._git.with_own_index() as apart:
-            await apart.run("read-tree", head or "--empty")
-            await apart.run(*stage, stdin=_names(files))
-            return (await apart.run("write-tree")).decode().strip()
 
     async def _changes(self, paths: Sequence[str]) -> list[tuple[str, str]]:
         rows = await self._git.fields("status", "--porcelain", "--no-renames", "-uall", "--", *self._specs(paths))
@@ -179,8 +184,8 @@ class Repository:
 
 
 async def _open(context: ToolContext) -> Repository:
-    if not (found := await context.environment.commands.git()):
-        raise ToolError("The workspace is not in a git repository, or git is not installed.")
+    if not (found := await context.environment.commands.git(contents=True)):
+        raise ToolError("The workspace is not in a git repository, or is an isolated copy. Try git in the shell.")
     return Repository(found, context.environment.root, await visible_to(context))
 
 
@@ -190,6 +195,19 @@ def _commits(ref: str) -> str:
     if len(parts) > 3 or ":" in ref or any(part.startswith("-") for part in parts):
         raise ToolError(f"`ref` is a commit or a range A..B, not {ref!r}. Name files in `paths`.")
     return "".join(part if part.startswith("..") else f"{part or 'HEAD'}^{{commit}}" for part in parts)
+
+
+def _commit_line(message: str, files: Sequence[str], new: Sequence[str]) -> str:
+    def git_on(paths: Sequence[str], *words: str) -> str:
+        specs = shlex.join(f":(literal){path}" for path in paths)
+        return f"git {shlex.join(words)} -- {specs}"
+
+    line = git_on(files, "commit", "--quiet", "--no-gpg-sign", "--only", "-m", message)
+    if new:  # git commits only the paths that it knows
+        line = f"{git_on(new, 'add', '-N')} && {line} || {git_on(new, 'reset', '-q')}"
+    if "\0" in line or len(os.fsencode(line)) > MAX_LINE:
+        raise ToolError("That is too many files for this tool, or the message holds a NUL. Use git in the shell.")
+    return line
 
 
 def _names(paths: Sequence[str]) -> bytes:

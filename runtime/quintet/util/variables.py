@@ -25,11 +25,20 @@ _SECRET_NAME = re.compile(
     r"|(KEYS?|TOKENS?|PASS|PWD|AUTH|COOKIES?|JWT|BEARER|HEADERS|CREDS)(?![A-Z])|(?<![A-Z])(PAT|DSN|PW|SESSION)(?![A-Z])",
     re.IGNORECASE,
 )
+# The words of a name that only look like a secret's: a key that sorts or finds data, a count, the working folder.
+_INNOCENT = re.compile(
+    r"(?<![A-Z])(PARTITION(ING)?|SORT|RANGE|FOREIGN|ROW|SHARD(ING)?|ROUTING|CACHE|LOOKUP|INDEX|GROUP|OBJECT"
+    r"|ISSUE|PROJECT|IDEMPOTENCY|DEDUP|PUBLIC|PUBLISHABLE|HOT|SHORTCUT)_?KEYS?(?![A-Z])"
+    r"|KEYS?_(PREFIX|SUFFIX|COLUMNS?|FIELDS?|NAME|SIZE|LENGTH|TYPE|SEPARATOR)$|(MAX|MIN|NUM)_(\w+_)?TOKENS"
+    r"|(TOKEN|SESSION|COOKIE|JWT)_(TTL|TIMEOUT|LIMIT|EXPIRY|LIFETIME|NAME|ALGORITHM)$|^(OLD)?PWD$|^XDG_SESSION|^DESKTOP_SESSION$",
+    re.IGNORECASE,
+)
 _SECRET_VALUE = re.compile(
     r"://[^/\s:@]*:[^/\s@]+@|https?://[^/\s@]+@|(^|[?&;\s])(password|pwd)=|PRIVATE KEY-----", re.IGNORECASE
 )
 # These settings go together or git refuses to start, and they often hold a token.
 _GIT_SETTING = re.compile(r"GIT_CONFIG_(COUNT|PARAMETERS|(KEY|VALUE)_\d+)")
+_DESKTOP = re.compile(r"SSH_|DBUS_|GNOME_|KDE_|SESSION_MANAGER|(I?TERM|WT|STARSHIP|ATUIN)_SESSION|VSCODE_")
 # A shorter key is a stand-in for a local server ("x", "test"), and is found inside innocent values such as PATH.
 _MIN_SECRET_LENGTH = 8
 
@@ -40,7 +49,22 @@ def passable(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def _may_be_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name) or _GIT_SETTING.fullmatch(name) or _SECRET_VALUE.search(value))
+    return bool(
+        _SECRET_NAME.search(_INNOCENT.sub("", name)) or _GIT_SETTING.fullmatch(name) or _SECRET_VALUE.search(value)
+    )
+
+
+def withheld(env: Mapping[str, str], secrets: Sequence[str]) -> list[str]:
+    """The variables that `passable` has kept out of `env`. There are none if it was not made of this process's own.
+
+    Those that cannot be passed, or that serve a desktop and no program under test, are left out.
+    """
+    own = screened(os.environ, secrets)
+    if not passable(own).keys() <= env.keys():
+        return []
+    return sorted(
+        name for name in own.keys() - env.keys() if not (_GIT_SETTING.fullmatch(name) or _DESKTOP.match(name))
+    )
 
 
 def child_environment(extra: Mapping[str, str], secrets: Sequence[str]) -> dict[str, str]:

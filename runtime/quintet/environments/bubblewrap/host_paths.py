@@ -9,8 +9,11 @@ from pathlib import Path
 
 from quintet_actors.state.checks import Check
 
-from ...files.repository import repository_top
-from ...util.variables import PATH_VARIABLES, passes_through
+from ...files.repository import ask_git, repository_top
+from ...util.variables import PATH_VARIABLES, find_program, passes_through
+from .git.repository import git_folders
+
+MAX_NEIGHBOURS = 200  # other workspaces that are hidden one by one in a checkout
 
 # Sockets stay reachable through a read-only mount, so /run, /var and /tmp are left out.
 _SYSTEM = """
@@ -24,8 +27,8 @@ _HOME_TOOLS = """
     .local/share/hatch .local/share/pdm .cache/pypoetry/virtualenvs
     .nvm .volta .fnm .bun .deno .npm-global .local/share/fnm .local/share/pnpm .cache/node/corepack
     .cache/ms-playwright .cache/Cypress .cache/puppeteer
-    .rustup .cargo/bin .cargo/registry .cargo/git .cargo/config .cargo/config.toml go/bin go/pkg/mod .config/go/env
-    .sdkman/candidates .m2/repository .nuget/packages .rbenv .rvm .gem/ruby .local/share/gem .ghcup .opam
+    .rustup .cargo/bin go/bin
+    .sdkman/candidates .nuget/packages .rbenv .rvm .gem/ruby .local/share/gem .ghcup .opam
     .asdf .tool-versions .local/share/mise .config/mise .nix-profile .agents/skills
 """
 _HOME_SECRETS = """
@@ -42,6 +45,8 @@ def tools(root: Path, env: Mapping[str, str], checks: Sequence[Check]) -> set[Pa
     named = {
         Path(path) for each in environments for name in PATH_VARIABLES for path in each.get(name, "").split(os.pathsep)
     }
+    named -= {Path(env.get(name, "")) for name in ("CARGO_HOME", "GOMODCACHE")}  # caches, which get layers
+    named |= {Path(env.get("CARGO_HOME", ""), "bin")}
     named |= {path for check in checks for path in named_by(check, root)}
     folders = {Path(folder) for each in environments for folder in each.get("PATH", "").split(os.pathsep)}
     named, folders = _outside(named, root), _outside(folders, root)
@@ -50,6 +55,7 @@ def tools(root: Path, env: Mapping[str, str], checks: Sequence[Check]) -> set[Pa
     found = named | programs | folders | {prefix for folder in folders for prefix in _installation(folder)}
     found |= {home / name for home in homes for name in _HOME_TOOLS.split()}
     too_wide = {Path("/tmp"), Path("/var/tmp"), Path("/run"), *root.parents}
+    too_wide |= {Path(env.get("CARGO_HOME", "")), *(home / "go" for home in homes)}
     too_wide |= {wide for home in homes for wide in (*home.parents, home, home / ".local", home / ".cargo")}
     return {*map(Path, _SYSTEM.split()), *(path for path in _outside(found, root) - too_wide if _is_data(path))}
 
@@ -59,7 +65,7 @@ def python_installation(root: Path) -> set[Path]:
 
 
 def files_outside(paths: set[Path], root: Path) -> set[Path]:
-    return set(filter(Path.is_file, _outside(paths, root)))
+    return {path for path in _outside(paths, root) if _is_data(path) and path not in root.parents}
 
 
 def secrets(env: Mapping[str, str]) -> set[Path]:
@@ -69,14 +75,23 @@ def secrets(env: Mapping[str, str]) -> set[Path]:
     return {*map(Path, _SYSTEM_SECRETS.split()), *cargo, *personal}
 
 
-def projects(root: Path, env: Mapping[str, str], shown: set[Path]) -> set[Path]:
+def projects(root: Path, env: Mapping[str, str], shown: set[Path], checkout: Path | None) -> set[Path]:
     """Source that the workspace needs: the repository around it, PYTHONPATH, and editable installs."""
     found = shown & set(map(Path, env.get("PYTHONPATH", "").split(os.pathsep)))
-    if not (root / ".git").is_dir() and (top := repository_top(root.parent)):
-        found.add(top)
+    found |= {checkout} if checkout else set()
     for prefix in shown:
         found |= _outside(set(_editable(prefix)), root)
     return {path.resolve() for path in found if not any(home.is_relative_to(path) for home in _homes(env))}
+
+
+def checkout_around(root: Path, hidden: Sequence[Path]) -> Path | None:
+    """The checkout that the workspace is a part of. One that ignores it, or is full of workspaces, merely holds it."""
+    if (root / ".git").is_dir() or not (top := repository_top(root.parent)):
+        return None
+    if sum(str(path).startswith(f"{top}/") for path in hidden) > MAX_NEIGHBOURS:
+        return None
+    places = {"GIT_DIR": str(top / ".git"), "GIT_WORK_TREE": str(top)}
+    return None if ask_git(find_program("git", root), places, top, "check-ignore", "--", str(root)) else top
 
 
 def _editable(prefix: Path) -> Iterator[Path]:
@@ -89,18 +104,21 @@ def _editable(prefix: Path) -> Iterator[Path]:
                 yield from (Path(module), Path(f"{module}.py"))
 
 
-def linked(root: Path) -> Iterator[Path]:
+def linked(root: Path, top: Path | None) -> Iterator[Path]:
     """What the workspace points to. It is not trusted, so each target must prove to be what it is said to be."""
     for venv in (root / name for name in (".venv", "venv", "env", ".env")):
         if os.path.isfile(venv / "pyvenv.cfg"):
             if not passes_through(real := venv.resolve(), root):
                 yield real
             yield from (python for python in _pythons(venv) if not passes_through(python, root))
-    if (top := repository_top(root)) and (pointer := _text(top / ".git")).startswith("gitdir: "):
-        folder = (top / pointer.removeprefix("gitdir: ").strip()).resolve()
-        points_back = (folder / _text(folder / "gitdir").strip()).resolve() == top / ".git"
-        if points_back and folder.parent.name == "worktrees" and not passes_through(folder, root):
-            yield folder.parent.parent
+    if top and (folders := git_folders(top)) and not folders[1].is_relative_to(top):
+        own, common = folders
+        if own != common:  # a worktree
+            proven = (own / _text(own / "gitdir").strip()).resolve() == top / ".git"
+        else:  # a submodule, or a git folder that is kept apart, but not that of another checkout
+            proven = common.name != ".git" or os.listdir(common.parent) == [".git"]
+        if proven and not passes_through(common, root):
+            yield common
 
 
 def _homes(env: Mapping[str, str]) -> set[Path]:

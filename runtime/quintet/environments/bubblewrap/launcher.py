@@ -17,17 +17,19 @@ from quintet_actors.state.facts import Exit
 
 from ...files import disk
 from ...files.placement import Placement
-from ...permissions.guard import Permissions, Rules
+from ...permissions.guard import Rules
 from ...util import process_tree
 from ...util.processes import Processes
 from ...util.variables import find_program
 from ..backend import Invocation, exit_of
 from ..loopback import Loopback
 from ..settings import Sandbox
+from ..withheld import FILES, Withheld
+from .description import describe
 from .layout import ISOLATE, OUTER, Layout, Mount, variables
 from .long_job import is_new_repository, while_guarded
-from .mount_planner import MountPlanner
-from .probe import PROBE, can_overlay
+from .mount_planner import MountPlanner, RunFiles
+from .probe import PROBE, cache_overlays, can_overlay
 from .reserved import set_aside, unguarded
 from .supervisor import supervised, unless_started
 
@@ -66,15 +68,22 @@ class Bubblewrap:
     settings: Sandbox
     rules: Rules
     hidden: Callable[[], Sequence[Path]]
+    shared: RunFiles
     checks: Sequence[Check] = ()
     loopback: Loopback | None = None  # that of a conversation's jobs
     overlays: bool = False  # they are known to work, which is tried only for views
 
     def launcher(self, placement: Placement, env: Mapping[str, str]) -> "BubblewrapLauncher":
-        permissions = Permissions(self.rules, placement.root, sandboxed=True, ask_first=False)
-        prefix = self.processes.scratch_prefix
-        planner = MountPlanner(placement, self.settings, env, permissions, self.checks, prefix, overlays=self.overlays)
+        planner = MountPlanner(
+            placement, self.settings, env, self.rules, self.checks, self.shared, self.hidden(), overlays=self.overlays
+        )
         return BubblewrapLauncher(self, placement, planner)
+
+    def describe(self) -> list[str]:
+        return describe(self.settings, self.rules)
+
+    def close(self) -> None:
+        process_tree.remove(str(self.shared.fetched.folder))
 
     async def for_view(self, placement: Placement, scratch: Path, *, network: bool) -> "Bubblewrap":
         settings = evolve(self.settings, network=self.settings.network and network)
@@ -90,12 +99,16 @@ class BubblewrapLauncher:
         self._processes, self._hidden, self._network = backend.processes, backend.hidden, backend.settings.network
         self._source, self._planner, root = placement.source, planner, placement.root
         self._bwrap, self._nsenter = find_program("bwrap", root) or "/usr/bin/bwrap", find_program("nsenter", root)
+        self._placement, self._withheld = placement, Withheld(FILES)
         self._bash = find_program("bash", root)
         self._loopback, self._keeps_jobs = backend.loopback, backend.loopback is not None
 
     def scratch_path(self, name: str) -> tuple[str, str]:
         (folder := self._planner.scratch / "tmp").mkdir(exist_ok=True)
         return str(folder / name), f"/tmp/{name}"
+
+    def git_objects(self) -> Path | None:
+        return self._planner.git_objects()
 
     def can_write_git(self) -> bool:
         return ".git" in unguarded(self._source)
@@ -112,15 +125,27 @@ class BubblewrapLauncher:
                     partial(is_new_repository, self._source / ".git")
                 ):
                     before.pop(".git", None)  # `git init` was run beside it
-                note = await self._processes.in_thread(partial(set_aside, self._source, before))
+                note = await self._processes.in_thread(partial(self._settle, invocation, before))
         if not invocation.as_job:
             self._planner.command_ended()
         return _noted(exit, note)
 
+    def _settle(self, invocation: Invocation, before: dict[str, str | None]) -> str:
+        """Keep what the command might do to git, and undo what no mount could prevent. A view keeps its own."""
+        notes, git = [], self._planner.git
+        if invocation.rights.git and not self._placement.is_copy:
+            notes = git.bring_back(may_drop=invocation.rights.drop)
+            if before.get(".git", "") is None and (adopted := git.adopt(self._planner.scratch)) is not None:
+                notes += adopted
+                del before[".git"]
+        return "\n".join([*(f"[{note}]" for note in notes), set_aside(self._source, before)]).strip()
+
     async def _run(self, invocation: Invocation) -> Exit:
         network = self._network or invocation.rights.network
         enter, hidden = () if invocation.apart or network else self._enter, self._hidden()
-        layout = await self._processes.in_thread(partial(self._planner.layout, hidden, invocation.check))
+        overlays = await cache_overlays(self._processes, self._placement.root)
+        plan = partial(self._planner.layout, hidden, invocation.check, invocation.rights, overlays)
+        layout = await self._processes.in_thread(partial(plan, job=bool(invocation.as_job)))
         if invocation.shared:
             layout.mounts[invocation.shared] = Mount.WRITE
         with InheritedFiles(layout.scratch) as inherited:
@@ -182,7 +207,9 @@ class BubblewrapLauncher:
             output = exit.output.removeprefix("bwrap: execvp ")
             exit = Exit(status=None, output=output, error=ErrorClass.SANDBOX_ERROR if output == exit.output else cause)
         network = self._network or invocation.rights.network
-        return _noted(exit, layout.advice(exit.output[-ADVICE_WINDOW:], invocation.cwd, network=network))
+        said = exit.output[-ADVICE_WINDOW:]
+        hidden = self._withheld.note(self._planner.secret_files, said, check=bool(invocation.check))
+        return _noted(_noted(exit, layout.advice(said, invocation.cwd, network=network)), hidden and f"[{hidden}]")
 
     async def share_loopback(self, nursery: trio.Nursery) -> bool:
         if not self._network and self._nsenter:

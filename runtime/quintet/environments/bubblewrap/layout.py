@@ -1,5 +1,6 @@
 """From a table of mounts to bubblewrap's arguments, and from a failure inside to what the user could grant."""
 
+import hashlib
 import os
 import re
 import tempfile
@@ -25,6 +26,7 @@ _NO_NETWORK = re.compile(
 )
 _READ_ONLY = re.compile(r"Read-only file system|EROFS|Device or resource busy|EBUSY", re.IGNORECASE)
 _SEALED = re.compile(r"Permission denied|EACCES", re.IGNORECASE)
+_STAND_IN = re.compile(r"hash(-path)? mismatch")
 _PATH = re.compile(r"(?<![\w./-])(?:\.\.)?(?:/[\w.@+-]+)+")
 
 
@@ -32,8 +34,9 @@ class Mount(Enum):
     READ = auto()
     WRITE = auto()
     LAYER = auto()  # a view's large ignored folder, whose writes go to the view's copy
-    DISCARD = auto()  # shown and writable, but the writes are gone when the command ends
+    DISCARD = auto()  # shown and writable, but the writes are gone with the command or with the run
     HIDE = auto()
+    TEXT = auto()  # a file whose content was made for the sandbox
     EMPTY = auto()  # writable, and gone when the command ends
     SCRATCH = auto()  # writable, and kept in the run's scratch folder
     LINK = auto()
@@ -51,8 +54,10 @@ class Layout:
     placement: Placement
     mounts: dict[Path, Mount] = Factory(lambda: {Path("/proc"): Mount.KERNEL, Path("/dev"): Mount.KERNEL})
     texts: dict[Path, bytes] = Factory(dict)  # files that are written into EMPTY folders as the command starts
+    variables: dict[str, str] = Factory(dict)  # that go with these mounts
     lowers: dict[str, Path] = Factory(dict)  # the layers' lower folders, by where `arguments` expects each mounted
     _covers: dict[Path, Path] = Factory(dict)
+    _words: dict[Path, tuple[str, ...]] = Factory(dict)  # of the mounts that were given in bubblewrap's own terms
 
     @property
     def masked(self) -> list[Path]:
@@ -92,6 +97,23 @@ class Layout:
                 self.mounts.setdefault(path, Mount.READ)
                 self._covers[path] = other
 
+    def mount(self, path: Path, mode: Mount, *words: str) -> None:
+        """Make a mount from these options of bubblewrap's, in place of what `mode` alone would give."""
+        self.mounts[path], self._words[path] = mode, words
+
+    def bind(self, path: Path, source: Path, *, writable: bool = False) -> None:
+        self.mount(path, Mount.WRITE if writable else Mount.READ, "--bind" if writable else "--ro-bind", str(source))
+
+    def bind_text(self, path: Path, text: bytes) -> None:
+        """Show a read-only file with this content. What is stored at its path still counts as hidden."""
+        if not (source := self.scratch / hashlib.sha256(text).hexdigest()).exists():
+            source.write_bytes(text)
+        self.mount(path, Mount.TEXT, "--ro-bind", str(source))
+
+    def unmount(self, path: Path) -> None:
+        for table in (self.mounts, self._covers, self._words):
+            table.pop(path, None)
+
     def pin(self, paths: Iterable[Path]) -> None:
         """Make mounts of the folders above these paths, so that none can be renamed to where no rule covers it."""
         for folder in {folder for path in paths for folder in path.parents}:
@@ -113,6 +135,8 @@ class Layout:
     def _mount(self, path: Path, mode: Mount) -> tuple[str, ...]:
         source = self.placement.in_source(path)
         match mode:
+            case _ if path in self._words:
+                return self._words[path]
             case _ if path in self._covers:
                 return "--ro-bind", str(self._covers[path])
             case Mount.READ:
@@ -156,16 +180,22 @@ class Layout:
         """What could be granted to a command that failed with this output."""
         notes = []
         if not network and _NO_NETWORK.search(output):
-            notes.append("It has no network. The user can grant it with the sandbox's `network` setting.")
+            notes.append(
+                "It has no network. Ask for it with network=true on the shell call. The user can give it to every "
+                "command and check with the sandbox's `network` setting."
+            )
         if _READ_ONLY.search(output):
             notes.append(
-                "`.git`, quintet.toml and all outside the workspace and /tmp are read-only. Commit with the git tool. "
+                "`.git`, quintet.toml and all outside the workspace and /tmp are read-only. For a script that "
+                'changes the repository, set git="write" on the shell call. '
                 "The user can grant a path as `writable` under [sandbox] in their config."
             )
         if self._covers.keys() & self.masked and _SEALED.search(output):
             notes.append(
                 "What the rules forbid reading cannot be opened, except by a check of the user's that names it."
             )
+        if _STAND_IN.search(output):
+            notes.append("What the rules hide is hidden in git's history too, so git finds those objects damaged.")
         named = list(dict.fromkeys(_PATH.findall(output)))[-MAX_PATHS_TRIED:]
         if missing := [str(path) for name in named if self._lacks(path := Path(os.path.realpath(cwd / name)))]:
             notes.append(

@@ -7,32 +7,52 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
+from attrs import Factory, define
+
 from quintet_actors.errors import WorkspaceError
+from quintet_actors.ports.environment import Rights
 from quintet_actors.ports.tool import Verdict
 from quintet_actors.state.checks import Check
 
 from ...files.bounds import RESERVED, own_python
 from ...files.placement import Placement
-from ...permissions.guard import Permissions
+from ...files.repository import repository_top
+from ...permissions.guard import Permissions, Rules
 from ...permissions.secrets import SECRET_FOLDERS, is_secret_name, is_test_key
 from ...util.variables import passes_through
 from ..inventory import DEPENDENCIES, Inventory, PathKind, drop_stale_bytecode
 from ..settings import Sandbox
 from . import host_paths
-from .git_config import users_git_config
+from .caches import Fetched, Overlays, mount_caches, mount_settings
+from .git.masked_index import MaskedIndex
+from .git.mounts import GitMounts, Known
+from .git.user_config import users_git_config
 from .layout import HIDDEN_TEXT, Layout, Mount
-from .masked_index import MaskedIndex
 from .stand_ins import StandIns
+from .tool_homes import tool_homes
 
 MAX_MOUNTS = 1500  # bubblewrap takes 9,000 arguments, and its start slows with the square of the mounts
-_CACHES = (".cache", ".npm")
-_ELSEWHERE = ("XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "XDG_DATA_HOME", "XDG_STATE_HOME", "TMP", "TEMP")
+_ELSEWHERE = ("XDG_RUNTIME_DIR", "XDG_DATA_HOME", "XDG_STATE_HOME", "TMP", "TEMP")
 _NAMES_A_CACHE = re.compile(r".*CACHE(_DIR|_FOLDER)?", re.IGNORECASE)
 
 Finds = dict[PathKind, list[Path]]
+
+
+@define
+class RunFiles:
+    """What the sandboxes of one run share, with those of its sub-agents and views."""
+
+    history_cache: Path
+    fetched: Fetched
+    repositories: dict[Path, Known] = Factory(dict)
+
+    @classmethod
+    def named(cls, scratch_prefix: str, history_cache: Path) -> "RunFiles":
+        folder = Path(tempfile.gettempdir(), scratch_prefix + uuid.uuid4().hex)
+        return cls(history_cache, Fetched(folder))
 
 
 class MountPlanner:
@@ -43,9 +63,10 @@ class MountPlanner:
         placement: Placement,
         sandbox: Sandbox,
         env: Mapping[str, str],
-        permissions: Permissions,
+        rules: Rules,
         checks: Sequence[Check],
-        scratch_prefix: str,
+        shared: RunFiles,
+        hidden: Sequence[Path],
         *,
         overlays: bool,
     ) -> None:
@@ -53,25 +74,39 @@ class MountPlanner:
         self._placement, self._overlays, self._home = placement, overlays, _home_of(env)
         self._env = {name: env[name] for name in env if name not in _ELSEWHERE}
         self._env |= {"TMPDIR": "/tmp", "HOME": str(self._home)}
-        self._git_config, ignore_list = users_git_config(root)
+        self._homes, self._shared, self._online = tool_homes(root, self._home, env), shared, sandbox.network
+        self._env = self._homes.variables | self._env
+        self._git_config, git_files = users_git_config(root)
         self._readable, self._writable = (_granted(root, paths) for paths in (sandbox.readable, sandbox.writable))
         self._tools = host_paths.tools(root, env, checks)
-        self._projects = host_paths.projects(root, env, self._tools)
-        self._tools |= host_paths.python_installation(root) | host_paths.files_outside({ignore_list}, root)
+        checkout = host_paths.checkout_around(root, hidden)
+        self._projects = host_paths.projects(root, env, self._tools, checkout)
+        self._in_checkout = bool(checkout)
+        self._tools |= host_paths.python_installation(root) | host_paths.files_outside(
+            git_files | self._homes.sources, root
+        )
         self._checks = checks
         self._secrets = host_paths.secrets(env) - self._readable - self._writable
         self._inventories = {top: Inventory(top, partial(_classify, None)) for top in self._projects}
+        permissions = Permissions(rules, root, sandboxed=True, ask_first=False)
         self._classify = partial(_classify, permissions)
         self._inventories[root] = Inventory(placement.source, self._classify)
         self._lower_finds = list(self._finds_in_layers())
         self._made_here: dict[Path, int | None] = {}  # of each secrets file and nested `.git`: when, if a command did
         self._started = 0
         self._last_command = range(0)  # in nanoseconds
-        self.scratch = Path(tempfile.gettempdir(), scratch_prefix + uuid.uuid4().hex)
+        self.scratch = Path(f"{shared.fetched.folder}-{uuid.uuid4().hex[:8]}")
         self._stand_ins = StandIns(self.scratch)
         self._index = MaskedIndex(root, self.scratch / "index")
+        self._private = sorted(str(path) for path in hidden if path.is_relative_to(checkout or root) and path != root)
+        self._hides_folder = cache(self._is_hidden_folder)
+        key = repr((rules.allow, rules.ask, rules.deny, self._private))
+        self.git = GitMounts(root, shared.repositories, self._hides, key, shared.history_cache)
+        self.secret_files: list[str] = []  # those of the workspace that the last command did not see
 
-    def layout(self, hidden: Sequence[Path], check: Check | None) -> Layout:
+    def layout(
+        self, hidden: Sequence[Path], check: Check | None, rights: Rights, overlays: Overlays, *, job: bool
+    ) -> Layout:
         """The mounts for a command that starts now. One that is a `check` sees nothing that others left in /tmp.
 
         The `hidden` paths are real ones.
@@ -81,9 +116,13 @@ class MountPlanner:
             (self.scratch / "hidden").write_text(HIDDEN_TEXT)
         layout = Layout(self.scratch, self._placement)
         self._show(layout, Mount.EMPTY if check else Mount.SCRATCH)
+        online = self._online or rights.network
+        mount_caches(layout, self._homes, self._shared.fetched, overlays, online=online, check=bool(check), job=job)
         started, finds = time.time_ns(), self._finds(check)
         self._hide(layout, finds, [path for path in layout.under_shown(hidden) if path != self._root], check)
         self._freeze(layout, finds)
+        mount_settings(layout, self._homes, self._readable | self._writable)
+        self.git.mount(layout, self._checkouts(finds), rights)
         if len(layout.mounts) > MAX_MOUNTS:
             raise WorkspaceError(
                 f"The sandbox would have to guard {len(layout.mounts):,} paths, and can guard {MAX_MOUNTS:,}. "
@@ -92,11 +131,16 @@ class MountPlanner:
         self._started = started
         return layout
 
+    def git_objects(self) -> Path | None:
+        """The objects of the workspace's repository that commands may see."""
+        top = repository_top(self._root)
+        return self.git.objects(top, [self._root / name for name in self.secret_files]) if top else None
+
     def variables(self, layout: Layout) -> dict[str, str]:
         """The run's environment. A tool whose cache is set to a place that is not there gets its default instead."""
         caches = {name: Path(value) for name, value in self._env.items() if _NAMES_A_CACHE.fullmatch(name)}
         absent = {name for name, path in caches.items() if path.is_absolute() and not layout.mode_at(path)}
-        return {name: value for name, value in self._env.items() if name not in absent}
+        return {name: value for name, value in self._env.items() if name not in absent} | layout.variables
 
     def _hide(self, layout: Layout, finds: Finds, private: Sequence[Path], check: Check | None) -> None:
         """A check of the caller's may open what the model may not, if it names it."""
@@ -106,8 +150,11 @@ class MountPlanner:
         forbidden = [
             path for path in finds[PathKind.HIDDEN] if path not in leading and named.isdisjoint((path, *path.parents))
         ]
-        secrets = [*self._secrets, *filter(self._is_the_users, finds[PathKind.SECRET])]
-        layout.protect([*private, *secrets, *forbidden, self.scratch], Mount.HIDE)
+        secrets = list(filter(self._is_the_users, finds[PathKind.SECRET]))
+        self.secret_files = [str(path.relative_to(self._root)) for path in secrets if path.is_relative_to(self._root)]
+        layout.protect(
+            [*private, *self._secrets, *secrets, *forbidden, self.scratch, self._shared.fetched.folder], Mount.HIDE
+        )
         layout.pin(layout.masked)
         stored = {path: self._placement.on_disk(path) for path in forbidden}
         layout.cover({path: self._stand_ins.of(real) for path, real in stored.items() if check or not real.is_dir()})
@@ -120,6 +167,33 @@ class MountPlanner:
                 layout.protect([path], Mount.READ)
         layout.pin([*python, *finds[PathKind.READ_ONLY]])
         layout.cover(self._index.covers(layout.masked))
+
+    def _top(self) -> Path | None:
+        """The checkout whose repository is the workspace's own."""
+        top = repository_top(self._root)
+        return top if top == self._root or self._in_checkout else None
+
+    def _checkouts(self, finds: Finds) -> list[Path]:
+        """The workspace's own first, then the user's others, the shallow ones first."""
+        others = {path.parent for path in finds[PathKind.REPOSITORY] if self._is_the_users(path)}
+        top = self._top() or self._root
+        return [top, *sorted(others - {top})]
+
+    def _hides(self, path: str) -> bool:
+        """Whether commands could not read a file at this whole path, were it there."""
+        folder, _, name = path.rpartition("/")
+        return self._hides_folder(folder) or self._is_hidden(f"{folder}/", name, is_dir=False)
+
+    def _is_hidden_folder(self, folder: str) -> bool:
+        above, _, name = folder.rpartition("/")
+        if self._root.is_relative_to(folder or "/"):
+            return False
+        return self._hides_folder(above) or self._is_hidden(f"{above}/", name, is_dir=True)
+
+    def _is_hidden(self, folder: str, name: str, *, is_dir: bool) -> bool:
+        inside = folder.startswith(prefix := f"{self._root}/")
+        kind = self._classify(folder[len(prefix) :], name, is_dir) if inside else _classify(None, folder, name, is_dir)
+        return kind in (PathKind.SECRET, PathKind.HIDDEN) or folder + name in self._private
 
     def command_ended(self) -> None:
         self._last_command = range(self._started, time.time_ns())
@@ -140,10 +214,12 @@ class MountPlanner:
         home = self._home.resolve()
         if not layout.shows(home) and home not in (Path("/"), *layout.mounts):
             layout.add([self._home], Mount.EMPTY)
-        layout.add([*self._tools, *self._projects, *host_paths.linked(self._root), *self._readable], Mount.READ)
-        for cache in (home / name for name in _CACHES):
-            if layout.mode_at(cache) is Mount.EMPTY:
-                layout.mounts[cache] = Mount.SCRATCH
+        layout.add(
+            [*self._tools, *self._projects, *host_paths.linked(self._root, self._top()), *self._readable], Mount.READ
+        )
+        for folder in (home / ".cache", home / ".npm", Path(self._env.get("XDG_CACHE_HOME", ""))):
+            if folder.is_absolute() and folder not in layout.mounts and layout.mode_at(folder) in (Mount.EMPTY, None):
+                layout.mounts[folder] = Mount.SCRATCH
         if layout.mode_at(home / ".gitconfig") is Mount.EMPTY:
             layout.texts[home / ".gitconfig"] = self._git_config
 
@@ -184,6 +260,12 @@ class MountPlanner:
                 elif top == self._root:
                     drop_stale_bytecode(path, for_check=bool(check))
         return finds
+
+
+def secret_files(root: Path, rules: Rules) -> list[str]:
+    """The files of a workspace that the sandbox hides for their names alone."""
+    finds = Inventory(root, partial(_classify, Permissions(rules, root, sandboxed=True, ask_first=False))).finds()
+    return [os.path.relpath(path, root) for kind, path in finds if kind is PathKind.SECRET]
 
 
 def _home_of(env: Mapping[str, str]) -> Path:

@@ -1,6 +1,8 @@
 """Finding out whether bubblewrap, and its overlays, work on this machine."""
 
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -13,13 +15,33 @@ from quintet_actors.errors import ConfigError
 from ...files.placement import Placement
 from ...util.processes import Processes
 from ...util.variables import find_program
+from ..scratch import open_scratch
 from ..settings import Sandbox
+from .caches import Overlays
 from .layout import ISOLATE, OUTER
 
 PROBE_SECONDS = 20  # bubblewrap starts in milliseconds, but the machine may be very busy
 _MOUNTS = (*ISOLATE, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev")
 _NOTHING = ("/bin/sh", "-c", ":")
 PROBE = (*_MOUNTS, *_NOTHING)
+NOT_INSTALLED = "bubblewrap is not installed (on Debian or Ubuntu: apt install bubblewrap; it needs Linux)"
+# Kernel settings that forbid the user namespace which bubblewrap needs: the value that does, and the cure.
+_FORBIDDING = {
+    "kernel/apparmor_restrict_unprivileged_userns": (
+        "1",
+        "AppArmor forbids it a user namespace, as on Ubuntu 24.04. As root, write `abi <abi/4.0>, profile bwrap "
+        "{bwrap} flags=(unconfined) {{ userns, }}` to /etc/apparmor.d/bwrap, "
+        "and run `apparmor_parser -r /etc/apparmor.d/bwrap`",
+    ),
+    "kernel/unprivileged_userns_clone": ("0", "Run `sudo sysctl kernel.unprivileged_userns_clone=1`"),
+    "user/max_user_namespaces": ("0", "Run `sudo sysctl user.max_user_namespaces=15000`"),
+}
+_IN_A_CONTAINER = (
+    "It needs user namespaces and a /proc of its own. In Docker, that takes --security-opt with each of "
+    "seccomp=unconfined, apparmor=unconfined and systempaths=unconfined. "
+    "On Ubuntu 24.04, AppArmor must allow it `userns`"
+)
+SYSCTL = Path("/proc/sys")
 
 
 @define
@@ -28,6 +50,7 @@ class _Trial:
 
     turn: trio.Lock = Factory(trio.Lock)
     trouble: str | None = None
+    overlays: Overlays | None = None
 
 
 _trials: WeakKeyDictionary[Processes, _Trial] = WeakKeyDictionary()
@@ -60,9 +83,25 @@ async def can_overlay(processes: Processes, placement: Placement, scratch: Path)
     return not await _probe(processes, placement.root, overlay)
 
 
+async def cache_overlays(processes: Processes, root: Path) -> Overlays:
+    """What can be laid over a cache. It is tried once per host."""
+    trial = _trials.setdefault(processes, _Trial())
+    async with trial.turn:
+        if trial.overlays is None:
+            async with open_scratch(processes) as scratch:
+                await processes.in_thread((lower := scratch / "lower").mkdir)
+                if await can_overlay(processes, Placement(root, lower), scratch):
+                    trial.overlays = Overlays.LASTING
+                elif await _probe(processes, root, ("--overlay-src", str(lower), "--tmp-overlay", str(lower))):
+                    trial.overlays = Overlays.NONE
+                else:
+                    trial.overlays = Overlays.PASSING
+        return trial.overlays
+
+
 async def _probe(processes: Processes, root: Path | None, overlay: Sequence[str] = ()) -> str:
     if not (bwrap := await processes.in_thread(partial(find_program, "bwrap", root))):
-        return "bubblewrap is not installed (on Debian or Ubuntu: apt install bubblewrap; it needs Linux)"
+        return NOT_INSTALLED
     try:
         outer = [bwrap, *OUTER, "--"] if overlay else []
         argv = [*outer, bwrap, *_MOUNTS, *overlay, *_NOTHING]
@@ -70,4 +109,14 @@ async def _probe(processes: Processes, root: Path | None, overlay: Sequence[str]
     except OSError as error:
         return f"bubblewrap could not start: {error}"
     said = " ".join(done.output.decode(errors="replace").split()) or "it failed without a message"
-    return "" if done.status == 0 else f"bubblewrap may not run here: {said}"
+    if done.status == 0:
+        return ""
+    return f"bubblewrap may not run here ({said}). {await processes.in_thread(partial(_cure, bwrap))}"
+
+
+def _cure(bwrap: str) -> str:
+    for name, (value, cure) in _FORBIDDING.items():
+        with suppress(OSError):
+            if (SYSCTL / name).read_text().strip() == value:
+                return cure.format(bwrap=os.path.realpath(bwrap))
+    return _IN_A_CONTAINER

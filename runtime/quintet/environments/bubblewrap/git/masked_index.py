@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ...files.repository import repository_top
+from ....files.repository import repository_top
 
 _ASSUME_UNCHANGED = 0x80  # in the first of the two bytes of flags before an entry's path
 _EXTENDED = 0x40  # there too: two more bytes of flags follow

@@ -1,0 +1,164 @@
+"""A repository's objects without the contents of hidden files. It blocks.
+
+A command can read a pack without git, so the contents must not be there at all. Where history holds any, the sandbox
+gets a store of its own: all else that is reachable, and a stand-in under each hidden id. What has been searched and
+packed is kept between runs, so only new commits cost anything.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import shutil
+import time
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from .repository import Repository, as_lines, quoted
+
+STAND_IN = "# The sandbox hides this version of the file: %s\n"
+MAX_PACKS = 50  # one is added whenever the repository changes; past these, all is packed anew
+MAX_HASHED = 16 << 20  # bytes of a file on disk that is compared with what history holds
+MAX_IDLE_SECONDS = 30 * 24 * 3600  # then what was kept for a repository is deleted
+_CHANGE = re.compile(rb":+[0-7 ]+ ((?:[0-9a-f]{40,64} )+)[A-Z]+\0([^\0]*)\0")
+_LFS_POINTER = b"version https://git-lfs"
+_MAX_POINTER = 1024
+
+
+@frozen
+class Objects:
+    """The store that the sandbox may see."""
+
+    folder: Path
+    hidden: frozenset[str] = frozenset()
+    hides_lfs: bool = False  # a hidden file's content is among those that Git LFS keeps
+
+
+class History:
+    """`hides` judges a path of the repository. What is learnt is kept in `folder`, which is for these rules alone."""
+
+    def __init__(self, repository: Repository, hides: Callable[[str], bool], folder: Path, *, borrows: bool) -> None:
+        self._repository, self._hides, self._folder = repository, hides, folder
+        self._borrows = borrows  # some of its objects are in another repository, which the sandbox does not show
+        self._stamp: object = None
+        self._objects = Objects(repository.common / "objects")
+
+    def objects(self, masked: Sequence[Path]) -> Objects:
+        """This starts git only if the repository has changed. `masked` are the files that are hidden on disk."""
+        own, common = self._repository.git_dir, self._repository.common
+        stamp = [_changed(path) for path in (own, own / "FETCH_HEAD", common, common / "refs/heads")]
+        if stamp != self._stamp or not self._objects.folder.exists():
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            with (self._folder / "lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                self._objects, self._stamp = self._refresh(masked), stamp
+        return self._objects
+
+    def _refresh(self, masked: Sequence[Path]) -> Objects:
+        repository, hides = self._repository, cache(self._hides)
+        known = _load(self._folder / "known.json")
+        tips, index = repository.lines("rev-list", "--no-walk", "--all", "--reflog", may_fail=True), repository.index()
+        found = {*known.get("found", ()), *self._search(tips, known.get("tips", ()), hides)}
+        found |= {entry.id for entry in index if hides(entry.path)}
+        # One that was staged and then unstaged has no name any more.
+        length = len(tips[0]) if tips else 40
+        found |= {_id_of(path, length) for path in masked if path.is_relative_to(repository.top)} - {""}
+        # What a visible file holds is no secret.
+        public = set(known.get("public", ()))
+        shared = (entry for entry in index if entry.id in found and not hides(entry.path))
+        public |= {entry.id for entry in shared if _id_of(repository.top / entry.path, len(entry.id)) == entry.id}
+        sizes = self._blobs(found - public)
+        _save(self._folder / "known.json", tips=tips, found=found, public=public)
+        if not sizes and not self._borrows:
+            return Objects(repository.common / "objects")
+        small = as_lines(blob for blob, size in sizes.items() if size < _MAX_POINTER)
+        hides_lfs = _LFS_POINTER in repository.git("cat-file", "--batch", stdin=small)
+        return Objects(self._pack(sorted(sizes), tips), frozenset(sizes), hides_lfs)
+
+    def _search(self, tips: list[str], searched: Iterable[str], hides: Callable[[str], bool]) -> set[str]:
+        """The ids that hidden paths have had in the commits not yet searched."""
+        if not set(tips).difference(searched):
+            return set()
+        git = self._repository.git
+        commits = git("rev-list", "--ignore-missing", "--stdin", stdin=as_lines([*tips, *_excluded(searched)]))
+        changes = git("diff-tree", "--stdin", "-r", "-c", "--root", "--raw", "-z", "--no-commit-id", stdin=commits)
+        rows = (match[1] for match in _CHANGE.finditer(changes) if hides(os.fsdecode(match[2])))
+        return {blob for row in rows for blob in row.decode().split()}
+
+    def _blobs(self, ids: set[str]) -> dict[str, int]:
+        """The size of each that is a blob here, and not empty."""
+        rows = map(
+            str.split, self._repository.lines("cat-file", "--batch-check", given=ids, may_fail=True) if ids else ()
+        )
+        return {row[0]: int(row[2]) for row in rows if row[1] == "blob" and row[2] != "0"}
+
+    def _pack(self, hidden: list[str], tips: list[str]) -> Path:
+        store = self._folder / f"objects-{hashlib.sha256(as_lines(hidden)).hexdigest()[:16]}"
+        packed = _load(store / "packed.json")
+        if not packed or len(list(store.glob("pack/*.pack"))) > MAX_PACKS:
+            packed = {}
+            self._clear()
+            (store / "pack").mkdir(parents=True)
+            for blob in hidden:
+                text = (STAND_IN % blob).encode()
+                (store / blob[:2]).mkdir(exist_ok=True)
+                (store / blob[:2] / blob[2:]).write_bytes(zlib.compress(b"blob %d\0%b" % (len(text), text)))
+        repository = self._repository
+        listing = ("--objects", "--no-object-names", "--missing=allow-any", "--all", "--indexed-objects", "--stdin")
+        wanted = repository.lines(
+            "rev-list", "--ignore-missing", *listing, given=[*tips, *_excluded(packed.get("tips", ()))]
+        )
+        inside = evolve(repository, env={"GIT_OBJECT_DIRECTORY": str(store)})
+        absent = inside.lines("cat-file", "--batch-check=", given=wanted, may_fail=True)  # an empty line if present
+        if lacking := [row.partition(" ")[0] for row in absent if row]:
+            packing = ("pack-objects", "-q", "--delta-base-offset", "--window=0", str(store / "pack/pack"))
+            # Git drafts a pack in the store that it reads from, so the real one serves only as an alternate.
+            borrowing = {**inside.env, "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(repository.common / "objects")}
+            evolve(repository, env=borrowing).git(*packing, stdin=as_lines(lacking))
+        _save(store / "packed.json", tips=tips)
+        return store
+
+    def _clear(self) -> None:
+        idle = (lock.parent for lock in self._folder.parent.glob("*/lock") if _age(lock) > MAX_IDLE_SECONDS)
+        for folder in (*self._folder.glob("objects-*"), *idle):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _excluded(commits: Iterable[str]) -> list[str]:
+    return [f"^{commit}" for commit in commits]
+
+
+def _changed(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_ctime_ns
+    return 0
+
+
+def _age(path: Path) -> float:
+    return time.time() - _changed(path) / 1e9
+
+
+def _id_of(path: Path, length: int) -> str:
+    """The id that a regular file has as a blob, or nothing."""
+    with suppress(OSError):
+        if path.is_file() and path.resolve() == path and path.stat().st_size <= MAX_HASHED:
+            data = path.read_bytes()
+            return hashlib.new("sha1" if length == 40 else "sha256", b"blob %d\0%b" % (len(data), data)).hexdigest()
+    return ""
+
+
+def _load(path: Path) -> dict[str, list[str]]:
+    with suppress(OSError, ValueError):
+        return dict(json.loads(path.read_bytes()))
+    return {}
+
+
+def _save(path: Path, **lists: Iterable[str]) -> None:
+    (draft := path.with_suffix(".new")).write_text(json.dumps({name: list(ids) for name, ids in lists.items()}))
+    draft.replace(path)

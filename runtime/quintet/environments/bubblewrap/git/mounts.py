@@ -1,0 +1,174 @@
+"""How each of the user's repositories appears to a command. It blocks."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+from attrs import Factory, define
+
+from quintet_actors.errors import WorkspaceError
+from quintet_actors.ports.environment import Rights
+
+from ....util import process_tree
+from ....util.variables import find_program, passes_through
+from ..credentials import without_credentials
+from ..layout import Layout, Mount
+from .draft import SHARED, Draft, ignore_list
+from .history import History, Objects
+from .refs import Made
+from .repository import IndexEntry, Repository, git_folders, small_file
+
+_TEMPLATE = Path("/var/tmp/.git-template")
+
+
+@define
+class Known:
+    """What one run knows of a repository. Its sub-agents and views share it."""
+
+    repository: Repository
+    history: History
+    hides: Callable[[str], bool]
+    configs: Sequence[Path]  # the files in it that may hold a token
+    made: Made = Factory(Made)
+
+    def hides_entry(self, objects: Objects, entry: IndexEntry) -> bool:
+        return entry.id in objects.hidden or self.hides(entry.path)
+
+
+class GitMounts:
+    """`hides` judges a whole path, by rules that `rules_key` stands for. Searched histories are kept in `cache`."""
+
+    def __init__(
+        self, root: Path, known: dict[Path, Known], hides: Callable[[str], bool], rules_key: str, cache: Path
+    ) -> None:
+        self._root, self._known, self._hides, self._key, self._cache = root, known, hides, rules_key, cache
+        self._program = find_program("git", root)
+        self._drafts: dict[Path, tuple[Draft, Known, Objects]] = {}  # by the real folder that each stands for
+
+    def mount(self, layout: Layout, tops: Sequence[Path], rights: Rights) -> None:
+        """Show these checkouts' repositories without what is hidden. The first may be outside the workspace."""
+        masked = layout.masked
+        for known in filter(None, (self._find(top, outermost=not at) for at, top in enumerate(tops))):
+            common = known.repository.common
+            if layout.mode_at(common) not in (Mount.READ, Mount.LAYER):
+                continue
+            objects = known.history.objects(masked)
+            if rights.git and common not in self._drafts:
+                draft = Draft(known.repository, Path(tempfile.mkdtemp(dir=layout.scratch)), known.made)
+                draft.fill(partial(known.hides_entry, objects), masked)
+                self._drafts[common] = draft, known, objects
+            if rights.git and known.repository.top == tops[0]:
+                layout.add(_hooks_outside(known.repository, self._root), Mount.READ)
+            if common in self._drafts:
+                _show_draft(layout, self._drafts[common][0], common, objects, writable=rights.git)
+            elif objects.folder != common / "objects":
+                layout.bind(common / "objects", objects.folder)
+            if objects.hides_lfs and common not in self._drafts:
+                layout.protect([common / "lfs/objects"], Mount.HIDE)
+            for config in known.configs:
+                if (config != common / "config" or common not in self._drafts) and layout.shows(config):
+                    _show_config(layout, config)
+        if rights.git:  # git can neither stage nor stash a device
+            for path in masked:
+                if layout.placement.on_disk(path).is_file():
+                    layout.mount(path, Mount.HIDE, "--dev-bind", os.devnull)
+        if rights.git and not os.path.lexists(self._root / ".git"):  # a new repository ignores them from the start
+            layout.texts[_TEMPLATE / "info/exclude"] = ignore_list(self._root, masked)
+            layout.variables["GIT_TEMPLATE_DIR"] = str(_TEMPLATE)
+
+    def objects(self, top: Path, masked: Sequence[Path]) -> Path | None:
+        known = self._find(top, outermost=True)
+        return known.history.objects(masked).folder if known else None
+
+    def bring_back(self, *, may_drop: bool) -> list[str]:
+        """Give each repository what the last command made of its draft. Returns notes for the model."""
+        notes = []
+        while self._drafts:
+            draft, known, objects = self._drafts.popitem()[1]
+            try:
+                notes += draft.bring_back(partial(known.hides_entry, objects), may_drop=may_drop)
+            except (OSError, WorkspaceError) as error:
+                notes.append(f"Git's refs and index are as before this command, though files may differ: {error}.")
+            process_tree.remove(str(draft.folder))
+        return notes
+
+    def adopt(self, scratch: Path) -> list[str] | None:
+        """Replace a `.git` that a command made in the root with one that has only its state. None if there is none."""
+        path = self._root / ".git"
+        if not self._program or path.is_symlink() or not (path / "HEAD").is_file():
+            return None
+        made = Path(shutil.move(path, tempfile.mkdtemp(dir=scratch)))
+        repository = Repository(self._program, self._root, path, path)
+        hashes = "sha256" if b"sha256" in small_file(made / "config") else "sha1"
+        repository.git("init", "-q", "--template=", f"--object-format={hashes}")
+        if not (known := self._find(self._root, outermost=True)):
+            return []
+        draft, objects = Draft(repository, made, known.made), Objects(path / "objects")
+        self._drafts[path] = draft, known, objects
+        return self.bring_back(may_drop=False)
+
+    def _find(self, top: Path, *, outermost: bool) -> Known | None:
+        """A repository that is nested in the workspace may be an earlier run's work, and lead anywhere."""
+        if top in self._known or not self._program or not (folders := git_folders(top)):
+            return self._known.get(top)
+        own, common = folders
+        borrows = bool(small_file(common / "objects/info/alternates").strip())
+        if not outermost:
+            homes = [self._root, *(each.repository.common / "modules" for each in self._known.values())]
+            linked = any(path.is_symlink() for path in common.iterdir())
+            if borrows or linked or not any(map(common.is_relative_to, homes)):
+                return None
+        repository, hides = (
+            Repository(self._program, top, own, common),
+            cache(lambda path: self._hides(f"{top}/{path}")),
+        )
+        key = hashlib.sha256(os.fsencode(f"{top}\0{self._root}\0{self._key}")).hexdigest()[:24]
+        history = History(repository, hides, self._cache / key, borrows=borrows)
+        return self._known.setdefault(top, Known(repository, history, hides, list(_configs(common))))
+
+
+def _show_draft(layout: Layout, draft: Draft, common: Path, objects: Objects, *, writable: bool) -> None:
+    """The real objects are an alternate of the draft's, and Git LFS looks for its own beside those."""
+    hidden = layout.masked
+    for path in [path for path in layout.mounts if path.is_relative_to(common) and path not in hidden]:
+        layout.unmount(path)
+    layout.bind(common, draft.folder, writable=writable)
+    layout.bind(common / SHARED / "objects", objects.folder)
+    if not objects.hides_lfs and (common / "lfs/objects").is_dir():
+        layout.bind(common / SHARED / "lfs/objects", common / "lfs/objects")
+    for path in draft.others():
+        if path not in hidden and path.exists() and not path.is_symlink():
+            layout.bind(path, path)
+        elif path.is_symlink() and not os.path.lexists(draft.folder / path.name):
+            (draft.folder / path.name).symlink_to(os.readlink(path))
+
+
+def _hooks_outside(repository: Repository, root: Path) -> list[Path]:
+    """Git passes over a hook that it cannot see. Only scripts count, since the repository names them."""
+    named = repository.lines("config", "--local", "--includes", "--path", "core.hooksPath", may_fail=True)
+    folder = repository.top / named[0] if named else repository.common / "hooks"
+    if passes_through(folder, root) and not folder.is_relative_to(repository.common):  # commands can write there
+        return []
+    hooks = {form for path in folder.glob("*") for form in (path, path.resolve()) if not passes_through(form, root)}
+    return [path for path in hooks if os.access(path, os.X_OK) and small_file(path).startswith(b"#!")]
+
+
+def _show_config(layout: Layout, path: Path) -> None:
+    text = small_file(path)
+    clean = b"" if "credential" in path.name.lower() else without_credentials(text)
+    if clean != text:
+        layout.bind_text(path, clean)
+
+
+def _configs(folder: Path) -> Iterable[Path]:
+    """The files of a git folder, its worktrees and its submodules that are settings or stored passwords."""
+    is_git_folder = (folder / "HEAD").exists()
+    for path in folder.iterdir():
+        if path.is_file() and any(word in path.name.lower() for word in ("config", "credential")):
+            yield path.resolve()
+        elif path.is_dir() and not path.is_symlink() and (path.name in ("modules", "worktrees") or not is_git_folder):
+            yield from _configs(path)
