@@ -175,3 +175,16 @@ def test_run_puts_its_asks_to_the_person_at_the_terminal(start, server, workspac
     assert (workspace / "made").exists()
     assert "The user answered: blue" in server.seen()
     assert "To go on: quintet resume" in person.look()
+
+
+def test_compact_takes_a_hint_and_shows_its_summary_or_its_failure(start, server):
+    server.script, server.toolless = [say("Many words. " * 60 + "First."), say("Second.")], 400
+    person = start("--yes")
+    person.sees("Say what you want done")
+    person.types("One.", then="Unverified")
+    person.types("Two.")
+    person.sees("Unverified", times=2)
+    person.types("/compact", then="was not compacted")
+    server.toolless = say("The gist.\nAnd its \x1b[2Jend.")
+    person.types("/compact keep the names", then="Compacted the conversation")
+    assert ("The gist." in person.look(), "keep the names" in server.seen()) == (True, True)

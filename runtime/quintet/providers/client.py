@@ -158,7 +158,7 @@ class HttpConnection:
             reply = evolve(reply, opaque_rejected=True)
         checked = await self._watch.check(prompt, reply) if self._watch else reply
         if isinstance(checked, Overflow):
-            await on_delta(ReplyRestarted(reason=checked.message, attempt=1, delay=0))
+            await on_delta(ReplyRestarted(reason="The server did not read all of the prompt", attempt=1, delay=0))
         return checked
 
     def _adapt(self, fault: Fault, prompt: Prompt, sent: RequestOptions) -> bool:
