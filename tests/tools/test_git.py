@@ -92,7 +92,7 @@ async def test_a_commit_asks_and_takes_only_its_paths(host, root):
     assert git(root, "status", "-s") == "A  mine.txt\n?? sub/.env\n"
 
 
-async def test_a_users_tool_named_git_is_no_commit(host):
+async def test_a_users_tool_named_git_does_not_ask_but_obeys_the_rules_on_commits(host):
     @quintet.tool(name="git")
     async def own(action: str) -> str:
         return f"did {action}"
