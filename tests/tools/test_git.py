@@ -98,6 +98,8 @@ async def test_a_users_tool_named_git_does_not_ask_but_obeys_the_rules_on_commit
         return f"did {action}"
 
     assert await outputs(host, None, tool("commit"), tools=[own], on_ask=None) == ["did commit"]
+    rules = quintet.Rules(deny=["shell(git commit *)"])
+    assert "denies it" in (await outputs(host, None, tool("commit"), tools=[own], rules=rules))[0]
 
 
 async def test_a_store_inside_the_workspace_is_never_committed(root):
