@@ -17,7 +17,7 @@ from .events import (
     ToolOutputDelta,
 )
 from .ports.context import Compaction, Opening
-from .ports.model import Completion, Failure, Overflow, Prompt
+from .ports.model import Completion, Failure, Overflow, Prompt, Sent
 from .state.checkpoint import Checkpoint, TaskState
 from .state.checks import CheckResult
 from .state.evidence import Evidence
@@ -292,4 +292,4 @@ class Crashed:
 
 CallerMessage = Steer | Respond | Interrupt
 Report = Stream | Emit | Charge | Count | BeginWriting | CommitIntent | CallFinished | AskPerson | AskEnded | Relay
-Mail = CallerMessage | Report | Queued | Done | Crashed
+Mail = CallerMessage | Report | Sent | Queued | Done | Crashed

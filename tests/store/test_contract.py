@@ -56,7 +56,9 @@ async def test_nul_and_lone_surrogates_pass_through_a_whole_run(location):
 async def test_a_step_is_stored_whole_or_not_at_all(store):
     lease = await leased(store)
     await commit(store, lease, "first")
-    await sql(store, "INSERT INTO steps VALUES ('s', 2, 2, 0, ?, ?)", b"[]", b"[]")  # the next row's place is taken
+    await sql(
+        store, "INSERT INTO steps VALUES ('s', 2, 2, 0, ?, ?, NULL)", b"[]", b"[]"
+    )  # the next row's place is taken
     with pytest.raises(StoreError):
         await commit(store, lease, "second", status="completed")
     info = await store.info("s")

@@ -12,7 +12,7 @@ from ..state.ledger import Capabilities
 from ..state.transcript import Message
 from .context import Context
 from .environment import Environment
-from .model import ModelPort
+from .model import ModelPort, Sent
 from .shared_budget import SharedBudget
 from .tool import Guard
 
@@ -27,6 +27,7 @@ class Step:
     checkpoint: Checkpoint | None  # None leaves the stored one as it is
     status: str | None  # "running", "suspended" or a stop reason; None leaves it as it is
     last: bool  # the session is free after this step
+    sent: tuple[Sent, ...] = ()
 
 
 class Journal(Protocol):

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from attrs import frozen
 
@@ -35,6 +35,23 @@ class Prompt:
     max_output: int
     epoch: int
     session_id: str = ""  # for providers that route a conversation to its cache
+
+
+@frozen(kw_only=True)
+class Sent:
+    """Something that a model was sent and that the session's transcript does not hold. It is stored for exports.
+
+    That is how a run's prompts open, a request for a summary, a request as a hook rewrote it, or a sub-agent's
+    transcript. Each says what differs from the last of its kind: None is no change.
+    """
+
+    kind: Literal["opening", "summary", "rewritten", "transcript"]
+    system: str | None = None
+    tools: tuple[ToolSpec, ...] | None = None
+    kept: int | None = None  # how many of the earlier messages come before these
+    messages: tuple[Message, ...] = ()
+    subagent: str = ""  # the id of its run, if that is a sub-agent's
+    call_id: str = ""  # the call that began that sub-agent
 
 
 class Ending(StrEnum):

@@ -147,7 +147,7 @@ class CallOwner(Protocol):
 
     async def permit(self, context: "ToolContext", access: Access, effect: Effect) -> None: ...
 
-    async def run_subagent(self, tool: str, agent: Subagent) -> Result: ...
+    async def run_subagent(self, context: "ToolContext", agent: Subagent) -> Result: ...
 
 
 class ToolContext:
@@ -230,4 +230,4 @@ class ToolContext:
 
     async def run_subagent(self, agent: Subagent) -> Result:
         """Run a child to its end, on a share of this run's budget. Cancellation interrupts it and waits."""
-        return await self._owner.run_subagent(self.tool, agent)
+        return await self._owner.run_subagent(self, agent)

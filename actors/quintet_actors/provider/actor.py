@@ -9,7 +9,7 @@ from attrs import evolve
 from ..events import Delta, Notice, ReplyRestarted, TextDelta
 from ..messages import CallModel, Charge, Compact, Compacted, Done, Emit, Envelope, Replied, Start, Stream
 from ..ports import Ports
-from ..ports.model import Completion, Connection, Ending, Failure, OnDelta, Overflow, Prompt
+from ..ports.model import Completion, Connection, Ending, Failure, OnDelta, Overflow, Prompt, Sent
 from ..ports.shared_budget import BudgetSpent
 from ..session_link import SessionLink
 from ..state.ledger import Entry, Tokens, Usage, reconcile
@@ -157,6 +157,7 @@ class ProviderActor:
             epoch=next(self._summary_epochs),
             session_id=self._session_id,
         )
+        await self._link.post(Sent(kind="summary", system=system, messages=prompt.messages))
         estimate = self._ports.context.count(system + text)
         reply = await self._complete(prompt, _ignore, estimate, turns=0)
         if not isinstance(reply, Completion):

@@ -19,7 +19,7 @@ from ..messages import (
 )
 from ..ports import Ports
 from ..ports.context import Opening
-from ..ports.model import Completion, Ending, Failure, Overflow
+from ..ports.model import Completion, Ending, Failure, Overflow, Sent
 from ..state.checkpoint import Phase
 from ..state.checks import Status
 from ..state.result import Result, StopReason
@@ -110,6 +110,8 @@ class SessionActor:
         self._opening, self._context_budget = opening, ContextBudget(run, self._inbox, ports, opening)
         self._inbox.clock.run(True)
         run.tell(*opening.notes)
+        if not start.one_off:
+            run.sent += (Sent(kind="opening", system=opening.system, tools=tuple(t.spec for t in opening.tools)),)
         if calls := open_calls(run.messages):
             await self._run_calls(calls, recovering=True)
         elif start.resumed_from and not run.state.notes and isinstance(run.messages[-1], Assistant):

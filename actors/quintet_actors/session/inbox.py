@@ -31,6 +31,7 @@ from ..messages import (
     Stream,
 )
 from ..ports.environment import Notify
+from ..ports.model import Sent
 from ..state.result import StopReason
 from . import notes
 from .clock import Clock
@@ -168,6 +169,8 @@ class SessionInbox:
                 run.stream(message.delta)
             case Emit():
                 run.emit(message.payload)
+            case Sent():
+                run.sent += (message,)
             case CallFinished():
                 run.finish_call(message)
             case CommitIntent():

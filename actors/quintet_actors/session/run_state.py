@@ -7,6 +7,7 @@ from attrs import evolve
 from ..events import Event, LedgerReconciled, PhaseChanged, PlanUpdated, ToolFinished, event_of
 from ..messages import CallFinished, Start
 from ..ports import Ports, Step
+from ..ports.model import Sent
 from ..state.checkpoint import Phase
 from ..state.evidence import Evidence, EvidenceKind
 from ..state.ledger import Entry
@@ -24,6 +25,7 @@ class RunState:
         self.claimed = ""  # a claim's answer, which enters the transcript only when the run ends
         self.narration = ""  # stands in for the answer if the model never gave one
         self.unsaved: list[Event] = []
+        self.sent: tuple[Sent, ...] = ()  # for the next commit
         self._session_id, self._parent_run_id, self._one_off = start.session_id, start.parent_run_id, start.one_off
         self._journal, self._now, self._seq = ports.journal, ports.now, start.seq
         self._saved_messages, self._saved_epoch = len(self.messages), 0
@@ -114,8 +116,10 @@ class RunState:
             checkpoint=None if self._one_off else self.state,
             status=None if self._one_off else status,
             last=last,
+            sent=self.sent,
         )
         await self._journal.commit(step)
         self.unsaved.clear()
+        self.sent = ()
         self._saved_messages, self._saved_epoch = len(self.messages), self.epoch
         self._journal.publish(step.events)

@@ -179,11 +179,13 @@ class Batch:
     async def ask(self, ask: Ask) -> Answer:
         return await self._link.ask(ask)
 
-    async def run_subagent(self, tool: str, agent: Subagent) -> Result:
-        calls, used = self.request.calls, self.request.usage
+    async def run_subagent(self, context: ToolContext, agent: Subagent) -> Result:
+        calls, used, tool = self.request.calls, self.request.usage, context.tool
         budget = budget_share(self._spec, used.counting(0, len(calls)), sum(call.name == tool for call in calls))
         start = child_start(self._start, self.request.opening, self.work, agent, budget, self._ports.new_id())
-        result = await run_child(self._run_actors, start, self._ports, self._link, agent, self._merge_answers)
+        result = await run_child(
+            self._run_actors, start, self._ports, self._link, agent, context.call_id, self._merge_answers
+        )
         if result.reason is StopReason.PERMISSION_DENIED:
             self._halt(result.message)
         await trio.lowlevel.checkpoint_if_cancelled()

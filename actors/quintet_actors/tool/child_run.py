@@ -12,6 +12,7 @@ from ..mailbox import Mailbox
 from ..messages import Charge, Count, Interrupt, Relay, Start
 from ..ports import Ports, Step
 from ..ports.context import Opening
+from ..ports.model import Sent
 from ..ports.tool import MAY_WRITE, Access, Effect, Guard, Ruling, Subagent, Verdict
 from ..session_link import SessionLink
 from ..state.checkpoint import Checkpoint, RunSpec, TaskState
@@ -61,11 +62,13 @@ async def run_child(
     ports: Ports,
     link: SessionLink,
     agent: Subagent,
+    call_id: str,
     merge: Callable[[TaskState], None],
 ) -> Result:
     """Run a child, whose state goes to `merge` at each commit. Cancellation interrupts it, and waits for its end."""
     guard = ports.guard if agent.may_write else _ReadOnly(ports.guard)
-    ports = evolve(ports, journal=_ChildJournal(link, merge), guard=guard, ask=link.ask)
+    journal = _ChildJournal(link, start.checkpoint.run_id, call_id, merge)
+    ports = evolve(ports, journal=journal, guard=guard, ask=link.ask)
     if ports.environment is None:
         return await _interruptible(run_actors, start, ports)
     async with ports.environment.subagent() as environment:
@@ -91,10 +94,10 @@ async def _interruptible(run_actors: RunActors, start: Start, ports: Ports) -> R
 
 
 class _ChildJournal:
-    """A child's journal. Its events are committed by its parent, and its transcript is not stored."""
+    """A child's journal. Its parent commits its events, and keeps its transcript as what was `Sent`."""
 
-    def __init__(self, parent: SessionLink, merge: Callable[[TaskState], None]) -> None:
-        self._parent, self._merge = parent, merge
+    def __init__(self, parent: SessionLink, run_id: str, call_id: str, merge: Callable[[TaskState], None]) -> None:
+        self._parent, self._run_id, self._call_id, self._merge = parent, run_id, call_id, merge
         self._relayed, self._counted = 0, Usage()
 
     async def commit(self, step: Step) -> None:
@@ -108,6 +111,9 @@ class _ChildJournal:
             self._merge(child.work)
             before, self._counted = self._counted, child.usage
             await self._parent.post(Count(child.usage.turns - before.turns, child.usage.tool_calls - before.tool_calls))
+        said = Sent(kind="transcript", messages=step.messages, kept=0 if step.restart else None)
+        for sent in (*step.sent, said) if step.messages else step.sent:
+            await self._parent.post(evolve(sent, subagent=self._run_id, call_id=self._call_id))
         events = tuple(_for_parent(event) for event in new if not isinstance(event.payload, LedgerReconciled))
         await self._parent.commit(lambda done: Relay(events=events, committed=done))
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import AsyncIterator, Callable, Set
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -14,7 +13,7 @@ from attrs import frozen
 from quintet_actors.errors import ConfigError, SessionBusy, SessionNotFound
 
 from ..options.config import Config
-from ..options.session import SessionOptions, Settings, find_workspace, resolve_session
+from ..options.session import SESSION_ID, SessionOptions, Settings, find_workspace, new_session_id, resolve_session
 from ..providers.catalog.facts import Description
 from ..providers.model import Model, resolve
 from ..providers.wrapper import ProviderPort
@@ -22,7 +21,6 @@ from ..store.opening import Location, open_store
 from ..store.records import SessionInfo
 from ..telemetry.observer import Telemetry
 from ..util.codec import from_json
-from ..util.ids import new_id
 from ..util.processes import open_processes
 from .driver import Drivers
 from .places import Places, processes_within_limit
@@ -30,7 +28,6 @@ from .resources import Resources
 from .session import Session
 from .subscription import Observer
 
-_SESSION_ID = re.compile(r"[A-Za-z0-9][\w.:@-]{0,127}", re.ASCII)
 MAX_PAGE = 1000
 logging.getLogger("quintet").addHandler(logging.NullHandler())
 
@@ -123,13 +120,11 @@ class Host:
         **options: Unpack[SessionOptions],
     ) -> Session:
         """A new session. Without a workspace it has no file tools or snapshots. ConfigError if the id is taken."""
-        if id is not None and not _SESSION_ID.fullmatch(id):
-            raise ConfigError(f"A session id is up to 128 letters, digits and _ . : @ -, not {id!r}.")
         if not (model := options.get("model") or self.config.model):
             raise ConfigError("No model is set. Name one, such as model='openai:gpt-5'.")
         root = None if workspace is None else await trio.to_thread.run_sync(find_workspace, workspace)
         spec = resolve_session(Settings(workspace=root), options | {"model": model}, self.config)
-        session = Session(self._drivers, id or new_id(), spec)
+        session = Session(self._drivers, new_session_id(id), spec)
         await self.store.create(session.id, root, spec.stored)
         return session
 
@@ -195,7 +190,7 @@ class Host:
 
 
 def _known(session_id: str) -> str:
-    if not _SESSION_ID.fullmatch(session_id):
+    if not SESSION_ID.fullmatch(session_id):
         raise SessionNotFound(f"There is no session {session_id!r} in this store.")
     return session_id
 
@@ -205,6 +200,6 @@ def _position(cursor: str | None) -> tuple[float, str] | None:
         return None
     updated, _, session_id = cursor.partition(":")
     with suppress(ValueError):
-        if not session_id or _SESSION_ID.fullmatch(session_id):
+        if not session_id or SESSION_ID.fullmatch(session_id):
             return float(updated), session_id
     raise ConfigError(f"{cursor!r} is not the cursor of a listed session.")

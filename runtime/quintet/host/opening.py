@@ -32,8 +32,14 @@ async def own_tools(session: SessionSpec, spec: RunSpec, rules: Rules) -> list[T
 
 
 def plain_opening(session: SessionSpec, start: Start, tools: Sequence[Tool]) -> Opening:
-    system = system_prompt([prompts.GENERAL, session.settings.instructions], (), 0)
+    system = system_prompt(own_words(session, prompts.GENERAL), (), 0)
     return Opening(system=system, tools=tools, notes=contract_notes(start))
+
+
+def own_words(session: SessionSpec, *quintets: str) -> list[str]:
+    """How a system prompt begins: with Quintet's words or those in their place, then the caller's instructions."""
+    settings = session.settings
+    return [*(quintets if settings.system_prompt is None else [settings.system_prompt]), settings.instructions]
 
 
 def contract_notes(start: Start) -> tuple[User, ...]:

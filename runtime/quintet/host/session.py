@@ -1,7 +1,9 @@
 """A caller's handle on one session. It holds no run state: an idle session is rows in the store."""
 
+import os
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import trio
@@ -12,20 +14,23 @@ from quintet_actors.messages import CompactNow
 from quintet_actors.ports.environment import Undone
 from quintet_actors.session.notes import NOT_COMPACTED
 from quintet_actors.state.result import Result, StopReason
-from quintet_actors.state.transcript import ToolCall
+from quintet_actors.state.transcript import Message, ToolCall
 
 from ..cluster.control import Control
 from ..context.skills import load_skills
 from ..files import disk
 from ..options.prompt import prompt_of
 from ..options.run import AskOptions, RunOptions
-from ..options.session import SessionSpec, Settings
+from ..options.session import SessionOptions, SessionSpec, Settings, new_session_id, resolve_session
 from ..permissions.guard import Permissions
+from ..store import history
 from ..store.records import SessionInfo, Ticket
+from ..telemetry import atif
 from ..util.codec import to_json
 from ..util.ids import new_id
 from ..util.threads import preload
 from .driver import Driver, Drivers
+from .fork import copy_session
 from .launch import NothingToRecover, RunRequest, launch
 from .run import Run
 from .subscription import Subscription
@@ -117,6 +122,37 @@ class Session:
         With `follow` it goes on through later runs, in any process, until the host closes or the session is deleted.
         """
         return Subscription(self._drivers.feeds, self.id, after, self.active_run, follow=follow)
+
+    async def messages(self) -> tuple[Message, ...]:
+        """Its transcript, as the model would be sent it now: after a compaction, the shortened one."""
+        return await self._resources.store.messages(self.id)
+
+    async def last_result(self) -> Result | None:
+        """The result of its last run. None before the first, and while one has not ended."""
+        return await history.last_result(self._resources.store, self.id)
+
+    async def fork(
+        self, at: int | None = None, *, id: str | None = None, **options: Unpack[SessionOptions]
+    ) -> "Session":
+        """A new session in the same workspace, with the transcript up to that seq and these options over its own."""
+        given = {name: value for name, value in options.items() if value is not None}
+        spec = resolve_session(self.settings, self._spec.given | cast(SessionOptions, given), self._resources.config)
+        fork = Session(self._drivers, new_session_id(id), spec)
+        await copy_session(self._resources.store, self.id, at, fork.id, self.workspace, spec.stored)
+        return fork
+
+    async def export(self, file: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+        """All that its models were sent and said, as an ATIF trajectory. Images are data URLs.
+
+        With `file` it is also written there, and its images are files in `images/` beside it.
+        """
+        model = (await self.info()).model
+        trajectory = await self._resources.store.read(
+            lambda connection: atif.trajectory_of(self.id, model, history.stored_steps(connection, self.id))
+        )
+        if file is not None:
+            await trio.to_thread.run_sync(atif.write_trajectory, trajectory, Path(file))
+        return trajectory
 
     async def paths(self, limit: int = 1000) -> list[str]:
         """Its workspace's files and folders that are not ignored, the shallowest first. Folders end with a slash."""

@@ -32,7 +32,7 @@ from ..options.session import SessionSpec
 from ..tools.skills import load_skill, skill_loader, skill_note
 from ..util.processes import Processes
 from ..util.threads import in_thread
-from .opening import contract_notes
+from .opening import contract_notes, own_words
 
 _WHERE = "environment"  # the `keep` key of the note on where commands run
 
@@ -108,6 +108,6 @@ async def workspace_opening(
     for warning in warnings:
         await notify(warning)
     coding = prompts.CODING if codes else ""
-    own = [prompts.GENERAL, coding, f"The workspace is {environment.root}.", session.settings.instructions]
+    own = own_words(session, prompts.GENERAL, coding, f"The workspace is {environment.root}.")
     found = [instructions.text, skills.text if any(tool.spec.name == "load_skill" for tool in tools) else ""]
     return Opening(system=system_prompt(own, found, window), tools=tools, notes=notes)

@@ -1,9 +1,10 @@
 """What a session is set up with: the part that is stored, and the part that must be given again on reopening."""
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypedDict, TypeVar
+from typing import Annotated, Any, TypedDict, TypeVar, cast
 
 from attrs import AttrsInstance, evolve, field, fields_dict, frozen
 
@@ -16,6 +17,7 @@ from ..environments.settings import Sandbox
 from ..permissions.rules import Rules
 from ..providers.model import Model, keeping_own_key, resolve
 from ..util.codec import to_json
+from ..util.ids import new_id
 from ..util.mcp_servers import McpServer, check_mcp
 from .config import Config
 from .declaration import Option, declared
@@ -24,6 +26,7 @@ from .fallbacks import Fallbacks, given_fallbacks, storable
 T = TypeVar("T", bound=AttrsInstance)
 
 MAX_SETTINGS_BYTES = 1 << 20
+SESSION_ID = re.compile(r"[A-Za-z0-9][\w.:@-]{0,127}", re.ASCII)
 
 
 class SessionOptions(TypedDict, total=False):
@@ -34,6 +37,7 @@ class SessionOptions(TypedDict, total=False):
     ]
     tools: Sequence[Tool]
     builtin_tools: bool | Collection[str]
+    system_prompt: str | None
     instructions: str
     rules: Rules | Mapping[str, Any] | None
     sandbox: Sandbox | Mapping[str, Any] | str | None
@@ -58,6 +62,7 @@ class Settings:
     own_key: bool = False  # its model was given a key, so it never uses the host's
     fallbacks: tuple[Model, ...] | None = None  # None for those in the host's config
     builtin_tools: tuple[str, ...] | None = None  # None for all of them
+    system_prompt: str | None = None  # None for Quintet's own
     instructions: str = ""
     rules: Rules = Rules()
     sandbox: Sandbox | None = None  # None for the one in the host's config
@@ -72,6 +77,7 @@ class SessionSpec:
 
     settings: Settings
     stored: bytes
+    given: SessionOptions = field(repr=False)  # for a fork
     model: Model | ModelPort | None
     fallbacks: Fallbacks
     tools: tuple[Tool, ...]
@@ -113,6 +119,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         settings,
         custom_tools=tuple(sorted({*settings.custom_tools, *(tool.spec.name for tool in tools)})),
         builtin_tools=_names(given["builtin_tools"]) if "builtin_tools" in given else settings.builtin_tools,
+        system_prompt=_typed(given, "system_prompt", str, "") if "system_prompt" in given else settings.system_prompt,
         instructions=_typed(given, "instructions", str, settings.instructions),
         rules=value_of(Rules, "rules", given.get("rules", settings.rules)),
         sandbox=evolve(sandbox, env={}) if sandbox else settings.sandbox,
@@ -123,6 +130,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
     return SessionSpec(
         settings=settings,
         stored=_encoded(settings),
+        given=cast(SessionOptions, given),
         model=model or settings.model,
         fallbacks=fallbacks,
         tools=tools,
@@ -158,6 +166,12 @@ def value_of(kind: type[T], name: str, given: object) -> T:
     if isinstance(given, Mapping) and given.keys() <= known.keys():
         return kind(**given)
     raise ConfigError(f"{name} is a quintet.{kind.__name__}, or a mapping with keys from: {', '.join(known)}.")
+
+
+def new_session_id(wanted: str | None) -> str:
+    if wanted is not None and not SESSION_ID.fullmatch(wanted):
+        raise ConfigError(f"A session id is up to 128 letters, digits and _ . : @ -, not {wanted!r}.")
+    return wanted or new_id()
 
 
 def find_workspace(folder: str | os.PathLike[str]) -> str:

@@ -34,6 +34,8 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         "CREATE INDEX mail_by_session ON mail (session)",
         "CREATE TABLE cache (key TEXT PRIMARY KEY, value BYTEA NOT NULL)",
     ],
+    # What the model was sent besides the transcript, for exports.
+    ["ALTER TABLE steps ADD COLUMN sent BYTEA"],
 ]
 
 

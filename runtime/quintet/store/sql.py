@@ -60,13 +60,21 @@ class Store:
         self._readers.total_tokens = 1
         await trio.to_thread.run_sync(lambda: None, limiter=self._readers)
 
-    async def create(self, session_id: str, workspace: str | None, settings: bytes) -> None:
+    async def create(
+        self, session_id: str, workspace: str | None, settings: bytes, messages: Sequence[Message] = (), title: str = ""
+    ) -> None:
+        """Add a session. A fork has the `messages` and the `title` of another from the start."""
+
         def create(connection: SqlConnection) -> None:
-            row = "(?, ?, ?, ?, '', ?, NULL, 0, 0, 0, NULL, ?, NULL, ?)"
+            row = "(?, ?, ?, ?, ?, ?, NULL, 0, ?, 0, NULL, ?, NULL, ?)"
             sql = f"INSERT INTO sessions VALUES {row} ON CONFLICT DO NOTHING"
-            if not connection.execute(sql, (session_id, now := time.time(), now, workspace, NEW, b"", b"")).rowcount:
+            values = (session_id, now := time.time(), now, workspace, title, NEW, int(bool(messages)), b"", b"")
+            if not connection.execute(sql, values).rowcount:
                 raise ConfigError(f"A session {session_id!r} exists already. Open it, or choose another id.")
             connection.execute("INSERT INTO settings VALUES (?, ?)", (session_id, settings))
+            if messages:
+                sql = "INSERT INTO steps VALUES (?, 0, 1, 1, ?, ?, NULL)"
+                connection.execute(sql, (session_id, b"[]", to_json(messages)))
 
         await self.writer.call(create)
 
@@ -131,7 +139,8 @@ class Store:
         owner = None if step.last else self._owner
         run_id = None if step.last and status != RUNNING else lease.run_id
         head = (lease.session_id, seq, number, start, status, owner, checkpoint, run_id, lease.asks)
-        row = (lease.session_id, seq, number, int(step.restart), to_json(step.events), to_json(step.messages))
+        sent = to_json(step.sent) if step.sent else b""
+        row = (lease.session_id, seq, number, int(step.restart), to_json(step.events), to_json(step.messages), sent)
         if lease.settings or ticket:
             await self.writer.submit(self._append_first, ((head, row), lease, ticket))
         else:
@@ -163,7 +172,7 @@ class Store:
         without that, a busy host with large tool results needs a third more memory.
         """
         size = 1 << (len(commits) - 1).bit_length()
-        padding = [((None,) * 9, (None,) * 6)] * (size - len(commits))
+        padding = [((None,) * 9, (None,) * 7)] * (size - len(commits))
         heads, rows = zip(*commits, *padding, strict=True)
         moved = connection.execute(
             "UPDATE sessions SET seq = new.column2, step = new.column3, start_seq = new.column4, status = new.column5, "
@@ -177,23 +186,22 @@ class Store:
         if moved.rowcount != len(commits):  # the fence: nothing is written by a host that has lost the session
             raise StoreError("This host no longer holds the session, so it may not commit to it.")
         insert = (
-            f"INSERT INTO steps SELECT * FROM (VALUES {placeholders(len(rows), 6)}) AS new WHERE column1 IS NOT NULL"
+            f"INSERT INTO steps SELECT * FROM (VALUES {placeholders(len(rows), 7)}) AS new WHERE column1 IS NOT NULL"
         )
         connection.execute(insert, tuple(chain.from_iterable(rows)))
         return [None] * len(commits)
 
     async def load(self, lease: Lease) -> Saved:
         def load(connection: SqlConnection) -> Saved:
-            messages: list[Any] = []
-            sql = "SELECT restart, messages FROM steps WHERE session = ? AND seq >= ? ORDER BY seq, step"
-            for restart, added in connection.execute(sql, (lease.session_id, lease.start_seq)):
-                messages[0 if restart else len(messages) :] = msgspec.json.decode(added)
             (data,) = session_row(connection, "checkpoint", lease.session_id)
             checkpoint = _checkpoint(data)
-            transcript = converter().structure(messages, tuple[Message, ...])
+            transcript = _transcript(connection, lease.session_id, lease.start_seq)
             return Saved(messages=transcript, checkpoint=checkpoint, unreadable=bool(data) and not checkpoint)
 
         return await self.read(load) if lease.step else Saved(messages=(), checkpoint=None, unreadable=False)
+
+    async def messages(self, session_id: str) -> tuple[Message, ...]:
+        return await self.read(lambda c: _transcript(c, session_id, session_row(c, "start_seq", session_id)[0]))
 
     async def checkpoint(self, session_id: str) -> Checkpoint | None:
         return await self.read(lambda connection: _checkpoint(session_row(connection, "checkpoint", session_id)[0]))
@@ -272,6 +280,14 @@ class Store:
     async def put(self, key: str, value: bytes) -> None:
         sql = "INSERT INTO cache VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
         await self.writer.call(lambda connection: connection.execute(sql, (key, value)).rowcount)
+
+
+def _transcript(connection: SqlConnection, session_id: str, start_seq: int) -> tuple[Message, ...]:
+    messages: list[Any] = []
+    sql = "SELECT restart, messages FROM steps WHERE session = ? AND seq >= ? ORDER BY seq, step"
+    for restart, added in connection.execute(sql, (session_id, start_seq)):
+        messages[0 if restart else len(messages) :] = msgspec.json.decode(added)
+    return converter().structure(messages, tuple[Message, ...])
 
 
 def _checkpoint(data: bytes) -> Checkpoint | None:

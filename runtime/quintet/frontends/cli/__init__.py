@@ -28,6 +28,7 @@ COMMANDS = {
     "resume": (".running:resume", "go on with a session's last run"),
     "sessions": (".history:sessions", "list the stored sessions"),
     "show": (".history:show", "show all that happened in a session"),
+    "export": (".export:export", "write a session as an ATIF trajectory"),
     "diff": (".history:diff", "show what a session's last run changed"),
     "undo": (".history:undo", "take back what a session's last run changed"),
     "prune": (".history:prune", "delete old sessions, and the snapshots that no session needs"),
