@@ -112,6 +112,7 @@ class PermissionRequested:
     tool: str
     target: str
     reason: str
+    arguments: str = ""  # the call's, as JSON, after any hook
     diff: str = ""
     kind: str = ""  # the right that a command asks for, if any: "network", "git", "push" or "drop" (of the user's refs)
 
@@ -345,9 +346,10 @@ class Allow:
 
 @frozen
 class Deny:
-    """No. The model reads the reason."""
+    """No. The model reads the reason. With `unanswered`, nobody was there to say so, and it is not shown as refused."""
 
     reason: str = ""
+    unanswered: bool = False
 
 
 @frozen

@@ -14,12 +14,13 @@ SIZE = 64
 class Mailbox:
     """A bounded channel, with the cancel scope of the request that is out."""
 
-    __slots__ = ("_sender", "receiver", "scope", "steerable")
+    __slots__ = ("_sender", "parked", "receiver", "scope", "steerable")
 
     def __init__(self) -> None:
         self._sender, self.receiver = trio.open_memory_channel[Mail](SIZE)
         self.scope: trio.CancelScope | None = None
         self.steerable = True  # until the run has decided to stop
+        self.parked = False  # the actors have ended, but mail is kept for the run's waking
 
     async def send(self, message: CallerMessage) -> bool:
         """Deliver a message of the caller's. False if the run is over, or would no longer read the steering."""

@@ -10,7 +10,6 @@ from .events import (
     Ask,
     Delta,
     Event,
-    PermissionResolved,
     ProgressEvaluated,
     ProgressWarning,
     ToolFinished,
@@ -18,7 +17,7 @@ from .events import (
 )
 from .ports.context import Compaction, Opening
 from .ports.model import Completion, Failure, Overflow, Prompt, Sent
-from .state.checkpoint import Checkpoint, TaskState
+from .state.checkpoint import Checkpoint, Child, TaskState
 from .state.checks import CheckResult
 from .state.evidence import Evidence
 from .state.ledger import Entry, Usage
@@ -53,6 +52,8 @@ class Start:
     parent_run_id: str | None = None
     opening: Opening | None = None  # a sub-agent gets its own from its parent
     one_off: ToolCall | CompactNow | None = None
+    woken: bool = False  # it was parked, so for its subscribers it never stopped
+    mail: tuple["CallerMessage", ...] = ()  # what woke it
 
 
 @frozen(kw_only=True)
@@ -69,6 +70,11 @@ class Respond:
 @frozen(kw_only=True)
 class Interrupt:
     suspend: bool = False  # the host is closing, and the run should be picked up again
+
+
+@frozen
+class Park:
+    """If the run only waits for a person, end its actors and leave it open in the store."""
 
 
 # From the SessionActor to the others. Each request gets exactly one `Done`.
@@ -157,6 +163,8 @@ class RunCalls(Request[CallsRan]):
     usage: Usage
     planning: bool
     recovering: bool = False  # a crash cut this batch short
+    repeated: bool = False  # it waited on an ask, and is taken up again
+    children: tuple[Child, ...] = ()  # the sub-agents that it had by then
 
 
 @frozen(kw_only=True)
@@ -241,9 +249,10 @@ class BeginWriting:
 
 @frozen(kw_only=True)
 class CommitIntent:
-    """Commit that a call which may write is starting, and say when that is done."""
+    """Commit that a call which may write is starting, or going on after an ask, and say when that is done."""
 
-    payload: Any
+    call_id: str
+    payload: Any | None
     work: TaskState
     committed: trio.MemorySendChannel[None]
 
@@ -261,12 +270,30 @@ class CallFinished:
 @frozen(kw_only=True)
 class AskPerson:
     ask: Ask
-    answered: trio.MemorySendChannel[Answer | None]  # None if nobody can answer
+    call_id: str  # of the call that waits; empty for a claim
+    repeatable: bool  # that call may be made again from the top
+    answered: trio.MemorySendChannel[Answer]
 
 
 @frozen
-class AskEnded:
-    payload: PermissionResolved
+class AskAbandoned:
+    """The call that waited on this channel was cancelled."""
+
+    answered: trio.MemorySendChannel[Answer]
+
+
+@frozen
+class CommitWaiting:
+    """Commit that this sub-agent is about to ask through its parent, and say when that is done."""
+
+    committed: trio.MemorySendChannel[None]
+
+
+@frozen
+class Running:
+    """So many calls are under way side by side."""
+
+    calls: int
 
 
 @frozen
@@ -282,6 +309,7 @@ class Relay:
 
     events: tuple[Event, ...]
     committed: trio.MemorySendChannel[None] | None
+    child: Child | None = None
 
 
 @frozen(kw_only=True)
@@ -290,6 +318,7 @@ class Crashed:
     error: Exception
 
 
-CallerMessage = Steer | Respond | Interrupt
-Report = Stream | Emit | Charge | Count | BeginWriting | CommitIntent | CallFinished | AskPerson | AskEnded | Relay
-Mail = CallerMessage | Report | Sent | Queued | Done | Crashed
+CallerMessage = Steer | Respond | Interrupt | Park
+Report = Stream | Emit | Charge | Count | BeginWriting | CommitIntent | CallFinished | Relay
+AskMessage = AskPerson | AskAbandoned | CommitWaiting | Running
+Mail = CallerMessage | Report | AskMessage | Sent | Queued | Done | Crashed

@@ -22,8 +22,7 @@ log = logging.getLogger("quintet")
 
 async def run_actors(start: Start, ports: Ports, mailbox: Mailbox) -> Result:
     """Drive a run to its one stop reason. Stop it with Interrupt: cancelling this leaves it as a crash would."""
-    ask_seconds = start.checkpoint.terms.policy.ask_seconds
-    links = [SessionLink(mailbox, ports, ask_seconds) for _ in range(4)]
+    links = [SessionLink(mailbox, ports) for _ in range(4)]
     actors = (
         ProviderActor(start, ports, links[0]),
         ToolActor(start, ports, links[1], run_actors),
@@ -38,7 +37,8 @@ async def run_actors(start: Start, ports: Ports, mailbox: Mailbox) -> Result:
         try:
             return await SessionActor(start, ports, mailbox, addresses).run()
         finally:
-            mailbox.close()
+            if not mailbox.parked:
+                mailbox.close()
             for link in links:
                 link.close()
             for address in addresses.values():

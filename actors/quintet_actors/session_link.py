@@ -7,19 +7,19 @@ from typing import Any, TypeVar
 import trio
 
 from .errors import StoreError
-from .events import Allow, Answer, Ask, Deny, Notice, PermissionResolved, QuestionAsked, Reply, words_of
+from .events import Answer, Ask, Notice
 from .mailbox import Mailbox
-from .messages import AskEnded, AskPerson, Done, Emit, Envelope, Mail
+from .messages import AskAbandoned, AskPerson, CommitWaiting, Done, Emit, Envelope, Mail
 from .ports import Ports
 
 T = TypeVar("T")
 
 
 class SessionLink:
-    __slots__ = ("_ask_seconds", "_mailbox", "_open", "_ports", "_waiting")
+    __slots__ = ("_mailbox", "_open", "_ports", "_waiting")
 
-    def __init__(self, mailbox: Mailbox, ports: Ports, ask_seconds: float) -> None:
-        self._mailbox, self._ports, self._ask_seconds = mailbox, ports, ask_seconds
+    def __init__(self, mailbox: Mailbox, ports: Ports) -> None:
+        self._mailbox, self._ports = mailbox, ports
         self._waiting: list[trio.MemorySendChannel[Any]] = []
         self._open = True
 
@@ -62,27 +62,26 @@ class SessionLink:
         except trio.EndOfChannel:
             raise StoreError("The store failed.") from None
 
-    async def ask(self, ask: Ask) -> Answer:
-        """Wait for a person's answer. An ask that nobody answers is denied."""
+    async def ask(self, ask: Ask, repeatable: bool = True, *, call_id: str = "") -> Answer:
+        """Wait for a person's answer. If nobody gives one, it is a `Deny` that is `unanswered`.
+
+        A `repeatable` ask outlives the process: its call or claim is then taken from the top, up to an equal ask.
+        """
         if self._ports.ask:
-            return await self._ports.ask(ask)
-        answer: Answer | None = None
-        why = "The run was stopped before anyone answered."
+            if repeatable:
+                await self.commit(CommitWaiting)
+            return await self._ports.ask(ask, repeatable)
+        channels: list[trio.MemorySendChannel[Answer]] = []
+
+        def message(channel: trio.MemorySendChannel[Answer]) -> Mail:
+            channels.append(channel)
+            return AskPerson(ask=ask, call_id=call_id, repeatable=repeatable, answered=channel)
+
         try:
-            with trio.move_on_after(self._ask_seconds):
-                answer = await self._call(lambda channel: AskPerson(ask=ask, answered=channel))
-            why = f"Nobody answered within {self._ask_seconds:g} seconds."
-            if not self._ports.attended:
-                why = "Nobody is here to answer."
-            return answer or Deny(why)
-        finally:
-            resolved = PermissionResolved(
-                request_id=ask.request_id,
-                allowed=isinstance(answer, Reply if isinstance(ask, QuestionAsked) else Allow),
-                text=words_of(answer) if answer else why,
-                unanswered=answer is None,
-            )
-            await self.post(AskEnded(resolved))
+            return await self._call(message)
+        except trio.Cancelled:
+            await self.post(AskAbandoned(*channels))
+            raise
 
     async def _call(self, message: Callable[[trio.MemorySendChannel[T]], Mail]) -> T:
         """Post a message that carries a one-slot reply channel, and wait for the reply."""

@@ -214,7 +214,7 @@ async def test_a_content_check_cannot_probe_a_forbidden_file(project):
     project.put({".env": "TOKEN=abc"})
     probe = plan({"kind": "content_match", "target": ".env", "contains": ["TOKEN=a"]})
     played = await project.play([probe, finish()], on_ask=None)
-    assert "Permission denied" in played.outputs[0]
+    assert "needs approval" in played.outputs[0]
 
 
 async def test_checks_dropped_before_a_rejection_are_listed_and_after_it_refused(project):

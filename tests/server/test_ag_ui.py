@@ -115,12 +115,9 @@ async def test_an_answer_from_before_a_restart_leads_to_the_run_that_was_picked_
         serving(first, tmp_path, [fix()], rules=ASK_TO_WRITE) as api,
     ):
         seen = await run(api, body())
-    async with served([fix(), finish()], rules=ASK_TO_WRITE) as api:
-        for _ in "the ask that has gone", "the new one":
-            (interrupt,) = seen[-1]["outcome"]["interrupts"]
-            seen = await run(
-                api, body(resume=[{"interruptId": interrupt["id"], "status": "resolved", "payload": True}])
-            )
+    async with served([finish()], rules=ASK_TO_WRITE) as api:
+        (interrupt,) = seen[-1]["outcome"]["interrupts"]
+        seen = await run(api, body(resume=[{"interruptId": interrupt["id"], "status": "resolved", "payload": True}]))
     assert seen[-1]["result"]["changed_files"] == ["calc.py"]
 
 

@@ -51,6 +51,10 @@ def of_run(process, status, saved, disk, files_before):
     if process.dead:
         return
     result, live, one_off = process.result, process.live, process.start.one_off
+    if process.parked:
+        require(status == RUNNING and saved.checkpoint == live.state, "a parked run is not in the store as it was")
+        require(saved.messages == live.messages and live.state.waiting, "a run was parked that does not wait")
+        return
     ends = [event for event in process.published if event.type == "stop_reason_decided"]
     if process.store_failed:
         require(result.reason is StopReason.FATAL_ERROR, "the store failed and the run did not")
@@ -63,7 +67,8 @@ def of_run(process, status, saved, disk, files_before):
         require(one_off or saved.checkpoint == live.state, "the stored checkpoint is not the live one")
         require(one_off or status in (result.reason, SUSPENDED), "the stored status is not the stop reason")
         require(one_off or status != RUNNING, "a run that ended is stored as running")
-        of_transcript(saved.messages)
+        if not (status == SUSPENDED and saved.checkpoint.waiting):
+            of_transcript(saved.messages)
     if result.outcome is Outcome.ACCEPTED and not one_off:
         _accepted(process, disk, files_before)
 
@@ -95,9 +100,11 @@ def of_session(simulation, events):
         runs[event.run_id].append(event)
     cut_off = any(process.dead or process.store_failed or process.crashed for process in simulation.processes)
     errands = {process.start.checkpoint.run_id for process in simulation.processes if process.start.one_off}
+    paused = {child.checkpoint.run_id for each in simulation.processes for child in each.start.checkpoint.children}
     for run_id, own in runs.items():
-        _of_events(own, whole=not cut_off and run_id not in errands)
+        _of_events(own, whole=not cut_off and run_id not in errands and run_id not in paused)
     _of_calls(events, simulation.writes, torn=any(process.crashed for process in simulation.processes))
+    _of_asks(events, torn=any(process.crashed for process in simulation.processes))
     _of_ledger(events)
     _of_budgets(events)
 
@@ -106,11 +113,19 @@ def _of_events(events, *, whole):
     """Those of one run. One that was cut off may never have been taken up again."""
     ends = [event for event in events if event.type in ENDINGS]
     require(ends == events[-1:] or not (ends or whole), "a run has not exactly one stop reason, as its last event")
-    resolved = Counter(event.payload.request_id for event in events if event.type == "permission_resolved")
-    asks = [event.payload.request_id for event in events if isinstance(event.payload, Ask)]
-    require(not whole or all(resolved[ask] == 1 for ask in asks), "an ask was left open")
     if events[0].parent_run_id:
         require(sum(event.type == "run_started" for event in events) == 1, "a sub-agent's events came twice")
+
+
+def _of_asks(events, *, torn):
+    """Whatever became of its process, an ask is resolved once, and is not put again after that."""
+    errands = {event.run_id for event in events} - {event.run_id for event in events if event.type == "run_started"}
+    asked, resolved = set(), set()
+    for event in (event for event in events if event.run_id not in errands):
+        if isinstance(event.payload, Ask) or event.type == "permission_resolved":
+            require(torn or event.payload.request_id not in resolved, "an ask went on after it was resolved")
+            (asked if isinstance(event.payload, Ask) else resolved).add(event.payload.request_id)
+    require(torn or asked <= resolved, "an ask was left open")
 
 
 def _of_calls(events, writes, *, torn):

@@ -13,7 +13,7 @@ from quintet.context.run_context import RunContext
 from quintet_actors.errors import StoreError
 from quintet_actors.events import Allow, Ask, Deny, Reply
 from quintet_actors.mailbox import Mailbox
-from quintet_actors.messages import Interrupt, Respond, Steer
+from quintet_actors.messages import Interrupt, Park, Respond, Steer
 from quintet_actors.ports import Ports
 from quintet_actors.ports.context import Opening
 from quintet_actors.run import run_actors
@@ -54,6 +54,10 @@ class Process:
         self.tasks_before = trio.lowlevel.current_statistics().tasks_living
         self._inbox = Mailbox()
 
+    @property
+    def parked(self):
+        return self._inbox.parked
+
     async def run(self):
         async with trio.open_nursery() as self._people:
             async with trio.open_nursery() as nursery:
@@ -85,8 +89,17 @@ class Process:
             environment=workspace,
             now=lambda: datetime.fromtimestamp(trio.current_time(), UTC),
             new_id=simulation.new_id,
-            attended=self.dice.random() < 0.8,
+            attended=self.dice.random() < 0.8 or self.start.woken,
+            on_idle=self._on_idle,
         )
+
+    def _on_idle(self, idle):
+        if idle and self.dice.random() < 0.5:
+            self._people.start_soon(self._park)
+
+    async def _park(self):
+        await self.dice.delay(20)
+        await self._inbox.send(Park())
 
     async def _gather(self, notify):
         await self.dice.delay(3)

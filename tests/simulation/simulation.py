@@ -11,10 +11,12 @@ from unittest.mock import patch
 import trio
 from attrs import evolve
 
+from quintet.cluster import stored_answers
 from quintet.host import start_messages
 from quintet.options.prompt import prompt_of
 from quintet.store.records import RUNNING, SUSPENDED
 from quintet.util.codec import to_json
+from quintet_actors.events import Allow, Deny
 from quintet_actors.messages import CompactNow
 from quintet_actors.state.checkpoint import Contract, RunSpec, Verifier
 from quintet_actors.state.checks import Check
@@ -136,6 +138,7 @@ class Simulation:
 
     async def _drive(self, store, free_to_choose):
         lease = await store.acquire(SESSION)
+        lease = await self._answer_meanwhile(store, lease)
         start = await self._start(store, lease, await store.load(lease), free_to_choose)
         self.processes.append(process := Process(self, store, lease, start))
         self._process, files = process, dict(self.disk.files)
@@ -146,9 +149,22 @@ class Simulation:
         invariants.of_run(process, lease.status, await store.load(lease), self.disk, files)
         return lease.status
 
+    async def _answer_meanwhile(self, store, lease):
+        """A person may answer while no process has the run."""
+        last = await store.checkpoint(SESSION)
+        for request_id in last.open_asks(trio.current_time()) if last else ():
+            if self.dice.random() < 0.5:
+                with patch.object(stored_answers, "time", trio.current_time):
+                    await stored_answers.store_answer(store, lease, request_id, self.dice.choice([Allow(), Deny()]))
+                lease = await store.acquire(SESSION)
+        return lease
+
     async def _start(self, store, lease, saved, free_to_choose):
         last, dice = saved.checkpoint, self.dice
-        choice = dice.choice(["resume", "resume", "run", "errand"]) if free_to_choose else "resume"
+        if (before := self.processes[-1:]) and before[0].parked and not before[0].dead:
+            return evolve(await start_messages.resumed_run(store, lease, saved, last, last.terms, None), woken=True)
+        choices = ["resume", "resume", "run", *([] if last and last.waiting else ["errand"])]
+        choice = dice.choice(choices) if free_to_choose else "resume"
         if not last or choice == "run":
             return start_messages.new_run(lease, saved, self._terms(), prompt_of("Make the code good."))
         if choice == "errand":
@@ -172,7 +188,7 @@ class Simulation:
         )
         return RunSpec(
             contract=Contract(verifiers=tuple(verifiers), protect=protect, require_change=dice.random() < 0.2),
-            policy=evolve(policy, ask_seconds=30, auto_compactions=dice.choice([0, 1, 20])),
+            policy=evolve(policy, ask_seconds=dice.choice([30, 30, None]), auto_compactions=dice.choice([0, 1, 20])),
             budget=Budget(max_turns=dice.choice([3, 8, 14]), **budget),
             approve_plan=dice.random() < 0.08,
         )

@@ -56,9 +56,9 @@ def eventful():
 
 def test_every_seed_keeps_every_promise():
     processes = [process for simulation in seeded(SEEDS) for process in simulation.processes]
-    reasons = {process.result.reason for process in processes if not process.dead}
+    reasons = {process.result.reason for process in processes if not (process.dead or process.parked)}
     assert len(reasons) >= len(StopReason) - 2, "the seeds no longer reach most ways of stopping"
-    assert all(any(getattr(each, fate) for each in processes) for fate in ("dead", "crashed", "store_failed"))
+    assert all(any(getattr(each, fate) for each in processes) for fate in ("dead", "crashed", "store_failed", "parked"))
 
 
 @pytest.mark.parametrize("kind", [*COMMANDS, "kill", *FAILURES])

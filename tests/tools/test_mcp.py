@@ -207,7 +207,7 @@ async def test_in_a_run_calls_obey_the_rules_and_the_timeout_and_a_death_ends_on
     servers = {"s": McpServer(command=SAMPLE, timeout=1), "broken": McpServer(command="false")}
     rules = Rules(allow=["mcp(s.add)", "mcp(s.hang)", "mcp(s.die)"])
     results = await results_of(root, *calls, mcp=servers, rules=rules)
-    expected = ["Permission denied", "Timed out", "3", "Lost the MCP server", "The MCP server s has stopped"]
+    expected = ["Not run", "Timed out", "3", "Lost the MCP server", "The MCP server s has stopped"]
     assert [result.output[: len(start)] for result, start in zip(results, expected, strict=True)] == expected
 
 

@@ -85,7 +85,7 @@ async def test_a_page_comes_as_text_in_windows(root, serve):
 async def test_it_asks_by_default(root, serve):
     site = serve({})
     (result,) = await results_of(root, site.fetch())
-    assert (result.output.startswith("Permission denied"), site.requests) == (True, [])
+    assert (result.output.startswith("Not run"), site.requests) == (True, [])
 
 
 @pytest.mark.parametrize("options", [{"on_ask": say_yes}, {"rules": allowing("*")}])
@@ -97,7 +97,7 @@ async def test_a_private_address_needs_a_rule_that_names_it(root, serve, options
     assert not site.requests
 
 
-@pytest.mark.parametrize(("on_ask", "refusal"), [(None, "Permission denied"), (say_yes, "not a public address")])
+@pytest.mark.parametrize(("on_ask", "refusal"), [(None, "needs approval"), (say_yes, "not a public address")])
 async def test_each_redirect_is_judged_afresh(root, serve, on_ask, refusal):
     other = serve({})
     site = serve({"/": (302, {"Location": f"http://{other.host}/"}, b"")})

@@ -69,7 +69,8 @@ class Ports:
     new_id: Callable[[], str]
     fallbacks: tuple[OpenModel, ...] = ()  # each takes over when the one before it has failed for good
     attended: bool = False  # someone can answer an ask
-    ask: Callable[[Ask], Awaitable[Answer]] | None = None  # a sub-agent asks through its parent
+    ask: Callable[[Ask, bool], Awaitable[Answer]] | None = None  # a sub-agent asks through its parent
+    on_idle: Callable[[bool], None] | None = None  # told whether the run only waits for a person, and can be parked
     secrets: tuple[str, ...] = ()  # blotted out of tool output
     user_context: Any = None
     shared_budgets: tuple[SharedBudget, ...] = ()

@@ -143,7 +143,7 @@ class CallOwner(Protocol):
 
     def show_output(self, call_id: str, text: str, skipped: int) -> None: ...
 
-    async def ask(self, ask: Ask) -> Answer: ...
+    async def ask(self, context: "ToolContext", ask: Ask) -> Answer: ...
 
     async def permit(self, context: "ToolContext", access: Access, effect: Effect) -> None: ...
 
@@ -221,8 +221,8 @@ class ToolContext:
         self._owner.show_output(self.call_id, text, skipped)
 
     async def ask(self, ask: Ask) -> Answer:
-        """Put a request to the person. It is denied when nobody answers."""
-        return await self._owner.ask(ask)
+        """Put a request to the person, before changing anything: after a long wait the call starts again."""
+        return await self._owner.ask(self, ask)
 
     async def permit(self, access: Access, effect: Effect = Effect.READ) -> None:
         """Have a further access judged, such as a redirect's target. A denial raises ToolError."""

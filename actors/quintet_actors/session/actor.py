@@ -3,6 +3,8 @@
 It never retries a request, judges a permission, parses tool text, or knows git or a tokenizer.
 """
 
+from typing import TypeVar
+
 from attrs import evolve
 
 from ..acceptance.gate import worst
@@ -12,6 +14,7 @@ from ..messages import (
     CallModel,
     CallsRan,
     Replied,
+    Request,
     RunCalls,
     Score,
     Start,
@@ -20,17 +23,19 @@ from ..messages import (
 from ..ports import Ports
 from ..ports.context import Opening
 from ..ports.model import Completion, Ending, Failure, Overflow, Sent
-from ..state.checkpoint import Phase
+from ..state.checkpoint import Claim, Phase
 from ..state.checks import Status
 from ..state.result import Result, StopReason
-from ..state.transcript import Assistant, ToolCall, open_calls
+from ..state.transcript import KEEP_RUN, Assistant, ToolCall, open_calls
 from . import budget, notes, stop
-from .claim import Claim, claim_of
+from .claim import claim_of
 from .context_budget import ContextBudget
 from .ending import end
 from .inbox import ActorGone, Addresses, SessionInbox
 from .phase import Trigger
 from .run_state import RunState
+
+R = TypeVar("R")
 
 
 class SessionActor:
@@ -40,7 +45,7 @@ class SessionActor:
     def __init__(self, start: Start, ports: Ports, mailbox: Mailbox, others: Addresses) -> None:
         self._start, self._ports = start, ports
         self._run = RunState(start, ports)
-        self._inbox = SessionInbox(self._run, mailbox, others, attended=ports.attended)
+        self._inbox = SessionInbox(self._run, start, ports, mailbox, others)
         self._scored_epoch = 0
 
     async def run(self) -> Result:
@@ -53,7 +58,7 @@ class SessionActor:
             pass
         except Exception as error:
             self._inbox.give_up(error)
-        return await end(self._start, self._run, self._inbox)
+        return await end(self._start, self._run, self._inbox, self._ports.environment)
 
     async def _turn(self) -> None:
         run, inbox = self._run, self._inbox
@@ -86,7 +91,7 @@ class SessionActor:
     async def _open(self) -> bool:
         """Commit the start, then wait for the run's place and tools. False if it was stopped first."""
         run, start, ports = self._run, self._start, self._ports
-        if not start.one_off:
+        if not (start.one_off or start.woken):
             run.emit(
                 RunStarted(
                     prompt=start.prompt.text if start.prompt else "",
@@ -99,24 +104,48 @@ class SessionActor:
             )
         for message in start.notices:
             run.emit(Notice(message=message))
-        run.shift(Trigger.REPAIR)
+        self._inbox.asks.announce()
+        if not (start.resumed_from and run.state.waiting):
+            run.shift(Trigger.REPAIR)
         run.tell(*filter(None, [start.prompt]))
         if not start.resumed_from:
             run.close_calls()
+            self._inbox.asks.clear()
             run.deliver_notes()
+        self._inbox.serve_waiting(*start.mail)
         await self._inbox.commit()
         if not (opening := start.opening or await self._inbox.wait_for(ports.context.prepare)):
             return False
         self._opening, self._context_budget = opening, ContextBudget(run, self._inbox, ports, opening)
         self._inbox.clock.run(True)
+        self._inbox.steered = any(note.keep == KEEP_RUN for note in run.state.notes)
         run.tell(*opening.notes)
         if not start.one_off:
             run.sent += (Sent(kind="opening", system=opening.system, tools=tuple(t.spec for t in opening.tools)),)
-        if calls := open_calls(run.messages):
-            await self._run_calls(calls, recovering=True)
-        elif start.resumed_from and not run.state.notes and isinstance(run.messages[-1], Assistant):
-            run.tell(notes.RESUMED)  # providers refuse a prompt that ends with the model's own words
+        if start.resumed_from:
+            await self._take_up()
         return True
+
+    async def _take_up(self) -> None:
+        """Go on with what a resumed run was in the middle of."""
+        run, state, calls = self._run, self._run.state, open_calls(self._run.messages)
+        if calls and state.waiting:
+            await self._score(await self._run_calls(calls, repeated=True))
+        elif calls:
+            await self._run_calls(calls, recovering=True)
+        elif state.claim and state.waiting:
+            await self._judge(state.claim)
+        else:
+            self._inbox.asks.clear()
+            if not state.notes and isinstance(run.messages[-1], Assistant):
+                run.tell(notes.RESUMED)  # providers refuse a prompt that ends with the model's own words
+
+    async def _request_work(self, request: Request[R]) -> R:
+        """Have a batch run or a claim verified, either of which may ask a person."""
+        reply = await self._inbox.request(request)
+        if not self._inbox.pausing:
+            self._inbox.asks.clear()
+        return reply
 
     async def _do_one_off(self) -> None:
         if isinstance(call := self._start.one_off, ToolCall):
@@ -156,7 +185,9 @@ class SessionActor:
         if reminded != run.state.reminded:
             run.update(reminded=reminded)
 
-    async def _run_calls(self, calls: tuple[ToolCall, ...], *, recovering: bool = False) -> CallsRan:
+    async def _run_calls(
+        self, calls: tuple[ToolCall, ...], *, recovering: bool = False, repeated: bool = False
+    ) -> CallsRan:
         state = self._run.state
         planning = state.phase is Phase.PLAN
         request = RunCalls(
@@ -166,9 +197,11 @@ class SessionActor:
             usage=state.usage,
             planning=planning,
             recovering=recovering,
+            repeated=repeated,
+            children=state.children,
         )
-        ran = await self._inbox.request(request)
-        if ran.stop:
+        ran = await self._request_work(request)
+        if ran.stop and not self._inbox.pausing:
             self._inbox.signals.setdefault(*ran.stop)
         return ran
 
@@ -190,13 +223,13 @@ class SessionActor:
         """Contract, claim, verifiers, gate, decision."""
         run, inbox = self._run, self._inbox
         run.claimed = claim.answer
-        run.update(answer=claim.answer if claim.answer.strip() else run.state.answer, reminded=False)
+        run.update(answer=claim.answer if claim.answer.strip() else run.state.answer, reminded=False, claim=claim)
         run.shift(Trigger.CLAIM)
         await inbox.commit()
         request = Verify(answer=claim.answer, work=run.state.work, blocked=claim.blocked)
-        verified = await inbox.request(request)
+        verified = await self._request_work(request)
         run.update(work=verified.work, report=verified.report or run.state.report)
-        if not (report := verified.report):
+        if inbox.pausing or not (report := verified.report):
             return
         status = Status.HARD_BLOCK if claim.blocked else worst(report)
         left = max(run.state.terms.policy.repair_rounds - run.state.repairs, 0)

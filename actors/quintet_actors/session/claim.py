@@ -2,19 +2,11 @@
 
 import json
 
-from attrs import frozen
-
 from ..acceptance.contract import nothing_to_prove
 from ..ports.model import Completion, Ending
-from ..state.checkpoint import Checkpoint
+from ..state.checkpoint import Checkpoint, Claim
 from ..text import well_formed
 from ..tool.call import FINISH
-
-
-@frozen
-class Claim:
-    answer: str
-    blocked: bool = False
 
 
 def claim_of(reply: Completion, state: Checkpoint) -> Claim | None:

@@ -6,9 +6,10 @@ import trio
 
 from ..errors import describe
 from ..messages import Settle, Start
+from ..ports.environment import Environment
 from ..state.result import Result, StopReason
 from ..state.transcript import Assistant
-from . import stop
+from . import notes, stop
 from .inbox import ActorGone, SessionInbox
 from .run_state import RunState
 
@@ -16,22 +17,31 @@ from .run_state import RunState
 SETTLE_SECONDS = 60
 
 
-async def end(start: Start, run: RunState, inbox: SessionInbox) -> Result:
-    inbox.stop_steering()
+async def end(start: Start, run: RunState, inbox: SessionInbox, environment: Environment | None) -> Result:
+    """A run that is parked does not end: it gives the result that it will have if its host closes first."""
+    if not inbox.parked:
+        inbox.stop_steering()
+    if inbox.paused and environment and environment.commands.has_jobs:
+        run.tell(notes.JOBS_ENDED)
     changed = await _settle(run, inbox)
     inbox.close()
     reason = stop.pick(inbox.signals) or StopReason.COMPLETED  # only a one-off task ends with no signal
-    run.close_calls()
-    if run.claimed:
-        run.add(Assistant(text=run.claimed))
-    run.deliver_notes()
+    if not inbox.paused:
+        run.close_calls()
+        inbox.asks.clear()
+        if run.claimed:
+            run.add(Assistant(text=run.claimed))
+        run.deliver_notes()
     run.update(seconds=inbox.clock.seconds)
     result = stop.result_of(start.session_id, run.state, reason, inbox.signals.get(reason, ""), changed, run.narration)
-    if not start.one_off:
+    if not (start.one_off or inbox.parked):
         run.emit(result)
     try:
-        await run.commit("suspended" if inbox.suspended and reason is StopReason.USER_INTERRUPT else reason, last=True)
+        suspended = inbox.paused or (inbox.suspended and reason is StopReason.USER_INTERRUPT)
+        await (run.commit() if inbox.parked else run.commit("suspended" if suspended else reason, last=True))
     except Exception as error:
+        inbox.fail(error)
+        inbox.close()
         result = stop.result_of(
             start.session_id, run.state, StopReason.FATAL_ERROR, describe(error), changed, run.narration
         )

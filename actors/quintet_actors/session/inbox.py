@@ -7,15 +7,17 @@ from typing import Any, TypeVar, cast
 import trio
 
 from ..errors import QuintetError, describe
-from ..events import Answer, Notice, UserMessage
+from ..events import Notice, UserMessage
 from ..mailbox import Mailbox
 from ..messages import (
-    AskEnded,
+    AskAbandoned,
+    AskMessage,
     AskPerson,
     BeginWriting,
     CallFinished,
     Charge,
     CommitIntent,
+    CommitWaiting,
     Count,
     Crashed,
     Done,
@@ -23,17 +25,22 @@ from ..messages import (
     Envelope,
     Interrupt,
     Mail,
+    Park,
     Queued,
     Relay,
     Request,
     Respond,
+    Running,
+    Start,
     Steer,
     Stream,
 )
+from ..ports import Ports
 from ..ports.environment import Notify
 from ..ports.model import Sent
 from ..state.result import StopReason
 from . import notes
+from .asks import Asks
 from .clock import Clock
 from .phase import Trigger
 from .run_state import RunState
@@ -48,20 +55,31 @@ class ActorGone(Exception):
 
 
 class SessionInbox:
-    def __init__(self, run: RunState, mailbox: Mailbox, addresses: Addresses, *, attended: bool) -> None:
+    def __init__(self, run: RunState, start: Start, ports: Ports, mailbox: Mailbox, addresses: Addresses) -> None:
         self.signals: dict[StopReason, str] = {}  # each reason to stop that has come up, with its message
         self.clock = Clock(run.state.seconds, run.state.terms.budget.max_seconds)
         self.steered = self.suspended = False
-        self._run, self._mailbox, self._addresses, self._attended = run, mailbox, addresses, attended
-        self._halted = self._store_failed = False
+        self.asks = Asks(run, start, ports)
+        self.pausing = self._parking = self._idle = False
+        self._resumable, self._on_idle = not (start.one_off or start.parent_run_id), ports.on_idle
+        self._run, self._mailbox, self._addresses = run, mailbox, addresses
+        self._halted = self._store_failed = self._closed = False
         self._crashed: set[str] = set()
-        self._asks: dict[str, trio.MemorySendChannel[Answer | None] | None] = {}
         self._queued = 0  # calls that wait their turn in the host
         self._awaiting_commit: list[trio.MemorySendChannel[None]] = []
 
     @property
     def cut_short(self) -> bool:
         return self._halted or self.clock.expired
+
+    @property
+    def paused(self) -> bool:
+        """Whether the run ends with its ask still open, because it is parked or its host closes."""
+        return self.pausing and self.suspended and StopReason.FATAL_ERROR not in self.signals
+
+    @property
+    def parked(self) -> bool:
+        return self.paused and self._parking
 
     async def request(self, request: Request[R], scope: trio.CancelScope | None = None) -> R:
         """Get an actor's one reply. An interrupt or the deadline cancels its work, unless `scope` is given."""
@@ -99,7 +117,7 @@ class SessionInbox:
 
     async def _reply_of(self, actor: str) -> object:
         while actor not in self._crashed:
-            message: Mail | None = await self._mailbox.receiver.receive()
+            message: Mail | None = await self._receive()
             while message is not None:
                 if type(message) is Done:
                     self._mailbox.scope = None
@@ -110,6 +128,20 @@ class SessionInbox:
             if self._run.unsaved or self._awaiting_commit:
                 await self.commit()
         raise ActorGone
+
+    async def _receive(self) -> Mail | None:
+        """The next message, or None when an ask has expired."""
+        idle = bool(self.asks.waiters) and self._resumable and self.asks.idle and not self._halted
+        if idle != self._idle and self._on_idle:
+            self._on_idle(idle)
+        self._idle = idle
+        if not self.asks.waiters:
+            return await self._mailbox.receiver.receive()
+        with trio.move_on_after(self.asks.seconds_left):
+            return await self._mailbox.receiver.receive()
+        self.asks.expire()
+        self._set_clock()
+        return None
 
     def stop_steering(self) -> None:
         """Refuse steering from now on, since the model gets no further turn in which to read it."""
@@ -129,15 +161,20 @@ class SessionInbox:
                 if not self._store_failed:
                     channel.send_nowait(None)
 
-    def serve_waiting(self) -> None:
+    def serve_waiting(self, *first: Mail) -> None:
         """Serve the mail that came while no request was out."""
+        for each in first:
+            self._serve(each)
         while (message := self._poll()) is not None:
             self._serve(message)
 
     def close(self) -> None:
-        if self._crashed != self._addresses.keys():
+        if self._crashed != self._addresses.keys() and not self._closed:
             self.serve_waiting()
-        self._mailbox.close()
+        self._mailbox.parked = self.parked
+        if not self.parked:
+            self._closed = True
+            self._mailbox.close()
 
     def give_up(self, error: Exception) -> None:
         """The SessionActor crashed. If a request was out, mail may be lost, so no more of it can be believed."""
@@ -164,6 +201,8 @@ class SessionInbox:
 
     def _serve(self, message: Mail) -> None:
         run = self._run
+        if self.pausing and self._dropped(message):
+            return
         match message:
             case Stream():
                 run.stream(message.delta)
@@ -175,7 +214,9 @@ class SessionInbox:
                 run.finish_call(message)
             case CommitIntent():
                 run.update(work=message.work)
-                run.emit(message.payload)
+                self.asks.began_writing(message.call_id)
+                if message.payload:
+                    run.emit(message.payload)
                 self._awaiting_commit.append(message.committed)
             case BeginWriting():
                 run.shift(Trigger.WRITE)
@@ -186,8 +227,13 @@ class SessionInbox:
             case Relay():
                 run.relay(message.events, stored=message.committed is not None)
                 self._awaiting_commit += [message.committed] if message.committed else []
-            case AskPerson() | Respond() | AskEnded():
-                self._relay_ask(message)
+                if message.child:
+                    self.asks.note_child(message.child)
+            case AskPerson() | Respond() | AskAbandoned() | CommitWaiting() | Running():
+                self._serve_ask(message)
+            case Park() if self._resumable and self.asks.idle and not self._halted:
+                self._interrupt(suspend=True)
+                self._parking = True
             case Queued(waiting):
                 self._queued += 1 if waiting else -1
                 self._set_clock()
@@ -196,29 +242,43 @@ class SessionInbox:
                 run.tell(notes.steering(message.text))
                 run.emit(UserMessage(text=message.text))
             case Interrupt():
-                self.suspended = message.suspend and (self.suspended or StopReason.USER_INTERRUPT not in self.signals)
-                self._halt(StopReason.USER_INTERRUPT, "The host closed." if self.suspended else "Interrupted.")
+                self._interrupt(suspend=message.suspend)
             case Crashed():
                 self._crashed.add(message.actor)
                 self.fail(message.error, f"The {message.actor} actor crashed: ")
 
-    def _relay_ask(self, message: AskPerson | Respond | AskEnded) -> None:
+    def _interrupt(self, *, suspend: bool) -> None:
+        self.pausing |= suspend and self._resumable and self._run.state.waiting and not self.cut_short
+        self._parking = False
+        self.suspended = suspend and (self.suspended or StopReason.USER_INTERRUPT not in self.signals)
+        if self.pausing and not self.suspended:
+            self.signals.pop(StopReason.USER_INTERRUPT, None)
+        self._halt(StopReason.USER_INTERRUPT, "The host closed." if self.suspended else "Interrupted.")
+
+    def _dropped(self, message: Mail) -> bool:
+        """A run that pauses stays as it was: what its cancelled calls report is dropped, and none may begin."""
+        if isinstance(message, CommitIntent | Relay) and message.committed:
+            message.committed.close()
+        return isinstance(message, CommitIntent | Relay | CallFinished | AskPerson | AskAbandoned | Count | Sent)
+
+    def _serve_ask(self, message: AskMessage | Respond) -> None:
+        asks, waited = self.asks, bool(self.asks.waiters)
         match message:
-            case AskPerson(ask=ask, answered=answered):
-                self._run.emit(ask)
-                self._asks[ask.request_id] = answered if self._attended else None
-                if not self._attended:
-                    answered.send_nowait(None)
-            case Respond(request_id=request_id) if channel := self._asks.get(request_id):
-                self._asks[request_id] = None  # the first answer stands
-                channel.send_nowait(message.answer)
-            case AskEnded(payload):
-                self._run.emit(payload)
-                del self._asks[payload.request_id]
-        if not isinstance(message, Respond):
+            case AskPerson():
+                asks.put(message)
+            case Respond():
+                asks.respond(message.request_id, message.answer)
+            case AskAbandoned():
+                asks.abandon(message.answered)
+            case CommitWaiting():
+                asks.set_waiting(True)
+                self._awaiting_commit.append(message.committed)
+            case Running():
+                asks.running = message.calls
+        if waited != bool(asks.waiters):
             self._set_clock()
 
     def _set_clock(self) -> None:
-        self.clock.run(not (self._asks or self._queued))
+        self.clock.run(not (self.asks.waiters or self._queued))
         if self._mailbox.scope:
             self._mailbox.scope.deadline = self.clock.deadline

@@ -29,6 +29,7 @@ def steering(text: str) -> User:
 
 NO_CALL = note("That reply had no tool call. Go on with the task, or call finish with your answer if it is done.")
 RESUMED = note("The run was stopped and is now resumed. Go on with the task, or call finish if it is done.")
+JOBS_ENDED = note("Your background jobs were ended while the run waited for the user. Start again any that you need.")
 BY_THE_USER = note("The user made the next call.")
 UNFINISHED = {
     Ending.CUT: note("Your reply was cut off at the output limit. Go on in smaller steps, such as one part of a file."),

@@ -12,7 +12,7 @@ from ..state.checkpoint import Phase
 from ..state.evidence import Evidence, EvidenceKind
 from ..state.ledger import Entry
 from ..state.transcript import Message, ToolResult, User, open_calls
-from ..tool.call import left_open
+from ..tool.call import NOT_RUN, left_open
 from .phase import Trigger, next_phase
 
 
@@ -102,7 +102,7 @@ class RunState:
     def close_calls(self) -> None:
         """Give a result to each call that a crash left open."""
         for index, call in enumerate(open_calls(self.messages)):
-            text = left_open(index)
+            text = NOT_RUN if self.state.waiting and not self.state.children else left_open(index)
             self.add(ToolResult(call_id=call.id, text=text, error=True))
             self.emit(ToolFinished(call_id=call.id, tool=call.name, output=text, error=True))
 

@@ -5,14 +5,15 @@ from enum import StrEnum
 
 from attrs import field, frozen
 
+from .asks import AskRecord
 from .checks import Check, CheckResult
 from .facts import Byproduct, Fact
 from .ledger import Usage
 from .plan import Plan
 from .policy import Budget, Policy
-from .result import Tests
+from .result import Result, Tests
 from .todos import Todo
-from .transcript import User
+from .transcript import Message, User
 
 VERSION = 1
 
@@ -98,6 +99,25 @@ class Window:
     overflows: int = 0
 
 
+@frozen
+class Claim:
+    """The model's word that it is done, or that it cannot go on."""
+
+    answer: str
+    blocked: bool = False
+    output: str = ""  # the typed answer as JSON, if it gave one
+
+
+@frozen(kw_only=True)
+class Child:
+    """A sub-agent as of its last commit. Once it has a result it needs no messages."""
+
+    call_id: str
+    checkpoint: "Checkpoint"
+    messages: tuple[Message, ...]
+    result: Result | None
+
+
 @frozen(kw_only=True)
 class Checkpoint:
     version: int = VERSION
@@ -115,3 +135,11 @@ class Checkpoint:
     tests: Tests | None = None  # with the report
     notes: tuple[User, ...] = ()  # for the model, as soon as no call is open
     scored_from: int = 0  # progress is replayed from the events after this seq
+    asks: tuple[AskRecord, ...] = ()
+    waiting: bool = False  # on an ask, with no write under way: the open calls, or `claim`, are to be taken up again
+    claim: Claim | None = None  # while it is being verified
+    children: tuple[Child, ...] = ()  # while it is `waiting`
+
+    def open_asks(self, now: float) -> list[str]:
+        """The ids of the asks that can be answered, whether or not a process has the run."""
+        return [each.request_id for each in self.asks if self.waiting and each.is_open(now)]

@@ -50,7 +50,7 @@ class Policy:
     ask_first: bool = False
     auto_compactions: int = field(default=20, validator=_count)
     reactive_compactions: int = field(default=3, validator=_count)
-    ask_seconds: float = field(default=3600, validator=positive)
+    ask_seconds: float | None = field(default=None, validator=positive)
     max_output_chars: int = field(default=30_000, validator=positive)
 
 

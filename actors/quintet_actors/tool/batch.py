@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import groupby
 
 import trio
@@ -13,7 +14,7 @@ from ..acceptance.freshness import begin_acting, record_command, take_snapshot
 from ..consent import remembering, seek_permission
 from ..errors import QuintetError, ToolError, WorkspaceError, describe
 from ..events import Answer, Ask, ToolFinished, ToolOutputDelta, ToolStarted
-from ..messages import BeginWriting, CallFinished, CallsRan, CommitIntent, Emit, RunCalls, Start, Stream
+from ..messages import BeginWriting, CallFinished, CallsRan, CommitIntent, Emit, RunCalls, Running, Start, Stream
 from ..ports import Ports
 from ..ports.environment import Files
 from ..ports.shared_budget import take_tool_calls
@@ -25,7 +26,7 @@ from ..state.result import Result, StopReason
 from ..state.transcript import ToolResult, User
 from ..text import clip, redacted, well_formed
 from .call import CUT_SHORT, NOT_RUN, PendingCall, left_open, refusal
-from .child_run import RunActors, budget_share, child_start, run_child
+from .child_run import RunActors, budget_share, child_resumed, child_start, run_child
 from .evidence import BOOKKEEPING, fingerprint, gist, settled_todos
 
 MAX_PARALLEL_READS = 16
@@ -57,6 +58,7 @@ class Batch:
         self._pairs: list[str] = []  # a fingerprint of each reported call with its result
         self._stop: tuple[StopReason, str] | None = None
         self._halted = False
+        self._writing: PendingCall | None = None  # the call whose intent is committed, until it ends
 
     async def run(self, scope: trio.CancelScope) -> CallsRan:
         calls = self._calls
@@ -107,14 +109,18 @@ class Batch:
         return [list(group) for _, group in groupby(self._calls, lambda call: call.effect is Effect.READ or call)]
 
     async def _side_by_side(self, calls: list[PendingCall]) -> None:
-        waiting = iter(calls)
+        waiting, running = iter(calls), min(len(calls), MAX_PARALLEL_READS)
 
         async def work_through() -> None:
+            nonlocal running
             for call in waiting:
                 await self._attempt(call)
+            running -= 1
+            await self._post(Running(running))
 
+        await self._post(Running(running))
         async with trio.open_nursery() as nursery:
-            for _ in calls[:MAX_PARALLEL_READS]:
+            for _ in range(running):
                 nursery.start_soon(work_through)
 
     async def _attempt(self, call: PendingCall) -> None:
@@ -155,12 +161,23 @@ class Batch:
         ruling = await self._ports.guard.judge(context.tool, access, effect, self.work.grants)
         if ruling.verdict is Verdict.ALLOW:
             return
-        diff = ""
-        if call and call.tool.preview and ruling.verdict is Verdict.ASK and self._ports.attended:
+        diff, shown = "", self._ports.attended or self.request.repeated
+        if call and call.tool.preview and ruling.verdict is Verdict.ASK and shown:
             diff = redacted(
                 await call.tool.preview(call.arguments, context), self._ports.secrets
             )  # whole, to be judged
-        consent = await seek_permission(self._link, self._ports, ruling, context.tool, access, context.call_id, diff)
+        arguments = next(each.written for each in self._calls if each.context is context)
+        consent = await seek_permission(
+            self._link,
+            self._ports,
+            ruling,
+            context.tool,
+            access,
+            context.call_id,
+            diff,
+            arguments=arguments,
+            ask=partial(self.ask, context),
+        )
         if not isinstance(consent, str):
             self.work = remembering(self.work, ruling, consent)
             return
@@ -176,14 +193,29 @@ class Batch:
     def show_output(self, call_id: str, text: str, skipped: int) -> None:
         self._link.offer(Stream(ToolOutputDelta(call_id=call_id, text=text, skipped=skipped)))
 
-    async def ask(self, ask: Ask) -> Answer:
-        return await self._link.ask(ask)
+    async def ask(self, context: ToolContext, ask: Ask) -> Answer:
+        """Quintet's own tools ask before they change anything. One of the caller's that has begun is never repeated."""
+        writing = self._writing
+        repeatable = not (writing and writing.effect is Effect.OUTSIDE)
+        answer = await self._link.ask(ask, repeatable, call_id=context.call_id)
+        if writing:
+            await self._commit_intent(writing, None)
+        return answer
+
+    async def _commit_intent(self, call: PendingCall, started: ToolStarted | None) -> None:
+        await self._link.commit(
+            lambda done: CommitIntent(call_id=call.id, payload=started, work=self.work, committed=done)
+        )
 
     async def run_subagent(self, context: ToolContext, agent: Subagent) -> Result:
         calls, used, tool = self.request.calls, self.request.usage, context.tool
-        budget = budget_share(self._spec, used.counting(0, len(calls)), sum(call.name == tool for call in calls))
-        start = child_start(self._start, self.request.opening, self.work, agent, budget, self._ports.new_id())
-        result = await run_child(
+        if saved := next((child for child in self.request.children if child.call_id == context.call_id), None):
+            self._merge_answers(saved.checkpoint.work)
+            start = child_resumed(self._start, self.request.opening, agent, saved)
+        else:
+            budget = budget_share(self._spec, used.counting(0, len(calls)), sum(call.name == tool for call in calls))
+            start = child_start(self._start, self.request.opening, self.work, agent, budget, self._ports.new_id())
+        result = (saved and saved.result) or await run_child(
             self._run_actors, start, self._ports, self._link, agent, context.call_id, self._merge_answers
         )
         if result.reason is StopReason.PERMISSION_DENIED:
@@ -218,8 +250,12 @@ class Batch:
             with self._snapshot_or_stop():
                 self.work = await begin_acting(environment.files, self.work, self._link.notify)
         self.work = evolve(self.work, writes=self.work.writes + 1)
-        await self._link.commit(lambda done: CommitIntent(payload=started, work=self.work, committed=done))
-        output = await self._execute(call)
+        await self._commit_intent(call, started)
+        self._writing = call
+        try:
+            output = await self._execute(call)
+        finally:
+            self._writing = None
         if call.effect is Effect.OUTSIDE and not output.error:
             self._note(EvidenceKind.WRITE_APPLIED, fingerprint(call.name, repr(call.arguments)))
         if environment:

@@ -1,6 +1,7 @@
 """A sub-agent: a child run with five actors of its own, inside its parent's call and within its parent's rights."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any
 
 import trio
@@ -15,11 +16,11 @@ from ..ports.context import Opening
 from ..ports.model import Sent
 from ..ports.tool import MAY_WRITE, Access, Effect, Guard, Ruling, Subagent, Verdict
 from ..session_link import SessionLink
-from ..state.checkpoint import Checkpoint, RunSpec, TaskState
+from ..state.checkpoint import Checkpoint, Child, RunSpec, TaskState
 from ..state.ledger import Usage
 from ..state.policy import Budget
 from ..state.result import Result
-from ..state.transcript import KEEP_TASK, User
+from ..state.transcript import KEEP_TASK, Message, User
 
 RunActors = Callable[[Start, Ports, Mailbox], Awaitable[Result]]
 
@@ -52,8 +53,25 @@ def child_start(
         checkpoint=checkpoint,
         prompt=User(text=agent.task, keep=KEEP_TASK),
         parent_run_id=parent.checkpoint.run_id,
-        opening=Opening(system=f"{opening.system}\n\n{agent.role}", tools=[*filter(agent.may_use, opening.tools)]),
+        opening=_opening(opening, agent),
     )
+
+
+def child_resumed(parent: Start, opening: Opening, agent: Subagent, saved: Child) -> Start:
+    """The start of a child that was waiting on an ask when its parent was parked or cut off."""
+    return Start(
+        session_id=parent.session_id,
+        checkpoint=saved.checkpoint,
+        messages=saved.messages,
+        resumed_from=saved.checkpoint.run_id,
+        parent_run_id=parent.checkpoint.run_id,
+        opening=_opening(opening, agent),
+        woken=True,
+    )
+
+
+def _opening(parent: Opening, agent: Subagent) -> Opening:
+    return Opening(system=f"{parent.system}\n\n{agent.role}", tools=[*filter(agent.may_use, parent.tools)])
 
 
 async def run_child(
@@ -67,8 +85,8 @@ async def run_child(
 ) -> Result:
     """Run a child, whose state goes to `merge` at each commit. Cancellation interrupts it, and waits for its end."""
     guard = ports.guard if agent.may_write else _ReadOnly(ports.guard)
-    journal = _ChildJournal(link, start.checkpoint.run_id, call_id, merge)
-    ports = evolve(ports, journal=journal, guard=guard, ask=link.ask)
+    journal = _ChildJournal(link, start, call_id, merge)
+    ports = evolve(ports, journal=journal, guard=guard, ask=partial(link.ask, call_id=call_id), on_idle=None)
     if ports.environment is None:
         return await _interruptible(run_actors, start, ports)
     async with ports.environment.subagent() as environment:
@@ -96,9 +114,10 @@ async def _interruptible(run_actors: RunActors, start: Start, ports: Ports) -> R
 class _ChildJournal:
     """A child's journal. Its parent commits its events, and keeps its transcript as what was `Sent`."""
 
-    def __init__(self, parent: SessionLink, run_id: str, call_id: str, merge: Callable[[TaskState], None]) -> None:
-        self._parent, self._run_id, self._call_id, self._merge = parent, run_id, call_id, merge
-        self._relayed, self._counted = 0, Usage()
+    def __init__(self, parent: SessionLink, start: Start, call_id: str, merge: Callable[[TaskState], None]) -> None:
+        self._parent, self._run_id, self._call_id, self._merge = parent, start.checkpoint.run_id, call_id, merge
+        self._relayed, self._counted = 0, start.checkpoint.usage
+        self._transcript: tuple[Message, ...] = start.messages
 
     async def commit(self, step: Step) -> None:
         # After a failure the child offers its events again, but the parent has kept those that it could not store.
@@ -115,7 +134,11 @@ class _ChildJournal:
         for sent in (*step.sent, said) if step.messages else step.sent:
             await self._parent.post(evolve(sent, subagent=self._run_id, call_id=self._call_id))
         events = tuple(_for_parent(event) for event in new if not isinstance(event.payload, LedgerReconciled))
-        await self._parent.commit(lambda done: Relay(events=events, committed=done))
+        self._transcript = step.messages if step.restart else self._transcript + step.messages
+        result = next((event.payload for event in new if isinstance(event.payload, Result)), None)
+        messages = () if result else self._transcript
+        saved = Child(call_id=self._call_id, checkpoint=child, messages=messages, result=result) if child else None
+        await self._parent.commit(lambda done: Relay(events=events, committed=done, child=saved))
 
     def publish(self, events: Sequence[Event]) -> None:
         if events and events[0].seq is None and not isinstance(events[0].payload, Result):

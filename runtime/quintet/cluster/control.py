@@ -24,6 +24,7 @@ from ..util.codec import from_json, to_json
 POLL_SECONDS, POLLS_PER_AUDIT = 0.2, 5
 # How long a sender waits to hear that the run took its message, and how often it asks.
 RECEIPT_SECONDS, RECEIPT_POLL_SECONDS = 2, 0.05
+BUSY_SECONDS = 30  # that an answer waits for a session which is held, but has no run yet
 log = logging.getLogger("quintet")
 
 
@@ -35,6 +36,7 @@ class DrivenRun(Protocol):
     asks: dict[str, Ask]
 
     async def answer(self, request_id: str, answer: Answer) -> bool: ...
+    async def respond(self, request_id: str, answer: Answer) -> bool: ...
     async def send(self, message: CallerMessage) -> bool: ...
 
 
@@ -66,9 +68,13 @@ class Control:
                 return cls(request_id=request_id, reply=answer)
         raise TypeError(f"An answer is Allow(), Deny() or Reply(text), not {answer!r}.")
 
+    @property
+    def answer(self) -> Answer | None:
+        return self.allow or self.deny or self.reply
+
     async def apply(self, run: DrivenRun) -> bool:
-        if answer := self.allow or self.deny or self.reply:
-            return await run.answer(self.request_id or "", answer)
+        if self.answer:
+            return await run.respond(self.request_id or "", self.answer)
         return await run.send(Steer(text=self.steer) if self.steer else Interrupt())
 
 
@@ -81,7 +87,9 @@ class RunControl:
         nursery: trio.Nursery,
         held: Mapping[str, HeldSession],
         end_submitted: Callable[[str, str, StopReason, str], Awaitable[bool]],
+        store_answer: Callable[[str, str, Answer], Awaitable[bool]],
     ) -> None:
+        self._store_answer = store_answer
         self._store, self._nursery, self._held, self._end_submitted = store, nursery, held, end_submitted
         self._polling = False
         self._delivering = trio.Lock()
@@ -93,15 +101,30 @@ class RunControl:
         if run := self._run(session_id):
             return await control.apply(run)
         to = await control_messages.recipient(self._store, session_id)
-        if to is None or (
-            control.request_id is not None and all(ask.request_id != control.request_id for ask in to.asks)
-        ):
+        if to is None or not (to.driven or to.submitted):
             return False
         if control == Control() and not (to.driven or to.begun):
             with suppress(SessionBusy):  # it need not wait for a worker only to be stopped
                 return await self._end_submitted(session_id, to.run_id, StopReason.USER_INTERRUPT, "Interrupted.")
         message = await control_messages.post(self._store, to, to_json(control))
         return not to.driven or await self._await_receipt(message)
+
+    async def answer(self, session_id: str, request_id: str, answer: Answer) -> bool:
+        """Whether the ask was open, and now has this answer. That of a run which nobody drives is stored for it."""
+        control, deadline = Control.answering(request_id, answer), trio.current_time() + BUSY_SECONDS
+        while not (run := self._run(session_id)):
+            to = await control_messages.recipient(self._store, session_id)
+            if to is None or all(ask.request_id != request_id for ask in to.asks):
+                return False
+            if to.driven:
+                return await self._await_receipt(await control_messages.post(self._store, to, to_json(control)))
+            try:
+                return await self._store_answer(session_id, request_id, answer)
+            except SessionBusy:  # another answer is being stored, or the run is being taken up
+                if trio.current_time() > deadline:
+                    raise
+            await trio.sleep(RECEIPT_POLL_SECONDS)
+        return await run.answer(request_id, answer)
 
     async def _await_receipt(self, message: control_messages.ControlMessage) -> bool:
         taken = None

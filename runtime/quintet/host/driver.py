@@ -1,12 +1,15 @@
 """Holding a session, and driving one run of it from its start to its last commit."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 import trio
+from attrs import evolve
 
 from quintet_actors.errors import ConfigError, QuintetError, SessionBusy, StoreError
+from quintet_actors.events import Answer
 from quintet_actors.messages import Interrupt, Start
 from quintet_actors.ports import OpenModel
 from quintet_actors.run import run_actors
@@ -14,9 +17,11 @@ from quintet_actors.state.result import Result, StopReason
 
 from ..cluster import queued_runs
 from ..cluster.control import RunControl
+from ..cluster.stored_answers import store_answer
 from ..options.run import AskOptions
 from ..options.session import SessionSpec
 from ..store.records import Lease, Saved, Ticket
+from . import parking
 from .build_run import RunBuilder
 from .models import open_models
 from .resources import Resources
@@ -32,8 +37,8 @@ class Drivers:
     def __init__(self, resources: Resources) -> None:
         self.resources, self.feeds = resources, Feeds(resources.store, resources.nursery)
         self.held: dict[str, Driver] = {}
-        self.control = RunControl(resources.store, resources.nursery, self.held, self.end_submitted)
-        self.closed = False
+        self.control = RunControl(resources.store, resources.nursery, self.held, self.end_submitted, self._store_answer)
+        self.closed, self.parked = False, 0
 
     @asynccontextmanager
     async def hold(self, session_id: str) -> AsyncIterator["Driver"]:
@@ -61,6 +66,10 @@ class Drivers:
             event = await queued_runs.end(store, workspaces, lease, saved, run_id, reason, message)
         self.feeds.publish(session_id, (event,))
         return True
+
+    async def _store_answer(self, session_id: str, request_id: str, answer: Answer) -> bool:
+        async with self.hold(session_id) as driver:
+            return await store_answer(self.resources.store, await driver.take(submitted=True), request_id, answer)
 
     async def close(self) -> None:
         """Suspend every run, and wait for them."""
@@ -90,8 +99,12 @@ class Driver:
 
     async def acquire(self, *, submitted: bool = False) -> tuple[Lease, Saved]:
         """Take the lease and load the session. One whose run was submitted is busy, unless `submitted` is set."""
+        lease = await self.take(submitted=submitted)
+        return lease, await self._resources.store.load(lease)
+
+    async def take(self, *, submitted: bool) -> Lease:
         self._lease = await self._resources.store.acquire(self._session_id, submitted=submitted)
-        return self._lease, await self._resources.store.load(self._lease)
+        return self._lease
 
     async def submit(self, session: SessionSpec, start: Start, options: AskOptions) -> Ticket:
         """Commit the run for some host to recover."""
@@ -109,11 +122,14 @@ class Driver:
         models = await open_models(self._resources, session)
         lease, feeds, on_ask = self._open_lease(), self._drivers.feeds, options.get("on_ask")
         run = Run(start, feeds)
-        self._journal = journal = RunJournal(run, lease, feeds, on_ask)
+        self._journal = journal = RunJournal(run, start, lease, feeds, on_ask)
         if session.root:
             self._resources.roots[self._session_id] = session.root
         attended = on_ask is not None or options.get("interactive", bool(lease.ticket and lease.ticket.interactive))
-        self._resources.nursery.start_soon(self._run, session, models, start, journal, attended, name=f"run {run.id}")
+        patience = parking.ON_ASK_SECONDS if on_ask else parking.PATIENCE_SECONDS
+        patience = parking.WITH_PROCESSES_SECONDS if session.mcp else patience
+        play = partial(self._play, session, models, journal, attended, patience)
+        self._resources.nursery.start_soon(self._run, play, start, journal, name=f"run {run.id}")
         self._drivers.control.watch()
         try:
             await journal.begun.wait()
@@ -142,23 +158,57 @@ class Driver:
             raise StoreError("The host closed before the run could start.")
         return self._lease
 
-    async def _run(
-        self, session: SessionSpec, models: tuple[OpenModel, ...], start: Start, journal: RunJournal, attended: bool
-    ) -> None:
+    async def _play(
+        self,
+        session: SessionSpec,
+        models: tuple[OpenModel, ...],
+        journal: RunJournal,
+        attended: bool,
+        patience: float,
+        start: Start,
+    ) -> Result:
+        """Run the actors, until the run ends or is parked. All that they held is let go before this returns."""
+        mailbox, result = journal.run.mailbox, None
+        async with trio.open_nursery() as nursery:
+            timer = parking.ParkingTimer(self._resources.places, mailbox, nursery, patience)
+            try:
+                async with AsyncExitStack() as stack:
+                    builder = RunBuilder(self._resources, session, models, start, stack, nursery)
+                    ports = await builder.ports(journal, mailbox.queued, attended=attended)
+                    on_idle = partial(timer.set_idle, environment=ports.environment)
+                    if journal.lease.ticket and not start.woken:
+                        await self._drivers.control.deliver()  # what was sent while it was queued
+                    result = await run_actors(start, evolve(ports, on_idle=on_idle), mailbox)
+            except Exception as error:
+                if result:
+                    log.exception("The run %s could not be cleared away", journal.run.id)
+                failure = error  # raised bare below, where the nursery cannot wrap it in a group
+            nursery.cancel_scope.cancel()
+        if result is None:
+            raise failure
+        return result
+
+    async def _parked(self, journal: RunJournal, suspended: Result) -> Start | None:
+        self._drivers.parked += 1
+        try:
+            return await parking.wait_parked(self._resources.store, journal, suspended)
+        finally:
+            self._drivers.parked -= 1
+
+    async def _run(self, play: Callable[[Start], Awaitable[Result]], start: Start | None, journal: RunJournal) -> None:
         """Shielded, because a run is ended by an interrupt and never torn. Nothing escapes to the other runs."""
         outcome: Result | Exception = RuntimeError("The host was torn down.")
         try:
             with trio.CancelScope(shield=True):
                 async with trio.open_nursery() as journal.nursery:
                     try:
-                        async with AsyncExitStack() as stack:
-                            builder = RunBuilder(self._resources, session, models, start, stack, journal.nursery)
-                            ports = await builder.ports(journal, journal.run.mailbox.queued, attended=attended)
-                            if journal.lease.ticket:
-                                await self._drivers.control.deliver()  # what was sent while it was queued
-                            outcome = await run_actors(start, ports, journal.run.mailbox)
+                        while start:
+                            result, start = await play(start), None
+                            if journal.run.mailbox.parked:
+                                start = await self._parked(journal, result)
+                        outcome = result
                     except QuintetError as error:
-                        outcome = outcome if isinstance(outcome, Result) else error
+                        outcome = error
                     journal.nursery.cancel_scope.cancel()
         except Exception as error:
             log.exception("The run %s could not be set up or cleared away", journal.run.id)

@@ -87,7 +87,12 @@ class Host:
 
     @property
     def active_runs(self) -> int:
-        return len(self._drivers.held) - self.queued_runs
+        return len(self._drivers.held) - self.queued_runs - self.parked_runs
+
+    @property
+    def parked_runs(self) -> int:
+        """How many runs wait for a person, and have given up their place meanwhile."""
+        return self._drivers.parked
 
     @property
     def queued_runs(self) -> int:

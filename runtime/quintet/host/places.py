@@ -41,11 +41,18 @@ class Places:
         self.max_runs, self._descriptors = max_runs, 0
         self._spoken_for = max_processes * PROCESS + (len(os.listdir("/dev/fd")) if os.path.isdir("/dev/fd") else 0)
         self._queue, self._freed = trio.StrictFIFOLock(), trio.Event()
+        self._idle = trio.lowlevel.ParkingLot()
+
+    async def wanted(self) -> None:
+        """Return when some run waits for a place."""
+        if not self.queued:
+            await self._idle.park()
 
     async def take(self, session_id: str, descriptors: int, stack: AsyncExitStack, notify: Notify) -> None:
         """Take a place, which `stack` gives back."""
         if self.queued or not self._has_room(descriptors):
             self.queued.add(session_id)
+            self._idle.unpark_all()
             why = " (`ulimit -n` allows no more runs)" if not self._has_descriptors(descriptors) else ""
             try:
                 await notify(f"The host is full{why}. This run waits for a place.")

@@ -109,11 +109,11 @@ class Session:
         return await self._drivers.control.send(self.id, Control(steer=prompt_of(text).text))
 
     async def answer(self, request_id: str, answer: Answer) -> bool:
-        """`Run.answer`, in whichever process drives its run. False if the ask is not open."""
-        return await self._drivers.control.send(self.id, Control.answering(request_id, answer))
+        """`Run.answer`, in whichever process drives its run. If none does, the answer is stored for `recover`."""
+        return await self._drivers.control.answer(self.id, request_id, answer)
 
     async def asks(self) -> tuple[Ask, ...]:
-        """The asks that wait for an answer, in whichever process drives its run."""
+        """The asks that wait for an answer, whether or not a process drives its run."""
         return await self._drivers.control.asks(self.id)
 
     def events(self, after: int = 0, *, follow: bool = False) -> Subscription:

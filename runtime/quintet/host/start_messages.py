@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from quintet_actors.errors import ConfigError
+from quintet_actors.errors import ConfigError, SessionBusy
 from quintet_actors.messages import CompactNow, Start
 from quintet_actors.session import notes
 from quintet_actors.state.checkpoint import Checkpoint, RunSpec, TaskState, Window
@@ -25,6 +25,8 @@ def new_run(lease: Lease, saved: Saved, spec: RunSpec, prompt: User | None, noti
         notes=last.notes if last else (),
         scored_from=lease.seq,
     )
+    if last:  # for the new run to close
+        checkpoint = evolve(checkpoint, asks=last.asks, waiting=last.waiting, children=last.children)
     return Start(
         session_id=lease.session_id,
         checkpoint=checkpoint,
@@ -81,8 +83,10 @@ async def resumed_run(
 
 def one_off(lease: Lease, saved: Saved, spec: RunSpec, task: ToolCall | CompactNow) -> Start:
     """One tool call or compaction. It stores no checkpoint, so the last run can still be resumed or undone."""
+    if saved.checkpoint and saved.checkpoint.waiting:
+        raise SessionBusy(f"The session {lease.session_id!r} has a run that waits on an ask. Resume it first.")
     start = new_run(lease, saved, spec, None)
     work = start.checkpoint.work
     if isinstance(task, CompactNow) and (last := saved.checkpoint):
         work = evolve(work, plan=last.work.plan, todos=last.work.todos)
-    return evolve(start, checkpoint=evolve(start.checkpoint, work=work, notes=()), one_off=task)
+    return evolve(start, checkpoint=evolve(start.checkpoint, work=work, notes=(), asks=()), one_off=task)

@@ -12,8 +12,8 @@ from quintet_actors.events import PAYLOADS, Ask
 
 from ..util.codec import converter, from_json
 from .database import SqlConnection, session_row
-from .records import Ticket
-from .sql import Store
+from .records import RUNNING, SUSPENDED, Ticket
+from .sql import Store, checkpoint_from
 
 # Messages that may wait for one run. They must fit its inbox, since a queued run gets them before it starts.
 MAX_WAITING = 32
@@ -28,7 +28,8 @@ class Recipient:
 
     session_id: str
     run_id: str
-    driven: bool  # if not, it is queued for a worker
+    driven: bool
+    submitted: bool  # so a worker will drive it. If it is neither, only its asks can be answered
     begun: bool
     asks: tuple[Ask, ...]
 
@@ -41,16 +42,26 @@ class ControlMessage:
     body: bytes
 
 
+def asks_from(data: bytes) -> tuple[Ask, ...]:
+    """The asks in a session's row."""
+    return tuple(converter().structure(fields, PAYLOADS[kind]) for kind, fields in msgspec.json.decode(data or b"[]"))
+
+
 async def recipient(store: Store, session_id: str) -> Recipient | None:
     def find(connection: SqlConnection) -> Recipient | None:
-        run_id, owner, ticket, seq, data = session_row(connection, "run, owner, ticket, seq, asks", session_id)
+        columns = "run, owner, ticket, seq, asks, status"
+        run_id, owner, ticket, seq, data, status = session_row(connection, columns, session_id)
         driven = bool(run_id and owner and store.database.is_alive(connection, owner))
-        if not (driven or ticket):
+        asks = asks_from(data) if driven or status in (RUNNING, SUSPENDED) else ()
+        if asks and not driven:
+            last = checkpoint_from(session_row(connection, "checkpoint", session_id)[0])
+            asks = tuple(ask for ask in asks if last and ask.request_id in last.open_asks(time.time()))
+        if not (driven or ticket or asks):
             return None
-        kinds = msgspec.json.decode(data) if driven and data else ()
-        asks: tuple[Ask, ...] = tuple(converter().structure(fields, PAYLOADS[kind]) for kind, fields in kinds)
         begun = not ticket or seq > from_json(ticket, Ticket).after
-        return Recipient(session_id=session_id, run_id=run_id, driven=driven, begun=begun, asks=asks)
+        return Recipient(
+            session_id=session_id, run_id=run_id, driven=driven, submitted=bool(ticket), begun=begun, asks=asks
+        )
 
     return await store.read(find)
 

@@ -95,11 +95,11 @@ class Store:
         def acquire(connection: SqlConnection) -> Lease:
             self._take(connection, session_id, submitted)
             connection.execute(
-                "UPDATE sessions SET asks = ?, run = CASE WHEN ticket IS NOT NULL THEN run END WHERE id = ?",
-                (b"", session_id),
+                "UPDATE sessions SET run = CASE WHEN ticket IS NOT NULL THEN run END WHERE id = ?",
+                (session_id,),
             )
-            seq, step, start, status, ticket = connection.execute(  # RETURNING would need SQLite 3.35
-                "SELECT seq, step, start_seq, status, ticket FROM sessions WHERE id = ?", (session_id,)
+            seq, step, start, status, ticket, asks = connection.execute(  # RETURNING would need SQLite 3.35
+                "SELECT seq, step, start_seq, status, ticket, asks FROM sessions WHERE id = ?", (session_id,)
             ).fetchall()[0]
             return Lease(
                 session_id=session_id,
@@ -108,6 +108,7 @@ class Store:
                 start_seq=start,
                 status=status,
                 ticket=from_json(ticket, Ticket) if ticket else None,
+                asks=bytes(asks),
             )
 
         return await self.writer.call(acquire)
@@ -194,7 +195,7 @@ class Store:
     async def load(self, lease: Lease) -> Saved:
         def load(connection: SqlConnection) -> Saved:
             (data,) = session_row(connection, "checkpoint", lease.session_id)
-            checkpoint = _checkpoint(data)
+            checkpoint = checkpoint_from(data)
             transcript = _transcript(connection, lease.session_id, lease.start_seq)
             return Saved(messages=transcript, checkpoint=checkpoint, unreadable=bool(data) and not checkpoint)
 
@@ -204,7 +205,7 @@ class Store:
         return await self.read(lambda c: _transcript(c, session_id, session_row(c, "start_seq", session_id)[0]))
 
     async def checkpoint(self, session_id: str) -> Checkpoint | None:
-        return await self.read(lambda connection: _checkpoint(session_row(connection, "checkpoint", session_id)[0]))
+        return await self.read(lambda connection: checkpoint_from(session_row(connection, "checkpoint", session_id)[0]))
 
     async def snapshots(self) -> set[str]:
         """The sessions that have a workspace, and the snapshots that they name."""
@@ -290,6 +291,6 @@ def _transcript(connection: SqlConnection, session_id: str, start_seq: int) -> t
     return converter().structure(messages, tuple[Message, ...])
 
 
-def _checkpoint(data: bytes) -> Checkpoint | None:
+def checkpoint_from(data: bytes) -> Checkpoint | None:
     fields = msgspec.json.decode(data or b"{}")
     return converter().structure(fields, Checkpoint) if fields.get("version") == checkpoints.VERSION else None

@@ -76,6 +76,7 @@ class _Trajectory:
                 self._usage = self._usage.plus(entry)
                 if entry.purpose == "turn" and self._reply:
                     self._reply["metrics"] = _metrics(entry)
+                    self._reply["model_name"] = entry.model or self._model
             case events.ToolFinished():
                 self._add_result(ToolResult(call_id=payload.call_id, text=payload.output, error=payload.error))
             case events.CompactApplied():

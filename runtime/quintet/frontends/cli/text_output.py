@@ -107,7 +107,7 @@ def _advice_on(unanswered: Ask) -> str:
         return 'A command was denied the network, as nobody could answer. --allow "network(COMMAND)" gives it.'
     if unanswered.needs_person:
         return "An ask that only a person can answer was denied. Resume in a terminal."
-    return "An ask was denied, as nobody could answer. --allow RULE or --yes gives permission."
+    return "An ask went unanswered, as nobody was there. --allow RULE or --yes gives permission."
 
 
 def _heading(event: Event, started: events.RunStarted) -> RenderableType:

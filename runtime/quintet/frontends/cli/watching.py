@@ -80,7 +80,7 @@ class Watcher:
         if settled_by_yes(self._arguments, ask):
             return Allow()
         if not has_person():
-            return Deny(NOBODY)
+            return Deny(NOBODY, unanswered=True)
         await self._shown_asks.wait_for(ask)
         async with self._terminal:
             if not isinstance(self._sink, JsonLines):
@@ -136,6 +136,6 @@ async def _ask_person(ask: Ask) -> Answer:
         await off_loop(partial(stream.write, "> "))
         await trio.lowlevel.wait_readable(sys.stdin)
         if not (line := os.read(sys.stdin.fileno(), 1 << 16)):
-            return Deny(NOBODY)
+            return Deny(NOBODY, unanswered=True)
         if answer := question.answer_to(line.decode(errors="replace")):
             return answer

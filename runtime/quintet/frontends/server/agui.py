@@ -92,7 +92,7 @@ async def _answer(opened: Opened, entries: list[AgUiResume]) -> int:
     """Answer the interrupts, and give the seq to go on from. If an ask has expired, the stream shows what followed."""
     answers = {entry.interrupt_id.partition(":")[2]: _answer_in(entry) for entry in entries}
     after = max(int(entry.interrupt_id.partition(":")[0]) for entry in entries)
-    if after >= opened.info.seq and opened.info.status != "running":
+    if after >= opened.info.seq and opened.info.status != "running" and not await opened.session.asks():
         raise Refusal("conflict", "The thread has no run that waits on this interrupt.")
     for request_id, answer in answers.items():
         await opened.session.answer(request_id, answer)

@@ -10,6 +10,7 @@ from quintet import events
 
 from . import bodies
 from .errors import Refusal
+from .launching import CUT_OFF
 from .routing import Operation, convert
 from .service import MARK, Opened, Service
 from .streams import EventStream, check_room, envelopes
@@ -116,7 +117,7 @@ def _done(succeeded: bool, otherwise: str) -> bodies.Acknowledged:
 
 async def _view(service: Service, info: quintet.SessionInfo) -> dict[str, Any]:
     asks = []
-    if info.status == "running":
+    if info.status in ("running", "queued", *CUT_OFF):
         with suppress(quintet.SessionNotFound):
             waiting = await (await service.host.open_session(info.id)).asks()
             asks = [bodies.OpenAsk(events.TYPE_OF[type(ask)], ask.request_id, ask) for ask in waiting]

@@ -141,7 +141,7 @@ class Service:
                 return quintet.Allow()
             if interactive:
                 await anyio.sleep_forever()  # a client's answer cancels this
-            return quintet.Deny("Nobody is here to answer.")
+            return quintet.Deny("Nobody is here to answer.", unanswered=True)
 
         return {"interactive": interactive, "on_ask": allow_permissions} if self.yes else {"interactive": interactive}
 
