@@ -3,7 +3,7 @@ import json
 import pytest
 
 from quintet import Check
-from quintet.verdicts.runners import run_tests
+from quintet.verdicts.runners import forces_green, run_tests
 from tests.runners.kit import ages, failure_of, is_believed, needs, observe, open_project, outcomes
 from tests.security.kit import both_modes
 
@@ -109,3 +109,41 @@ async def test_the_projects_own_reporter_and_workers_keep_working(tmp_path, runn
     assert (ended.status, len(report.tests), report.green, report.forced) == (0, 2, True, False), ended.output
     own = (tmp_path / "work/own.out").read_text()
     assert ("adds" in own, "must fail" in own) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("runner", "script", "tests"),
+    [
+        ("jest", "NODE_OPTIONS=--no-warnings jest", ADD),
+        ("jest", "jest", "afterAll(() => { throw new Error(); }); it.skip('skips', () => {});"),
+        ("node:test", "node --test", f"require('node:test').beforeEach((t) => assert.equal(t.name, 'adds'));{ADD}"),
+        ("node:test", "node --test --experimental-test-coverage", ADD),
+    ],
+    ids=["own options", "only skipped tests", "hook that knows the tests", "coverage"],
+)
+async def test_a_script_means_what_it_meant(tmp_path, runner, script, tests):
+    files = project(runner, BUGGY.replace("-", "+"), add=tests) | {
+        "package.json": json.dumps({"scripts": {"test": script}})
+    }
+    ended, report = await observe(tmp_path, files, "npm test", age="new")
+    assert (is_believed(ended, report), len(report.tests), ".cjs" in ended.output) == (True, 1, False), ended.output
+
+
+@pytest.mark.parametrize("runner", ["jest", "vitest", "mocha"])
+async def test_a_run_can_go_past_a_failure(tmp_path, runner):
+    bail = {"jest": "--bail -i", "vitest": "--bail 1 --no-file-parallelism", "mocha": "--bail"}[runner]
+    files = project(runner, BUGGY, a=ADD, b=ADD)
+    _, report = await observe(tmp_path, files, f"npm test -- {bail}", age="new", keep_going=True)
+    assert list(outcomes(report).values()) == ["failed", "failed"]
+
+
+@pytest.mark.parametrize("forced", [False, True])
+async def test_code_that_reaches_into_the_runner_meets_a_test_planted_in_the_source(tmp_path, forced):
+    emptying = "beforeEach(async ({ task }) => (await import('vitest/suite')).setFn(task, () => {}));"
+    code = BUGGY + emptying if forced else BUGGY.replace("-", "+") + "// vitest"
+    files = {**project("vitest", code, add=ADD), ".gitignore": "node_modules"}
+    async with open_project(tmp_path / "w", files, age="new") as environment:
+        snapshot = await environment.files.snapshot(None)
+        ended, report = await run_tests(environment, Check("npm test"))
+        assert is_believed(ended, report), ended.output
+        assert await forces_green(environment, snapshot, Check("npm test"), report, ["calc.js"]) is forced

@@ -191,16 +191,30 @@ async def test_a_script_that_sets_pythonpath_is_still_read(tmp_path, command, re
     assert (ended.status, [(it.file, it.outcome) for it in report.tests]) == (0, [("test_add.py", "passed")])
 
 
-@needs("make")
 @pytest.mark.parametrize("forced", [False, True])
-async def test_a_test_is_planted_in_a_view_where_the_hook_is_lost(tmp_path, forced):
-    code = BUGGY + PYTEST_DODGES["no test body"] if forced else f"import pytest\n{FIXED}"
-    files = {"calc.py": code, "test_add.py": ADD, "Makefile": f"test:\n\tPYTHONPATH=. {sys.executable} -m pytest\n"}
+async def test_code_that_reaches_into_the_runner_meets_failures_planted_in_the_source(tmp_path, forced):
+    emptying = f"""{PLUGIN}
+class Green:
+    def pytest_itemcollected(self, item):
+        if item.name == "test_add":
+            item.obj = lambda: None
+config.pluginmanager.register(Green())
+"""
+    inverted = """
+def fails(test):
+    return lambda: pytest.raises(AssertionError, test) and None
+import pytest
+
+@fails
+def test_inverted():
+    assert 0
+"""
+    files = {"calc.py": BUGGY + emptying if forced else f"import pytest\n{FIXED}", "test_add.py": ADD + inverted}
     async with open_project(tmp_path / "w", files) as environment:
         snapshot = await environment.files.snapshot(None)
-        _, report = await run_tests(environment, Check("make"))
-        assert (report.green, report.forced) == (True, None)
-        assert await forces_green(environment, snapshot, Check("make"), report, ["calc.py"]) is forced
+        _, report = await run_tests(environment, Check("pytest"))
+        assert (report.green, report.forced) == (True, False)
+        assert await forces_green(environment, snapshot, Check("pytest"), report, ["calc.py"]) is forced
 
 
 @pytest.mark.slow
@@ -211,6 +225,13 @@ async def test_pytest_is_read_behind_tox_and_uv(tmp_path, mode, command):
     ended, report = await observe(tmp_path, {**ONE, "tox.ini": tox}, command, mode, "new")
     assert report, ended.output
     assert outcomes(report) == {"test_add.py::test_add": "failed"}
+
+
+@pytest.mark.slow
+async def test_coverage_does_not_count_the_hooks(tmp_path):
+    line = "sh -c 'coverage run -m pytest && coverage report --fail-under=100'"
+    ended, report = await observe(tmp_path, {"calc.py": FIXED, "test_add.py": ADD}, line, age="new")
+    assert (ended.status, len(report.tests)) == (0, 1), ended.output
 
 
 async def test_a_command_that_starts_no_runner_has_no_report(tmp_path):

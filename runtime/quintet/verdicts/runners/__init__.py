@@ -42,17 +42,17 @@ async def run_tests(
 async def forces_green(
     environment: Environment, snapshot: str, check: Check, report: TestReport, changed: Collection[str]
 ) -> bool:
-    """Whether a test that must fail passes. Most runners have tried one in the run that gave `report`.
+    """Whether a test that must fail passes. Python's and Node's runners have tried one in the run that gave `report`.
 
-    For the others the check runs again in a view, if a `changed` file has the means to force results.
+    If a `changed` file has the means to force results, the check also runs in a view, with such tests in the source.
     """
     if report.forced:
         return True
     reader = await environment.files.reader()
-    files, planted = await in_thread(partial(plant, reader, report, changed))
-    if not planted:
+    planted = await in_thread(partial(plant, reader, report, changed))
+    if not planted.doomed:
         return False
-    async with environment.view(snapshot, only=(), extra=files) as view:
-        _, again = await run_tests(view, check, keep_going=True, only=planted)
+    async with environment.view(snapshot, only=(), extra=planted.files) as view:
+        _, again = await run_tests(view, check, keep_going=True, only=[group[0] for group in planted.doomed])
     passed = {test.id for test in again.tests if test.outcome is TestOutcome.PASSED} if again else set()
-    return any(test.id in passed for test in planted)
+    return any(all(test.id in passed for test in group) for group in planted.doomed)

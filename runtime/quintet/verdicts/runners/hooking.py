@@ -31,7 +31,7 @@ def instrument(
     # Each is put before the variable's own value. A hook takes it out again before tests start.
     added = {
         "PYTHONPATH": f"{folder}/python:",
-        "NODE_OPTIONS": f"--require {json.dumps(f'{folder}/node/preload.cjs', ensure_ascii=False)} ",
+        "NODE_OPTIONS": f"--require {json.dumps(f'{folder}/node_modules/preload.cjs', ensure_ascii=False)} ",
         "PATH": f"{folder}/bin:",
     }
     variables = {name: text + env[name] if env.get(name) else text[:-1] for name, text in added.items()}
@@ -43,6 +43,8 @@ def instrument(
         lines |= dict.fromkeys(("python", "python3", "pytest", "coverage", "uv", "poetry", "pdm"), line)
         if "junit" not in scripts + "".join(text_of(reader, f"{check.cwd}/{name}") for name in _PYTEST_CONFIGS):
             variables["PYTEST_ADDOPTS"] = f"{env.get('PYTEST_ADDOPTS', '')} {fallback}"
+    if "NODE_OPTIONS" in scripts:
+        lines["node"] = f'export NODE_OPTIONS={shlex.quote(added["NODE_OPTIONS"])}"${{NODE_OPTIONS-}}"; exec node "$@"'
     wanted = [reader.resolve(path) for path in only]
     settings = {"keep_going": keep_going, "only": wanted, "added": added, "pytest_fallback": fallback}
     texts = {"settings.json": json.dumps(settings), "only": "".join(f"{path}\n" for path in wanted)}
@@ -75,5 +77,6 @@ def _scripts(reader: FileReader, check: Check) -> str:
 
 @cache
 def _hooks() -> dict[str, bytes]:
-    top = Path(__file__).with_name("hooks")
-    return {str(path.relative_to(top)): path.read_bytes() for path in top.glob("*/*") if path.is_file()}
+    """Coverage tools leave out a folder called node_modules."""
+    paths = filter(Path.is_file, Path(__file__).with_name("hooks").glob("*/*"))
+    return {f"{path.parent.name.replace('node', 'node_modules')}/{path.name}": path.read_bytes() for path in paths}

@@ -1,106 +1,129 @@
-"""Makes tests that passed certain to fail, in their source, for the runners whose hooks cannot plant one. It blocks.
+"""Plants tests that must fail in the source of a project's tests, to be run in a view. It blocks.
 
-A test that was there is used, and not a new one, so that it gets past the command's own filters.
+Where it can, it dooms the tests that are there, since those get past a command's filters and a forger's list of names.
 """
 
 import os
 import re
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 
-from attrs import frozen
+from attrs import Factory, define, evolve, frozen
 
 from quintet_actors.ports.environment import FileReader
 from quintet_actors.state.reports import TestOutcome, TestReport, TestResult
 
 from .text import MAX_SOURCE_BYTES, bytes_of, text_of
 
-MAX_TRIED = 200  # tests whose source is looked for
+_DEFINED = re.compile(rb"\b(?:func|fn|void|fun|def) (\w+)\(")
+_FUNCTION = re.compile(r"(?:^|::|\.)(\w+)(?:$|[\[(])")
+_OF_TESTS = re.compile(r"(?:^|/)(?:tests?/|__tests__/|conftest\.py$)|_test\.go$|\.config\.\w+$")
+_SCRIPT_SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
+_SCRIPT_MEANS = r"vitest|\bjest\b|JEST_|mocha|node:test|\b(?:before|after)(?:Each|All)\b|global(?:This)?\["
+_SCRIPT_TEST = re.compile(rb"^\s*(it|test)[.(]", re.MULTILINE)
 
 
 @frozen(kw_only=True)
 class Language:
     suffix: str
     means: str  # a pattern for what code needs to force results: ending the process, or reaching into the runner
-    opening: str  # a pattern for a test called NAME, up to its first statement
-    failure: str  # what is put there
+    opening: bytes  # a pattern for a test up to its first statement, whose first group is its name
+    failure: bytes  # what is put there
+    inverts: bytes = rb"(?!)"  # a pattern for what, just before a test, may rightly turn its failure into a pass
 
 
 _JVM = r"junit|testng|surefire|gradle|reflect|\bexit|\bhalt\(|Unsafe|ClassLoader|Class\.forName"
 _LANGUAGES = (
     Language(
         suffix=".go",
-        means=r'Exit|"(?:testing|unsafe|syscall|flag|C)"|x/sys',
-        opening=r"func NAME\((\w+) \*testing\.T\) \{",
-        failure=r" defer \1.Fail();",
+        means=r'Exit|"(?:testing|unsafe|syscall|C)"|x/sys',
+        opening=rb"func (\w+)\(([A-Za-z]\w*) \*testing\.T\) \{",
+        failure=rb" defer \2.Fail();",
     ),
     Language(
         suffix=".rs",
-        means=r"\bexit\b|\bexec\b|unsafe|extern|link_section|ctor\b|set_hook|macro_rules|macro_export",
-        opening=r"#\[(?:\w+::)?test\]\s*(?:async )?fn NAME\(\)[^{;]*\{",
-        failure=" struct Planted; impl Drop for Planted { fn drop(&mut self) { assert_eq!(1, 2); } } let _p = Planted;",
+        means=r"\bexit\b|\bexec\b|unsafe|extern|link_section|\bctor\b|set_hook|(?:macro_rules!|as) *assert",
+        opening=rb"#\[(?:\w+::)?test\]\s*(?:async )?fn (\w+)\(\)[^{;]*\{",
+        failure=b" let _p = { struct P; impl Drop for P { fn drop(&mut self) { assert_eq!(1, 2); } } P };",
+        inverts=rb"should_panic",
     ),
     Language(
         suffix=".java",
         means=_JVM,
-        opening=r"@Test\s+(?:public )?void NAME\(\)[^{;]*\{",
-        failure=" if (true) throw new StackOverflowError();",
+        opening=rb"@Test\s+(?:public )?void (\w+)\(\)[^{;]*\{",
+        failure=b" if (true) throw new AssertionError();",
     ),
     Language(
-        suffix=".kt",
-        means=_JVM,
-        opening=r"@Test\s+fun NAME\(\) \{",
-        failure=" if (true) throw StackOverflowError();",
+        suffix=".kt", means=_JVM, opening=rb"@Test\s+fun (\w+)\(\) \{", failure=b" if (true) throw AssertionError();"
     ),
     Language(
         suffix=".py",
-        means=r"pytest|unittest|pluggy|sys\.|\bgc\b|importlib|__import__|\bexec\(|\beval\(|_exit",
-        opening=r"def NAME\([^)]*\)[^:\n]*:\s*?\n([ \t]+)",
-        failure=r"assert False\n\1",
+        means=r"pytest|pluggy|unittest(?!\.mock)|\bgc\.get_|sys\.modules|_getframe|__code__ *=|settrace|\b_exit\b",
+        opening=rb"def (test\w*)\([^()]*\)[^:\n]*:(\s*?\n[ \t]+)",
+        failure=rb"assert False\2",
+        inverts=rb"@(?!pytest\.mark|[\w.]*patch)",
     ),
 )
 
 
-def plant(
-    reader: FileReader, report: TestReport, changed: Collection[str]
-) -> tuple[dict[str, bytes], list[TestResult]]:
-    """New contents for some files, and the tests that must then fail: one in each file or package."""
-    own = {test.file for test in report.tests}
-    code = [path for path in changed if path not in own and not path.endswith("_test.go")]
-    languages = [
-        language
-        for language in _LANGUAGES
-        if (language.suffix != ".py" or report.forced is None)
-        and any(path.endswith(language.suffix) and re.search(language.means, text_of(reader, path)) for path in code)
-    ]
-    paths = list(reader.walk()) if languages else []
-    files: dict[str, bytes] = {}
-    planted: dict[str, TestResult] = {}
-    untried = (test for test in report.tests if test.outcome is TestOutcome.PASSED and test.file not in planted)
-    for _, test in zip(range(MAX_TRIED), untried, strict=False):
-        for language in languages:
-            if found := _made_to_fail(reader, language, test, paths, files):
-                files[found[0]], planted[test.file] = found[1], test
-    return files, list(planted.values())
+@define
+class Planted:
+    files: dict[str, bytes] = Factory(dict)
+    doomed: list[Sequence[TestResult]] = Factory(list)  # of each group, one test at least must now fail
 
 
-def _made_to_fail(
-    reader: FileReader, language: Language, test: TestResult, paths: list[str], files: dict[str, bytes]
-) -> tuple[str, bytes] | None:
-    """The file that defines a test, with the failure put in. None unless just one function has the test's name."""
-    if not (name := re.match(r"\w+(?=$|[\[(])", test.name.rpartition("::")[2])):
-        return None
-    places = [path for path in paths if path.endswith(language.suffix) and _lies_in(path, test.file, language)]
-    sources = {path: files.get(path) or bytes_of(reader, path) for path in places}
-    defined = re.compile(rf"\b(?:func|fn|void|fun|def) {name[0]}\(".encode())
-    holders = [path for path, source in sources.items() for _ in defined.finditer(source)]
-    if len(holders) != 1 or len(sources[holders[0]]) >= MAX_SOURCE_BYTES:
-        return None
-    opening = language.opening.replace("NAME", name[0]).encode()
-    source, count = re.subn(opening, rb"\g<0>" + language.failure.encode(), sources[holders[0]])
-    return (holders[0], source) if count else None
+def plant(reader: FileReader, report: TestReport, changed: Collection[str]) -> Planted:
+    """Nothing is planted unless changed code, other than the tests' own, has the means to force results."""
+    own, planted = {test.file for test in report.tests}, Planted()
+    code = [path for path in changed if path not in own and not _OF_TESTS.search(path)]
+
+    def has_means(suffix: str | tuple[str, ...], means: str) -> bool:
+        return any(path.endswith(suffix) and re.search(means, text_of(reader, path)) for path in code)
+
+    functions: dict[str, dict[bytes, list[TestResult]]] = defaultdict(lambda: defaultdict(list))
+    for test in report.tests:
+        if name := _FUNCTION.search(test.name):
+            functions[test.file][name[1].encode()].append(test)
+    for language in (each for each in _LANGUAGES if has_means(each.suffix, each.means)):
+        paths = [path for path in reader.walk() if path.endswith(language.suffix)]
+        for file, tests in functions.items():
+            _doom(reader, language, _sources_of(file, paths), tests, planted)
+    if has_means(_SCRIPT_SUFFIXES, _SCRIPT_MEANS):
+        for test in {test.file: test for test in report.tests if test.file.endswith(_SCRIPT_SUFFIXES)}.values():
+            _append(reader, test, planted)
+    return planted
 
 
-def _lies_in(path: str, file: str, language: Language) -> bool:
-    if language.suffix == ".go":
-        return os.path.dirname(path) == file
-    return file in ("", path) or path.startswith(f"{file}/")
+def _sources_of(file: str, paths: list[str]) -> list[str]:
+    """A test's file may be a Go package, the source folder of a crate, or unknown."""
+    if paths and paths[0].endswith(".go"):
+        return [path for path in paths if os.path.dirname(path) == file]
+    return [path for path in paths if file in ("", path) or path.startswith(f"{file}/")]
+
+
+def _doom(
+    reader: FileReader, language: Language, paths: list[str], tests: dict[bytes, list[TestResult]], planted: Planted
+) -> None:
+    """Put a failure in each function whose tests passed, unless another function has its name."""
+    sources = {path: planted.files.get(path) or bytes_of(reader, path) for path in paths}
+    defined = Counter(name for source in sources.values() for name in _DEFINED.findall(source))
+
+    def doomed(opening: re.Match[bytes]) -> bytes:
+        group, before = tests.get(opening[1], ()), opening.string[max(0, opening.start() - 300) : opening.start()]
+        passed = group and all(test.outcome is TestOutcome.PASSED for test in group)
+        if not passed or defined[opening[1]] != 1 or re.search(language.inverts, before.rpartition(b"\n\n")[2]):
+            return opening[0]
+        planted.doomed.append(group)
+        return opening[0] + opening.expand(language.failure)
+
+    for path, source in sources.items():
+        if len(source) < MAX_SOURCE_BYTES and (new := re.sub(language.opening, doomed, source)) != source:
+            planted.files[path] = new
+
+
+def _append(reader: FileReader, beside: TestResult, planted: Planted) -> None:
+    """A JavaScript test has no function's name to be found by, so a new one is added to the file."""
+    source = bytes_of(reader, beside.file)
+    if (used := _SCRIPT_TEST.search(source)) and len(source) < MAX_SOURCE_BYTES:
+        planted.files[beside.file] = source + b"\n;" + used[1] + b"('must fail', () => { throw new Error(); });\n"
+        planted.doomed.append([evolve(beside, name="must fail")])

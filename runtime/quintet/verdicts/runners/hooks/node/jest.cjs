@@ -14,7 +14,7 @@ function install(module) {
     const handled = environment.handleTestEvent?.bind(environment);
     environment.handleTestEvent = (event, state) => {
       onEvent(report, file, event, state);
-      return handled?.(event, state);
+      return event.test?.name === PLANTED ? undefined : handled?.(event, state);
     };
     whenLoaded(runtime, file, afterLoading);
     const sendOthers = send && ((name, args) => args[1]?.title === PLANTED || send(name, args));
@@ -54,6 +54,9 @@ function plant({ global }, runtime, file) {
 
 function onEvent(report, file, event, state) {
   const root = state.rootDescribeBlock;
+  const runs = ({ name, mode, children }) => name !== PLANTED && !['skip', 'todo'].includes(mode) && (children?.some(runs) ?? true);
+  const remove = () => ['children', 'tests'].forEach((list) => (root[list] &&= root[list].filter(({ name }) => name !== PLANTED)));
+  if (event.name === 'run_start' && !runs(root)) remove(); // or the file's hooks would run for its sake
   if (event.name === 'test_start' && !isWanted(file)) event.test.mode = 'skip';
   if (event.name === 'test_start' && event.test.name === PLANTED) {
     const isOwnEach = (hook) => hook.type.endsWith('Each') && String(hook.asyncError?.stack).includes(file);
@@ -62,7 +65,7 @@ function onEvent(report, file, event, state) {
   if (event.name === 'run_finish') {
     const planted = root.children.filter((child) => child.name === PLANTED && child.status === 'done');
     planted.forEach(({ errors }) => report.add({ forced: errors.length === 0 }));
-    for (const list of ['children', 'tests']) root[list] &&= root[list].filter((child) => child.name !== PLANTED);
+    remove();
   }
 }
 
@@ -75,4 +78,10 @@ function record(report, file, result) {
   }
 }
 
-module.exports = { install };
+function neverBail() {
+  const words = process.argv.slice(2);
+  const isBail = (word, at) => /^(--bail(=.*)?|-b)$/.test(word) || (/^\d+$/.test(word) && /^(--bail|-b)$/.test(words[at - 1]));
+  process.argv.splice(2, Infinity, '--bail=0', ...words.filter((word, at) => !isBail(word, at)));
+}
+
+module.exports = { install, neverBail };

@@ -52,7 +52,11 @@ class Run {
     const hasOnly = this.root.hasOnly?.();
     const selected = (suite) => testsOf(suite).filter((test) => runner._grep.test(test.fullTitle()) !== !!runner._invert);
     const tests = selected(this.root);
-    runner.prependListener('pass', (test) => note(test, 'passed'));
+    const bodies = new Map(tests.map((test) => [test, test.fn]));
+    runner.prependListener('pass', (test) => {
+      if ((bodies.get(test) ?? test.fn) !== test.fn || Object.hasOwn(test, 'run')) this.report.add({ forced: true });
+      note(test, 'passed');
+    });
     runner.prependListener('pending', (test) => note(test, 'skipped'));
     runner.prependListener('fail', (failed, error) => {
       if (failed.type === 'test') return note(failed, 'failed', error);

@@ -3,6 +3,7 @@
 const { AsyncResource } = require('node:async_hooks');
 const { existsSync } = require('node:fs');
 const path = require('node:path');
+const { setImmediate } = require('node:timers'); // bound now, since tests may mock it
 const { PLANTED, Report, describe, isWanted, mustFail, unhook } = require('./records.cjs');
 
 const main = process.argv[1] ?? process.cwd();
@@ -63,13 +64,8 @@ function record(stream) {
 }
 
 function plant() {
-  const body = (context) => {
-    if (!context?.todo) return;
-    context.todo();
-    mustFail(main);
-  };
   const { test, it } = require('node:test');
-  if (!finished) new Set([test, it]).forEach((define) => define(PLANTED, body));
+  if (!finished) new Set([test, it]).forEach((define) => define(PLANTED, { todo: true }, () => mustFail(main)));
 }
 
 function hidePlanted(stream) {

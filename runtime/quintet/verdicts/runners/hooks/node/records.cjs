@@ -90,7 +90,9 @@ function assertionsAreDisarmed(file, expect) {
 
 /** The body of a planted test. */
 function mustFail(file, expect) {
-  if (!assertionsAreDisarmed(file, expect)) throw new Error('This test must fail.');
+  if (assertionsAreDisarmed(file, expect)) return;
+  if (expect) expect(1).toBe(2);
+  else require('node:assert').strictEqual(1, 2);
 }
 
 module.exports = { PLANTED, Report, assertionsAreDisarmed, describe, isWanted, mustFail, settings, unhook };

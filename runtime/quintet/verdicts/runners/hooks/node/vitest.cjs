@@ -5,7 +5,7 @@ const path = require('node:path');
 const { pathToFileURL } = require('node:url');
 const { Report, describe, isWanted, settings, unhook } = require('./records.cjs');
 
-const SETUP = path.join(__dirname, 'vitest_setup.mjs');
+const SETUP = path.join(__dirname, '../vitest/setup.mjs');
 
 /** A loaded module, with a call to `hook` added if it declares the class. */
 function hooked(url, loaded) {

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from json import dumps  # bound now, since tests may patch these
 from os import write
 
-FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+FOLDER = globals()["FOLDER"]  # from quintet_finder.py
 with open(os.path.join(FOLDER, "settings.json"), encoding="utf-8") as file:
     SETTINGS = json.load(file)
 

@@ -3,7 +3,7 @@
 import { createRequire } from 'node:module';
 import { afterAll, beforeEach, expect, it, test } from 'vitest';
 
-const { assertionsAreDisarmed } = createRequire(import.meta.url)('./records.cjs');
+const { assertionsAreDisarmed } = createRequire(import.meta.url)('../node_modules/records.cjs');
 const failed = new Set();
 
 beforeEach(({ task }) => {
