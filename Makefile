@@ -29,7 +29,7 @@ NPM := npm install --no-save --no-package-lock --ignore-scripts --no-audit --no-
 .venv/runners/ready: Makefile | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python .venv $(@D)/new
 	$(BIN)/uv venv --quiet --clear --python .venv $(@D)/old
-	$(BIN)/uv pip install --quiet --python $(@D)/new 'pytest>=9,<10' pytest-xdist 'tox<5'
+	$(BIN)/uv pip install --quiet --python $(@D)/new 'pytest>=9,<10' pytest-xdist 'tox<5' coverage
 	$(BIN)/uv pip install --quiet --python $(@D)/old pytest==6.2.5 'pytest-xdist<3'
 	! command -v npm >/dev/null || $(NPM) --prefix $(@D)/new jest@30 vitest@4 mocha@12 pnpm@9 yarn@1
 	! command -v npm >/dev/null || $(NPM) --prefix $(@D)/old jest@27 vitest@1 mocha@8
