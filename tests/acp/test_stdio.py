@@ -188,3 +188,22 @@ async def test_the_typescript_sdks_client_completes_a_run_with_a_permission_requ
     argv = [node, HERE / "client.mjs", str(workspace), *agent]
     done = await trio.run_process(argv, capture_stdout=True, stderr=subprocess.STDOUT, check=False)
     assert json.loads(done.stdout) == {"asked": ["Edit calc.py"], "stops": ["end_turn", "cancelled"], "verified": True}
+
+
+async def test_the_editor_is_offered_diff_undo_and_redo(start, workspace):
+    async with start([FIX, FINISH]) as editor:
+        await editor.prompt()
+        (offer,) = editor.of("available_commands_update")
+        assert [each["name"] for each in offer["availableCommands"]] == ["diff", "undo", "redo"]
+        for typed, said, sign in (
+            ("/diff all", "+    return a + b", "+"),
+            ("/undo --runs 2 --dry-run", "Would restore 1 file", "+"),
+            ("/undo", "Restored 1 file", "-"),
+            ("/redo", "calc.py", "+"),
+        ):
+            editor.updates = []
+            await editor.prompt(prompt=typed)
+            assert said in editor.text()
+            assert f"a {sign} b" in (workspace / "calc.py").read_text()
+        with pytest.raises(Refused, match="Use /undo"):
+            await editor.prompt(prompt="/undo 0")

@@ -56,7 +56,21 @@ def test_the_diff_leaves_out_what_the_callers_checks_left_behind(cli):
 def test_undo_names_what_it_left_alone(cli, workspace):
     cli.run([fix(), finish()])
     (workspace / "calc.py").write_text("mine")
-    assert re.fullmatch("Left alone.*: calc.py", cli("undo", "s").flat)
+    assert re.fullmatch("Left alone.*: calc.py", (ran := cli("undo", "s")).flat)
+    assert ran.status == 3
+
+
+def test_several_runs_are_shown_undone_marked_and_redone(cli, workspace):
+    for name in "abc":
+        cli.run([write(name), finish()])
+    assert [cli("diff", "s", *flags).out.count("diff --git") for flags in ([], ["--runs", "2"], ["--all"])] == [1, 2, 3]
+    assert cli("undo", "s", "--all", "--dry-run").flat == "Would restore 3 files: a b c"
+    assert cli("undo", "s", "--runs", "2").flat == "Restored 2 files: b c"
+    assert cli("undo", "s").flat == "There is nothing to undo."
+    assert (cli("sessions", "--json").lines[0]["status"], "UNDONE" in cli("show", "s").out) == ("undone", True)
+    assert cli("redo", "s").flat == "Restored 2 files: b c"
+    assert cli("sessions", "--json").lines[0]["status"] == "completed"
+    assert [cli("undo", "s", *flags).status for flags in (["--runs", "0"], ["--runs", "1", "--all"])] == [2, 2]
 
 
 def test_nothing_from_a_model_a_file_name_or_a_title_commands_the_terminal(cli):

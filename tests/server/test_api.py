@@ -20,7 +20,11 @@ async def test_a_run_goes_from_prompt_to_result_diff_and_undo(served, workspace)
         shown = await api.get(session)
         assert (shown["status"], shown["result"], shown["metadata"]) == ("completed", result, {"ticket": "T-1"})
         assert "+    return a + b" in (await api.get(f"{session}/diff"))["diff"]
-        assert await api.post(f"{session}/undo") == {"restored": ["calc.py"], "skipped": []}
+        assert await api.get(f"{session}/diff?all=true") == await api.get(f"{session}/diff?runs=3")
+        assert "not both" in await api.refused(400, "POST", f"{session}/undo", {"all": True, "runs": 2})
+        for action, body in ("undo", {"dry_run": True}), ("undo", {"all": True}), ("redo", {}), ("undo", {}):
+            assert await api.post(f"{session}/{action}", **body) == {"restored": ["calc.py"], "skipped": []}
+        assert (await api.get(session))["status"] == "undone"
         assert (workspace / "calc.py").read_text() == BUGGY
         await api.call("DELETE", session, expect=204)
         await api.refused(404, "GET", session)

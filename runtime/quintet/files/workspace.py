@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
@@ -63,6 +63,8 @@ class WorkspaceFiles:
         self._parts: _Parts | None = None
         self.author = Author()
         self.job_watchers: list[Callable[[], bool]] = []  # each tells whether a shell has a live background job
+        self.touched_on_crash: Callable[[Path], AbstractContextManager[object]] = nullcontext
+        self._while_writing = ExitStack()
         self._in_call: bool | None = None  # None until the run first acts
         self._acting = self._settled = False
 
@@ -73,6 +75,7 @@ class WorkspaceFiles:
                 if self._acting:
                     await _shielded(in_thread(partial(_touch, self._parts.directory / object_store.WRITER_ENDED)))
             finally:
+                self._while_writing.close()
                 self._parts.lock.release()
 
     async def reader(self) -> DiskReader:
@@ -102,8 +105,9 @@ class WorkspaceFiles:
 
     async def _settle(self) -> None:
         """Once the lock is held, close what an earlier holder left open."""
-        if not self._settled and (await self._open()).lock.held:
+        if not self._settled and (parts := await self._open()).lock.held:
             await self.do(recording.settle)
+            self._while_writing.enter_context(self.touched_on_crash(parts.directory / object_store.WRITER_ENDED))
             self._settled = True
 
     async def catch_up(self, session_id: str, last: Checkpoint) -> None:

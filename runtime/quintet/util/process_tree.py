@@ -117,12 +117,18 @@ def remove(prefix: str) -> None:
 
 
 def _watch(mark: str, scratch: str) -> None:
-    """Follow the `+PID` and `-PID` lines after a first line of older processes. The input ends when Quintet does."""
-    older = frozenset(sys.stdin.readline().split())
-    leaders: set[int] = set()
-    for pid in map(int, sys.stdin):
-        (leaders.add if pid > 0 else leaders.discard)(abs(pid))
-    end(leaders, mark, older - set(map(str, leaders)))
+    """Follow the lines after a first one of older processes: `+PID`, `-PID`, and the same for `/PATH-IN-HEX`.
+
+    The input ends when Quintet does. Once the processes have ended too, the paths are touched to say when that was.
+    """
+    older, watched = frozenset(sys.stdin.readline().split()), set[str]()
+    for line in sys.stdin:
+        (watched.add if line[0] == "+" else watched.discard)(line[1:].strip())
+    leaders = set(filter(str.isdigit, watched))
+    end(map(int, leaders), mark, older - leaders)
+    for path in watched - leaders:
+        with suppress(OSError):
+            os.close(os.open(bytes.fromhex(path[1:]), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
     remove(scratch)
 
 

@@ -7,9 +7,9 @@ import secrets
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, TypeVar
@@ -99,6 +99,7 @@ class Processes:
         self.scratch_prefix = f"quintet-scratch-{token}-"  # the watchdog removes temporary folders so named
         self._numbers = itertools.count()
         self._watchdog: Child | None = None
+        self._touched: set[str] = set()  # by the watchdog; only the spawner's thread uses this
 
     async def run(
         self,
@@ -204,13 +205,27 @@ class Processes:
         older = process_tree.listed()
         if self._watchdog is None:
             self._watchdog = self._start_watchdog()
-            self._tell(" ".join(older))
+            self._tell("\n".join([" ".join(older), *(f"+{path}" for path in self._touched)]))
         try:
             child = popen()
         except ValueError as error:  # a NUL byte or a lone surrogate in an argument
             raise OSError(str(error)) from None
         self._tell(f"+{child.pid}")
         return child, older
+
+    @contextmanager
+    def touched_on_crash(self, path: Path) -> Iterator[None]:
+        """If Quintet is killed inside the block, the file gets the time by which its commands had ended too."""
+
+        def change(sign: str) -> None:
+            (self._touched.add if sign == "+" else self._touched.discard)(name := f"/{bytes(path).hex()}")
+            self._tell(sign + name)
+
+        self._spawner.submit(change, "+")
+        try:
+            yield
+        finally:
+            self._spawner.submit(change, "-")
 
     def _start_watchdog(self) -> Child:
         scratch = os.path.join(tempfile.gettempdir(), self.scratch_prefix)

@@ -71,7 +71,7 @@ class Agent:
     ) -> schema.NewSessionResponse:
         with _as_request_errors():
             session = await self._host.create_session(_absolute(cwd), **self._options(mcp_servers))
-        self._attach(session)
+        self._attach(session).offer_commands()
         return schema.NewSessionResponse(session_id=session.id)
 
     async def load_session(
@@ -82,7 +82,8 @@ class Agent:
             if stored.workspace != await asyncio.to_thread(os.path.realpath, _absolute(cwd)):
                 raise ConfigError(f"The session {session_id} works in {stored.workspace or 'no folder'}, not in {cwd}.")
             session = await self._host.open_session(session_id, **self._options(mcp_servers, stored))
-            await self._attach(session).replay()
+            await (conversation := self._attach(session)).replay()
+        conversation.offer_commands()
         return schema.LoadSessionResponse()
 
     async def list_sessions(
@@ -104,7 +105,10 @@ class Agent:
         if not (conversation := self._conversations.get(session_id)):
             raise RequestError(_NOT_FOUND, f"The session {session_id!r} is not open. Create or load it first.")
         with _as_request_errors():
-            result = await conversation.run(*inputs.prompt_of(prompt))
+            text, images = inputs.prompt_of(prompt)
+            if await conversation.run_command(text):
+                return schema.PromptResponse(stop_reason="end_turn")
+            result = await conversation.run(text, images)
         if result is None:
             return schema.PromptResponse(stop_reason="cancelled")
         if result.error:

@@ -9,6 +9,7 @@ from attrs import frozen
 from quintet import Allow, Ask, Config, Deny, Image, Result, Run, RunOptions, Session, SessionOptions
 from quintet.events import PermissionRequested, PermissionResolved
 
+from . import commands
 from .asks import Asker, Cancelled
 from .updates import EditorView, Update
 
@@ -35,6 +36,16 @@ class EditorSession:
             async for event in events:
                 await self._send(view.updates(event))
             await self._send(view.abandon())
+
+    def offer_commands(self) -> None:
+        """In a task, so that the editor first gets the reply that opens the session."""
+        self._offering = asyncio.create_task(self._send([commands.offered()]))
+
+    async def run_command(self, prompt: str) -> bool:
+        """False if the prompt is no slash command."""
+        if (reply := await commands.answer(self.session, prompt)) is not None:
+            await self._send([acp.schema.AgentMessageChunk(content=acp.schema.TextContentBlock(text=reply))])
+        return reply is not None
 
     async def run(self, prompt: str, images: Sequence[Image]) -> Result | None:
         """Run a prompt; None if the editor cancelled it. Cancelling this interrupts the run too."""
@@ -85,6 +96,6 @@ class EditorSession:
         await run.answer(ask.request_id, answer)
         return None
 
-    async def _send(self, updates: Iterable[Update]) -> None:
+    async def _send(self, updates: Iterable[Update | acp.schema.AvailableCommandsUpdate]) -> None:
         for update in updates:
             await self._editor.session_update(self.session.id, update)

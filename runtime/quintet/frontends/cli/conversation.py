@@ -12,6 +12,7 @@ import trio
 from quintet import Allow, Answer, Ask, Host, QuintetError, Run, Session, SessionInfo, StopReason
 from quintet.events import ToolFinished, ToolOutputDelta
 
+from ..shared import changes
 from ..shared.wording import LIMIT_FLAGS
 from ..terminal import views
 from ..terminal.event_view import remark, show_prompt
@@ -34,7 +35,7 @@ def is_prompt(typed: str) -> bool:
     if not (found := SLASH_COMMAND.fullmatch(typed)):
         return not typed.startswith("!") or typed.startswith("![")
     name, words = found[1].lower(), (found[2] or "").split()
-    if not words or name in _ANY_WORDS:
+    if not words or name in _ANY_WORDS or (name in changes.HINTS and changes.is_choice(found[2])):
         return False
     return name in _NO_WORDS or (len(words) > 1 and any(word.isalpha() for word in words))
 
@@ -44,7 +45,7 @@ def is_exit(typed: str) -> bool:
 
 
 def is_unfinished(info: SessionInfo) -> bool:
-    return info.status not in ("new", "running", "queued", StopReason.COMPLETED)
+    return info.status not in ("new", "running", "queued", "undone", StopReason.COMPLETED)
 
 
 class Conversation:

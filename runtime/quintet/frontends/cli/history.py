@@ -1,4 +1,4 @@
-"""The subcommands that work on stored sessions: `sessions`, `show`, `diff`, `undo` and `prune`."""
+"""The subcommands that work on stored sessions: `sessions`, `show`, `diff`, `undo`, `redo` and `prune`."""
 
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -10,6 +10,7 @@ from functools import partial
 import quintet
 
 from ..shared.batches import next_batch
+from ..shared.changes import NO_CHANGES
 from ..shared.wording import counted
 from . import opening, options
 from .exits import Action, ExitCode
@@ -35,13 +36,34 @@ def show(parser: ArgumentParser) -> Action:
 
 
 def diff(parser: ArgumentParser) -> Action:
+    _add_runs(parser)
     _add_session(parser)
     return _diff
 
 
 def undo(parser: ArgumentParser) -> Action:
+    _add_runs(parser)
+    return _add_restoring(parser, "undo")
+
+
+def redo(parser: ArgumentParser) -> Action:
+    return _add_restoring(parser, "redo")
+
+
+def _add_runs(parser: ArgumentParser) -> None:
+    group, number = parser.add_mutually_exclusive_group(), options.above_zero(int)
+    group.add_argument("--runs", metavar="N", type=number, help="its last N runs that changed something (1)")
+    group.add_argument("--all", action="store_true", help="all its runs")
+
+
+def _runs(arguments: Namespace) -> int | None:
+    return None if arguments.all else arguments.runs or 1
+
+
+def _add_restoring(parser: ArgumentParser, command: str) -> Action:
+    parser.add_argument("--dry-run", action="store_true", help="only list the files")
     _add_session(parser)
-    return _undo
+    return partial(_restore, command)
 
 
 def prune(parser: ArgumentParser) -> Action:
@@ -98,26 +120,27 @@ async def _show(arguments: Namespace) -> int:
 
 
 async def _diff(arguments: Namespace) -> int:
-    stream = OutputStream(sys.stdout)
+    stream, runs = OutputStream(sys.stdout), _runs(arguments)
     async with _open_session(arguments) as session:
-        patch = await session.patch()
-    if stream.isatty():
+        changes = await (session.diff(runs) if stream.isatty() else session.patch(runs))
+    if isinstance(changes, str):
         from ..terminal.diffs import show_diff
 
-        await stream.show(show_diff(patch.decode(errors="replace")) if patch else "Its last run changed nothing.")
+        await stream.show(show_diff(changes) if changes else NO_CHANGES)
     else:
-        await stream.send(patch)
+        await stream.send(changes)
     return ExitCode.OK
 
 
-async def _undo(arguments: Namespace) -> int:
+async def _restore(command: str, arguments: Namespace) -> int:
     from ..terminal.listings import show_undone
 
-    stream = OutputStream(sys.stdout)
+    stream, dry_run = OutputStream(sys.stdout), arguments.dry_run
     async with _open_session(arguments) as session:
-        undone = await session.undo()
-    await stream.show(show_undone(undone))
-    return ExitCode.OK
+        restore = partial(session.undo, _runs(arguments)) if command == "undo" else session.redo
+        undone = await restore(dry_run=dry_run)
+    await stream.show(show_undone(undone, command, dry_run))
+    return ExitCode.INCOMPLETE if undone.skipped else ExitCode.OK
 
 
 async def _prune(arguments: Namespace) -> int:

@@ -8,6 +8,7 @@ from rich.console import Group
 import quintet
 from quintet import ConfigError
 
+from ..shared import changes
 from ..shared.transcript import remark_on
 from ..terminal import listings, views
 from ..terminal.calls import excerpt
@@ -92,15 +93,24 @@ async def _compact(chat: Conversation, hint: str) -> None:
     await chat.screen.say(remark(done.text if (done := remark_on(applied)) else "There is nothing to gain yet."))
 
 
-async def _diff(chat: Conversation, _: str) -> None:
-    """show what the last run changed"""
-    patch = await chat.session.diff()
-    await chat.screen.say(views.indented(show_diff(patch)) if patch else remark("The last run changed nothing."))
+async def _diff(chat: Conversation, words: str) -> None:
+    """show what the last run changed; /diff N or all for more"""
+    diff = await chat.session.diff(changes.choice_of("diff", words).runs)
+    await chat.screen.say(views.indented(show_diff(diff)) if diff else remark(changes.NO_CHANGES))
 
 
-async def _undo(chat: Conversation, _: str) -> None:
-    """take back what the last run changed"""
-    await chat.screen.say(views.indented(listings.show_undone(await chat.session.undo())))
+async def _undo(chat: Conversation, words: str) -> None:
+    """take that back; /undo N or all for more, dry-run to list"""
+    runs, dry_run = changes.choice_of("undo", words)
+    undone = await chat.session.undo(runs, dry_run=dry_run)
+    await chat.screen.say(views.indented(listings.show_undone(undone, "undo", dry_run)))
+
+
+async def _redo(chat: Conversation, words: str) -> None:
+    """take back the last undo"""
+    dry_run = changes.choice_of("redo", words).dry_run
+    undone = await chat.session.redo(dry_run=dry_run)
+    await chat.screen.say(views.indented(listings.show_undone(undone, "redo", dry_run)))
 
 
 async def _resume(chat: Conversation, session_id: str) -> None:
@@ -146,5 +156,19 @@ async def _help(chat: Conversation, _: str) -> None:
 
 _COMMANDS: dict[str, Callable[[Conversation, str], Awaitable[None]]] = {
     command.__name__.removeprefix("_"): command
-    for command in (_plan, _check, _model, _compact, _diff, _undo, _kill, _resume, _sessions, _new, _skills, _help)
+    for command in (
+        _plan,
+        _check,
+        _model,
+        _compact,
+        _diff,
+        _undo,
+        _redo,
+        _kill,
+        _resume,
+        _sessions,
+        _new,
+        _skills,
+        _help,
+    )
 }

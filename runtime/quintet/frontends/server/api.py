@@ -79,16 +79,22 @@ async def answer_ask(opened: Opened, body: bodies.Answering) -> bodies.Acknowled
     return _done(taken, f"The ask {body.request_id!r} is not open: it is unknown, answered or expired.")
 
 
-async def get_diff(service: Service, opened: Opened) -> bodies.Diff:
-    """What the last run has changed so far, as a unified diff."""
+async def get_diff(service: Service, opened: Opened, query: bodies.Runs) -> bodies.Diff:
+    """What the last runs that changed something have done so far, as a unified diff."""
     await service.check_workspace(opened)
-    return bodies.Diff(await opened.session.diff())
+    return bodies.Diff(await opened.session.diff(query.count))
 
 
-async def undo_run(service: Service, opened: Opened) -> quintet.Undone:
-    """Take back the last run, in the files that are still as it left them. The rest are listed as skipped."""
+async def undo_run(service: Service, opened: Opened, body: bodies.Undoing) -> quintet.Undone:
+    """Take back those runs, in the files that are still as they left them. The rest are listed as skipped."""
     await service.check_workspace(opened)
-    return await opened.session.undo()
+    return await opened.session.undo(body.count, dry_run=body.dry_run)
+
+
+async def redo_run(service: Service, opened: Opened, body: bodies.Redoing) -> quintet.Undone:
+    """Take back the last undo."""
+    await service.check_workspace(opened)
+    return await opened.session.redo(dry_run=body.dry_run)
 
 
 async def stream_events(service: Service, opened: Opened, query: bodies.Position, request: Request) -> EventStream:
@@ -147,5 +153,6 @@ OPERATIONS = [
     Operation("POST", f"{_SESSION}/answer", answer_ask),
     Operation("GET", f"{_SESSION}/diff", get_diff),
     Operation("POST", f"{_SESSION}/undo", undo_run),
+    Operation("POST", f"{_SESSION}/redo", redo_run),
     Operation("GET", f"{_SESSION}/events", stream_events, media_type="text/event-stream"),
 ]

@@ -127,6 +127,29 @@ class Paging(Strict):
     workspace: Name | None = None
 
 
+class Runs(Strict):
+    """A session's last runs that changed something. With neither field, one."""
+
+    runs: Annotated[int, Meta(gt=0)] | None = None
+    all: bool = False
+
+    def __post_init__(self) -> None:
+        if self.all and self.runs:
+            raise ValueError("Give `runs` or `all`, not both")
+
+    @property
+    def count(self) -> int | None:
+        return None if self.all else self.runs or 1
+
+
+class Undoing(Runs):
+    dry_run: bool = False
+
+
+class Redoing(Strict):
+    dry_run: bool = False
+
+
 class Position(Strict):
     after: Annotated[Seq, Meta(description="Skip events up to this seq. A Last-Event-ID header overrides it.")] = 0
     follow: Annotated[bool, Meta(description="If false, the stream ends with the current run.")] = True
@@ -139,7 +162,7 @@ class OpenAsk(Struct, frozen=True):
 
 
 class SessionView(Struct, frozen=True, kw_only=True):
-    """`status` is new, queued, running, suspended, crashed, or the last run's stop reason."""
+    """`status` is new, queued, running, suspended, crashed, undone, or the last run's stop reason."""
 
     id: str
     workspace: str | None

@@ -12,7 +12,7 @@ from quintet import Event, Result, events
 
 from .sanitize import on_screen
 from .tools import CallView
-from .wording import rounded
+from .wording import counted, rounded
 
 TAIL_CHARS = 4000  # kept of a running call's output
 
@@ -84,6 +84,10 @@ def remark_on(payload: object) -> Remark | None:
             )
         case events.CompactApplied(tokens_before=before, tokens_after=after):
             return Remark(f"Compacted the conversation from {rounded(before)} to {rounded(after)} tokens.")
+        case events.ChangesUndone(restored=restored):
+            return Remark(f"UNDONE: the changes to {counted(len(restored), 'file')} were taken back.", warning=True)
+        case events.ChangesRedone(restored=restored):
+            return Remark(f"Redone: the changes to {counted(len(restored), 'file')} are back.")
         case events.EstimationDegraded():
             return Remark(f"Token estimates for {payload.model} are off, so budgets now leave more room.")
     return None

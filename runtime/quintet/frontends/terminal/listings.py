@@ -13,6 +13,7 @@ from rich.text import Text
 import quintet
 from quintet import SessionInfo, StopReason, Undone
 
+from ..shared import changes
 from ..shared.sanitize import exact, one_line
 from ..shared.wording import counted
 from .render import Hanging, Row, table, words
@@ -55,13 +56,11 @@ def show_sessions(sessions: Sequence[SessionInfo]) -> RenderableType:
     return Group(show(rows[0], *["dim"] * len(widths)), *listed)
 
 
-def show_undone(undone: Undone) -> RenderableType:
+def show_undone(undone: Undone, command: str, dry_run: bool) -> RenderableType:
     if not (undone.restored or undone.skipped):
-        return Text("There is nothing to undo.")
-    return Group(
-        *_files(f"Restored {counted(len(undone.restored), 'file')}:", undone.restored, "green"),
-        *_files("Left alone, since changed after the run or not restorable:", undone.skipped, "yellow"),
-    )
+        return Text(changes.nothing_to(command))
+    restored, skipped = changes.headings(undone, dry_run)
+    return Group(*_files(restored, undone.restored, "green"), *_files(skipped, undone.skipped, "yellow"))
 
 
 def _files(title: str, paths: Sequence[str], colour: str) -> Iterator[RenderableType]:
