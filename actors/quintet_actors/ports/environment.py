@@ -215,7 +215,7 @@ def job_addresses(job: BackgroundJob) -> str:
         f"http://localhost:{outer}" + (f" (its port {port})" if port != outer else "")
         for port, outer in job.ports.items()
     ]
-    return f", open to the user at {', '.join(links)}" if links else ""
+    return f", for a browser at {', '.join(links)}" if links else ""
 
 
 class Git(Protocol):

@@ -32,7 +32,6 @@ def read(line: str) -> Script:
     except Unreadable as error:
         return Script([*_rough_parts(line[:MAX_LINE])], unread=str(error))
     words = [word.text for part in script.parts for word in part.words] if script.evaluates else []
-    script.texts += [joined(part.words) for part in script.parts] if script.evaluates else []
     if any(map(_CODE_IN_SUBSCRIPT.search, words)):
         script.unread = "a command in a subscript"
     elif opaque := next(filter(_is_opaque, script.parts), None):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple, NoReturn
 
-from .script import PIPE, Part, Redirect, Script, Word, joined
+from .script import PIPE, Part, Redirect, Script, Word
 
 MAX_DEPTH = 32  # of substitutions, subshells, quotes and `case` within each other; honest lines have under ten
 TOO_DEEP = f"nesting over {MAX_DEPTH} deep"
@@ -131,7 +131,7 @@ class Parser:
 
     def _case(self) -> None:
         self._take(_SPACE)
-        self._word()
+        self._script.texts.append(self._word().text)
         self._blank_lines()
         self._need(_IN)
         while True:
@@ -280,8 +280,8 @@ class Parser:
         elif parameter := self._take(_PARAMETER):
             self._parameter(parameter)
         elif backticks := self._take(_BACKTICKS):
-            with self._noting_words():
-                Parser(re.sub(r"\\([$`\\])", r"\1", backticks[1]), self._script, self._depth).commands()
+            self._script.texts.append(backticks[1])
+            Parser(re.sub(r"\\([$`\\])", r"\1", backticks[1]), self._script, self._depth).commands()
         else:
             return None
         return _COMPUTED
@@ -292,8 +292,8 @@ class Parser:
             self._fail()
         start, outer, self._documents = self._at, self._documents, []
         self._substitutions += 1
-        with self._noting_words():
-            self.commands((")",))
+        self.commands((")",))
+        self._script.texts.append(self._text[start : self._at] if self._substitutions == 1 else "")
         if self._documents or (outer and "\n" in self._text[start : self._at]):
             self._fail()
         self._substitutions -= 1
@@ -327,14 +327,6 @@ class Parser:
             self._fail()
         self._script.texts.append(text)
         self._script.evaluates = True
-
-    @contextmanager
-    def _noting_words(self) -> Iterator[None]:
-        """What a substitution is given, it may print, and what it prints may be run."""
-        first = len(self._script.parts)
-        yield
-        if self._substitutions <= 1:
-            self._script.texts += [joined(part.words) for part in self._script.parts[first:]]
 
     # Scanning
 

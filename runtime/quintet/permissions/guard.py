@@ -20,7 +20,7 @@ from .grammar import TOO_DEEP
 from .rights import ShellAccess, drops_refs, pushes, writes_git
 from .rules import Rule, Rules, parse_rule
 from .secrets import is_secret
-from .wrappers import read_nested, readings, runnable_text
+from .wrappers import read_nested, readings, runnable_words
 
 __all__ = ["Permissions", "Rules"]
 
@@ -206,13 +206,15 @@ class Permissions:
         if script.unread and (found := self._match("shell", lambda _, widely: widely)):
             why = f"the line cannot be checked against the rule {found[1]}, since it has {script.unread}"
             yield Objection(found[0], f"{why}. Write it more plainly")
-        words = runnable_text(script) if "shell" in self._rules else []
+        words = runnable_words(script) if self._rules else set()
         if words and (found := self._match("shell", lambda rule, widely: widely and rule.is_named_in(words))):
-            why = f"a text in the line names what the rule {found[1]} covers, and a program of the line might run it"
-            yield Objection(found[0], f"{why}. If it is only text, write it with write_file")
+            why = f"the line holds the words of the rule {found[1]}, and might put them together"
+            yield Objection(found[0], f"{why}. Split the line, and write plain text with write_file")
         computed = any(word.computed for part in script.parts for word in part.argv)
-        may_read = computed and not self._sandboxed and self._match("read", lambda _, widely: widely)
-        if script.unread or script.evaluates or may_read:
+        guards_files = not self._sandboxed and any(
+            self._match(kind, lambda _, widely: widely) for kind in ("read", "write")
+        )
+        if script.unread or script.evaluates or (guards_files and (computed or words)):
             yield from self._by_default("no rule can allow a line that is not fully understood", general=False)
 
     def _part(self, part: Part, folders: set[str] | None) -> Objections:

@@ -1,8 +1,9 @@
 """Permission rules as users write them, and what each kind of rule matches."""
 
+import fnmatch
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
@@ -17,7 +18,6 @@ from .bash import Word
 
 _RULE = re.compile(r"\s*(shell|network|read|write|web|mcp|tool)\s*\((.*\S.*)\)\s*", re.IGNORECASE)
 _HOST = re.compile(r"(?P<host>\[[0-9a-f:.]+\]|[^\s/:@]+?)\.?(?::(?P<port>\d+|\*))?")
-_NEAR = 6  # how far apart the words of a command may stand in a text, with options between them
 _MAX_CACHED = 4096  # parsed rules; sessions of one host mostly share theirs
 
 
@@ -55,15 +55,11 @@ class Rule:
         takes_rest = open_ended or (widely and (self.pattern.endswith("*") or all(word.expands for word in rest)))
         return len(words) >= len(patterns) and (takes_rest or not rest)
 
-    def is_named_in(self, words: Sequence[str]) -> bool:
-        """Whether the words of a text hold this command's, in order and close together."""
+    def is_named_in(self, words: Collection[str]) -> bool:
+        """Whether each word of this command is among these, the program perhaps with its path."""
         program, *patterns = [re.sub(r"[?[]", r"[\g<0>]", pattern) for pattern in self._words[0]] or ["*"]
-        names = {word for word in set(words) if fnmatchcase(word, program) or fnmatchcase(word, f"*[/:-]{program}")}
-        for index in (index for index, word in enumerate(words, 1) if word in names):
-            following = iter(words[index : index + len(patterns) + _NEAR])
-            if all(any(fnmatchcase(word, pattern) for word in following) for pattern in patterns):
-                return True
-        return False
+        names = [*words, *(word.rpartition("/")[2] for word in words)]
+        return bool(fnmatch.filter(names, program)) and all(fnmatch.filter(words, pattern) for pattern in patterns)
 
     @cached_property
     def _words(self) -> tuple[list[str], bool]:

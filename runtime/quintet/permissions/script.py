@@ -57,7 +57,7 @@ class Script:
 
     parts: list[Part] = Factory(list)  # if it is not understood, a best guess that may only be held against it
     unread: str = ""  # what keeps it from being understood
-    texts: list[str] = Factory(list)  # what a program may run as code: here-documents, and the words of substitutions
+    texts: list[str] = Factory(list)  # what is in no part's words, such as here-documents and substitutions
     evaluates: bool = False  # it has arithmetic or the like, in which bash can run what a variable holds
     has_functions: bool = False  # so its parts may run in any order
 

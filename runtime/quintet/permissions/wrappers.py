@@ -42,18 +42,19 @@ def read_nested(line: str, nesting: int = 0) -> Script:
     return script
 
 
-def runnable_text(script: Script) -> list[str]:
-    """The words of the texts that a program of the line might run, as in `python - <<EOF`, without their quotes."""
-    if not script.texts or all(map(_is_inert, script.parts)):
-        return []
-    text = re.sub(r"""['"]""", "", "\n".join(script.texts))
-    spellings = dict.fromkeys([text.replace("\\\n", "").replace("\\", ""), re.sub(r"\\[nt]?", " ", text)])
-    return re.findall(r"[^\s,;&|(){}\[\]`=<>]+", "\n".join(spellings))
+def runnable_words(script: Script) -> set[str]:
+    """All the words of a line that may put a command together and run it, as `python - <<EOF` can. Else none."""
+    assigns = any(word.assigns and word.expands for part in script.parts for word in part.words)
+    if not (script.texts or script.has_functions or script.evaluates or assigns) or all(map(_is_inert, script.parts)):
+        return set()
+    text = re.sub(r"""['"]""", "", "\n".join([*script.texts, *(joined(part.words) for part in script.parts)]))
+    spellings = {text.replace("\\\n", "").replace("\\", ""), re.sub(r"\\[nt]?", " ", text)}
+    return set(re.split(r"(?:[\s,;&|(){}\[\]`=<>@]|:-)+", "\n".join(spellings)))
 
 
 def _is_inert(part: Part) -> bool:
     texts = [word.text for word in part.words]
-    return not texts or texts[0] in _INERT or (texts[0] == "git" and not _INERT_IN_GIT.isdisjoint(texts[1:2]))
+    return not part.argv or texts[0] in _INERT or (texts[0] == "git" and not _INERT_IN_GIT.isdisjoint(texts[1:2]))
 
 
 def readings(part: Part) -> Iterator[Sequence[Word]]:
