@@ -73,6 +73,20 @@ async def _check(chat: Conversation, command: str) -> None:
     await chat.screen.say(views.indented(listed) if checks else remark("You have set no checks. /check CMD adds one."))
 
 
+async def _network(chat: Conversation, wish: str) -> None:
+    """switch the sandbox's network on or off"""
+    if wish.lower() not in ("", "on", "off"):
+        raise ConfigError("Write /network, /network on or /network off.")
+    now = (chat.session.settings.sandbox or chat.host.config.sandbox).network
+    chat.arguments.network = wish.lower() == "on" if wish else not now
+    chat.session = await chat.host.open_session(
+        chat.session.id,
+        **opening.session_options(opening.without_model(chat.arguments), chat.host.config, chat.session),
+    )
+    state = "on for every command" if chat.arguments.network else "off: a command that needs it asks you"
+    await chat.screen.say(remark(f"The network is {state}."))
+
+
 async def _model(chat: Conversation, words: str) -> None:
     """show the model; /model PROVIDER:NAME [URL] changes it"""
     session = chat.session
