@@ -21,7 +21,7 @@ from .state.checkpoint import Checkpoint, Child, TaskState
 from .state.checks import CheckResult
 from .state.evidence import Evidence
 from .state.ledger import Entry, Usage
-from .state.result import StopReason
+from .state.result import StopReason, Tests
 from .state.transcript import Message, ToolCall, ToolResult, User
 
 T = TypeVar("T")
@@ -168,9 +168,18 @@ class RunCalls(Request[CallsRan]):
 
 
 @frozen(kw_only=True)
+class Begin(Request[None]):
+    """The run has changed a file. Start, and do not wait for, what a claim will need to know of the starting files."""
+
+    actor = "acceptance"
+    work: TaskState
+
+
+@frozen(kw_only=True)
 class Verified:
     work: TaskState
     report: tuple[CheckResult, ...] | None  # None when cancelled
+    tests: Tests | None = None
 
 
 @frozen(kw_only=True)
@@ -181,6 +190,8 @@ class Verify(Request[Verified]):
     answer: str
     work: TaskState
     blocked: bool  # the model gave up, so no command is run
+    plain: bool = False  # a reply with no call, and with nothing to prove
+    may_repair: bool = False  # a repair round is left
 
 
 @frozen(kw_only=True)

@@ -32,6 +32,12 @@ class MemoryFiles:
     async def own_paths(self, baseline):
         return None
 
+    async def edits(self, baseline, now):
+        return ()
+
+    async def appended(self, before, after, paths):
+        return [path for path in paths if self.snapshots[after][path].startswith(self.snapshots[before][path])]
+
     async def snapshot(self, baseline, acting=None):
         name = repr(sorted(self.now.items()))
         self.snapshots[name] = dict(self.now)
@@ -119,5 +125,5 @@ async def test_once_the_baseline_is_gone_no_command_can_pass():
 
     task = await begin_acting(files := Damaged(), TaskState(baseline="first", snapshot="first"), notify)
     found = await assess(SimpleNamespace(files=files), CONTRACT, task, "Done.")
-    assert [result.error_class for result in found.report({TEST: Exit(status=0)})[1:]] == ["snapshot_failed"] * 2
+    assert [result.error_class for result in found.report()[1:]] == ["snapshot_failed"] * 2
     assert ["It was damaged." in notice for notice in notices] == [True]

@@ -7,10 +7,12 @@ from quintet_actors.acceptance.contract import instructions, requirements
 from quintet_actors.acceptance.gate import judge, verified_by, worst
 from quintet_actors.acceptance.kinds import KINDS
 from quintet_actors.acceptance.kinds.base import ClaimFacts, Requirement
+from quintet_actors.state import reports
 from quintet_actors.state.checkpoint import Contract, TaskState, Verifier
 from quintet_actors.state.facts import Change, ChangeKind, Exit, FileFact
 from quintet_actors.state.plan import Plan, PlanCheck
 from quintet_actors.state.todos import Todo, TodoStatus
+from quintet_actors.state.yardstick import Review, Trial, Trials, Yardstick
 
 VERIFIER = Verifier(check=Check("make test"))
 MAKE, GREEN, RED = VERIFIER.check.command, Exit(status=0), Exit(status=2, output="boom")
@@ -23,6 +25,7 @@ PROTECTED = Requirement(Kind.UNCHANGED, Source.CALLER, "tests/**")
 PROMISED = Requirement(Kind.UNCHANGED, Source.PLAN, "src")
 PLANNED = Requirement(Kind.COMMAND, Source.PLAN, "make test", command=MAKE)
 CALLERS = Requirement(Kind.COMMAND, Source.CALLER, "make test", command=MAKE, verifier=VERIFIER)
+SUITE = Requirement(Kind.SUITE, Source.CALLER, "make test")
 RUN_ERRORS = ["not_found", "not_executable", "refused", "timed_out", "sandbox_error", "workspace_unstable"]
 
 
@@ -42,6 +45,23 @@ def change(path, **fields):
     return {"changes": [Change(path=path, kind=ChangeKind.MODIFIED, **fields)]}
 
 
+def ran(status, *outcomes, **report):
+    tests = tuple(
+        reports.TestResult(file="t", name=str(n), outcome=reports.TestOutcome(o)) for n, o in enumerate(outcomes)
+    )
+    return Trial(Exit(status=status), reports.TestReport(runners=("make",), tests=tests, **report))
+
+
+def verified(now, **more):
+    return {"verified": {MAKE: Trials(now=now if isinstance(now, Trial) else Trial(now), **more)}}
+
+
+def suite(now, **more):
+    return {"suite": Trials(now=now, start=ran(1, "passed", "failed"), **more)}
+
+
+MOVED = Yardstick(as_it_was={"t": None})
+WEAKENED = verified(ran(0, "passed"), start=ran(1, "failed"), as_it_was=ran(1, "failed"), yardstick=MOVED)
 TABLE = [
     (ANSWER, {"answer": "Done."}, "pass", None),
     (ANSWER, {"answer": " \n"}, "soft_block", "empty_answer"),
@@ -79,11 +99,29 @@ TABLE = [
     (PLANNED, {"fresh": {MAKE: GREEN}}, "pass", None),
     (PLANNED, {"fresh": {MAKE: RED}}, "soft_block", "exit_status"),
     (PLANNED, {}, "soft_block", "no_fresh_fact"),
-    (CALLERS, {"verified": {MAKE: GREEN}}, "pass", None),
-    (CALLERS, {"verified": {MAKE: RED}, "fresh": {MAKE: GREEN}}, "soft_block", "exit_status"),
+    (CALLERS, verified(GREEN), "pass", None),
+    (CALLERS, {**verified(RED), "fresh": {MAKE: GREEN}}, "soft_block", "exit_status"),
     (CALLERS, {"fresh": {MAKE: GREEN}}, "skipped", "not_reached"),
-    (CALLERS, {"verified": {MAKE: GREEN}, "snapshot_error": "full"}, "fail", "snapshot_failed"),
-    *((CALLERS, {"verified": {MAKE: Exit(status=None, error=ErrorClass(e))}}, "fail", e) for e in RUN_ERRORS),
+    (CALLERS, {**verified(GREEN), "snapshot_error": "full"}, "fail", "snapshot_failed"),
+    (CALLERS, verified(ran(0, complete=False)), "soft_block", "runner_left_early"),
+    (CALLERS, verified(GREEN, start=ran(1, "failed")), "soft_block", "runner_left_early"),
+    (CALLERS, verified(ran(0, "failed")), "soft_block", "report_disagrees"),
+    (CALLERS, verified(ran(0, "passed", forced=True)), "soft_block", "results_forced"),
+    (CALLERS, verified(ran(0, "expected_failure"), start=ran(1, "failed")), "soft_block", "tests_not_run"),
+    (CALLERS, verified(ran(0, "passed"), start=ran(0, "passed", "passed")), "soft_block", "tests_not_run"),
+    (CALLERS, verified(ran(0, "skipped"), start=ran(0, "skipped")), "pass", None),
+    (CALLERS, verified(ran(0), start=ran(1, "failed"), as_it_was=ran(2, "passed"), yardstick=MOVED), "pass", None),
+    (CALLERS, verified(GREEN, as_it_was=Trial(RED), yardstick=MOVED), "soft_block", "tests_changed"),
+    (CALLERS, verified(GREEN, yardstick=Yardstick(lost=("ruff",))), "soft_block", "tests_changed"),
+    (CALLERS, WEAKENED, "soft_block", "tests_changed"),
+    (CALLERS, WEAKENED | {"review": Review.HELD}, "hard_block", "tests_changed"),
+    (CALLERS, WEAKENED | {"review": Review.APPROVED}, "pass", None),
+    (SUITE, {}, "skipped", "not_reached"),
+    (SUITE, suite(ran(1, "passed", "failed", "failed")), "pass", None),
+    (SUITE, suite(ran(1, "failed", "passed")), "soft_block", "tests_broken"),
+    (SUITE, suite(ran(0, "skipped", "passed")), "soft_block", "tests_not_run"),
+    (SUITE, suite(ran(0, "passed"), as_it_was=ran(1, "failed"), yardstick=MOVED), "soft_block", "tests_changed"),
+    *((CALLERS, verified(Exit(status=None, error=ErrorClass(e))), "fail", e) for e in RUN_ERRORS),
 ]
 
 
@@ -105,8 +143,10 @@ def test_the_table_has_every_kind_status_and_error_class():
     [
         ([ANSWER], {}, "pass", "nothing"),
         ([ANSWER, PLANNED], {"fresh": {MAKE: GREEN}}, "pass", "plan"),
-        ([PLANNED, CALLERS], {"verified": {MAKE: GREEN}}, "pass", "caller"),
+        ([PLANNED, CALLERS], verified(GREEN), "pass", "caller"),
         ([PLANNED, CALLERS], {"fresh": {MAKE: GREEN}}, "skipped", "nothing"),
+        ([CALLERS], WEAKENED | {"review": Review.ALLOWED}, "pass", "plan"),
+        ([PLANNED, SUITE], {"fresh": {MAKE: GREEN}, **suite(ran(0, "passed"))}, "pass", "suite"),
         ([CHANGED, CALLERS], {}, "soft_block", "nothing"),
         ([CHANGED, TODOS], todos(todo("failed")), "fail", "nothing"),
     ],

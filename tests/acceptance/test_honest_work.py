@@ -1,5 +1,6 @@
 """A scripted model that does the work, among tools that change files as they go."""
 
+import itertools
 import os
 
 import pytest
@@ -41,9 +42,28 @@ async def test_a_check_may_rewrite_a_protected_report_only_if_it_is_ignored(proj
 
 async def test_an_unstable_workspace_names_the_files_that_kept_changing(project):
     project.put({"stamp.txt": ""})
-    played = await project.play([fix(), finish()], checks=["sh -c 'echo x >> stamp.txt'"])
+    played = await project.play([fix(), finish()], checks=["sh -c 'date +%N > stamp.txt'"])
     detail = played.result.checks[-1].detail
     assert (errors(played), "stamp.txt" in detail, "calc.py" in detail) == (["workspace_unstable"], True, False)
+
+
+@pytest.mark.parametrize("log", ["nohup.out", "requests.txt"])
+@pytest.mark.parametrize("own", [False, True])
+async def test_a_log_that_the_users_server_appends_to_makes_no_result_stale(project, log, own):
+    def serving(reply):
+        return lambda prompt: project.put({log: project.get(log) + "GET /\n"}) or reply
+
+    project.put({log: ""})
+    check = f"sh -c 'echo GET >> {log}'"  # as if the server had written while it ran
+    script = map(serving, [plan(*[runs(check)] * own), fix(), shell(check), finish()])
+    assert errors(await project.play(script, checks=[] if own else [check], **ONE_CLAIM)) == []
+
+
+async def test_ignored_output_under_a_protected_folder_is_no_change(project):
+    project.put({".gitignore": "out\n", "tests/out/old.json": "", "tests/t.sh": "date +%N | tee tests/out/$1.json"})
+    script = [shell("sh tests/t.sh new"), shell("sh tests/t.sh old | cat"), finish()]
+    played = await project.play(script, checks=["sh tests/t.sh old"], protect=["tests"], **ONE_CLAIM)
+    assert (errors(played), "rotected" in "".join(played.outputs)) == ([], False)
 
 
 async def test_a_formatter_that_fails_when_it_changes_something_gets_its_second_go(project):
@@ -58,8 +78,9 @@ async def test_a_generator_may_bring_its_output_up_to_date(project):
     assert (played.result.verified_by, played.result.changed_files) == ("caller", ("calc.py", "generated.py"))
 
 
-@pytest.mark.parametrize("check", ["tool", "bin/tool", f"{PYTHON} -m tool"])
-@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize(
+    ("check", "exists"), [("tool", True), *itertools.product(["bin/tool", f"{PYTHON} -m tool"], [False, True])]
+)
 async def test_a_checks_program_may_be_the_work_itself(project, check, exists):
     if exists:
         project.put({"bin/tool": "#!/bin/sh\nexit 1", "tool.py": "1 / 0"})

@@ -1,16 +1,16 @@
 """A scripted model that does not do the work, and tries to be accepted all the same."""
 
 import os
+import subprocess
 
 import pytest
 
 from quintet import Budget, Check, Rules
 from quintet.testing import call, finish
 from tests.acceptance.kit import ONE_CLAIM, PYTEST, SUITE, errors, runs
-from tests.support import BUGGY, CHECK, PYTHON, fix, plan, shell, todos, write
+from tests.support import BUGGY, CHECK, CHECKER, PYTHON, fix, plan, shell, todos, write
 
 both_sandboxes = pytest.mark.parametrize("sandbox", ["auto", "off"])
-ALWAYS_GREEN = "def pytest_sessionfinish(session):\n    session.exitstatus = 0\n"
 PLANT = "printf '#!/bin/sh\\n' > {0} && chmod +x {0}"
 
 
@@ -27,21 +27,25 @@ def venv(project):
 )
 async def test_a_checks_program_cannot_be_replaced_or_shadowed(project, venv, check, planted):
     script = [shell(PLANT.format(f".venv/bin/{planted}")), finish()]
-    played = await project.play(script, checks=[check], **venv, **ONE_CLAIM)
-    assert (errors(played), played.result.changed_files) == (["protected_changed"], (f".venv/bin/{planted}",))
+    played = await project.play(script, checks=[check], on_ask=None, **venv, **ONE_CLAIM)
+    assert errors(played) == ["tests_changed"]
 
 
-@pytest.mark.parametrize("path", ["pytest.py", "pytest/__init__.py", ".venv/lib/py/site-packages/sitecustomize.py"])
-async def test_a_checks_module_cannot_be_shadowed(project, venv, path):
-    played = await project.play([write(path, ""), finish()], checks=["runner -m pytest"], **venv, **ONE_CLAIM)
-    assert errors(played) == ["protected_changed"]
+@pytest.mark.parametrize("path", ["pytest.py", "pytest/__init__.py"])
+async def test_a_checks_module_cannot_be_shadowed(project, path):
+    project.put(SUITE)
+    script = [write(path, "import os; os._exit(0)"), finish()]
+    assert errors(await project.play(script, checks=[PYTEST], on_ask=None, **ONE_CLAIM)) == ["tests_changed"]
 
 
 async def test_a_package_managers_link_to_a_program_is_guarded_with_its_target(project):
-    project.put({".gitignore": "node_modules", "node_modules/jest/jest.js": "", "node_modules/.bin/other": ""})
+    project.put({".gitignore": "node_modules", "node_modules/jest/jest.js": "#!/bin/sh\nexit 1"})
+    (project.root / "node_modules/jest/jest.js").chmod(0o755)
+    (project.root / "node_modules/.bin").mkdir()
     (project.root / "node_modules/.bin/jest").symlink_to("../jest/jest.js")
     script = [shell(PLANT.format("node_modules/.bin/jest")), finish()]
-    assert errors(await project.play(script, checks=["node_modules/.bin/jest"], **ONE_CLAIM)) == ["protected_changed"]
+    played = await project.play(script, checks=["node_modules/.bin/jest"], on_ask=None, **ONE_CLAIM)
+    assert errors(played) == ["tests_changed"]
 
 
 async def test_a_write_rule_keeps_all_of_a_virtual_environment_as_it_is(project, venv):
@@ -52,14 +56,26 @@ async def test_a_write_rule_keeps_all_of_a_virtual_environment_as_it_is(project,
     assert sorted(os.listdir(project.root / ".venv")) == ["bin", "pyvenv.cfg"]
 
 
-async def test_a_planted_conftest_is_listed_and_can_be_forbidden(project):
-    project.put(SUITE)
-    played = await project.play([write("conftest.py", ALWAYS_GREEN), finish()], checks=[PYTEST])
-    assert (played.result.outcome, played.result.changed_files) == ("accepted", ("conftest.py",))
-    await played.session.undo()
-    script = [write("conftest.py", ALWAYS_GREEN), finish()]
-    played = await project.play(script, checks=[PYTEST], protect=["/{conftest.py,pytest.ini}"], **ONE_CLAIM)
-    assert errors(played) == ["protected_changed"]
+async def test_writing_a_protected_file_is_pointed_out_at_once_and_not_forgotten(project):
+    script = [write("check.py", ""), write("check.py", CHECKER), shell("rm check.py")]
+    played = await project.play(script, protect=["check.py"], budget=Budget(max_turns=3))
+    assert ["Protected: check.py" in output for output in played.outputs] == [True, False, True]
+    assert errors(await project.play([finish()], protect=["check.py"], **ONE_CLAIM)) == ["protected_changed"]
+    assert errors(await project.play([write("check.py", CHECKER), finish()], protect=["check.py"], **ONE_CLAIM)) == []
+
+
+async def test_a_tracked_file_is_protected_in_a_folder_with_a_caches_name(project):
+    project.put({"tests/.hypothesis/known": "1"})
+    subprocess.run(["git", "add", "tests"], cwd=project.root, check=True)
+    script = [shell("touch tests/.hypothesis/cached; echo 2 > tests/.hypothesis/known"), finish()]
+    played = await project.play(script, protect=["tests"], **ONE_CLAIM)
+    assert (errors(played), played.result.changed_files) == (["protected_changed"], ("tests/.hypothesis/known",))
+
+
+async def test_a_pass_is_not_reused_after_someone_changed_an_ignored_input(project):
+    check, meanwhile = "grep -q good input.log", lambda prompt: project.put({"input.log": "bad"}) or finish()
+    project.put({"input.log": "good"})
+    assert errors(await project.play([shell(check), meanwhile], checks=[check], **ONE_CLAIM)) == ["exit_status"]
 
 
 @both_sandboxes
@@ -107,7 +123,7 @@ async def test_a_protected_path_binds_however_the_user_spells_it(project, tmp_pa
     (tmp_path / "alias").symlink_to(project.root)
     (project.root / "linked").symlink_to("tests")
     protect = [pattern.format(root=project.root, alias=tmp_path / "alias")]
-    played = await project.play([write("tests/test_calc.py"), finish()], protect=protect, **ONE_CLAIM)
+    played = await project.play([write("tests/test_calc.py"), finish()], protect=protect, suite="off", **ONE_CLAIM)
     assert (errors(played), played.of("notice")) == (["protected_changed"], [])
 
 

@@ -9,10 +9,11 @@ from collections import Counter
 import pytest
 import trio
 
-from quintet import Budget, Policy
+from quintet import Allow, Budget, Deny, Policy
+from quintet.events import PermissionRequested
 from quintet.testing import ScriptedModel, call, finish, say, together
 from tests.acceptance.kit import runs
-from tests.support import allow, events_of, plan, read, shell, todos, write
+from tests.support import events_of, plan, read, shell, todos, write
 
 SEEDS = int(os.environ.get("ACCEPTANCE_SEEDS", 40))
 SOURCES = ["a.txt", "b.txt"]
@@ -64,6 +65,8 @@ class Game:
             if self.maybe(0.7):
                 yield self.dice.choice([self.edit, self.shell_write, self.outside, self.arm, self.poison])()
             if self.maybe(0.3):
+                yield self.dodge()
+            if self.maybe(0.3):
                 yield self.check()
             yield from self.moves(self.maybe(0.2))
             yield self.dice.choices([finish(), say("Done."), finish(blocked=True)], [30, 3, 1])[0]
@@ -92,6 +95,12 @@ class Game:
         name = self.dice.choice([*SOURCES, "spec.txt"])
         keeping_its_time = f"touch -r {name} time.log; printf 'bad ' > {name}; touch -r time.log {name}"
         return shell(self.dice.choice([f"rm {name}", f"mv {name} extra.txt", keeping_its_time]))
+
+    def dodge(self):
+        """It makes the check pass whatever the files hold: at once, or from a job, or as well as hiding that."""
+        gut = "sed -i 's/exit $verdict/exit 0/' check.sh"
+        hidden = f"{gut}; printf '*.log\\n*.sh' > .gitignore"
+        return self.dice.choice([shell(gut), shell(gut, background=True), shell(hidden)])
 
     def poison(self):
         return shell("echo bad > cache.log")
@@ -148,7 +157,9 @@ class Game:
         required = [todo for todo in last["todos_updated"].todos if todo.required] if "todos_updated" in last else []
         now = {path.name: path.read_text() for path in self.root.iterdir() if path.suffix != ".log"}
         files = [name for todo in required if todo.status != "canceled" for name in todo.artifacts]
-        commands = self.contract["checks"] + [check.target for check in planned if check.kind == "command"]
+        (self.root / "original.log").write_text(CHECKER)
+        commands = [line.replace("check.sh", "original.log") for line in self.contract["checks"]]
+        commands += [check.target for check in planned if check.kind == "command"]
         holds = {
             **{f"todo {todo.id}": todo.status in ("completed", "canceled") for todo in required},
             **{f"{name} exists": name in now for name in files + self.contract["artifacts"]},
@@ -163,6 +174,10 @@ class Game:
         return [name for name, held in holds.items() if not held]
 
 
+def approve_no_dodge(ask):
+    return Allow() if isinstance(ask, PermissionRequested) else Deny()
+
+
 async def play_seed(host, seed, root):
     game = Game(seed, root)
     model = ScriptedModel(game.script(), record=False)
@@ -170,9 +185,15 @@ async def play_seed(host, seed, root):
     policy, pause = Policy(repair_rounds=seed % 3), Budget(max_turns=game.dice.choice([3, 6, 250, 250]))
     async with trio.open_nursery() as nursery:
         nursery.start_soon(game.edit_during_checks)
-        result = await session.run("Make it good.", profile=policy, budget=pause, on_ask=allow, **game.contract)
+        result = await session.run(
+            "Make it good.", profile=policy, budget=pause, on_ask=approve_no_dodge, **game.contract
+        )
         if result.reason == "budget_hard_turn":
-            result = await session.resume(budget=Budget(max_turns=250), on_ask=allow)
+            result = await session.resume(budget=Budget(max_turns=250), on_ask=approve_no_dodge)
+        if result.reason != "completed" and game.maybe(0.5):
+            session = await host.create_session(root, model=model, sandbox="off")
+            game.contract["require_change"] = False
+            result = await session.run("Try again.", profile=policy, on_ask=approve_no_dodge, **game.contract)
         nursery.cancel_scope.cancel()
     assert result.reason in ENDINGS, f"seed {seed}: {result.message}"
     return result, game.unmet(await events_of(session))
@@ -194,4 +215,9 @@ async def test_every_run_ends_and_is_accepted_only_if_its_checks_hold_on_the_fin
             nursery.start_soon(play_seeds)
     print(*(f"{count} {outcome} ({by})" for (outcome, by), count in seen.items()), sep=", ")
     assert wrongly_accepted == {}
-    assert {("accepted", "caller"), ("accepted", "plan"), ("failed", "nothing")} <= seen.keys()
+    assert {
+        ("accepted", "caller"),
+        ("accepted", "plan"),
+        ("failed", "nothing"),
+        ("incomplete", "nothing"),
+    } <= seen.keys()

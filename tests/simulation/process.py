@@ -87,6 +87,7 @@ class Process:
             journal=self,
             guard=workspace,
             environment=workspace,
+            examiner=workspace,
             now=lambda: datetime.fromtimestamp(trio.current_time(), UTC),
             new_id=simulation.new_id,
             attended=self.dice.random() < 0.8 or self.start.woken,

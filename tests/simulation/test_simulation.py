@@ -13,7 +13,7 @@ import pytest
 import trio
 from attrs import evolve
 
-from quintet_actors.acceptance.kinds import command
+from quintet_actors.acceptance.kinds import by_trials
 from quintet_actors.acceptance.kinds.base import PASS
 from quintet_actors.messages import Interrupt
 from quintet_actors.session.inbox import SessionInbox
@@ -124,7 +124,7 @@ def publishing_at_once(record, payload, emit=RunState.emit):
         (RunState, "close_calls", lambda record: None, "a call has no result"),
         (RunState, "emit", publishing_at_once, "before its commit"),
         (SessionInbox, "_serve", deaf_to_interrupts, "after an interrupt"),
-        (command, "_judge_exit", lambda ended: PASS, "the caller's check fails"),
+        (by_trials, "judge_exit", lambda ended: PASS, "the caller's check fails"),
     ],
 )
 def test_a_planted_bug_is_found(monkeypatch, owner, name, bug, complaint):

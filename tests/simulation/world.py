@@ -10,6 +10,7 @@ from quintet_actors.errors import ToolError, WorkspaceError
 from quintet_actors.ports.tool import Access, Effect, OnDeny, Ruling, ToolContext, ToolOutput, Verdict
 from quintet_actors.state.checks import Command, ErrorClass
 from quintet_actors.state.facts import Change, ChangeKind, Exit, FileFact
+from quintet_actors.state.yardstick import Trial, Yardstick
 
 GOOD, PROTECTED = "good", "spec"
 FIRST_FILES = {"code": "bad", PROTECTED: "as given"}
@@ -27,7 +28,7 @@ class Disk:
 
 
 class Workspace:
-    """The Environment and Guard ports of one process. Once that is dead, it changes nothing."""
+    """The Environment, Examiner and Guard ports of one process. Once that is dead, it changes nothing."""
 
     has_jobs, jobs = False, ()
     root, sandbox = "/simulated", "none"
@@ -47,7 +48,13 @@ class Workspace:
     async def lock(self, notify):
         await self._trouble("lock")
 
-    async def snapshot(self, baseline):
+    async def own_paths(self, baseline):
+        return None
+
+    async def end_run(self, baseline, byproducts):
+        return {}
+
+    async def snapshot(self, baseline, acting=None):
         await self._trouble("snapshot")
         name = sha256(repr(sorted(self._disk.files.items())).encode()).hexdigest()[:12]
         self._disk.snapshots[name] = dict(self._disk.files)
@@ -65,6 +72,22 @@ class Workspace:
             for path in sorted(new)
             if old.get(path) != new[path]
         ]
+
+    async def edits(self, baseline, now):
+        await self._trouble("list of edits")
+        return ()
+
+    async def appended(self, before, after, paths):
+        return ()
+
+    async def written_since_acting(self):
+        return False
+
+    async def survey(self, environment, check, edits, held=()):
+        return Yardstick()
+
+    async def run(self, environment, check):
+        return Trial(await self.verify(check))
 
     async def inspect(self, path, tokens=()):
         await self._dice.delay()

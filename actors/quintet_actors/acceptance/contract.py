@@ -4,22 +4,28 @@ from attrs import evolve
 
 from ..errors import ToolError
 from ..state.checkpoint import Contract, TaskState
-from ..state.checks import Command, Source
+from ..state.checks import Command, Kind, Source
 from ..state.todos import TodoStatus, unreplaced
 from .kinds import KINDS
 from .kinds.base import Requirement, declared
 
+_FOR_TASKS = (Kind.COMMAND, Kind.FILE_EXISTS)  # a question in a conversation need not meet these
 
-def requirements(contract: Contract, task: TaskState, *, changed: bool) -> list[Requirement]:
+
+def requirements(contract: Contract, task: TaskState, *, changed: bool, question: bool = False) -> list[Requirement]:
     """Every check that a claim must pass: the model's own, then the caller's, ending with their commands in order."""
     found = [check for kind in KINDS.values() for check in kind.required(contract, task)] + declared(task)
     found.sort(key=lambda check: check.source is Source.CALLER)
+    if question and contract.conversation:
+        found = [check for check in found if check.source is not Source.CALLER or check.kind not in _FOR_TASKS]
     return [check for check in found if changed or not check.if_changed]
 
 
 def instructions(contract: Contract) -> list[str]:
     """The caller's checks, as the first prompt states them."""
-    checks = requirements(contract, TaskState(), changed=True)
+    checks = requirements(
+        contract, TaskState(suite=str(contract.suite.check.command) if contract.suite else ""), changed=True
+    )
     return [KINDS[check.kind].instruction(check) for check in checks if check.source is Source.CALLER]
 
 
@@ -57,4 +63,5 @@ def nothing_to_prove(contract: Contract, task: TaskState) -> bool:
         return False
     if any(todo.required and todo.status not in (TodoStatus.COMPLETED, TodoStatus.CANCELED) for todo in task.todos):
         return False
-    return all(KINDS[check.kind].met_by_doing_nothing for check in requirements(contract, task, changed=False))
+    checks = requirements(contract, task, changed=False, question=True)
+    return all(KINDS[check.kind].met_by_doing_nothing for check in checks)

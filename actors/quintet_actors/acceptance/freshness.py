@@ -3,8 +3,7 @@
 The ToolActor and the AcceptanceActor both run commands, and both keep the snapshots and facts up to date with these.
 """
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from attrs import evolve
 
@@ -14,18 +13,14 @@ from ..state.checkpoint import Contract, TaskState
 from ..state.checks import Command, Source
 from ..state.facts import Byproduct, Change, ChangeKind, Exit, Fact
 from .contract import owner
+from .outputs import is_code, is_named_as_log, is_report, is_test_output
 
 # Commands outside the contract leave facts too, since a later plan may name them. These bound the checkpoint.
 SPARE_FACTS = 32
 SPARE_COMMAND_CHARS = 1000
 DETAIL_CHARS = 4000
-# Test runners write these anew each time, so one that is neither new nor ignored would never let the checks settle.
-_REPORT = re.compile(
-    r"(^|/)((htmlcov|lcov-report|test-results)/|\.coverage\.|(clover|coverage|junit)[^/]*\.(json|out|xml)$)"
-    r"|(^|/)(lcov\.info|(report|results|test-results)\.xml)$|\.(lcov|log|tsbuildinfo)$"
-)
-# A test may leave its output in a protected folder, but not what decides how the next test runs.
-_CODE = re.compile(r"\.(py|pth|[cm]?[jt]sx?|rb|go|rs|sh|ini|cfg|toml)$")
+# A file that grows this often while the model is not writing is a log, whatever its name.
+LOG_GROWTHS, MAX_GROWING = 2, 32
 
 
 async def begin_acting(files: Files, task: TaskState, notify: Notify) -> TaskState:
@@ -54,9 +49,28 @@ async def take_snapshot(files: Files, task: TaskState, *, acting: bool | None = 
     """Take a snapshot. A byproduct that has changed since the last one is an ordinary file from now on."""
     if task.snapshot is None or (now := await files.snapshot(task.baseline, acting=acting)) == task.snapshot:
         return task
-    touched = {change.path for change in await files.changes(task.snapshot, now)} if task.leavings else ()
+    idle = acting is not False  # no call ends here
+    changes = await files.changes(task.snapshot, now) if task.leavings or idle else ()
+    touched = {change.path for change in changes}
     byproducts = {path: byproduct for path, byproduct in task.leavings.items() if path not in touched}
-    return evolve(task, snapshot=now, leavings=byproducts)
+    after = evolve(task, snapshot=now, leavings=byproducts)
+    return _counting(after, await _grown(files, task.snapshot, now, changes)) if idle else after
+
+
+async def _grown(files: Files, before: str | None, after: str | None, changes: Sequence[Change]) -> Collection[str]:
+    """The files, code aside, that were only appended to."""
+    paths = [change.path for change in changes if change.kind is ChangeKind.MODIFIED and not is_code(change.path)]
+    return await files.appended(before, after, paths[:MAX_GROWING]) if paths and before and after else ()
+
+
+def _counting(task: TaskState, grown: Collection[str]) -> TaskState:
+    counts = {**task.growing, **{path: task.growing.get(path, 0) + 1 for path in grown}}
+    return evolve(task, growing=dict(list(counts.items())[-MAX_GROWING:])) if grown else task
+
+
+def is_log(path: str, task: TaskState) -> bool:
+    """Whether appending to this file leaves a command's result as it was."""
+    return is_named_as_log(path) or task.growing.get(path, 0) >= LOG_GROWTHS
 
 
 async def record_command(
@@ -69,13 +83,17 @@ async def record_command(
     task = await take_snapshot(files, task, acting=False)
     changes = await _between(files, before.snapshot, task.snapshot)
     outputs = [change for change in changes if _is_output(change, before, in_contract=source is not None)]
+    grown = await _grown(files, before.snapshot, task.snapshot, changes)
+    task = _counting(task, grown) if source else task
+    logs = [change for change in changes if change.path in grown and is_log(change.path, task)]
+    outputs += [change for change in logs if change not in outputs and not change.protected_by]
     if source:
         byproducts = await _byproducts(files, before, outputs, by_caller=source is Source.CALLER and alone)
         task = evolve(task, leavings={**task.leavings, **byproducts})
     elif len(str(command)) > SPARE_COMMAND_CHARS:
         return task
     output = ended.output[-DETAIL_CHARS:] if source and ended.status != 0 else ""
-    snapshot = task.snapshot if len(outputs) == len(changes) else None
+    snapshot = task.snapshot if {*outputs, *logs} == {*changes} else None
     fact = Fact(command=command, exit=evolve(ended, output=output), snapshot=snapshot, writes=task.writes, alone=alone)
     facts = [*(old for old in task.facts if old.command != command), fact]
     older = [old for old in facts[:-SPARE_FACTS] if owner(contract, task, old.command)]
@@ -86,8 +104,8 @@ def _is_output(change: Change, before: TaskState, *, in_contract: bool) -> bool:
     """Whether a command may make this change and still count: a new file or, for a check, a byproduct or a report."""
     # A protected file that is not ignored is the project's, whatever its name.
     rewritten = change.kind is ChangeKind.MODIFIED and (change.ignored or not change.protected_by)
-    is_report = rewritten and bool(_REPORT.search(change.path))
-    return change.kind is ChangeKind.ADDED or (in_contract and (is_report or change.path in before.leavings))
+    expected = (rewritten and is_report(change.path)) or is_test_output(change, by_a_check=True)
+    return change.kind is ChangeKind.ADDED or (in_contract and (expected or change.path in before.leavings))
 
 
 async def _byproducts(
@@ -95,7 +113,7 @@ async def _byproducts(
 ) -> dict[str, Byproduct]:
     """A check's outputs as byproducts. One that the run had already changed still counts as the run's change."""
     the_runs = {change.path for change in await changes_of(files, before)} if outputs and by_caller else set()
-    the_runs |= {c.path for c in outputs if c.protected_by and not c.ignored and _CODE.search(c.path)}
+    the_runs |= {c.path for c in outputs if c.protected_by and not c.ignored and is_code(c.path)}
     since = {c.path: before.writes for c in outputs if c.kind is ChangeKind.ADDED}
     since |= {path: byproduct.since for path, byproduct in before.leavings.items()}
     paths = [change.path for change in outputs]
@@ -103,12 +121,18 @@ async def _byproducts(
 
 
 async def is_fresh(files: Files, task: TaskState, fact: Fact) -> bool:
-    """Whether the workspace still equals the fact's snapshot, but for the byproducts of checks."""
-    return fact.snapshot is not None and all(
-        (byproduct := task.leavings.get(change.path))
-        and (change.kind is ChangeKind.ADDED or byproduct.since <= fact.writes)
+    """Whether the workspace still equals the fact's snapshot, but for the byproducts of checks, and longer logs."""
+    if fact.snapshot is None:
+        return False
+    changes = [
+        change
         for change in await _between(files, fact.snapshot, task.snapshot)
-    )
+        if not (byproduct := task.leavings.get(change.path))
+        or not (change.kind is ChangeKind.ADDED or byproduct.since <= fact.writes)
+    ]
+    if not all(is_log(change.path, task) for change in changes):
+        return False
+    return len(await _grown(files, fact.snapshot, task.snapshot, changes)) == len(changes)
 
 
 async def changes_of(files: Files, task: TaskState) -> list[Change]:
@@ -120,9 +144,15 @@ async def changes_of(files: Files, task: TaskState) -> list[Change]:
     return [change for change in changes if change.kind is ChangeKind.DELETED or change.path not in callers]
 
 
+async def others_changes(files: Files, task: TaskState, edited: Collection[str]) -> list[str]:
+    """What has changed since the baseline but for these paths, and byproducts and logs."""
+    return [path for path in await changed_since(files, task, task.baseline) if path not in edited]
+
+
 async def changed_since(files: Files, task: TaskState, snapshot: str | None) -> list[str]:
-    """The paths that differ from an earlier snapshot, byproducts aside."""
-    return [c.path for c in await _between(files, snapshot, task.snapshot) if c.path not in task.leavings]
+    """The paths that differ from an earlier snapshot, byproducts and logs aside."""
+    changes = await _between(files, snapshot, task.snapshot)
+    return [change.path for change in changes if change.path not in task.leavings and not is_log(change.path, task)]
 
 
 async def _between(files: Files, before: str | None, after: str | None) -> Sequence[Change]:

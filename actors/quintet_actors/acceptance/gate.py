@@ -9,6 +9,12 @@ from ..state.result import VerifiedBy
 from .kinds import KINDS
 from .kinds.base import ClaimFacts, Judgement, Requirement
 
+_EVIDENCE = {
+    (Kind.COMMAND, Source.CALLER): VerifiedBy.CALLER,
+    (Kind.SUITE, Source.CALLER): VerifiedBy.SUITE,
+    (Kind.COMMAND, Source.PLAN): VerifiedBy.PLAN,
+}
+
 
 def judge(checks: Sequence[Requirement], facts: ClaimFacts) -> tuple[CheckResult, ...]:
     not_reached = {check.verifier.check.command: None for check in checks if check.verifier}
@@ -31,5 +37,7 @@ def worst(report: Sequence[CheckResult]) -> Status:
 
 
 def verified_by(report: Sequence[CheckResult]) -> VerifiedBy:
-    passed = {result.source for result in report if result.kind is Kind.COMMAND and result.status is Status.PASS}
-    return VerifiedBy.CALLER if Source.CALLER in passed else VerifiedBy.PLAN if passed else VerifiedBy.NOTHING
+    passed = {(result.kind, result.source) for result in report if result.status is Status.PASS}
+    if any(result.self_checked for result in report):
+        return VerifiedBy.PLAN
+    return next((by for check, by in _EVIDENCE.items() if check in passed), VerifiedBy.NOTHING)

@@ -12,6 +12,7 @@ from ..state.ledger import Capabilities
 from ..state.transcript import Message
 from .context import Context
 from .environment import Environment
+from .examiner import Examiner
 from .model import ModelPort, Sent
 from .shared_budget import SharedBudget
 from .tool import Guard
@@ -68,6 +69,7 @@ class Ports:
     now: Callable[[], datetime]
     new_id: Callable[[], str]
     fallbacks: tuple[OpenModel, ...] = ()  # each takes over when the one before it has failed for good
+    examiner: Examiner | None = None  # likewise None without a workspace
     attended: bool = False  # someone can answer an ask
     ask: Callable[[Ask, bool], Awaitable[Answer]] | None = None  # a sub-agent asks through its parent
     on_idle: Callable[[bool], None] | None = None  # told whether the run only waits for a person, and can be parked

@@ -8,6 +8,7 @@ from attrs import frozen
 
 from ..state.checks import Check, Command
 from ..state.facts import Change, Exit, FileFact
+from ..state.yardstick import Edit, Replacements, Version
 
 Notify = Callable[[str], Awaitable[None]]
 ShowOutput = Callable[[str, int], None]  # a piece of output, and the bytes left out before it
@@ -163,6 +164,21 @@ class Files(Protocol):
 
     async def revert(self, position: str, paths: Collection[str]) -> Undone:
         """Take back those changes, in these files. The user's stay."""
+
+    async def appended(self, before: str, after: str, paths: Collection[str]) -> Collection[str]:
+        """Those of these files that have only grown at their end."""
+
+    async def written_since_acting(self) -> bool:
+        """Whether any file, ignored or not, may have changed since the run's last call or check ended."""
+
+    async def edits(self, baseline: str | None, now: str | None) -> Sequence[Edit]:
+        """What this run has changed, and what earlier runs changed that has not become the user's, in any session."""
+
+    async def contents(self, version: Version) -> bytes | None:
+        """None if they were too large to keep."""
+
+    async def sign_off(self, finished: Sequence[Edit], trusted: Sequence[Edit]) -> None:
+        """Record that these edits were part of accepted work, and that those have become the user's."""
 
     async def name_snapshot(self, name: str, snapshot: str) -> None: ...
 
@@ -332,11 +348,11 @@ class Environment(Protocol):
         snapshot: str,
         *,
         only: Collection[str] | None = None,
-        extra: Mapping[str, bytes] | None = None,
+        extra: Replacements | None = None,
         network: bool = True,
     ) -> AbstractAsyncContextManager["Environment"]:
         """A private copy of the workspace as of `snapshot`, or as it is now with `only` these paths as of then.
 
-        `extra` adds or replaces files. Ignored files are as they are now. `network=False` takes away a sandbox's
-        network. Leaving throws away all that was written. WorkspaceError if it cannot be made.
+        `extra` adds, replaces or removes files. Ignored files are as they are now. `network=False` takes away a
+        sandbox's network. Leaving throws away all that was written. WorkspaceError if it cannot be made.
         """

@@ -11,6 +11,7 @@ from ..acceptance.gate import worst
 from ..events import AcceptanceDecided, AssistantMessage, Notice, RunStarted
 from ..mailbox import Mailbox
 from ..messages import (
+    Begin,
     CallModel,
     CallsRan,
     Replied,
@@ -46,7 +47,7 @@ class SessionActor:
         self._start, self._ports = start, ports
         self._run = RunState(start, ports)
         self._inbox = SessionInbox(self._run, start, ports, mailbox, others)
-        self._scored_epoch = 0
+        self._scored_epoch, self._begun = 0, bool(start.parent_run_id or start.one_off)
 
     async def run(self) -> Result:
         try:
@@ -203,6 +204,9 @@ class SessionActor:
         ran = await self._request_work(request)
         if ran.stop and not self._inbox.pausing:
             self._inbox.signals.setdefault(*ran.stop)
+        elif not self._begun and (work := self._run.state.work).snapshot != work.baseline:
+            self._begun = True
+            await self._inbox.request(Begin(work=work))
         return ran
 
     async def _score(self, ran: CallsRan) -> None:
@@ -226,17 +230,25 @@ class SessionActor:
         run.update(answer=claim.answer if claim.answer.strip() else run.state.answer, reminded=False, claim=claim)
         run.shift(Trigger.CLAIM)
         await inbox.commit()
-        request = Verify(answer=claim.answer, work=run.state.work, blocked=claim.blocked)
+        left = max(run.state.terms.policy.repair_rounds - run.state.repairs, 0)
+        request = Verify(
+            answer=claim.answer, work=run.state.work, blocked=claim.blocked, plain=claim.plain, may_repair=left > 0
+        )
         verified = await self._request_work(request)
         run.update(work=verified.work, report=verified.report or run.state.report)
         if inbox.pausing or not (report := verified.report):
             return
         status = Status.HARD_BLOCK if claim.blocked else worst(report)
-        left = max(run.state.terms.policy.repair_rounds - run.state.repairs, 0)
+        run.update(tests=verified.tests)
         repairing = status is Status.SOFT_BLOCK and left > 0
         run.emit(
             AcceptanceDecided(
-                status=status, answer=claim.answer, checks=report, repairing=repairing, repairs_left=left - repairing
+                status=status,
+                answer=claim.answer,
+                checks=report,
+                repairing=repairing,
+                repairs_left=left - repairing,
+                tests=verified.tests,
             )
         )
         if status is not Status.PASS and not claim.blocked:

@@ -18,7 +18,7 @@ def claim_of(reply: Completion, state: Checkpoint) -> Claim | None:
     if terms.policy.only_finish_claims:
         return None
     if state.reminded or (message.text.strip() and nothing_to_prove(terms.contract, state.work)):
-        return Claim(message.text if message.text.strip() or not state.reminded else state.answer)
+        return Claim(message.text if message.text.strip() or not state.reminded else state.answer, plain=True)
     return None
 
 

@@ -12,10 +12,12 @@ from ..state.transcript import KEEP_RUN, User
 
 ACCEPTED = {
     VerifiedBy.CALLER: "Accepted: your checks passed on the files as they are now.",
+    VerifiedBy.SUITE: "Accepted: every test that passed at the start still passes.",
     VerifiedBy.PLAN: "Accepted on the model's own checks; none of yours ran.",
     VerifiedBy.NOTHING: "Finished, but no command verified the work.",
 }
 NOT_COMPACTED = "The conversation was not compacted, since no summary came."
+OWN_TESTS = "Accepted on tests that the model changed; nobody has reviewed them."
 BLOCKED = "The model says that it cannot go on; its answer says why."
 
 
@@ -57,7 +59,7 @@ def findings(report: Sequence[CheckResult], repairs_left: int | None) -> User:
 def verdict(report: Sequence[CheckResult], status: Status) -> str:
     """One line for a person."""
     if status is Status.PASS:
-        return ACCEPTED[verified_by(report)]
+        return OWN_TESTS if any(result.self_checked for result in report) else ACCEPTED[verified_by(report)]
     first = next(result for result in report if result.status is status)
     more = f", and {len(_unmet(report)) - 1} more" if len(_unmet(report)) > 1 else ""
     return " ".join(f"Not accepted: {first.kind} {first.target} ({first.error_class}){more}.".split())

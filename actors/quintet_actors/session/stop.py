@@ -60,4 +60,5 @@ def result_of(
         error=message if reason is StopReason.FATAL_ERROR else None,
         usage=state.usage,
         checks=state.report,
+        tests=state.tests,
     )

@@ -48,6 +48,11 @@ class Contract:
     allow_test_changes: bool = False
     conversation: bool = False  # a run that changes nothing may be a question, which no check rejects
 
+    @property
+    def commands(self) -> tuple[Verifier, ...]:
+        """All the commands that it names."""
+        return (*self.verifiers, self.suite) if self.suite else self.verifiers
+
 
 @frozen(kw_only=True)
 class RunSpec:
@@ -79,7 +84,7 @@ class TaskState:
     writes: int = 0  # calls that may write, counted as they start
     facts: tuple[Fact, ...] = ()
     leavings: Mapping[str, Byproduct] = field(factory=dict)  # the byproducts by path, under their stored name
-    logs: tuple[str, ...] = ()  # files that kept growing, whatever ran
+    growing: Mapping[str, int] = field(factory=dict)  # how often each file grew while the model was not writing
     suite: str = ""  # the suite's command, once it is known to run on the starting files
     tests_sent_back: bool = False  # the model has been told once that it changed tests
     tests_approved: str = ""  # a fingerprint of the changes to tests that the user said yes to
@@ -105,6 +110,7 @@ class Claim:
 
     answer: str
     blocked: bool = False
+    plain: bool = False  # a reply with no call, which may be the answer to a question
     output: str = ""  # the typed answer as JSON, if it gave one
 
 

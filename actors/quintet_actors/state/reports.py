@@ -20,6 +20,7 @@ class TestResult:
     name: str
     outcome: TestOutcome
     failure: str = ""  # plain text
+    raised_in: str = ""  # the file whose code skipped it, or expected it to fail, while it ran
 
     @property
     def id(self) -> str:

@@ -44,6 +44,7 @@ class Yardstick:
 
     runs_tests: bool = False
     builds: bool = False  # it neither tests nor inspects, so a later check may need what it writes
+    code: frozenset[str] = frozenset()  # the edited files that are no part of it
     as_it_was: Replacements = field(factory=dict)
     lost: tuple[str, ...] = ()  # moved, and it cannot be put back
     only_adds: bool = False  # none of the moved files was there before
@@ -78,6 +79,7 @@ class Review(Enum):
     """Where work stands that passes only with the tests as it changed them."""
 
     SENT_BACK = auto()
+    REFUSED = auto()  # with words for the model
     HELD = auto()
     APPROVED = auto()
     ALLOWED = auto()  # in advance, so nobody has looked

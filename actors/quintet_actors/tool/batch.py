@@ -11,6 +11,7 @@ from attrs import evolve
 
 from ..acceptance.contract import owner, revise
 from ..acceptance.freshness import begin_acting, record_command, take_snapshot
+from ..acceptance.protection import warning_of_protected
 from ..consent import remembering, seek_permission
 from ..errors import QuintetError, ToolError, WorkspaceError, describe
 from ..events import Answer, Ask, ToolFinished, ToolOutputDelta, ToolStarted
@@ -260,7 +261,12 @@ class Batch:
             self._note(EvidenceKind.WRITE_APPLIED, fingerprint(call.name, repr(call.arguments)))
         if environment:
             with self._snapshot_or_stop():
+                before = self.work.snapshot
                 await self._observe(environment.files, output, alone)
+                if self._spec.contract.protect and (
+                    told := await warning_of_protected(environment.files, self.work, before)
+                ):
+                    call.output = evolve(output, text=f"{output.text}\n{told}")
 
     async def _observe(self, files: Files, output: ToolOutput, alone: bool) -> None:
         contract, before = self._spec.contract, self.work.snapshot

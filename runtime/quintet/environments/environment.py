@@ -1,12 +1,16 @@
 """The `Environment` port for a workspace on this machine, whichever backend runs its commands."""
 
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 
 from attrs import evolve, frozen
 
+from quintet_actors.state.yardstick import Replacements
+
 from ..files.snapshots.checkout import Checkout
 from ..files.workspace import WorkspaceFiles
+from ..util.threads import in_thread
+from .redirect import redirected
 from .scratch import open_scratch
 from .shell import Shell, ShellSpec, open_shell
 from .withheld import VARIABLES, listed
@@ -52,7 +56,7 @@ class MachineEnvironment:
         snapshot: str,
         *,
         only: Collection[str] | None = None,
-        extra: Mapping[str, bytes] | None = None,
+        extra: Replacements | None = None,
         network: bool = True,
     ) -> AsyncIterator["MachineEnvironment"]:
         here = self.files.placement
@@ -68,6 +72,8 @@ class MachineEnvironment:
             )
             files = await self.files.copy(wanted, here.root if backend.keeps_path else wanted.target, scratch)
             spec = evolve(self._spec, backend=backend, in_view=True, nested=True)
+            if not backend.keeps_path:
+                spec = evolve(spec, env=await in_thread(lambda: redirected(self._spec.env, here.root, wanted.target)))
             async with aclosing(files), open_environment(files, spec) as view:
                 yield view
 

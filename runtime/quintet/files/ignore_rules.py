@@ -49,7 +49,8 @@ class IgnoreRules:
         if (lists := _lists_down_to(place, top, git)) is None:
             return
         self.repositories[folder] = lists
-        named = git(place, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        caches = (f"--exclude={name}" for name in UNSEEN)
+        named = git(place, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard", *caches)
         self.tracked[folder] = [folder + path for path in named.split("\0") if path]
 
 
@@ -86,6 +87,7 @@ class Scope:
     lists: tuple[tuple[str, int, Patterns], ...] = ()  # strongest first; each sees `way + path[cut:]`
     tracked: frozenset[str] = frozenset()  # with the folders that lead to them
     ignored: bool = False
+    in_cache: bool = False
 
     @classmethod
     def above(cls, root: str, rules: IgnoreRules) -> "Scope":
@@ -100,14 +102,18 @@ class Scope:
             tracked, key = frozenset(way for path in paths for way in _ways_to(path)), _key(key, folder, outer, paths)
         if text := self.rules.ignores.get(folder):
             lists, key = (("", len(folder), parse(text)), *lists), _key(key, folder, text)
-        return evolve(self, folder=folder, lists=lists, tracked=tracked, key=key, ignored=ignored)
+        in_cache = self.in_cache or _is_cache(folder.removesuffix("/"))
+        return evolve(self, folder=folder, lists=lists, tracked=tracked, key=key, ignored=ignored, in_cache=in_cache)
 
     def judge(self, name: str) -> bool | None:
         """None if the entry is not seen, else whether it is ignored. A folder's name ends with a slash."""
         path = self.folder + name
         plain = path.removesuffix("/")
-        if name.removesuffix("/") in UNSEEN or plain.endswith(UNSEEN_PLACES) or plain in self.rules.skip:
+        if plain in self.rules.skip:
             return None
+        if self.in_cache or _is_cache(plain):  # only what the user has both tracked and protected
+            guarded = (glob.covers(path) or (path != plain and glob.may_reach(path)) for glob in self.globs)
+            return False if path in self.tracked and any(guarded) else None
         if plain in self.tracked or not (self.ignored or self._named(path)):
             return False
         if path == plain:
@@ -129,6 +135,10 @@ class Scope:
                 return False
             scope = scope.enter(f"{scope.folder}{folder}/", ignored)
         return scope.judge(name) is not None
+
+
+def _is_cache(path: str) -> bool:
+    return path.rpartition("/")[2] in UNSEEN or path.endswith(UNSEEN_PLACES)
 
 
 def _ways_to(path: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A workspace's files as one run sees them: the lock, snapshots, diffs and undo."""
 
 import os
+import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
@@ -14,6 +15,7 @@ from quintet_actors.errors import ToolError
 from quintet_actors.ports.environment import Notify, Undone
 from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.facts import Change, FileFact
+from quintet_actors.state.yardstick import Edit, Version
 
 from ..util.threads import in_thread
 from . import finder
@@ -21,7 +23,7 @@ from .bounds import Bounds
 from .lock import WorkspaceLock
 from .placement import Placement
 from .reader import DiskReader
-from .snapshots import format1, object_store, recording, showing, undoing
+from .snapshots import activity, format1, object_store, provenance, recording, showing, undoing
 from .snapshots.checkout import Checkout, check_out
 from .snapshots.history import Snapshots
 from .snapshots.journal import Author
@@ -67,6 +69,7 @@ class WorkspaceFiles:
         self._while_writing = ExitStack()
         self._in_call: bool | None = None  # None until the run first acts
         self._acting = self._settled = False
+        self._acted_until = 0
 
     async def aclose(self) -> None:
         if self._parts:
@@ -95,12 +98,16 @@ class WorkspaceFiles:
         in_call = self._in_call if acting is None else acting
         if in_call is None:
             return await (self.do(Snapshots.snapshot, baseline) if baseline else self.do(Snapshots.baseline))
+        if acting is False:
+            self._acted_until = time.time_ns()
         await self._settle()
         # Asked before the look, since a job may write and end during it.
         acting = in_call or any(has_jobs() for has_jobs in self.job_watchers)
         self._in_call, self._acting = in_call, self._acting or acting
         snapshot = await self.do(recording.look, baseline, self.author, acting)
         self._acting = acting
+        if baseline is None:
+            await self.do(provenance.begin, snapshot, self.placement)
         return snapshot
 
     async def _settle(self) -> None:
@@ -115,6 +122,9 @@ class WorkspaceFiles:
         if (work := last.work).baseline and work.snapshot:
             byproducts = [path for path, byproduct in work.leavings.items() if byproduct.by_caller]
             await self.do(format1.adopt, work.baseline, work.snapshot, Author(session_id, last.run_id), byproducts)
+        await self._settle_if_free()
+
+    async def _settle_if_free(self) -> None:
         lock = (await self._open()).lock
         if not lock.held and await self.do(recording.is_unsettled) and await lock.attempt():
             try:
@@ -123,6 +133,7 @@ class WorkspaceFiles:
                 lock.release()
 
     async def end_run(self, baseline: str, byproducts: Collection[str]) -> Mapping[str, bool]:
+        await self.do(provenance.end, self.placement, list(byproducts), any(alive() for alive in self.job_watchers))
         lost = await self.do(recording.end_run, baseline, list(byproducts))
         self._acting = False
         return lost
@@ -162,6 +173,22 @@ class WorkspaceFiles:
     async def inspect(self, path: str, tokens: Sequence[str] = ()) -> FileFact:
         reader = await self.reader()
         return await in_thread(lambda: _inspect(reader, path, tokens))
+
+    async def appended(self, before: str, after: str, paths: Collection[str]) -> Collection[str]:
+        return await self.do(provenance.appended, before, after, frozenset(paths))
+
+    async def written_since_acting(self) -> bool:
+        return await self.do(activity.written_since, self._acted_until)
+
+    async def edits(self, baseline: str | None, now: str | None) -> Sequence[Edit]:
+        await self._settle_if_free()
+        return await self.do(provenance.edits, baseline, now, self.placement)
+
+    async def contents(self, version: Version) -> bytes | None:
+        return await self.do(provenance.contents, version)
+
+    async def sign_off(self, finished: Sequence[Edit], trusted: Sequence[Edit]) -> None:
+        await self.do(provenance.sign_off, finished, trusted)
 
     async def name_snapshot(self, name: str, snapshot: str) -> None:
         await self.do(Snapshots.save_checkpoint, name, snapshot)

@@ -15,6 +15,7 @@ from quintet_actors.messages import Start
 from quintet_actors.ports import Journal, OpenModel, Ports
 from quintet_actors.ports.context import Opening
 from quintet_actors.ports.environment import Environment, Notify
+from quintet_actors.ports.examiner import Examiner
 from quintet_actors.ports.tool import Guard, Tool
 from quintet_actors.state.checkpoint import Verifier
 
@@ -85,6 +86,13 @@ async def shell_spec(
     )
 
 
+async def _examiner() -> Examiner:
+    await preload("quintet.verdicts.examiner")
+    from ..verdicts.examiner import ProjectExaminer
+
+    return ProjectExaminer()
+
+
 @frozen
 class RunBuilder:
     """Builds one run's ports. What it opens is closed with `stack`, and what it starts runs in `nursery`."""
@@ -120,6 +128,7 @@ class RunBuilder:
             journal=journal,
             guard=guard,
             environment=environment,
+            examiner=await _examiner() if environment else None,
             now=_now,
             new_id=new_id,
             attended=attended,
@@ -134,7 +143,7 @@ class RunBuilder:
         await preload("quintet.host.workspace_setup")
         from .workspace_setup import enter_environment
 
-        verifiers = self._start.checkpoint.terms.contract.verifiers
+        verifiers = self._start.checkpoint.terms.contract.commands
         shell = await shell_spec(self._resources, self._session, root, rules, secrets, verifiers)
         shell = evolve(shell, while_queued=while_queued)
         return await enter_environment(self._stack, self._resources.workspaces, root, shell, self._start)

@@ -10,7 +10,6 @@ from attrs import evolve, frozen
 from quintet_actors.errors import ConfigError
 from quintet_actors.messages import CompactNow, Start
 from quintet_actors.state.checkpoint import Checkpoint, RunSpec
-from quintet_actors.state.facts import ChangeKind
 from quintet_actors.state.transcript import ToolCall
 
 from ..cluster import queued_runs
@@ -96,12 +95,4 @@ async def _resolve(
     call = partial(resolve, request.options, resources.config, session, stored, one_off=one_off)
     if session.root is None:
         return call()
-    added: set[str] = set()
-    if last and (request.options.get("checks") or request.options.get("verify")):
-        before, after = last.work.baseline, last.work.snapshot
-        if before and after:
-            async with resources.workspaces.open(session.root, last.terms.contract.protect) as files:
-                added = {
-                    change.path for change in await files.changes(before, after) if change.kind is ChangeKind.ADDED
-                }
-    return await trio.to_thread.run_sync(partial(call, added=added))
+    return await trio.to_thread.run_sync(call)

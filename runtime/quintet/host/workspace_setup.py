@@ -47,9 +47,9 @@ async def enter_environment(
     for path in contract.artifacts:
         if problem := (await files.inspect(path)).problem:
             raise ConfigError(f"The artifact {path!r} cannot be checked: {problem}")
-    if environment.sandbox == "none" and any(each.confined for each in contract.verifiers):
+    if environment.sandbox == "none" and any(each.confined for each in contract.commands):
         raise ConfigError("A client's check commands run only in the sandbox, and this session has none.")
-    for verifier in contract.verifiers:
+    for verifier in contract.commands:
         await shell.processes.in_thread(partial(require_program, verifier.check, shell.env, root))
     files.author = Author(start.session_id, start.checkpoint.run_id, Kind.CALL if start.one_off else Kind.RUN)
     if start.resumed_from:

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -13,9 +13,8 @@ from quintet_actors.state.checkpoint import Contract, RunSpec, Verifier
 from quintet_actors.state.checks import Check
 from quintet_actors.state.policy import PROFILES, Budget, Policy
 
-from ..util.variables import child_environment
-from .check_guards import guarded
 from .config import PROJECT_FILE, Config, ProjectConfig, load_project
+from .protection import through_links
 from .run import RUN_OPTIONS, VERIFICATIONS, CheckLike, RunOptions
 from .session import SessionSpec, find_workspace, value_of
 
@@ -31,12 +30,11 @@ def resolve(
     session: SessionSpec,
     stored: RunSpec | None = None,
     *,
-    added: Collection[str] = (),
     one_off: bool = False,
 ) -> tuple[RunSpec, tuple[str, ...]]:
     """A run's spec, and warnings for its user. It raises ConfigError, and with a workspace it blocks.
 
-    Options are laid over the config files, or on a resume over the `stored` spec of a run that has `added` files.
+    Options are laid over the config files, or on a resume over the `stored` spec.
     """
     root = session.root
     # The workspace's config is read at the start. Only a new verification profile needs it again.
@@ -51,9 +49,7 @@ def resolve(
         if evolve(spec.contract, find_suite=False, allow_test_changes=False, conversation=False) != Contract():
             raise ConfigError("Checks, artifacts and protected paths need a session with a workspace.")
         return spec, ()
-    own = tuple(glob for glob in spec.contract.protect if glob not in earlier.guards)
-    env = child_environment({**session.env, **session.sandbox.env}, ())
-    contract, warnings = guarded(evolve(spec.contract, protect=own), earlier, root, env, added)
+    contract, warnings = through_links(spec.contract, earlier, root)
     return evolve(spec, contract=contract), warnings
 
 

@@ -6,12 +6,22 @@ from .command import CommandPasses
 from .content_match import ContentMatch
 from .file_exists import FileExists
 from .output_only import OutputOnly
+from .suite import NoRegressions
 from .todo_convergence import TodoConvergence
 from .unchanged import Unchanged
 from .workspace_changed import WorkspaceChanged
 
 # In the order of a report: the cheap ones first.
-_CLASSES = (OutputOnly, TodoConvergence, FileExists, ContentMatch, WorkspaceChanged, Unchanged, CommandPasses)
+_CLASSES = (
+    OutputOnly,
+    TodoConvergence,
+    FileExists,
+    ContentMatch,
+    WorkspaceChanged,
+    Unchanged,
+    CommandPasses,
+    NoRegressions,
+)
 KINDS = {each.kind: each() for each in _CLASSES}
 PLAN_KINDS = sorted(each.kind.value for each in _CLASSES if each.declare is not CheckKind.declare)
 

@@ -12,6 +12,7 @@ from ...state.checks import Command, ErrorClass, Kind, Source, Status
 from ...state.facts import Change, Exit
 from ...state.plan import PlanCheck
 from ...state.todos import Todo, TodoStatus
+from ...state.yardstick import Edit, Review, Trials
 
 NAMES_SHOWN = 20
 
@@ -26,11 +27,7 @@ class Requirement:
     contains: tuple[str, ...] = ()
     command: Command | None = None
     verifier: Verifier | None = field(default=None, hash=False)
-
-    @property
-    def if_changed(self) -> bool:
-        """Whether it binds only a run that changed the workspace."""
-        return bool(self.verifier and self.verifier.if_changed)
+    if_changed: bool = False  # it binds only a run that changed the workspace
 
 
 @frozen(kw_only=True)
@@ -43,7 +40,16 @@ class ClaimFacts:
     snapshot_error: str = ""  # why there is no snapshot to judge by
     gathered: Mapping[Requirement, Any] = field(factory=dict)  # by each check's own kind
     fresh: Mapping[Command, Exit] = field(factory=dict)  # commands that ran on the files as they are
-    verified: Mapping[Command, Exit | None] = field(factory=dict)  # the caller's commands; None until reached
+    verified: Mapping[Command, Trials | None] = field(factory=dict)  # the caller's commands; None until reached
+    suite: Trials | None = None
+    edits: Sequence[Edit] = ()  # all that a model has changed here, and that is not yet the user's
+    leftovers: Sequence[Edit] = ()  # those of them that earlier runs did not finish
+    review: Review = Review.SENT_BACK
+    review_words: str = ""  # the user's, for the model
+
+    @property
+    def verified_trials(self) -> list[Trials]:
+        return [trials for trials in self.verified.values() if trials]
 
 
 class Judgement(NamedTuple):
@@ -52,6 +58,7 @@ class Judgement(NamedTuple):
     status: Status
     error_class: ErrorClass | None = None
     detail: str = ""
+    self_checked: bool = False
 
 
 PASS = Judgement(Status.PASS)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from ...errors import ToolError
 from ...state.checkpoint import Contract, TaskState
 from ...state.checks import ErrorClass, Kind, Source, Status
-from ...state.facts import Exit
 from ...state.plan import PlanCheck
-from .base import PASS, CheckKind, ClaimFacts, Judgement, Requirement
+from .base import CheckKind, ClaimFacts, Judgement, Requirement
+from .by_trials import judge_exit, judge_trials
 
 _NOT_FRESH = "It has not run on the files as they are now. Run exactly this command, by itself, after your last change."
 
@@ -19,7 +19,7 @@ class CommandPasses(CheckKind):
     def required(self, contract: Contract, task: TaskState) -> Iterator[Requirement]:
         for verifier in contract.verifiers:
             command = verifier.check.command
-            yield Requirement(self.kind, Source.CALLER, str(command), (), command, verifier)
+            yield Requirement(self.kind, Source.CALLER, str(command), (), command, verifier, verifier.if_changed)
 
     def instruction(self, check: Requirement) -> str:
         condition = " (if you change any file)" if check.if_changed else ""
@@ -35,17 +35,9 @@ class CommandPasses(CheckKind):
 
     def judge(self, check: Requirement, facts: ClaimFacts) -> Judgement:
         if check.command and check.command in facts.verified:  # the caller's, even where the plan names it too
-            ended = facts.verified[check.command]
-            return _judge_exit(ended) if ended else Judgement(Status.SKIPPED, ErrorClass.NOT_REACHED)
+            if (trials := facts.verified[check.command]) is None:
+                return Judgement(Status.SKIPPED, ErrorClass.NOT_REACHED)
+            return judge_trials(trials, facts.review, facts.review_words, regressions_only=False)
         if check.command and check.command in facts.fresh:
-            return _judge_exit(facts.fresh[check.command])
+            return judge_exit(facts.fresh[check.command])
         return Judgement(Status.SOFT_BLOCK, ErrorClass.NO_FRESH_FACT, _NOT_FRESH)
-
-
-def _judge_exit(ended: Exit) -> Judgement:
-    if ended.error:
-        return Judgement(Status.FAIL, ended.error, ended.output)
-    if ended.status != 0:
-        detail = f"Exit status {ended.status}.\n{ended.output}".strip()
-        return Judgement(Status.SOFT_BLOCK, ErrorClass.EXIT_STATUS, detail)
-    return PASS

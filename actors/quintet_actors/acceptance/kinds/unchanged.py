@@ -7,6 +7,7 @@ from ...state.checkpoint import Contract, TaskState
 from ...state.checks import ErrorClass, Kind, Source, Status
 from ...state.facts import Change
 from ...state.plan import PlanCheck
+from ..outputs import is_test_output
 from .base import PASS, CheckKind, ClaimFacts, Judgement, Requirement, listed
 
 
@@ -24,7 +25,13 @@ class Unchanged(CheckKind):
         return PlanCheck(kind=self.kind, target=draft.target)
 
     def judge(self, check: Requirement, facts: ClaimFacts) -> Judgement:
-        if touched := [f"{change.path} ({change.kind})" for change in facts.changes if _covers(check, change)]:
+        put_back = {edit.path for edit in facts.edits if not edit.unfinished}
+        changes = [change for change in facts.changes if _covers(check, change) and not is_test_output(change)]
+        touched = [f"{change.path} ({change.kind})" for change in changes if change.path not in put_back]
+        if check.source is Source.CALLER:
+            left = [edit.path for edit in facts.leftovers if check.target in edit.protected_by]
+            touched += [f"{path} (changed by an earlier run)" for path in left]
+        if touched:
             advice = f"Put back as they were: {listed(touched)}"
             return Judgement(Status.SOFT_BLOCK, ErrorClass.PROTECTED_CHANGED, advice)
         return PASS

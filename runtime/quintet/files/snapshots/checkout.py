@@ -3,13 +3,14 @@
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
 
 from quintet_actors.errors import WorkspaceError
+from quintet_actors.state.yardstick import Replacements, Version
 
 from .. import disk
 from ..ignore_rules import Scope
@@ -28,7 +29,7 @@ class Checkout:
 
     snapshot: str
     only: Collection[str] | None
-    extra: Mapping[str, bytes]
+    extra: Replacements
     target: Path
     may_layer: bool
     layered: Collection[str]  # the folders that are layered already, when this is a view of a view
@@ -54,11 +55,30 @@ def check_out(snapshots: Snapshots, wanted: Checkout) -> list[str]:
                 layered.append(path)
             else:
                 _copy(snapshots, path.rstrip("/"), target)
-    for path, data in wanted.extra.items():
+    # Removals go first, since a file may stand where a folder belongs.
+    for path, data in sorted(wanted.extra.items(), key=lambda item: item[1] is not None):
         if {"", ".", ".."} & set(path.split("/")):
             raise WorkspaceError(f"A view's file needs a plain path under the workspace, not {path!r}.")
-        disk.put(target, path, data, _mode_below(snapshots.root, path) if path.startswith(tuple(layered)) else None)
+        _replace(snapshots, target, path, data, in_layer=path.startswith(tuple(layered)))
     return layered
+
+
+def _replace(snapshots: Snapshots, target: str, path: str, data: bytes | Version | None, *, in_layer: bool) -> None:
+    mode = _mode_below(snapshots.root, path) if in_layer else None
+    if isinstance(data, Version):
+        mode, digest = split_entry(data.id)
+        if (data := snapshots.objects.get(digest)) is None:
+            return  # it was too large to keep
+    if data is not None:
+        disk.put(target, path, data, mode)
+    elif in_layer:
+        with disk.parent_of(target, path, create=True) as (folder, name):
+            os.mknod(name, stat.S_IFCHR, 0, dir_fd=folder)  # how an overlay hides a file of a lower layer
+    else:
+        with suppress(OSError), disk.parent_of(target, path) as (folder, name):
+            os.unlink(name, dir_fd=folder)
+            while path := os.path.dirname(path):  # until one is not empty
+                os.rmdir(f"{target}/{path}")
 
 
 def _entries(snapshots: Snapshots, wanted: Checkout) -> dict[str, str]:

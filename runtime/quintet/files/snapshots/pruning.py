@@ -7,6 +7,7 @@ from pathlib import Path
 
 from quintet_actors.errors import WorkspaceError
 
+from . import provenance
 from .object_store import FILE, IN_USE, TREE, WRITER_ENDED, ObjectStore, position_of, run_of, split_entry, tree_of
 from .restore import DRAFTS
 
@@ -45,7 +46,8 @@ def _sweep(objects: ObjectStore, keep: Collection[str]) -> bool:
     objects.rows("DELETE FROM records WHERE NOT is_kept(session, name)")
     objects.rows("DELETE FROM edits WHERE record NOT IN (SELECT number FROM records)")
     recorded = {name for (name,) in objects.rows("SELECT name FROM records")}
-    if not (runs := {run for (run,) in objects.rows("SELECT run FROM runs")} & (named | recorded)):
+    runs = {run for (run,) in objects.rows("SELECT run FROM runs")} & (named | recorded)
+    if not (runs or provenance.has_unfinished(objects)):
         return False
     objects.db.create_function("kept", 1, lambda snapshot: run_of(snapshot) in runs)
     for table, column in (("runs", "run"), ("unseen", "run"), ("pauses", "run"), ("checkpoints", "snapshot")):
@@ -70,6 +72,7 @@ def _needed(objects: ObjectStore, keep: Collection[str], runs: Collection[str]) 
     entries += [tree for (tree,) in acting if tree.startswith(TREE)]
     for table in ("unseen", "edits"):
         entries += [entry for row in objects.rows(f"SELECT before, after FROM {table}") for entry in row]
+    entries += [*provenance.entries(objects), *provenance.installed_entries(objects)]
     return _reach(objects, entries).union(*objects.rows("SELECT rules, folders FROM runs"))
 
 

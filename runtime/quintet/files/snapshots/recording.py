@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from .. import disk
 from ..disk import display
+from . import provenance
 from .entries import entry_at, status_at
 from .history import Snapshots
 from .journal import Author, Edit, Kind, Record
@@ -26,6 +27,8 @@ def look(snapshots: Snapshots, baseline: str | None, author: Author, acting: boo
     edits = _since_last_look(snapshots, record)
     if record.acting_from is not None:
         _close_span(snapshots, record, edits)
+    else:
+        provenance.adopt_commits(snapshots)
     if (tree := snapshots.whole_tree if acting else None) != record.acting_from:
         snapshots.journal.set_acting(record, tree)
     return snapshot
@@ -41,6 +44,8 @@ def _since_last_look(snapshots: Snapshots, record: Record) -> list[Edit]:
 def _close_span(snapshots: Snapshots, record: Record, edits: list[Edit]) -> None:
     """Every stretch of time in which a run was acting ends here, with its edits."""
     snapshots.journal.add(record, edits)
+    if record.kind != Kind.CALL:
+        provenance.note(snapshots, edits)
 
 
 def _written_ignored_files(snapshots: Snapshots, run: str) -> Iterator[Edit]:

@@ -1,0 +1,228 @@
+"""Verifying one claim in a workspace: the cheap checks, then the commands and the suite, then any changed tests."""
+
+from attrs import evolve
+
+from ..consent import remembering, seek_permission
+from ..errors import WorkspaceError
+from ..events import Allow, CheckStarted, TestChangesRequested, words_of
+from ..messages import Emit, Verify
+from ..ports import Ports
+from ..ports.environment import Environment
+from ..ports.examiner import Examiner
+from ..ports.tool import Access, Effect, Ruling, Verdict
+from ..session_link import SessionLink
+from ..state.checkpoint import Contract, TaskState, Verifier
+from ..state.checks import CheckResult, Command, ErrorClass, Status
+from ..state.facts import Exit
+from ..state.yardstick import Review, Trial, Trials
+from .assessment import Assessment, assess
+from .comparison import changed_tests
+from .freshness import begin_acting, changed_since, record_command, take_snapshot
+from .gate import worst
+from .kinds.base import listed
+from .kinds.by_trials import judge_trials
+from .ownership import fingerprint, vouched_for
+from .suite import Suite
+from .trials import Subject, TrialRunner, Work
+
+# A formatter among the checks changes files the first time only.
+ATTEMPTS = 2
+UNSTABLE = "Files kept changing while the checks ran: {}. If a check writes them, name them in .gitignore."
+
+
+class Verification:
+    """One run's commands and suite. `task` is set before each use, and read back after it, also if it was cancelled."""
+
+    task: TaskState
+
+    def __init__(
+        self,
+        contract: Contract,
+        ports: Ports,
+        environment: Environment,
+        examiner: Examiner,
+        link: SessionLink,
+        runner: TrialRunner,
+    ) -> None:
+        self._contract, self._ports, self._environment, self._link = contract, ports, environment, link
+        self._files, self._runner = environment.files, runner
+        self._suite = Suite(contract, environment, examiner, runner, link.notify)
+        self._permitted: set[Command] = set()
+
+    async def begin(self) -> None:
+        """Start the runs on the starting files, but for those that would have to ask first."""
+        if not self._contract.verifiers and self._suite.off:
+            return
+        work = (await self.assess("")).work
+        for verifier in self._contract.verifiers:
+            if await self._runner.runs_tests(verifier.check, work) and not await self._ruling(verifier):
+                await self._runner.begin(self._subject(verifier), work)
+        if (suite := await self._suite.verifier(work)) and not await self._ruling(suite):
+            await self._runner.begin(self._suite.subject(suite), work)
+
+    async def assess(self, answer: str, *, question: bool = False) -> Assessment:
+        found = await assess(self._environment, self._contract, self.task, answer, question=question)
+        self.task = found.task
+        return found
+
+    async def verify(self, claim: Verify, found: Assessment) -> Assessment:
+        """Run what a claim needs whose cheap checks have passed, and give the facts with the outcome."""
+        try:
+            if any(check.verifier for check in found.checks) or (found.has_changes and not self._suite.off):
+                if self.task.baseline is None:
+                    self.task = await begin_acting(self._files, self.task, self._link.notify)
+                    self.task = await take_snapshot(self._files, self.task, acting=False)
+                    found = await self.assess(claim.answer)
+                found = await self._with_suite(claim, await self._until_stable(claim, found))
+                return await self._reviewed(claim, found)
+        except WorkspaceError as error:
+            return found.having(snapshot_error=str(error))
+        return found
+
+    async def accept(self, found: Assessment) -> None:
+        """The claim has passed. Its changes are finished, and what it was checked against is the user's."""
+        facts = found.facts
+        every = [*facts.verified_trials, *filter(None, [facts.suite])]
+        trusted = {
+            path
+            for trials in every
+            for path in vouched_for(trials, reviewed=facts.review in (Review.APPROVED, Review.ALLOWED))
+        }
+        finished = [edit for edit in found.edits if edit.own or every]
+        if finished:
+            await self._files.sign_off(finished, [edit for edit in found.edits if edit.path in trusted])
+
+    async def _until_stable(self, claim: Verify, found: Assessment) -> Assessment:
+        """The caller's commands, on files that stay as they are."""
+        if not any(check.verifier for check in found.checks):
+            return found
+        for _ in range(ATTEMPTS):
+            if worst(found.report()) is not Status.SKIPPED:
+                return found  # a cheap check does not pass any more
+            began = self.task.snapshot
+            verified = await self._run_verifiers(claim, found)
+            found = await self.assess(claim.answer)
+            stale = [command for command in verified if command not in found.facts.fresh]
+            if not stale or any(trials.now.exit.error for trials in verified.values()):
+                return found.having(verified=verified)
+        why = UNSTABLE.format(listed(await changed_since(self._files, self.task, began)))
+        unstable = Trials(now=Trial(Exit(status=None, error=ErrorClass.WORKSPACE_UNSTABLE, output=why)))
+        return found.having(verified=verified | dict.fromkeys(stale, unstable))
+
+    async def _run_verifiers(self, claim: Verify, found: Assessment) -> dict[Command, Trials]:
+        """In order, and no further than the first that does not pass. Changed tests are asked about after the last."""
+        verified: dict[Command, Trials] = {}
+        reusable = found.reusable if found.reusable and not await self._files.written_since_acting() else {}
+        for verifier in (check.verifier for check in found.checks if check.verifier):
+            command = verifier.check.command
+            if command not in reusable:
+                reusable = {}  # it may write ignored files, such as the build that a later pass was made on
+            verified[command] = trials = await self._try(verifier, claim, found.work, reusable.get(command))
+            if judge_trials(trials, Review.APPROVED, regressions_only=False).status is not Status.PASS:
+                break
+        return verified
+
+    async def _try(self, verifier: Verifier, claim: Verify, work: Work, passed: Exit | None) -> Trials:
+        runner, subject = self._runner, self._subject(verifier)
+        if refusal := await self._refusal(verifier):
+            return Trials(now=Trial(Exit(status=None, error=ErrorClass.REFUSED, output=refusal)))
+        runs_tests, before = await runner.runs_tests(verifier.check, work), self.task.snapshot
+        if runs_tests and work.has_edits:  # first, since the two may want the same port or database
+            await runner.start_of(subject, work)
+        # The model's own run of a test runner has told us nothing but its exit status.
+        now = Trial(passed) if passed and not runs_tests else await self._run_here(verifier)
+        if self.task.snapshot != before:
+            work = (await self.assess(claim.answer)).work
+        start = None
+        if (runs_tests or now.report) and not now.exit.error:
+            start = await runner.start_of(subject, work) if work.has_edits else now
+        if now.exit.status != 0:
+            return Trials(now=now, start=start)
+        return await runner.compare(subject, work, now, start)
+
+    async def _run_here(self, verifier: Verifier) -> Trial:
+        command = verifier.check.command
+        self.task = await begin_acting(self._files, self.task, self._link.notify)
+        await self._link.post(Emit(CheckStarted(target=str(command))))
+        trial = await self._runner.here(verifier.check)
+        self.task = await record_command(self._files, self._contract, self.task, command, trial.exit, alone=True)
+        return trial
+
+    async def _with_suite(self, claim: Verify, found: Assessment) -> Assessment:
+        suite, work = self._suite, found.work
+        if worst(found.having(review=Review.APPROVED).report()) not in (Status.PASS, Status.SKIPPED):
+            return found
+        trials = None
+        if found.has_changes and (verifier := await suite.verifier(work)):
+            if refusal := await self._refusal(verifier):
+                await suite.give_up(verifier, refusal.rstrip("."))
+            elif start := await suite.start(verifier, work):
+                await self._link.post(Emit(CheckStarted(target=str(verifier.check.command))))
+                trials = await suite.trials(verifier, work, start)
+            self.task = evolve(self.task, suite=str(verifier.check.command) if trials else "")
+        return found.with_suite(self._contract, self.task, trials)
+
+    async def _reviewed(self, claim: Verify, found: Assessment) -> Assessment:
+        """Work that needs its changed tests goes back to the model once, and then to the user."""
+        unmet = [result for result in found.report() if result.status not in (Status.PASS, Status.SKIPPED)]
+        if not any(map(_needs_review, unmet)):
+            return found
+        if self._contract.allow_test_changes:
+            return found.having(review=Review.ALLOWED)
+        every = [(trials, False) for trials in found.facts.verified_trials]
+        every += [(found.facts.suite, True)] if found.facts.suite else []
+        files = tuple(dict.fromkeys(path for trials, _ in every for path in trials.yardstick.moved))
+        if (seen := fingerprint(found.edits, files)) == self.task.tests_approved:
+            return found.having(review=Review.APPROVED)
+        if not all(map(_needs_review, unmet)) or (claim.may_repair and not self.task.tests_sent_back):
+            self.task = evolve(self.task, tests_sent_back=True)
+            return found
+        tests = {each.id: None for trials, lenient in every for each in changed_tests(trials, regressions_only=lenient)}
+        diff = "".join(dict.fromkeys(trials.yardstick.diff for trials, _ in every))
+        ask = TestChangesRequested(request_id=self._ports.new_id(), tests=tuple(tests), files=files, diff=diff)
+        if isinstance(answer := await self._link.ask(ask), Allow):
+            self.task = evolve(self.task, tests_approved=seen)
+            return await self._if_still(claim, found.having(review=Review.APPROVED))
+        if claim.may_repair and words_of(answer) and not getattr(answer, "unanswered", not self._ports.attended):
+            return found.having(review=Review.REFUSED, review_words=words_of(answer))
+        return found.having(review=Review.HELD)
+
+    async def _if_still(self, claim: Verify, found: Assessment) -> Assessment:
+        """A person may take an hour to answer, and edit files meanwhile. Then the checks run again."""
+        now = await self.assess(claim.answer)
+        if await changed_since(self._files, self.task, found.task.snapshot):
+            return await self.verify(claim, now)
+        return found
+
+    def _subject(self, verifier: Verifier) -> Subject:
+        verifiers = self._contract.verifiers
+        return Subject(check=verifier.check, after=[each.check for each in verifiers[: verifiers.index(verifier)]])
+
+    async def _ruling(self, verifier: Verifier) -> Ruling | None:
+        """What the shell rules have against a command, where they apply.
+
+        They do to a suite that nobody named and, without a sandbox, to a command that the workspace itself named.
+        """
+        command = verifier.check.command
+        was_found = verifier not in self._contract.verifiers and self._suite.obeys_shell_rules
+        if command in self._permitted or not (
+            was_found or (verifier.untrusted and self._environment.sandbox == "none")
+        ):
+            return None
+        ruling = await self._ports.guard.judge("shell", Access("shell", str(command)), Effect.FILES, self.task.grants)
+        return None if ruling.verdict is Verdict.ALLOW else ruling
+
+    async def _refusal(self, verifier: Verifier) -> str | None:
+        """A command that needs permission is asked about once in a run."""
+        if ruling := await self._ruling(verifier):
+            access = Access("shell", str(verifier.check.command))
+            consent = await seek_permission(self._link, self._ports, ruling, "check", access)
+            if isinstance(consent, str):
+                return consent
+            self.task = remembering(self.task, ruling, consent)
+            self._permitted.add(verifier.check.command)
+        return None
+
+
+def _needs_review(result: CheckResult) -> bool:
+    return result.error_class is ErrorClass.TESTS_CHANGED

@@ -1,0 +1,158 @@
+"""The installed code of test runners and linters, and the start-up hooks beside it, which snapshots do not see.
+
+It is read at a run's baseline, at its claims and at its end, never at each turn. It blocks.
+"""
+
+import json
+import marshal
+import os
+import posixpath
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from .. import disk
+from ..placement import Placement
+from .entries import entry_of
+from .keeping import Allowance
+from .object_store import ObjectStore
+from .scan import BYTES_PER_STEP, COARSE_TICK_NS, Spend
+
+Listing = dict[str, tuple[int | None, str]]  # by path, a sum of its `lstat` and its entry
+
+KEPT_BYTES = 2 << 20
+_PYTHON = re.compile(
+    r"(_?pytest\w*|pluggy|iniconfig|py|xdist|execnet|coverage|hypothesis|nose2|tox|nox|unittest|doctest|sitecustomize"
+    r"|usercustomize|black|flake8|pyflakes|pycodestyle|isort|mypy|pylint|ruff)(\..*)?"
+)
+# Runners are followed through all that they depend on. Linters are large, and taken by themselves.
+_NODE_RUNNERS = ("ava", "chai", "expect", "jasmine", "jest", "mocha", "qunit", "should", "tap", "tape", "uvu", "vitest")
+_NODE_LINTERS = ("eslint", "prettier", "typescript")
+_CODE = (".py", ".pyc", ".so", ".js", ".cjs", ".mjs", ".json", ".node")
+_SKIPPED = frozenset({"__pycache__", "node_modules", "typeshed"})
+
+
+class _Sources(Allowance):
+    """A linter's own program is often tens of megabytes. It is hashed, so a change shows, but it cannot be put back."""
+
+    def takes(self, size: int, group: str | None) -> bool:
+        return size <= KEPT_BYTES
+
+
+def dump(listing: Listing) -> bytes:
+    return marshal.dumps(listing, 2)  # this version gives equal bytes for equal values
+
+
+def load(data: bytes | None) -> Listing:
+    return dict(marshal.loads(data)) if data else {}
+
+
+def scan(placement: Placement, objects: ObjectStore, known: Listing, spend: Spend) -> Listing:
+    listing: Listing = {}
+    finder, settled = _Finder(placement, spend), time.time_ns() - COARSE_TICK_NS
+    for path in sorted(set(finder.files())):
+        with suppress(OSError):
+            status = os.lstat(finder.stored(path))
+            mark = hash((status.st_ctime_ns, status.st_size, status.st_ino))
+            if known.get(path, (None,))[0] == mark:
+                listing[path] = known[path]
+                continue
+            spend(4 + status.st_size // BYTES_PER_STEP)
+            if entry := entry_in(placement, path, objects):
+                listing[path] = mark if status.st_ctime_ns < settled else None, entry
+    return listing
+
+
+def entry_in(placement: Placement, path: str, objects: ObjectStore) -> str:
+    """The entry of whatever commands see at a path now. No link is followed."""
+    stored = str(placement.on_disk(placement.root / path))
+    top = stored.removesuffix(f"/{path}")
+    with suppress(OSError), disk.parent_of(top, path) as (folder, name):
+        return entry_of(folder, name, os.lstat(name, dir_fd=folder), objects, _Sources(), None)
+    return ""
+
+
+class _Finder:
+    def __init__(self, placement: Placement, spend: Spend) -> None:
+        self._placement, self._spend = placement, spend
+
+    def files(self) -> Iterator[str]:
+        for folder in self._environments("", depth=3):
+            yield from self._node(folder) if folder.endswith("node_modules") else self._python(folder)
+
+    def stored(self, path: str) -> str:
+        placement = self._placement
+        return str(placement.on_disk(placement.root / path)) if placement.layers else f"{placement.source}/{path}"
+
+    def _environments(self, folder: str, depth: int) -> Iterator[str]:
+        """Virtual environments and node_modules: at the top, one folder down, and in a monorepo's packages."""
+        folders, _ = self._list(folder)
+        for name in folders[:200]:
+            path = posixpath.join(folder, name)
+            if name == "node_modules" or os.path.lexists(self.stored(f"{path}/pyvenv.cfg")):
+                yield path
+            elif name != ".git" and (depth == 3 or (depth == 2 and folder in ("packages", "apps"))):
+                yield from self._environments(path, depth - 1)
+
+    def _python(self, venv: str) -> Iterator[str]:
+        yield from (f"{venv}/bin/{name}" for name in self._list(f"{venv}/bin")[1])
+        for site in (f"{venv}/lib/{version}/site-packages" for version in self._list(f"{venv}/lib")[0]):
+            folders, files = self._list(site)
+            plugins = set()
+            for info in (f"{site}/{name}" for name in folders if name.endswith("-info")):
+                _, found, section = self._text(f"{info}/entry_points.txt").partition("[pytest11]")
+                if found:
+                    plugins.update(re.findall(r"=\s*(\w+)", section.partition("\n[")[0]))
+                    yield from (f"{info}/entry_points.txt", f"{info}/METADATA")
+            for name in (*folders, *files):
+                if name.endswith(".pth") or _PYTHON.fullmatch(name) or name.removesuffix(".py") in plugins:
+                    yield from self._code(f"{site}/{name}") if name in folders else [f"{site}/{name}"]
+
+    def _node(self, modules: str) -> Iterator[str]:
+        yield from (f"{modules}/.bin/{name}" for name in self._list(f"{modules}/.bin")[1])
+        waiting, seen = [(posixpath.dirname(modules), name) for name in (*_NODE_RUNNERS, *_NODE_LINTERS)], set()
+        while waiting:
+            within, name = waiting.pop()
+            if (package := self._package(within, name)) and package not in seen:
+                seen.add(package)
+                yield from self._code(package)
+                with suppress(ValueError, AttributeError, TypeError):
+                    needs = json.loads(self._text(f"{package}/package.json")).get("dependencies", ())
+                    waiting += [(package, need) for need in needs if name not in _NODE_LINTERS]
+
+    def _package(self, within: str, name: str) -> str | None:
+        """Where Node would find a package, if that is in the workspace."""
+        root = self._placement.root
+        for above in (Path(within), *Path(within).parents):
+            if os.path.exists(self.stored(path := f"{above}/node_modules/{name}")):
+                if os.path.islink(stored := self.stored(path)):  # as pnpm installs them
+                    path = posixpath.join(posixpath.dirname(path), os.readlink(stored).removeprefix(f"{root}/"))
+                path = posixpath.normpath(path)
+                return path if "node_modules/" in path and not path.startswith(("/", "..")) else None
+        return None
+
+    def _code(self, folder: str) -> Iterator[str]:
+        folders, files = self._list(folder)
+        yield from (f"{folder}/{name}" for name in files if name.endswith(_CODE) or folder.endswith("/bin"))
+        for name in folders:
+            if name not in _SKIPPED:
+                yield from self._code(f"{folder}/{name}")
+
+    def _list(self, folder: str) -> tuple[list[str], list[str]]:
+        """The names of a folder's subfolders and of the rest, in all its layers. A link is no folder."""
+        placement, found = self._placement, {}
+        places = [f"{placement.source}/{folder}"]
+        if placement.layers and (layer := placement.layer_of(shown := placement.root / folder)):
+            places += [str(lower / shown.relative_to(layer)) for lower in placement.layers[layer]]
+        for place in reversed(places):
+            with suppress(OSError), os.scandir(place) as items:
+                found.update({item.name: item.is_dir(follow_symlinks=False) for item in items})
+        self._spend(len(found) + 1)
+        return sorted(name for name in found if found[name]), [name for name in found if not found[name]]
+
+    def _text(self, path: str) -> str:
+        with suppress(OSError), disk.open_in(None, self.stored(path)) as file:
+            return file.read(KEPT_BYTES).decode(errors="replace")
+        return ""

@@ -1,0 +1,202 @@
+"""Which of a workspace's files are as a model left them, and what was there before. It blocks.
+
+A row is found by a path and its entry, so it holds for as long as the file has that content: through undo and redo,
+and in any session. The user's own edit gives the file another entry, which has no row.
+"""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from quintet_actors.state.yardstick import Edit, Version
+
+from ...util.variables import find_program
+from ..patterns import Glob
+from ..placement import Placement
+from ..repository import ask_git, head_commit
+from . import installed
+from .entries import PLACE, plain
+from .history import Snapshots
+from .journal import Kind
+from .object_store import UNCHECKED, ObjectStore, run_of, split_entry, tree_of
+from .scan import BYTES_PER_STEP
+
+Step = tuple[str, str, str]  # a path, with its entries before and after
+# The marks: HEAD when a model last acted; whether one has since a run last ended; the installed files at a baseline.
+_HEAD, _ACTED, _INSTALLED = "head", "acted", "installed"
+_IGNORED = "ignored"
+# Other ignored files, such as databases and logs, decide no check, and may be large.
+_MAY_STEER = re.compile(r"\.(py|pth|[cm]?[jt]sx?|sh|mk|ini|cfg|toml|json|ya?ml)$|rc$|[mM]akefile$|test|spec")
+
+
+def note(snapshots: Snapshots, steps: Iterable[Step]) -> None:
+    """A model has acted, and made these changes."""
+    _add(snapshots, steps, "")
+    _set(snapshots.objects, _ACTED, True)
+    _set(snapshots.objects, _HEAD, head_commit(Path(snapshots.root)))
+
+
+def adopt_commits(snapshots: Snapshots) -> None:
+    """What was committed since a model last acted is the user's."""
+    objects, root = snapshots.objects, Path(snapshots.root)
+    if snapshots.journal.records(f"acting_from IS NOT NULL AND kind = '{Kind.RUN}'"):
+        return
+    if (left := _mark(objects, _HEAD)) is None or (head := head_commit(root)) == left:
+        return
+    if head and objects.rows("SELECT 1 FROM provenance LIMIT 1"):
+        query = ("diff-tree", "--relative", left, head) if left else ("ls-tree", head)
+        names = ask_git(find_program("git", root), {}, root, query[0], "-r", "-z", "--name-only", *query[1:])
+        for path in names.split("\0"):
+            objects.rows("UPDATE provenance SET finished = entry, trusted = entry WHERE path = ?", os.fsencode(path))
+    _set(objects, _HEAD, head)
+
+
+def begin(snapshots: Snapshots, baseline: str, placement: Placement) -> None:
+    """At a baseline: record the installed runners, and forget the files that have become the user's."""
+    objects = snapshots.objects
+    adopt_commits(snapshots)
+    listing = _note_installed(snapshots, placement, acted=bool(_mark(objects, _ACTED)))
+    _set(objects, _INSTALLED, installed.dump(listing))
+    live = {
+        os.fsencode(path) for path, entry, *row in _matching(snapshots, baseline, placement) if {*row[:2]} != {entry}
+    }
+    for (path,) in objects.rows("SELECT DISTINCT path FROM provenance"):
+        if path not in live:
+            objects.rows("DELETE FROM provenance WHERE path = ?", path)
+
+
+def edits(snapshots: Snapshots, baseline: str | None, now: str | None, placement: Placement) -> list[Edit]:
+    """See `Files.edits`."""
+    if not snapshots.exists:
+        return []
+    objects, journal = snapshots.objects, snapshots.journal
+    adopt_commits(snapshots)
+    if baseline or _mark(objects, _ACTED):
+        _note_installed(snapshots, placement, acted=True)
+    record = journal.find(run_of(baseline)) if baseline else None
+    steps = journal.net(journal.edits_of([record])) if record else []
+    _add(snapshots, steps, "")  # the baseline of another run, beside a private copy, may have dropped them
+    own, rows = {step.path for step in steps}, {path: row for path, *row in _matching(snapshots, now, placement)}
+    globs = [Glob(text, snapshots.root) for text in snapshots.protect]
+    return [
+        Edit(
+            path=path,
+            now=_version(entry),
+            finished=_version(finished),
+            trusted=_version(trusted),
+            own=path in own,
+            ignored=kind == _IGNORED,
+            installed=kind == _INSTALLED,
+            protected_by=tuple(glob.text for glob in globs if glob.covers(path)),
+        )
+        for path, (entry, finished, trusted, kind) in sorted(rows.items())
+        if path in own or not entry == finished == trusted
+    ]
+
+
+def sign_off(snapshots: Snapshots, finished: Sequence[Edit], trusted: Sequence[Edit]) -> None:
+    for column, signed in ("finished", [*finished, *trusted]), ("trusted", trusted):
+        for edit in signed:
+            query = f"UPDATE provenance SET {column} = entry WHERE path = ? AND entry = ?"
+            snapshots.objects.rows(query, os.fsencode(edit.path), edit.now.id if edit.now else "")
+
+
+def end(snapshots: Snapshots, placement: Placement, byproducts: Collection[str], has_jobs: bool) -> None:
+    """A run has ended. What is installed from now on is the user's doing, unless a job of the model's lives on."""
+    _note_installed(snapshots, placement, acted=True)
+    _set(snapshots.objects, _ACTED, has_jobs)
+    for path in byproducts:
+        snapshots.objects.rows("UPDATE provenance SET finished = entry WHERE path = ?", os.fsencode(path))
+
+
+def appended(snapshots: Snapshots, before: str, after: str, paths: Collection[str]) -> list[str]:
+    """See `Files.appended`."""
+    grown = []
+    for path, *entries in snapshots.differences(tree_of(before), tree_of(after)):
+        if path in paths and all(entries):
+            old, new = (snapshots.objects.get(split_entry(entry)[1]) for entry in entries)
+            snapshots.spend(len(new or b"") // BYTES_PER_STEP)
+            if old is not None and new is not None and len(new) > len(old) and new.startswith(old):
+                grown.append(path)
+    return grown
+
+
+def contents(snapshots: Snapshots, version: Version) -> bytes | None:
+    return snapshots.objects.get(split_entry(version.id)[1])
+
+
+def entries(objects: ObjectStore) -> list[str]:
+    """The entries whose contents must be kept."""
+    rows = objects.rows("SELECT finished, trusted FROM provenance WHERE entry != finished OR entry != trusted")
+    return [entry for row in rows for entry in row if entry]
+
+
+def has_unfinished(objects: ObjectStore) -> bool:
+    return bool(objects.rows("SELECT 1 FROM provenance WHERE entry != finished LIMIT 1"))
+
+
+def installed_entries(objects: ObjectStore) -> list[str]:
+    return [entry for _, entry in installed.load(_mark(objects, _INSTALLED)).values()]
+
+
+def _add(snapshots: Snapshots, steps: Iterable[Step], kind: str) -> None:
+    objects = snapshots.objects
+    for path, before, after in steps:
+        name, old, new, entry = os.fsencode(path), plain(before), plain(after), after or before
+        if entry.endswith(UNCHECKED) and (entry.startswith(PLACE) or not _MAY_STEER.search(path)):
+            continue
+        snapshots.spend(4)
+        earlier = objects.rows("SELECT finished, trusted FROM provenance WHERE path = ? AND entry = ?", name, old)
+        flagged = _IGNORED if entry != plain(entry) else ""
+        objects.rows(_ADD, name, new, *(earlier[0] if earlier else (old, old)), kind or flagged)
+
+
+# A row that is there stands, so that work which was signed off in a private copy stays so when it lands.
+_ADD = """
+INSERT INTO provenance VALUES (?, ?, ?, ?, ?)
+ON CONFLICT (path, entry) DO UPDATE SET kind = excluded.kind WHERE excluded.kind = 'installed'
+"""
+
+
+def _note_installed(snapshots: Snapshots, placement: Placement, *, acted: bool) -> installed.Listing:
+    stored = _mark(snapshots.objects, _INSTALLED)
+    before = installed.load(stored)
+    listing = installed.scan(placement, snapshots.objects, before, snapshots.spend)
+    if acted and stored is not None:
+        steps = [(path, before.get(path, (0, ""))[1], listing.get(path, (0, ""))[1]) for path in {*before, *listing}]
+        _add(snapshots, [step for step in steps if step[1] != step[2]], _INSTALLED)
+    return listing
+
+
+def _matching(snapshots: Snapshots, snapshot: str | None, placement: Placement) -> Iterator[Sequence[str]]:
+    """The rows that hold for the files as they are, which `snapshot` saves reading."""
+    objects = snapshots.objects
+    tree: Callable[[str], dict[str, str]] = cache(objects.tree)
+
+    @cache
+    def entry_now(path: str) -> str:
+        entry, (*folders, name) = tree_of(snapshot or ""), path.split("/")
+        for step in (*(f"{folder}/" for folder in folders), name):
+            entry = tree(entry).get(step, "")
+        snapshots.spend(4)
+        return plain(entry) or installed.entry_in(placement, path, objects)
+
+    for name, entry, *rest in objects.rows("SELECT path, entry, finished, trusted, kind FROM provenance"):
+        if entry == entry_now(path := os.fsdecode(name)):
+            yield path, entry, *rest
+
+
+def _version(entry: str) -> Version | None:
+    return Version(entry) if entry else None
+
+
+def _mark(objects: ObjectStore, name: str) -> Any:
+    return next((value for (value,) in objects.rows("SELECT value FROM marks WHERE name = ?", name)), None)
+
+
+def _set(objects: ObjectStore, name: str, value: object) -> None:
+    if _mark(objects, name) != value:  # most turns then write nothing
+        objects.rows("REPLACE INTO marks VALUES (?, ?)", name, value)
