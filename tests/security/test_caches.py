@@ -136,14 +136,16 @@ async def test_the_model_is_told_where_it_is_once_and_again_when_that_changes(ho
     assert ("network=true" in first, "has changed" in second, "The network is open" in second) == (True, True, True)
 
 
-async def test_a_withheld_variable_is_named_and_can_be_passed_by_name(host, root, monkeypatch):
+@pytest.mark.parametrize("setting", ['["APP_TOKEN", "UNSET"]', "{ APP_TOKEN = true }"])
+async def test_a_withheld_variable_is_named_and_can_be_passed_by_name(host, root, monkeypatch, setting):
     monkeypatch.setenv("APP_TOKEN", "made-up")
     monkeypatch.setenv("PARTITION_KEY", "day")
     script = [shell("printenv PARTITION_KEY APP_TOKEN"), finish()]
     options = {"workspace": root, "env": quintet.passable(os.environ)}
     without = (await play(host, script, **options)).outputs[0]
     assert (without.startswith("day\n[Withheld"), 'env = ["APP_TOKEN"]' in without) == (True, True)
-    assert (await play(host, script, sandbox=Sandbox(env=["APP_TOKEN"]), **options)).outputs[0] == "day\nmade-up"
+    config = quintet.load_config(put(root.parent, {"config.toml": f"[sandbox]\nenv = {setting}"}) / "config.toml")
+    assert (await play(host, script, sandbox=config.sandbox, **options)).outputs[0] == "day\nmade-up"
 
 
 async def test_a_bubblewrap_that_cannot_run_is_explained(host, root, tmp_path, monkeypatch):

@@ -90,6 +90,8 @@ def test_a_person_approves_steers_undoes_interrupts_and_leaves(start, server, wo
     server.script = [plan(), plan({"kind": "workspace_changed"}), fix(), server.held(read("calc.py")), finish("Fixed.")]
     person = start("--ask", "write(calc.py)")
     person.sees("Say what you want done")
+    person.types("/network", then="The network is on")
+    person.types("/network", then="The network is off")
     person.types(f"/check {CHECK}", then="1 check")
     person.types("/plan Fix add().")
     person.answers("Go ahead with this plan?", "Add a check")

@@ -195,6 +195,13 @@ def _converter() -> "Converter":
     converter.register_structure_hook(
         str | tuple[str, ...], lambda value, _: value if isinstance(value, str) else names(value, tuple[str, ...])
     )
+    as_sandbox = converter.get_structure_hook(Sandbox)
+
+    def sandbox(value: Any, _: Any) -> Any:
+        named = isinstance(value, dict) and "env" in value  # it may name variables, whose values are looked up
+        return as_sandbox(value | {"env": Sandbox(env=value["env"]).env} if named else value, Sandbox)
+
+    converter.register_structure_hook_func(lambda kind: kind is Sandbox, sandbox)
     as_table = converter.get_structure_hook(Check)
 
     def check(value: Any, _: Any) -> Any:

@@ -153,6 +153,7 @@ def _links(folder: Path) -> list[Path]:
 def _installation(folder: Path) -> Iterator[Path]:
     """The whole of what a folder of programs belongs to."""
     prefix = folder.parent
+    yield from [above for above in folder.parents if above.name == "node_modules"][-1:]
     is_project = os.path.exists(prefix / ".git") and not os.path.exists(prefix / "libexec")
     if not is_project and any(os.path.isdir(prefix / name) for name in ("lib", "libexec", "pkg")):
         yield prefix

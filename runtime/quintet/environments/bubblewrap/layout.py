@@ -20,12 +20,12 @@ MAX_PATHS_TRIED = 20  # of those that a failed command printed
 
 _NO_NETWORK = re.compile(
     r"Network is unreachable|name resolution|not resolve (host|proxy)|Name or service not known|getaddrinfo"
-    r"|ENETUNREACH|EAI_AGAIN|ENOTFOUND|dns error|dial tcp|UnknownHost"
+    r"|ENETUNREACH|EAI_AGAIN|\bENOTFOUND|dns error|dial tcp|UnknownHost"
     r"|Connection refused|ECONNREFUSED|Failed to connect",
     re.IGNORECASE,
 )
-_READ_ONLY = re.compile(r"Read-only file system|EROFS|Device or resource busy|EBUSY", re.IGNORECASE)
-_SEALED = re.compile(r"Permission denied|EACCES", re.IGNORECASE)
+_READ_ONLY = re.compile(r"Read-only file system|\bEROFS|Device or resource busy|\bEBUSY", re.IGNORECASE)
+_SEALED = re.compile(r"Permission denied|\bEACCES\b", re.IGNORECASE)
 _STAND_IN = re.compile(r"hash(-path)? mismatch")
 _PATH = re.compile(r"(?<![\w./-])(?:\.\.)?(?:/[\w.@+-]+)+")
 

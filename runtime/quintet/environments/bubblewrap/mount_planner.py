@@ -98,9 +98,9 @@ class MountPlanner:
         self.scratch = Path(f"{shared.fetched.folder}-{uuid.uuid4().hex[:8]}")
         self._stand_ins = StandIns(self.scratch)
         self._index = MaskedIndex(root, self.scratch / "index")
-        self._private = sorted(str(path) for path in hidden if path.is_relative_to(checkout or root) and path != root)
+        self._private = {text for text in map(str, hidden) if text.startswith(f"{checkout or root}/")} - {str(root)}
         self._hides_folder = cache(self._is_hidden_folder)
-        key = repr((rules.allow, rules.ask, rules.deny, self._private))
+        key = repr((rules.allow, rules.ask, rules.deny, sorted(self._private)))
         self.git = GitMounts(root, shared.repositories, self._hides, key, shared.history_cache)
         self.secret_files: list[str] = []  # those of the workspace that the last command did not see
 

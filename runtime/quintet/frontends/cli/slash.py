@@ -173,6 +173,7 @@ _COMMANDS: dict[str, Callable[[Conversation, str], Awaitable[None]]] = {
     for command in (
         _plan,
         _check,
+        _network,
         _model,
         _compact,
         _diff,
