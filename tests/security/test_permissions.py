@@ -156,7 +156,7 @@ async def test_an_allowed_command_carries_no_other(root, line, expected):
         *("python - <<E\nrun(['git',\n 'push'])\nE", "cat > s <<E\ng\\it push\nE\nsh s", "xargs env <<<'rm a'"),
         *("echo $(cat <<E\nE\ngit; push)", 'echo "$(time -p case x in x) rm a; esac)"', "$(" * 40 + ")" * 40),
         *("xargs -I{} git {} <<E\npush\nE", "find . $(echo -exec) rm a \\;", "make -f - <<E\na:\n\t@rm a\nE"),
-        *("eval '-; rm a'", "time \\\n-p rm a", "X=$Y rm a"),
+        *("eval '-; rm a'", "time \\\n-p rm a", "X=$Y rm a", "~/bin/rm a", "env ~/bin/git push"),
         *("git push", "git -C . push origin", "git --no-pager push", "git $X", "echo push | xargs git"),
     ],
 )
@@ -201,6 +201,8 @@ async def test_a_deny_rule_leaves_other_commands_alone(root, line):
         ("shell $X a", {"allow": ["shell(*)", "tool(shell)"]}, "ask"),
         ("shell echo $(date)", {"allow": ["shell(echo *)"]}, "ask"),
         ("shell P=$!; X=$(date) ls", {"allow": ["shell(*)"], "deny": ["shell(rm *)"]}, "allow"),
+        ("shell ~/go/bin/x; git -C ~/a log", {"allow": ["shell(*)"], "deny": ["shell(git push *)"]}, "allow"),
+        ("shell ~/x", {"allow": ["shell(*)"], "deny": ["shell(~/x)"]}, "deny"),
         ("shell X=$Y ls", {"allow": ["shell(*)"], "deny": ["shell(X=1 ls)"]}, "deny"),
         ("shell echo $(date)", {"allow": ["shell(echo *)", "shell(date)"]}, "allow"),
         ("shell echo $(($(cat a.py)))", {"allow": ["shell(*)"]}, "ask"),

@@ -67,7 +67,7 @@ async def test_old_bytecode_never_decides_a_check(tmp_path, mode):
 async def test_a_line_ends_with_its_shell_and_takes_its_children(tmp_path, mode):
     sleeper = Sleeper()
     async with shell_in(tmp_path, mode) as shell:
-        assert await output_of(shell, f"setsid {sleeper} & printf 'a\\377'") == "a\ufffd"
+        assert (await output_of(shell, f"setsid {sleeper} & printf 'a\\377'")).startswith("a\ufffd\n[Killed")
         assert sleeper.count() == 0
 
 

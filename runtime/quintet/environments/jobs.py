@@ -27,6 +27,7 @@ class ShellJob:
     ended: trio.Event = Factory(trio.Event)
     exit: Exit | None = None  # None while it runs, and if it was killed
     polls: int = 0
+    may_write_git: bool = False  # it was started where it could make a `.git`
     ports: dict[int, int] = Factory(dict)
     tree: ProcessTree | None = None  # once it has started
 
@@ -60,7 +61,6 @@ class Jobs:
     def __init__(self, nursery: trio.Nursery, slots: trio.Semaphore) -> None:
         self.nursery, self._slots = nursery, slots
         self._jobs: dict[int, ShellJob] = {}
-        self.may_write_git = False  # one was started where it could make a `.git`
         self._numbers = itertools.count(1)
 
     @property

@@ -91,10 +91,11 @@ class Shell:
     ) -> tuple[ShellJob, bool]:
         launcher = await self._ready()
         reachable = await launcher.share_loopback(self._jobs.nursery)
-        if await self._spec.processes.in_thread(launcher.can_write_git):
-            self._jobs.may_write_git = True
+        may_write_git = await self._spec.processes.in_thread(launcher.can_write_git)
         invocation = evolve(self._invocation(line, timeout), sink=(sink := self._sink(output)), rights=rights)
-        return self._jobs.start(line, sink, lambda job: launcher.run(evolve(invocation, as_job=job.started))), reachable
+        job = self._jobs.start(line, sink, lambda job: launcher.run(evolve(invocation, as_job=job.started)))
+        job.may_write_git = may_write_git
+        return job, reachable
 
     async def verify(self, check: Check) -> Exit:
         return await self._verify(check, check.argv, check.env)
@@ -131,13 +132,14 @@ class Shell:
 
     async def git(self, *, contents: bool = False) -> GitRunner | None:
         """A view has none, since its `.git` may lead to the workspace's own repository."""
-        if self._jobs.may_write_git and self.has_jobs:  # one could name a filter just after the config was read
+        if self._spec.in_view:
+            return None
+        unguarded = any(job.may_write_git for job in self.jobs)  # it could name a filter just after the config was read
+        git = await find_git(self._spec.processes, self._placement.source, self._spec.env, self._slot)
+        if git and unguarded:
             raise WorkspaceError(
                 "The workspace has no `.git` of its own. End the background jobs first, or use the shell."
             )
-        if self._spec.in_view:
-            return None
-        git = await find_git(self._spec.processes, self._placement.source, self._spec.env, self._slot)
         if git and contents and (objects := await self._spec.processes.in_thread((await self._ready()).git_objects)):
             return evolve(git, env={**git.env, "GIT_OBJECT_DIRECTORY": str(objects)})
         return git

@@ -48,7 +48,8 @@ def _is_opaque(part: Part) -> bool:
         return any("[" in text and ("$(" in text or "`" in text) for text in texts)
     if name in ("for", "select"):
         return texts[2:3] != ["in"]
-    return argv[0].expands or "[" in name or name in _OPAQUE or (name == "hash" and texts != ["hash", "-r"])
+    unknown = argv[0].expands and not argv[0].in_home
+    return unknown or "[" in name or name in _OPAQUE or (name == "hash" and texts != ["hash", "-r"])
 
 
 def _rough_parts(line: str) -> Iterator[Part]:

@@ -15,6 +15,11 @@ class Word:
     assigns: bool = False  # it has the form NAME=value
     computed: bool = False  # it holds an expansion that is more than a variable's value, such as a command's output
 
+    @property
+    def in_home(self) -> bool:
+        """It is a plain path under `~`, which expands to one word that is known."""
+        return self.expands and bool(re.fullmatch(r"~/[\w./-]+", self.text))
+
 
 PIPE = Word("/dev/fd/63", expands=True, computed=True)  # stands for `<(...)` and `>(...)`
 

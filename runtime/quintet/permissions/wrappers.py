@@ -1,5 +1,6 @@
 """The commands that may hide inside another: `env rm`, `xargs rm`, `sh -c 'rm x'`, `git -C . push`."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 
@@ -59,6 +60,10 @@ def _is_inert(part: Part) -> bool:
 
 def readings(part: Part) -> Iterator[Sequence[Word]]:
     """Every way to read a part that an ask or deny rule is tried on."""
+    if any(word.in_home for word in part.words):
+        for spell in (str, os.path.expanduser):
+            yield from readings(Part([Word(spell(word.text)) if word.in_home else word for word in part.words]))
+        return
     assignments = part.words[: len(part.words) - len(part.argv)]  # each stays one word, whatever it expands to
     yield [*(Word(word.text, assigns=True) for word in assignments), *part.argv]
     for program, *arguments in _commands(part):
