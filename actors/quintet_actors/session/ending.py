@@ -21,7 +21,7 @@ async def end(start: Start, run: RunState, inbox: SessionInbox, environment: Env
     """A run that is parked does not end: it gives the result that it will have if its host closes first."""
     if not inbox.parked:
         inbox.stop_steering()
-    if inbox.paused and environment and environment.commands.has_jobs:
+    if inbox.paused and environment and environment.commands.has_jobs and not environment.commands.keeps_jobs:
         run.tell(notes.JOBS_ENDED)
     changed = await _settle(run, inbox)
     inbox.close()
