@@ -163,6 +163,14 @@ class B(unittest.TestCase):
     assert "no database" in failure_of(report, "test_held")
 
 
+@pytest.mark.parametrize("runner", ["unittest", "pytest", "pytest -n 1"])
+async def test_a_skip_says_which_file_raised_it(tmp_path, runner):
+    code = "import unittest\ndef add(a, b):\n    __tracebackhide__ = True\n    raise unittest.SkipTest\n"
+    files = {"calc.py": code, "test_a.py": CASE + "    @unittest.skip('')\n    def test_marked(self): pass\n"}
+    _, report = await observe(tmp_path, files, f"python -m {runner}")
+    assert [(test.outcome, test.raised_in) for test in report.tests] == [("skipped", "calc.py"), ("skipped", "")]
+
+
 @pytest.mark.parametrize("runner", ["unittest -f", "pytest -x"])
 async def test_a_run_can_go_past_a_failure_or_keep_to_some_files(tmp_path, runner):
     check = Check(f"python -m {runner}")

@@ -46,7 +46,7 @@ def instrument(
     if "NODE_OPTIONS" in scripts:
         lines["node"] = f'export NODE_OPTIONS={shlex.quote(added["NODE_OPTIONS"])}"${{NODE_OPTIONS-}}"; exec node "$@"'
     wanted = [reader.resolve(path) for path in only]
-    settings = {"keep_going": keep_going, "only": wanted, "added": added, "pytest_fallback": fallback}
+    settings = {"root": reader.root, "keep_going": keep_going, "only": wanted, "added": added, "fallback": fallback}
     texts = {"settings.json": json.dumps(settings), "only": "".join(f"{path}\n" for path in wanted)}
     if keep_going:
         texts["keep_going"] = ""

@@ -54,8 +54,10 @@ def _merged(parts: Sequence[TestReport], root: str) -> TestReport:
     tests: dict[str, TestResult] = {}
     for found in (test for part in parts for test in part.tests):
         name = _ADDRESS.sub("0x", tidy(found.name))
-        test = TestResult(file=well_formed(found.file), name=name, outcome=found.outcome, failure=short(found.failure))
-        tests[test.id] = min(tests.get(test.id, test), test, key=lambda each: _STANDS.index(each.outcome))
+        test = evolve(found, file=well_formed(found.file), name=name, failure=short(found.failure))
+        tests[test.id] = min(
+            tests.get(test.id, test), test, key=lambda it: (_STANDS.index(it.outcome), not it.raised_in)
+        )
     uncollected = {well_formed(each.path): each for part in parts for each in part.uncollected}
     planted = [part.forced for part in parts if part.forced is not None]
     return TestReport(

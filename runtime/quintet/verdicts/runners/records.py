@@ -1,7 +1,7 @@
 """Reads what the hooks of pytest, unittest, node:test, jest, vitest and mocha write: a JSON object on each line."""
 
 import json
-from functools import cache, partial
+from functools import cache
 
 import msgspec
 
@@ -19,6 +19,7 @@ class Record(msgspec.Struct):
     name: str = ""
     outcome: TestOutcome | None = None
     failure: str = ""
+    raised_in: str = ""
     uncollected: str = ""
     forced: bool | None = None
     complete: bool = False
@@ -26,7 +27,7 @@ class Record(msgspec.Struct):
 
 def read(reader: FileReader, data: bytes) -> TestReport:
     """A test's last record stands. A damaged line ends the report, which is then not complete."""
-    records, locate = [], cache(partial(relative, reader))
+    records, locate = [], cache(lambda path: path and relative(reader, path))
     for line in data.splitlines():
         try:
             records.append(msgspec.convert(json.loads(line), Record))  # msgspec's own parser refuses lone surrogates
@@ -35,7 +36,7 @@ def read(reader: FileReader, data: bytes) -> TestReport:
             break
     tests = {
         (it.file, it.name): TestResult(
-            file=it.file and locate(it.file), name=it.name, outcome=outcome, failure=it.failure
+            file=locate(it.file), name=it.name, outcome=outcome, failure=it.failure, raised_in=locate(it.raised_in)
         )
         for it in records
         if (outcome := it.outcome)

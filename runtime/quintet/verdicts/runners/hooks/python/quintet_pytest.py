@@ -4,7 +4,7 @@ import os
 import sys
 from contextlib import ExitStack, suppress
 
-from quintet_records import SETTINGS, Report, is_wanted, unhooked
+from quintet_records import SETTINGS, Report, is_wanted, raised_in, unhooked
 from quintet_unittest import assertions_are_disarmed, planted_case
 
 PLANTED = "test_that_must_fail"
@@ -13,8 +13,8 @@ PLANTED = "test_that_must_fail"
 def install(config):
     """Add this module to pytest's built-in plugins."""
     config.default_plugins = (*config.default_plugins, __name__)
-    if SETTINGS["pytest_fallback"] in os.environ.get("PYTEST_ADDOPTS", ""):
-        os.environ["PYTEST_ADDOPTS"] = os.environ["PYTEST_ADDOPTS"].replace(SETTINGS["pytest_fallback"], "")
+    if SETTINGS["fallback"] in os.environ.get("PYTEST_ADDOPTS", ""):
+        os.environ["PYTEST_ADDOPTS"] = os.environ["PYTEST_ADDOPTS"].replace(SETTINGS["fallback"], "")
 
 
 def hook(**options):
@@ -41,6 +41,7 @@ class Recorder:
     def __init__(self, config):
         self.report, self._config, self._stack = Report("pytest"), config, ExitStack()
         self._passed, self._failed, self._waiting, self._ended = set(), set(), set(), False
+        self._raised_in = {}
         config.pluginmanager.register(self, "quintet-recorder")
         config.add_cleanup(self._close)
 
@@ -79,6 +80,12 @@ class Recorder:
         self._waiting.update(ids)
 
     @hook(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item, call):
+        yield
+        if call.excinfo:
+            self._raised_in[item.nodeid] = raised_in(call.excinfo.value)
+
+    @hook(hookwrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report):
         """As a wrapper it sees the report before any plugin can alter it."""
         id, when = report.nodeid, getattr(report, "when", "call")
@@ -87,7 +94,8 @@ class Recorder:
         if id not in self._failed and (when == "call" or not report.passed):
             outcome = _outcome(report)
             text = report.longreprtext if outcome == "failed" else ""
-            self.report.add(file=self._file(id), name=id.partition("::")[2] or id, outcome=outcome, failure=text)
+            name, source = id.partition("::")[2] or id, self._raised_in.pop(id, "") if report.skipped else ""
+            self.report.add(file=self._file(id), name=name, outcome=outcome, failure=text, raised_in=source)
             self._waiting.discard(id)
             if outcome == "failed":
                 self._failed.add(id)

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import traceback
 from contextlib import contextmanager
 from json import dumps  # bound now, since tests may patch these
 from os import write
@@ -34,6 +35,16 @@ class Report:
 
 def is_wanted(path):
     return not SETTINGS["only"] or os.path.realpath(path) in SETTINGS["only"]
+
+
+def raised_in(error):
+    """The project's file in which an exception, or else the one that led to it, was raised."""
+    for each in filter(None, (error, error and error.__context__)):
+        files = [os.path.abspath(frame.f_code.co_filename) for frame, _ in traceback.walk_tb(each.__traceback__)]
+        own = [file for file in files if file.startswith(SETTINGS["root"]) and "site-packages" not in file]
+        if any(map(os.path.isfile, own)):
+            return list(filter(os.path.isfile, own))[-1]
+    return ""
 
 
 @contextmanager

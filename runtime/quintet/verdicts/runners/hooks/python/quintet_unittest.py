@@ -6,7 +6,7 @@ import re
 import sys
 import traceback
 
-from quintet_records import SETTINGS, Report, is_wanted, unhooked
+from quintet_records import SETTINGS, Report, is_wanted, raised_in, unhooked
 
 OUTCOMES = {
     "addSuccess": "passed",
@@ -144,7 +144,8 @@ class Recorder:
         self.waiting.discard(id)
         if id not in self._failed:
             name = id.replace(f"{type(test).__module__}.", "", 1)
-            self.report.add(file=_file_of(test), name=name, outcome=outcome, failure=text)
+            source = raised_in(sys.exc_info()[1]) if outcome == "skipped" else ""  # a skip is told while it is handled
+            self.report.add(file=_file_of(test), name=name, outcome=outcome, failure=text, raised_in=source)
         if outcome == "failed":
             self._failed.add(id)
 
