@@ -4,7 +4,7 @@ BIN := .venv/bin
 EXTRAS := acp,azure,bedrock,mcp,postgres,server,temporal,vertex
 API_SAMPLES := tests/typing/api.py examples/fix_a_bug.py examples/many_sessions.py
 
-.PHONY: demo test test-slow test-cluster test-live simulate crash-test lint bench bench-peers bench-verdicts
+.PHONY: demo test test-slow test-cluster test-live simulate crash-test loss-test lint bench bench-peers bench-verdicts
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -60,6 +60,9 @@ simulate: .venv/base
 
 crash-test: .venv/base
 	@$(BIN)/python -m tests.simulation.kills --kills 200
+
+loss-test: .venv/dev
+	@$(BIN)/python -m tests.workspace.losses --seeds 2000
 
 lint: .venv/dev .venv/trio-typing/ready
 	$(BIN)/ruff check

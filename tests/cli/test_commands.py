@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -56,8 +57,8 @@ def test_the_diff_leaves_out_what_the_callers_checks_left_behind(cli):
 def test_undo_names_what_it_left_alone(cli, workspace):
     cli.run([fix(), finish()])
     (workspace / "calc.py").write_text("mine")
-    assert re.fullmatch("Left alone.*: calc.py", (ran := cli("undo", "s")).flat)
-    assert ran.status == 3
+    assert re.match("Left alone.*: calc.py The versions", (ran := cli("undo", "s")).flat)
+    assert (ran.status, Path(ran.out.split()[-1], "calc.py~1").read_text()) == (3, BUGGY)
 
 
 def test_several_runs_are_shown_undone_marked_and_redone(cli, workspace):

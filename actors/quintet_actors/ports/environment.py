@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, 
 from contextlib import AbstractAsyncContextManager
 from typing import BinaryIO, NamedTuple, Protocol
 
-from attrs import frozen
+from attrs import field, frozen
 
 from ..state.checks import Check, Command
 from ..state.facts import Change, Exit, FileFact
@@ -22,6 +22,7 @@ class Undone:
 
     restored: tuple[str, ...]
     skipped: tuple[str, ...]  # changed since, never stored, or not writable
+    saved_in: str = field(default="", eq=False)  # a folder with the versions that could not be put back
 
 
 @frozen(kw_only=True)

@@ -99,7 +99,6 @@ class Processes:
         self.scratch_prefix = f"quintet-scratch-{token}-"  # the watchdog removes temporary folders so named
         self._numbers = itertools.count()
         self._watchdog: Child | None = None
-        self._touched: set[str] = set()  # by the watchdog; only the spawner's thread uses this
 
     async def run(
         self,
@@ -203,9 +202,7 @@ class Processes:
 
     def _spawn(self, popen: Callable[[], Child]) -> tuple[Child, frozenset[str]]:
         older = process_tree.listed()
-        if self._watchdog is None:
-            self._watchdog = self._start_watchdog()
-            self._tell("\n".join([" ".join(older), *(f"+{path}" for path in self._touched)]))
+        self._watch(older)
         try:
             child = popen()
         except ValueError as error:  # a NUL byte or a lone surrogate in an argument
@@ -217,15 +214,19 @@ class Processes:
     def touched_on_crash(self, path: Path) -> Iterator[None]:
         """If Quintet is killed inside the block, the file gets the time by which its commands had ended too."""
 
-        def change(sign: str) -> None:
-            (self._touched.add if sign == "+" else self._touched.discard)(name := f"/{bytes(path).hex()}")
-            self._tell(sign + name)
-
-        self._spawner.submit(change, "+")
+        name = f"/{bytes(path).hex()}"
+        self._spawner.submit(self._watch)
+        self._spawner.submit(self._tell, f"+{name}")
         try:
             yield
         finally:
-            self._spawner.submit(change, "-")
+            self._spawner.submit(self._tell, f"-{name}")
+
+    def _watch(self, older: frozenset[str] = frozenset()) -> None:
+        if self._watchdog is None:
+            older = older or process_tree.listed()
+            self._watchdog = self._start_watchdog()
+            self._tell(" ".join(older))
 
     def _start_watchdog(self) -> Child:
         scratch = os.path.join(tempfile.gettempdir(), self.scratch_prefix)

@@ -111,27 +111,33 @@ class Journal:
     def edits_of(self, records: Sequence[Record], *, undone_too: bool = False) -> list[Edit]:
         return self.edits(f"record IN ({numbers(records)}) AND (? OR undone_by IS NULL)", undone_too)
 
-    def net(self, edits: Iterable[Edit]) -> list[Edit]:
-        """One edit for each file. What the user did to it between two of these is on both of its sides."""
+    def net(self, edits: Iterable[Edit], clashes: set[str] | None = None) -> list[Edit]:
+        """One edit for each file. What the user did to it between two of these is on both of its sides.
+
+        Where that replaces some of an earlier version, the path is added to `clashes`.
+        """
         total: dict[str, Edit] = {}
         for edit in edits:
-            if last := total.get(edit.path):
-                untouched = plain(last.after) == plain(edit.before)
-                edit = edit._replace(before=last.before if untouched else self._without(last, edit.before))
+            if (last := total.get(edit.path)) and plain(last.after) == plain(edit.before):
+                edit = edit._replace(before=last.before)
+            elif last:
+                before, clean = self._without(last, edit.before)
+                edit = edit._replace(before=before)
+                if not clean and clashes is not None:
+                    clashes.add(edit.path)
             total[edit.path] = edit
         return sorted(edit for edit in total.values() if plain(edit.before) != plain(edit.after))
 
-    def _without(self, edit: Edit, users: str) -> str:
-        """The user's version of a file, less the edit that came before it."""
+    def _without(self, edit: Edit, users: str) -> tuple[str, bool]:
+        """The user's version of a file, less the edit that came before it, and whether all of that could be taken."""
         entries = edit.after, users, edit.before
-        if not all(entry and stat.S_ISREG(split_entry(entry)[0]) for entry in entries):
-            return users
-        base, mine, first = (self._objects.get(split_entry(entry)[1]) for entry in entries)
-        if base is None or mine is None or first is None:
-            return users
-        base_mode, my_mode, first_mode = (split_entry(entry)[0] for entry in entries)
-        digest = self._objects.put(merge(base, mine, first).data)
-        return f"{first_mode if my_mode == base_mode else my_mode:o}-{digest}{users[len(plain(users)) :]}"
+        if all(entry and stat.S_ISREG(split_entry(entry)[0]) for entry in entries):
+            base, mine, first = (self._objects.get(split_entry(entry)[1]) for entry in entries)
+            if base is not None and mine is not None and first is not None:
+                base_mode, my_mode, first_mode = (split_entry(entry)[0] for entry in entries)
+                mode, (data, clean) = first_mode if my_mode == base_mode else my_mode, merge(base, mine, first)
+                return f"{mode:o}-{self._objects.put(data)}{users[len(plain(users)) :]}", clean
+        return users, plain(edit.before) in ("", plain(users))
 
 
 def numbers(records: Iterable[Record]) -> str:

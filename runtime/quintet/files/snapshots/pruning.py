@@ -9,7 +9,7 @@ from quintet_actors.errors import WorkspaceError
 
 from . import provenance
 from .object_store import FILE, IN_USE, TREE, WRITER_ENDED, ObjectStore, position_of, run_of, split_entry, tree_of
-from .restore import DRAFTS
+from .restore import DRAFTS, SAVED
 
 
 def prune(data_dir: Path, keep: Collection[str], since: int) -> int:
@@ -32,7 +32,8 @@ def prune(data_dir: Path, keep: Collection[str], since: int) -> int:
 
 def _remove(directory: Path) -> None:
     """The lock goes last, since a run may start afresh here as soon as it has gone."""
-    shutil.rmtree(directory / DRAFTS, ignore_errors=True)
+    for name in (DRAFTS, SAVED):
+        shutil.rmtree(directory / name, ignore_errors=True)
     for name in (FILE, f"{FILE}-journal", WRITER_ENDED, IN_USE):
         (directory / name).unlink(missing_ok=True)
     with suppress(OSError):

@@ -14,6 +14,7 @@ from .journal import Edit
 from .object_store import ObjectStore, split_entry
 
 DRAFTS = "drafts"  # a folder beside the store, so that a kill leaves no draft in the workspace
+SAVED = "saved"  # another, for the versions of files that an undo could not put back
 
 
 def is_restorable(objects: ObjectStore, entry: str) -> bool:
@@ -35,8 +36,7 @@ class Restore:
         """OSError if the disk fills up."""
         edits = [Edit(path, plain(before), plain(after)) for path, before, after in edits]
         moves = self.moves(edits)
-        # A file that the run brought out of one that is lost may be all that is left of it.
-        last_copies = {os.path.basename(edit.path) for edit in self._lost(edits) if edit.path not in moves}
+        last_copies = self._last_copies(edits, moves)
         rest = set(edits) - set(moves.values())
         # Removals go first, since a file may stand where a folder belongs, or the other way round.
         for edit in sorted(rest, key=lambda edit: (bool(edit.after), edit.path)):
@@ -49,6 +49,24 @@ class Restore:
                 if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                     raise
                 self.skipped += paths
+
+    def _last_copies(self, edits: Sequence[Edit], moves: Mapping[str, Edit]) -> set[str]:
+        """The files that may be all that is left of one which cannot come back: they have its contents or its name."""
+        removals = [edit for edit in edits if edit.before and not edit.after]
+        signs = {edit.before for edit in edits} | {os.path.basename(edit.path) for edit in removals}
+        missing = set()
+        for path, expected, wanted in edits:
+            its_signs = {wanted} if expected else {wanted, os.path.basename(path)}
+            if wanted and path not in moves and its_signs & signs and not self._can_return(path, expected, wanted):
+                missing |= its_signs
+        by_name = {edit.path for edit in removals if os.path.basename(edit.path) in missing}
+        return by_name | {edit.path for edit in edits if edit.before in missing}
+
+    def _can_return(self, path: str, expected: str, wanted: str) -> bool:
+        with suppress(OSError):
+            now = entries_at(self.root, path)
+            return wanted in now or (expected in now and is_restorable(self.objects, wanted))
+        return False
 
     def _lost(self, edits: Iterable[Edit]) -> list[Edit]:
         return [edit for edit in edits if not edit.before and not is_restorable(self.objects, edit.after)]
@@ -73,7 +91,7 @@ class Restore:
             return None
         if expected not in now or not (source or is_restorable(self.objects, wanted)):
             return False
-        if not is_restorable(self.objects, expected) or (not wanted and os.path.basename(path) in last_copies):
+        if not is_restorable(self.objects, expected) or path in last_copies:
             return False
         if self.dry_run:
             return True

@@ -3,6 +3,7 @@
 import math
 import os
 import shutil
+from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
@@ -16,8 +17,8 @@ from ..disk import display
 from .entries import entries_at, plain
 from .history import Snapshots
 from .journal import Author, Edit, Kind, Record, numbers
-from .object_store import position_of, run_of, tree_of
-from .restore import DRAFTS, Restore
+from .object_store import position_of, run_of, split_entry, tree_of
+from .restore import DRAFTS, SAVED, Restore
 
 
 @frozen
@@ -71,10 +72,11 @@ def undo(snapshots: Snapshots, selection: Selection, dry_run: bool) -> Reverted:
     if not (records := selected(snapshots, selection)):
         return Reverted(Undone((), ()))
     journal = snapshots.journal
-    edits = [edit.inverted() for edit in journal.net(journal.edits_of(records))]
+    made, clashes = journal.edits_of(records), set[str]()
+    edits = [edit.inverted() for edit in journal.net(made, clashes)]
     restore = Restore(snapshots.root, snapshots.objects, snapshots.folders(records[0].name), dry_run)
     run_ids = tuple(run_id for record in records for run_id in record.run_ids.split())
-    if dry_run or not edits:
+    if dry_run or not made:
         restore.run(edits)
         return Reverted(_outcome(restore), run_ids)
     before, author = journal.position, Author(selection.session, " ".join(run_ids), Kind.UNDO)
@@ -82,11 +84,27 @@ def undo(snapshots: Snapshots, selection: Selection, dry_run: bool) -> Reverted:
     # A second try at the same runs, as after a kill, is part of the first, so that one redo takes back both.
     again = last.kind == Kind.UNDO and last.run_ids == author.run_id
     record = last if again else journal.start(os.urandom(8).hex(), author)
+    saved_in = _save_versions(snapshots, record, made, clashes)
     _mark(snapshots, record, f"record IN ({numbers(records)})")
     _carry_out(snapshots, record, edits, restore)
     if restore.done and not again:
         snapshots.save_checkpoint(BEFORE_UNDO, f"{records[-1].name}.@{before}")
-    return Reverted(_outcome(restore), run_ids)
+    saved_in = _save_versions(snapshots, record, made, set(restore.skipped)) or saved_in
+    return Reverted(_outcome(restore, saved_in), run_ids)
+
+
+def _save_versions(snapshots: Snapshots, record: Record, edits: Sequence[Edit], paths: Collection[str]) -> str:
+    """Write out, beside the store, the versions that were there before these edits. Gives the folder, if any were."""
+    folder, found = snapshots.directory / SAVED / record.name, ""
+    left, counts = dict[str, str](), Counter[str]()
+    for path, before, after in (edit for edit in edits if edit.path in paths):
+        is_users = before and plain(before) != left.get(path)
+        if is_users and (data := snapshots.objects.get(split_entry(before)[1])) is not None:
+            counts[path] += 1
+            folder.mkdir(parents=True, exist_ok=True)
+            disk.put(found := os.path.realpath(folder), f"{path}~{counts[path]}", data)
+        left[path] = plain(after)
+    return found
 
 
 def redo(snapshots: Snapshots, selection: Selection, dry_run: bool) -> Reverted:
@@ -108,7 +126,8 @@ def redo(snapshots: Snapshots, selection: Selection, dry_run: bool) -> Reverted:
             record = journal.start(f"{undone.name}-{os.urandom(4).hex()}", author)
             _mark(snapshots, record, f"record = {undone.number}")
             _carry_out(snapshots, record, edits, restore := Restore(snapshots.root, snapshots.objects, {}))
-            return Reverted(_outcome(restore), found.run_ids)
+            saved_in = _save_versions(snapshots, record, journal.edits_of([undone]), set(restore.skipped))
+            return Reverted(_outcome(restore, saved_in), found.run_ids)
     return first or Reverted(Undone((), ()))
 
 
@@ -161,8 +180,9 @@ def _close(snapshots: Snapshots, record: Record, start: int, unmade: Collection[
     snapshots.journal.set_acting(record, None)
 
 
-def _outcome(restore: Restore) -> Undone:
-    return Undone(tuple(sorted(map(display, restore.done))), tuple(sorted(map(display, restore.skipped))))
+def _outcome(restore: Restore, saved_in: str = "") -> Undone:
+    restored, skipped = (tuple(sorted(map(display, paths))) for paths in (restore.done, restore.skipped))
+    return Undone(restored, skipped, display(saved_in))
 
 
 def changed_since(snapshots: Snapshots, checkpoint: str, kind: Kind) -> list[str]:

@@ -8,7 +8,7 @@ from quintet import Session
 
 from ..shared import changes
 from ..shared.sanitize import exact
-from .markdown import fenced
+from .markdown import fenced, literal
 
 _COMMAND = re.compile(r"/(diff|undo|redo)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 _DESCRIPTIONS = {
@@ -41,4 +41,4 @@ async def answer(session: Session, prompt: str) -> str | None:
     undone = await (session.undo(runs, dry_run=dry_run) if name == "undo" else session.redo(dry_run=dry_run))
     lists = zip(changes.headings(undone, dry_run), (undone.restored, undone.skipped), strict=True)
     parts = [f"{heading}\n\n{fenced(exact(chr(10).join(paths)))}" for heading, paths in lists if paths]
-    return "\n\n".join(parts) or changes.nothing_to(name)
+    return "\n\n".join([*parts, literal(changes.saved(undone))]).strip() or changes.nothing_to(name)

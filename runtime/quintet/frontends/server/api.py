@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from attrs import astuple
 from starlette.requests import Request
 
 import quintet
@@ -85,16 +86,16 @@ async def get_diff(service: Service, opened: Opened, query: bodies.Runs) -> bodi
     return bodies.Diff(await opened.session.diff(query.count))
 
 
-async def undo_run(service: Service, opened: Opened, body: bodies.Undoing) -> quintet.Undone:
+async def undo_run(service: Service, opened: Opened, body: bodies.Undoing) -> bodies.Undone:
     """Take back those runs, in the files that are still as they left them. The rest are listed as skipped."""
     await service.check_workspace(opened)
-    return await opened.session.undo(body.count, dry_run=body.dry_run)
+    return bodies.Undone(*astuple(await opened.session.undo(body.count, dry_run=body.dry_run)))
 
 
-async def redo_run(service: Service, opened: Opened, body: bodies.Redoing) -> quintet.Undone:
+async def redo_run(service: Service, opened: Opened, body: bodies.Redoing) -> bodies.Undone:
     """Take back the last undo."""
     await service.check_workspace(opened)
-    return await opened.session.redo(dry_run=body.dry_run)
+    return bodies.Undone(*astuple(await opened.session.redo(dry_run=body.dry_run)))
 
 
 async def stream_events(service: Service, opened: Opened, query: bodies.Position, request: Request) -> EventStream:

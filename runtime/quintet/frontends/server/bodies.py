@@ -150,6 +150,14 @@ class Redoing(Strict):
     dry_run: bool = False
 
 
+class Undone(Struct, frozen=True, omit_defaults=True):
+    """`saved_in` is a folder on the server, with the versions that could not be put back."""
+
+    restored: tuple[str, ...]
+    skipped: tuple[str, ...]
+    saved_in: str = ""
+
+
 class Position(Strict):
     after: Annotated[Seq, Meta(description="Skip events up to this seq. A Last-Event-ID header overrides it.")] = 0
     follow: Annotated[bool, Meta(description="If false, the stream ends with the current run.")] = True

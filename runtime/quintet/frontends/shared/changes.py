@@ -38,6 +38,10 @@ def nothing_to(command: str) -> str:
     return f"There is nothing to {command}."
 
 
+def saved(undone: Undone) -> str:
+    return undone.saved_in and f"The versions that could not be put back are in {undone.saved_in}"
+
+
 def headings(undone: Undone, dry_run: bool) -> tuple[str, str]:
     """Those of the restored files and of the skipped."""
     restored, left = ("Would restore", "Would leave alone") if dry_run else ("Restored", "Left alone")

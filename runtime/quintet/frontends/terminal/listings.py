@@ -57,10 +57,11 @@ def show_sessions(sessions: Sequence[SessionInfo]) -> RenderableType:
 
 
 def show_undone(undone: Undone, command: str, dry_run: bool) -> RenderableType:
-    if not (undone.restored or undone.skipped):
+    if not (undone.restored or undone.skipped or undone.saved_in):
         return Text(changes.nothing_to(command))
     restored, skipped = changes.headings(undone, dry_run)
-    return Group(*_files(restored, undone.restored, "green"), *_files(skipped, undone.skipped, "yellow"))
+    saved = [Text(exact(changes.saved(undone)), overflow="ignore", no_wrap=True)] if undone.saved_in else []
+    return Group(*_files(restored, undone.restored, "green"), *_files(skipped, undone.skipped, "yellow"), *saved)
 
 
 def _files(title: str, paths: Sequence[str], colour: str) -> Iterator[RenderableType]:
