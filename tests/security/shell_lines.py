@@ -37,7 +37,7 @@ LEAVES = {"C": ["a", "git push", "b a"], "W": ["a", "$x", "b"], "T": ["a", "git 
 NOISE = [*"'\"\\\n;&|#$()`{}[]!<>=- \tE", "\\\n", "$(", "<<", ";;", " esac ", "\nE\n", "\nE)", "\r", "é", "]]", "))"]
 
 _RECORD = r"""command_not_found_handle() { local IFS=$'\37'; printf '%s\36' "${*//$'\n'/N}" >&9; }"""
-_LOOP = r"""while IFS= read -rd '' line; do (eval "$line"; wait) </dev/null 2>&1 >/dev/null |
+_LOOP = r"""while IFS= read -rd '' line; do (eval "$line"; wait) </dev/null 8>&1 &>/dev/null |
 while read -r _; do :; done
 printf '\0' >&9; done 9>&1"""
 
