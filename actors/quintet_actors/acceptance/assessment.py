@@ -89,7 +89,8 @@ async def assess(
         wanted = {check.command for check in requirements(contract, task, changed=True)}
         fresh = {f.command: f.exit for f in task.facts if f.command in wanted and await is_fresh(files, task, f)}
         facts = evolve(facts, changes=await changes_of(files, task), fresh=fresh)
-        question = question and not facts.changes
+        optional = contract.conversation or all(verifier.if_changed for verifier in contract.verifiers)
+        question = question and optional and not facts.changes
         if not (own_only or question):
             edits = await files.edits(task.baseline, task.snapshot)
             facts = evolve(facts, edits=edits, leftovers=leftovers(edits, task))

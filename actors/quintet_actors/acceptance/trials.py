@@ -72,6 +72,10 @@ class TrialRunner:
         self._starts[subject.check.command] = pending = _Pending(work.origin)
         self._nursery.start_soon(self._run_start, pending, subject, work.snapshot, extra)
 
+    def is_starting(self) -> bool:
+        """Whether a run on the starting files is going on."""
+        return any(not pending.done.is_set() for pending in self._starts.values())
+
     async def start_of(self, subject: Subject, work: Work) -> Trial | None:
         await self.begin(subject, work)
         pending = self._starts[subject.check.command]

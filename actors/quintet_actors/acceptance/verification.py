@@ -1,10 +1,12 @@
 """Verifying one claim in a workspace: the cheap checks, then the commands and the suite, then any changed tests."""
 
+from contextlib import suppress
+
 from attrs import evolve
 
 from ..consent import remembering, seek_permission
 from ..errors import WorkspaceError
-from ..events import Allow, CheckStarted, TestChangesRequested, words_of
+from ..events import Allow, CheckStarted, Deny, TestChangesRequested, words_of
 from ..messages import Emit, Verify
 from ..ports import Ports
 from ..ports.environment import Environment
@@ -16,7 +18,7 @@ from ..state.checks import CheckResult, Command, ErrorClass, Status
 from ..state.facts import Exit
 from ..state.yardstick import Review, Trial, Trials
 from .assessment import Assessment, assess
-from .comparison import changed_tests
+from .comparison import changed_tests, failures
 from .freshness import begin_acting, changed_since, record_command, take_snapshot
 from .gate import worst
 from .kinds.base import listed
@@ -48,6 +50,7 @@ class Verification:
         self._files, self._runner = environment.files, runner
         self._suite = Suite(contract, environment, examiner, runner, link.notify)
         self._permitted: set[Command] = set()
+        self._last: Assessment | None = None  # if its commands passed
 
     async def begin(self) -> None:
         """Start the runs on the starting files, but for those that would have to ask first."""
@@ -67,17 +70,25 @@ class Verification:
 
     async def verify(self, claim: Verify, found: Assessment) -> Assessment:
         """Run what a claim needs whose cheap checks have passed, and give the facts with the outcome."""
+        if not (any(check.verifier for check in found.checks) or (found.has_changes and not self._suite.off)):
+            return found
         try:
-            if any(check.verifier for check in found.checks) or (found.has_changes and not self._suite.off):
-                if self.task.baseline is None:
-                    self.task = await begin_acting(self._files, self.task, self._link.notify)
-                    self.task = await take_snapshot(self._files, self.task, acting=False)
-                    found = await self.assess(claim.answer)
-                found = await self._with_suite(claim, await self._until_stable(claim, found))
-                return await self._reviewed(claim, found)
+            if self.task.baseline is None:
+                self.task = await begin_acting(self._files, self.task, self._link.notify)
+                self.task = await take_snapshot(self._files, self.task, acting=False)
+                found = await self.assess(claim.answer)
+            return await self._reviewed(claim, await self._again(found) or await self._until_stable(claim, found))
         except WorkspaceError as error:
             return found.having(snapshot_error=str(error))
-        return found
+
+    async def _again(self, found: Assessment) -> Assessment | None:
+        """The last outcome, for a claim that is repeated with nothing written since. A failed command runs anew."""
+        last = self._last
+        if last is None or (last.task.snapshot, last.task.writes) != (self.task.snapshot, self.task.writes):
+            return None
+        if await self._files.written_since_acting():
+            return None
+        return found.having(verified=last.facts.verified).with_suite(self._contract, self.task, last.facts.suite)
 
     async def accept(self, found: Assessment) -> None:
         """The claim has passed. Its changes are finished, and what it was checked against is the user's."""
@@ -90,24 +101,34 @@ class Verification:
         }
         finished = [edit for edit in found.edits if edit.own or every]
         if finished:
-            await self._files.sign_off(finished, [edit for edit in found.edits if edit.path in trusted])
+            with suppress(WorkspaceError):  # then a later run merely checks them again
+                await self._files.sign_off(finished, [edit for edit in found.edits if edit.path in trusted])
 
     async def _until_stable(self, claim: Verify, found: Assessment) -> Assessment:
-        """The caller's commands, on files that stay as they are."""
-        if not any(check.verifier for check in found.checks):
-            return found
+        """The caller's commands and then the suite, on files that stay as they are."""
+        self._last = None
         for _ in range(ATTEMPTS):
-            if worst(found.report()) is not Status.SKIPPED:
+            if worst(found.report()) not in (Status.PASS, Status.SKIPPED):
                 return found  # a cheap check does not pass any more
             began = self.task.snapshot
             verified = await self._run_verifiers(claim, found)
-            found = await self.assess(claim.answer)
-            stale = [command for command in verified if command not in found.facts.fresh]
-            if not stale or any(trials.now.exit.error for trials in verified.values()):
+            if verified:
+                found = await self.assess(claim.answer)
+            if any(trials.now.exit.error for trials in verified.values()):
                 return found.having(verified=verified)
+            if stale := [command for command in verified if command not in found.facts.fresh]:
+                continue
+            if not all(map(_passes, verified.values())):
+                return found.having(verified=verified)
+            suite = await self._run_suite(found)
+            judged, found = found.task.snapshot, await self.assess(claim.answer) if suite else found
+            if not await changed_since(self._files, self.task, judged):
+                self._last = found.having(verified=verified).with_suite(self._contract, self.task, suite)
+                return self._last
         why = UNSTABLE.format(listed(await changed_since(self._files, self.task, began)))
         unstable = Trials(now=Trial(Exit(status=None, error=ErrorClass.WORKSPACE_UNSTABLE, output=why)))
-        return found.having(verified=verified | dict.fromkeys(stale, unstable))
+        found = found.having(verified=verified | dict.fromkeys(stale, unstable))
+        return found.with_suite(self._contract, self.task, None if stale else unstable)
 
     async def _run_verifiers(self, claim: Verify, found: Assessment) -> dict[Command, Trials]:
         """In order, and no further than the first that does not pass. Changed tests are asked about after the last."""
@@ -118,7 +139,7 @@ class Verification:
             if command not in reusable:
                 reusable = {}  # it may write ignored files, such as the build that a later pass was made on
             verified[command] = trials = await self._try(verifier, claim, found.work, reusable.get(command))
-            if judge_trials(trials, Review.APPROVED, regressions_only=False).status is not Status.PASS:
+            if not _passes(trials):
                 break
         return verified
 
@@ -127,10 +148,15 @@ class Verification:
         if refusal := await self._refusal(verifier):
             return Trials(now=Trial(Exit(status=None, error=ErrorClass.REFUSED, output=refusal)))
         runs_tests, before = await runner.runs_tests(verifier.check, work), self.task.snapshot
-        if runs_tests and work.has_edits:  # first, since the two may want the same port or database
-            await runner.start_of(subject, work)
+        if runs_tests and work.has_edits:
+            await runner.begin(subject, work)
+        overlapped = runner.is_starting()
         # The model's own run of a test runner has told us nothing but its exit status.
         now = Trial(passed) if passed and not runs_tests else await self._run_here(verifier)
+        if overlapped and runs_tests and now.exit.status:
+            failed_before = {each.id for each in failures(await runner.start_of(subject, work))}
+            if {each.id for each in failures(now)} - failed_before:  # the two may have wanted one port or database
+                now = await self._run_here(verifier)
         if self.task.snapshot != before:
             work = (await self.assess(claim.answer)).work
         start = None
@@ -148,11 +174,8 @@ class Verification:
         self.task = await record_command(self._files, self._contract, self.task, command, trial.exit, alone=True)
         return trial
 
-    async def _with_suite(self, claim: Verify, found: Assessment) -> Assessment:
-        suite, work = self._suite, found.work
-        if worst(found.having(review=Review.APPROVED).report()) not in (Status.PASS, Status.SKIPPED):
-            return found
-        trials = None
+    async def _run_suite(self, found: Assessment) -> Trials | None:
+        suite, work, trials = self._suite, found.work, None
         if found.has_changes and (verifier := await suite.verifier(work)):
             if refusal := await self._refusal(verifier):
                 await suite.give_up(verifier, refusal.rstrip("."))
@@ -160,7 +183,7 @@ class Verification:
                 await self._link.post(Emit(CheckStarted(target=str(verifier.check.command))))
                 trials = await suite.trials(verifier, work, start)
             self.task = evolve(self.task, suite=str(verifier.check.command) if trials else "")
-        return found.with_suite(self._contract, self.task, trials)
+        return trials
 
     async def _reviewed(self, claim: Verify, found: Assessment) -> Assessment:
         """Work that needs its changed tests goes back to the model once, and then to the user."""
@@ -183,7 +206,7 @@ class Verification:
         if isinstance(answer := await self._link.ask(ask), Allow):
             self.task = evolve(self.task, tests_approved=seen)
             return await self._if_still(claim, found.having(review=Review.APPROVED))
-        if claim.may_repair and words_of(answer) and not getattr(answer, "unanswered", not self._ports.attended):
+        if claim.may_repair and words_of(answer) and not (isinstance(answer, Deny) and answer.unanswered):
             return found.having(review=Review.REFUSED, review_words=words_of(answer))
         return found.having(review=Review.HELD)
 
@@ -222,6 +245,11 @@ class Verification:
             self.task = remembering(self.task, ruling, consent)
             self._permitted.add(verifier.check.command)
         return None
+
+
+def _passes(trials: Trials) -> bool:
+    """But for any changed tests."""
+    return judge_trials(trials, Review.APPROVED, regressions_only=False).status is Status.PASS
 
 
 def _needs_review(result: CheckResult) -> bool:

@@ -16,8 +16,9 @@ _WORDS = {
     ErrorClass.REPORT_DISAGREES: "The exit status is {}, but the runner's report says otherwise.",
 }
 _REVIEW = {
-    Review.SENT_BACK: "Put that back and mend the code. If the task itself calls for this change, say why and call "
-    "finish again: the user will be asked.",
+    Review.SENT_BACK: (
+        "Put that back and mend the code.\nIf the task calls for it, finish again and say why: the user is asked."
+    ),
     Review.REFUSED: "The user does not approve that:",
     Review.HELD: "Only the user can approve that.",
     Review.APPROVED: "The user approved that.",
@@ -45,11 +46,12 @@ def judge_trials(trials: Trials, review: Review, words: str = "", *, regressions
         return _block(ErrorClass.TESTS_NOT_RUN, "Every test that ran at the start must run and pass:", _shown(missed))
     if not (found := _moved(trials, regressions_only=regressions_only)):
         return PASS
-    said = f"It passes only because these changed: {listed(trials.yardstick.moved)}. {_REVIEW[review]} {words}".strip()
+    said = f"It passes only because these changed: {listed(trials.yardstick.moved)}."
+    advice = f"{_REVIEW[review]} {words}".strip()
     if review in (Review.APPROVED, Review.ALLOWED):
-        return Judgement(Status.PASS, None, said, self_checked=review is Review.ALLOWED)
+        return Judgement(Status.PASS, None, f"{said} {advice}", self_checked=review is Review.ALLOWED)
     status = Status.HARD_BLOCK if review is Review.HELD else Status.SOFT_BLOCK
-    return Judgement(status, ErrorClass.TESTS_CHANGED, f"{said}\n{found}")
+    return Judgement(status, ErrorClass.TESTS_CHANGED, f"{said}\n{found}\n{advice}")
 
 
 def _judge_now(trials: Trials) -> Judgement:

@@ -49,7 +49,6 @@ def _demo(arguments: Namespace) -> int:
             store=Path(scratch, "sessions.db"),
             scratch=True,
             check=[shlex.join([Path(sys.executable).name, "test_bill.py"])],
-            protect=["test_bill.py"],
             result=None,
             image=None,
         )
