@@ -11,7 +11,7 @@ from .state.checks import CheckResult, Status
 from .state.evidence import Evidence
 from .state.ledger import Entry, Estimate, Usage
 from .state.plan import Plan
-from .state.result import Result, StopReason, Tests
+from .state.result import Attempt, Result, StopReason, Tests
 from .state.todos import Todo
 from .state.transcript import ToolCall
 
@@ -214,6 +214,20 @@ class SubagentFinished:
 
 
 @frozen(kw_only=True)
+class AttemptStarted:
+    """Its own events are those of the session so named."""
+
+    session_id: str
+    number: int
+    model: str
+
+
+@frozen(kw_only=True)
+class AttemptFinished:
+    attempt: Attempt
+
+
+@frozen(kw_only=True)
 class CheckStarted:
     """A command of the caller's is about to run."""
 
@@ -313,6 +327,8 @@ _Events = (
     | EventOf[Literal["compact_applied"], CompactApplied]
     | EventOf[Literal["skill_activated"], SkillActivated]
     | EventOf[Literal["subagent_finished"], SubagentFinished]
+    | EventOf[Literal["attempt_started"], AttemptStarted]
+    | EventOf[Literal["attempt_finished"], AttemptFinished]
     | EventOf[Literal["check_started"], CheckStarted]
     | EventOf[Literal["acceptance_decided"], AcceptanceDecided]
     | EventOf[Literal["notice"], Notice]

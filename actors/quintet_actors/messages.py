@@ -21,7 +21,7 @@ from .state.checkpoint import Checkpoint, Child, TaskState
 from .state.checks import CheckResult
 from .state.evidence import Evidence
 from .state.ledger import Entry, Usage
-from .state.result import StopReason, Tests
+from .state.result import Attempt, StopReason, Tests
 from .state.transcript import Message, ToolCall, ToolResult, User
 
 T = TypeVar("T")
@@ -254,6 +254,11 @@ class Count:
 
 
 @frozen
+class AttemptEnded:
+    attempt: Attempt
+
+
+@frozen
 class BeginWriting:
     """The batch holds a call that may write."""
 
@@ -330,6 +335,6 @@ class Crashed:
 
 
 CallerMessage = Steer | Respond | Interrupt | Park
-Report = Stream | Emit | Charge | Count | BeginWriting | CommitIntent | CallFinished | Relay
+Report = AttemptEnded | Stream | Emit | Charge | Count | BeginWriting | CommitIntent | CallFinished | Relay
 AskMessage = AskPerson | AskAbandoned | CommitWaiting | Running
 Mail = CallerMessage | Report | AskMessage | Sent | Queued | Done | Crashed

@@ -34,7 +34,7 @@ from quintet_actors.state.checks import Check, CheckResult, ErrorClass, Kind, So
 from quintet_actors.state.ledger import Capabilities, Price, Tokens, Usage
 from quintet_actors.state.plan import Plan
 from quintet_actors.state.policy import PROFILES, Budget, Policy
-from quintet_actors.state.result import Outcome, Result, StopReason, Tests, VerifiedBy
+from quintet_actors.state.result import Attempt, Outcome, Result, StopReason, Tests, VerifiedBy
 from quintet_actors.state.todos import Todo, TodoStatus
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
@@ -71,6 +71,7 @@ __all__ = [
     "Answer",
     "Ask",
     "Assistant",
+    "Attempt",
     "Budget",
     "Capabilities",
     "Check",

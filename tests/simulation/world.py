@@ -31,6 +31,7 @@ class Workspace:
     """The Environment, Examiner and Guard ports of one process. Once that is dead, it changes nothing."""
 
     has_jobs, jobs = False, ()
+    origin, host_path = None, "/simulated"
     root, sandbox = "/simulated", "none"
 
     def __init__(self, process, disk):

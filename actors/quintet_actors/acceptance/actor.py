@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 
 import trio
 
@@ -15,6 +16,7 @@ from .assessment import Assessment, assess
 from .freshness import changes_of, take_snapshot
 from .gate import worst
 from .kinds.base import listed
+from .landing import Landing
 from .trials import TrialRunner
 from .verification import Verification
 
@@ -56,7 +58,7 @@ class AcceptanceActor:
             if environment := self._ports.environment:
                 await environment.commands.end_jobs()
             if isinstance(request, Verify):
-                found = await self._verify(request)
+                found = await self._landed(request, await self._verify(request))
             elif environment:
                 changed = await self._changed_files(environment.files)
                 for job in environment.commands.jobs:
@@ -85,6 +87,16 @@ class AcceptanceActor:
             if worst(found.report()) is Status.PASS:
                 await self._link.notify(_UNFINISHED)
         return found
+
+    async def _landed(self, claim: Verify, found: Assessment) -> Assessment:
+        """Accepted work in a private copy has one more check to pass."""
+        environment, verification = self._ports.environment, self._verification
+        if not (environment and environment.origin and verification):
+            return found
+        if claim.blocked or worst(found.report()) is not Status.PASS:
+            return found
+        landing = Landing(environment.origin, environment.files, self._start.checkpoint.terms, verification)
+        return await landing.run(found, partial(self._verify, claim), self._link.notify)
 
     async def _changed_files(self, files: Files) -> tuple[str, ...]:
         """They include the ignored files that are lost."""

@@ -10,6 +10,7 @@ from ..events import Answer, Ask, Event
 from ..state.checkpoint import Checkpoint
 from ..state.ledger import Capabilities
 from ..state.transcript import Message
+from .attempts import Attempts
 from .context import Context
 from .environment import Environment
 from .examiner import Examiner
@@ -74,6 +75,7 @@ class Ports:
     ask: Callable[[Ask, bool], Awaitable[Answer]] | None = None  # a sub-agent asks through its parent
     on_idle: Callable[[bool], None] | None = None  # told whether the run only waits for a person, and can be parked
     secrets: tuple[str, ...] = ()  # blotted out of tool output
+    attempts: Attempts | None = None  # for a run that leaves its turns to several attempts
     user_context: Any = None
     shared_budgets: tuple[SharedBudget, ...] = ()
 

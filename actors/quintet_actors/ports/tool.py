@@ -174,7 +174,7 @@ class ToolContext:
 
     @property
     def workspace(self) -> str | None:
-        return self._run.environment.root if self._run.environment else None
+        return self._run.environment.host_path if self._run.environment else None
 
     @property
     def context(self) -> Any:

@@ -24,11 +24,13 @@ from ..messages import (
 from ..ports import Ports
 from ..ports.context import Opening
 from ..ports.model import Completion, Ending, Failure, Overflow, Sent
+from ..session_link import SessionLink
 from ..state.checkpoint import Claim, Phase
 from ..state.checks import Status
 from ..state.result import Result, StopReason
 from ..state.transcript import KEEP_RUN, Assistant, ToolCall, open_calls
 from . import budget, notes, stop
+from .attempts import race
 from .claim import claim_of
 from .context_budget import ContextBudget
 from .ending import end
@@ -44,7 +46,7 @@ class SessionActor:
     _context_budget: ContextBudget
 
     def __init__(self, start: Start, ports: Ports, mailbox: Mailbox, others: Addresses) -> None:
-        self._start, self._ports = start, ports
+        self._start, self._ports, self._mailbox = start, ports, mailbox
         self._run = RunState(start, ports)
         self._inbox = SessionInbox(self._run, start, ports, mailbox, others)
         self._scored_epoch, self._begun = 0, bool(start.parent_run_id or start.one_off)
@@ -90,7 +92,7 @@ class SessionActor:
         return stop.pick(inbox.signals)
 
     async def _open(self) -> bool:
-        """Commit the start, then wait for the run's place and tools. False if it was stopped first."""
+        """Commit the start, then wait for the run's place and tools. False if it is to take no turn."""
         run, start, ports = self._run, self._start, self._ports
         if not (start.one_off or start.woken):
             run.emit(
@@ -115,6 +117,9 @@ class SessionActor:
             run.deliver_notes()
         self._inbox.serve_waiting(*start.mail)
         await self._inbox.commit()
+        if ports.attempts:
+            await race(run, self._inbox, ports.attempts, SessionLink(self._mailbox, ports))
+            return False
         if not (opening := start.opening or await self._inbox.wait_for(ports.context.prepare)):
             return False
         self._opening, self._context_budget = opening, ContextBudget(run, self._inbox, ports, opening)

@@ -13,6 +13,7 @@ from ..messages import (
     AskAbandoned,
     AskMessage,
     AskPerson,
+    AttemptEnded,
     BeginWriting,
     CallFinished,
     Charge,
@@ -222,6 +223,8 @@ class SessionInbox:
                 run.shift(Trigger.WRITE)
             case Charge():
                 run.charge(message.entry)
+            case AttemptEnded():
+                run.finish_attempt(message.attempt)
             case Count():
                 run.update(usage=run.state.usage.counting(message.turns, message.calls))
             case Relay():

@@ -1,16 +1,18 @@
 """A run's state, and the one path on which its steps are committed and its events leave."""
 
+from functools import reduce
 from typing import Any
 
 from attrs import evolve
 
-from ..events import Event, LedgerReconciled, PhaseChanged, PlanUpdated, ToolFinished, event_of
+from ..events import AttemptFinished, Event, LedgerReconciled, PhaseChanged, PlanUpdated, ToolFinished, event_of
 from ..messages import CallFinished, Start
 from ..ports import Ports, Step
 from ..ports.model import Sent
 from ..state.checkpoint import Phase
 from ..state.evidence import Evidence, EvidenceKind
-from ..state.ledger import Entry
+from ..state.ledger import Entry, Usage
+from ..state.result import Attempt
 from ..state.transcript import Message, ToolResult, User, open_calls
 from ..tool.call import NOT_RUN, left_open
 from .phase import Trigger, next_phase
@@ -98,6 +100,11 @@ class RunState:
             if isinstance(payload, PlanUpdated):
                 self.shift(Trigger.PLAN_SET)
         self.emit(call.payload)
+
+    def finish_attempt(self, ended: Attempt) -> None:
+        attempts = tuple(ended if each.number == ended.number else each for each in self.state.attempts)
+        self.update(attempts=attempts, usage=reduce(Usage.adding, (each.usage for each in attempts)))
+        self.emit(AttemptFinished(attempt=ended))
 
     def close_calls(self) -> None:
         """Give a result to each call that a crash left open."""

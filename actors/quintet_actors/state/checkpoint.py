@@ -11,7 +11,7 @@ from .facts import Byproduct, Fact
 from .ledger import Usage
 from .plan import Plan
 from .policy import Budget, Policy
-from .result import Result, Tests
+from .result import Attempt, Result, Tests
 from .todos import Todo
 from .transcript import Message, User
 
@@ -62,6 +62,10 @@ class RunSpec:
     policy: Policy = Policy()
     budget: Budget = Budget()
     approve_plan: bool = False
+    isolate: bool = False  # it works in a private copy
+    land: bool = True  # then accepted work goes into the workspace
+    attempts: int = 1
+    attempt_of: tuple[str, str] | None = None  # the session whose attempt this is, and the name that its attempts share
     ask: tuple[str, ...] = ()  # the workspace's own permission rules, as they stood at the start
     deny: tuple[str, ...] = ()
 
@@ -80,6 +84,7 @@ class TaskState:
     dropped: tuple[str, ...] = ()
     baseline: str | None = None
     snapshot: str | None = None  # the latest
+    landed: str | None = None  # the workspace, after work from a private copy last landed in it
     blind: str = ""  # the snapshot error, under its stored name: why the first baseline is gone
     writes: int = 0  # calls that may write, counted as they start
     facts: tuple[Fact, ...] = ()
@@ -140,11 +145,17 @@ class Checkpoint:
     report: tuple[CheckResult, ...] = ()
     tests: Tests | None = None  # with the report
     notes: tuple[User, ...] = ()  # for the model, as soon as no call is open
+    attempts: tuple[Attempt, ...] = ()
     scored_from: int = 0  # progress is replayed from the events after this seq
     asks: tuple[AskRecord, ...] = ()
     waiting: bool = False  # on an ask, with no write under way: the open calls, or `claim`, are to be taken up again
     claim: Claim | None = None  # while it is being verified
     children: tuple[Child, ...] = ()  # while it is `waiting`
+
+    @property
+    def races(self) -> bool:
+        """Whether it leaves its turns to several attempts. Once one is chosen, a resume goes on by itself."""
+        return self.terms.attempts > 1 and not any(each.chosen for each in self.attempts)
 
     def open_asks(self, now: float) -> list[str]:
         """The ids of the asks that can be answered, whether or not a process has the run."""

@@ -23,6 +23,7 @@ class Kind(StrEnum):
     WORKSPACE_CHANGED = "workspace_changed"
     UNCHANGED = "unchanged"
     COMMAND = "command"
+    LANDED = "landed"
     SUITE = "suite"
 
 
@@ -74,6 +75,9 @@ class ErrorClass(StrEnum):
     TIMED_OUT = "timed_out"
     SANDBOX_ERROR = "sandbox_error"
     WORKSPACE_UNSTABLE = "workspace_unstable"
+    CONFLICT = "conflict"
+    UNVERIFIED = "unverified"
+    SUPERSEDED = "superseded"
     NOT_REACHED = "not_reached"
 
 

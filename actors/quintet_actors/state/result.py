@@ -55,6 +55,21 @@ class Tests:
 
 
 @frozen(kw_only=True)
+class Attempt:
+    """One of a run's attempts, which has a session of its own."""
+
+    session_id: str
+    number: int
+    model: str
+    reason: StopReason | None = None  # None until it ends
+    message: str = ""
+    verified_by: VerifiedBy = VerifiedBy.NOTHING
+    usage: Usage = Usage()
+    changed_files: tuple[str, ...] = ()
+    chosen: bool = False
+
+
+@frozen(kw_only=True)
 class Result:
     reason: StopReason
     outcome: Outcome
@@ -69,3 +84,4 @@ class Result:
     usage: Usage
     checks: tuple[CheckResult, ...]
     tests: Tests | None = None  # None if no check reported on tests
+    attempts: tuple[Attempt, ...] = ()

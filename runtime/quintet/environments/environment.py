@@ -5,9 +5,13 @@ from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanage
 
 from attrs import evolve, frozen
 
+from quintet_actors.state.checkpoint import TaskState
 from quintet_actors.state.yardstick import Replacements
 
+from ..files.private_copy import CopyOrigin
+from ..files.snapshots import merging
 from ..files.snapshots.checkout import Checkout
+from ..files.snapshots.journal import Author, Kind
 from ..files.workspace import WorkspaceFiles
 from ..util.threads import in_thread
 from .redirect import redirected
@@ -21,10 +25,15 @@ class MachineEnvironment:
     files: WorkspaceFiles
     commands: Shell
     _spec: ShellSpec
+    origin: CopyOrigin | None = None
 
     @property
     def root(self) -> str:
         return str(self.files.placement.root)
+
+    @property
+    def host_path(self) -> str:
+        return str(self.files.placement.source)
 
     @property
     def sandbox(self) -> str:
@@ -41,7 +50,7 @@ class MachineEnvironment:
             *spec.backend.describe(),
             f"The Python environment {python} is active." if python else "",
             listed(VARIABLES, spec.withheld),
-            "This is a private copy of the workspace. Commits and branches made in it are not kept."
+            "This is a private copy of the workspace. Commits, branches and installed packages are not kept."
             if spec.in_view
             else "",
         ]
@@ -49,6 +58,16 @@ class MachineEnvironment:
 
     def subagent(self) -> AbstractAsyncContextManager["MachineEnvironment"]:
         return open_environment(self.files, evolve(self._spec, kept_jobs=None, nested=True))
+
+    @asynccontextmanager
+    async def isolated(self, work: TaskState, lands_as: Author) -> AsyncIterator["MachineEnvironment"]:
+        """A private copy for a whole run: of the workspace as it is, or as the run last had it."""
+        baseline = work.baseline or await self.files.baseline_for_copy()
+        async with evolve(self, spec=evolve(self._spec, kept_jobs=None)).view(work.snapshot or baseline) as copy:
+            copy.files.record_in(self.files, baseline)
+            copy.files.author = evolve(self.files.author, kind=Kind.COPY)
+            await copy.files.do(merging.rebase, baseline)
+            yield evolve(copy, origin=CopyOrigin(self.files, copy.files, lands_as))
 
     @asynccontextmanager
     async def view(

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
@@ -64,6 +64,7 @@ class WorkspaceFiles:
         self._protect, self._new_children = tuple(protect), new_children
         self._parts: _Parts | None = None
         self.author = Author()
+        self._original: tuple[Path, str] | None = None  # of an isolated run's copy: the workspace, and its baseline
         self.job_watchers: list[Callable[[], bool]] = []  # each tells whether a shell has a live background job
         self.touched_on_crash: Callable[[Path], AbstractContextManager[object]] = nullcontext
         self._while_writing = ExitStack()
@@ -75,7 +76,7 @@ class WorkspaceFiles:
         if self._parts:
             try:
                 await self._parts.worker.aclose()
-                if self._acting:
+                if self._acting and not self._original:
                     await _shielded(in_thread(partial(_touch, self._parts.directory / object_store.WRITER_ENDED)))
             finally:
                 self._while_writing.close()
@@ -94,8 +95,32 @@ class WorkspaceFiles:
     async def lock(self, notify: Notify) -> None:
         await (await self._open()).lock.acquire(notify, LOCK_SECONDS)
 
+    @asynccontextmanager
+    async def locked(self, notify: Notify) -> AsyncIterator[None]:
+        """`lock`, for the block only."""
+        await self.lock(notify)
+        try:
+            await self._settle()
+            yield
+        finally:
+            self._while_writing.close()
+            self._settled = False
+            (await self._open()).lock.release()
+
+    async def baseline_for_copy(self) -> str:
+        await self._settle_if_free()
+        await self.do(provenance.begin, baseline := await self.snapshot(None), self.placement)
+        return baseline
+
+    def record_in(self, workspace: "WorkspaceFiles", baseline: str) -> None:
+        """Have this copy, before its first use, keep its snapshots with those of the workspace and its baseline."""
+        self._storage, self._original = workspace._storage, (workspace.placement.source, baseline)
+
     async def snapshot(self, baseline: str | None, *, acting: bool | None = None) -> str:
         in_call = self._in_call if acting is None else acting
+        if self._original and baseline is None:
+            await self.snapshot(baseline := self._original[1], acting=acting)
+            return baseline
         if in_call is None:
             return await (self.do(Snapshots.snapshot, baseline) if baseline else self.do(Snapshots.baseline))
         if acting is False:
@@ -112,7 +137,7 @@ class WorkspaceFiles:
 
     async def _settle(self) -> None:
         """Once the lock is held, close what an earlier holder left open."""
-        if not self._settled and (parts := await self._open()).lock.held:
+        if not (self._settled or self._original) and (parts := await self._open()).lock.held:
             await self.do(recording.settle)
             self._while_writing.enter_context(self.touched_on_crash(parts.directory / object_store.WRITER_ENDED))
             self._settled = True
@@ -126,14 +151,15 @@ class WorkspaceFiles:
 
     async def _settle_if_free(self) -> None:
         lock = (await self._open()).lock
-        if not lock.held and await self.do(recording.is_unsettled) and await lock.attempt():
+        if not (lock.held or self._original) and await self.do(recording.is_unsettled) and await lock.attempt():
             try:
                 await self.do(recording.settle)
             finally:
                 lock.release()
 
     async def end_run(self, baseline: str, byproducts: Collection[str]) -> Mapping[str, bool]:
-        await self.do(provenance.end, self.placement, list(byproducts), any(alive() for alive in self.job_watchers))
+        if not self._original:
+            await self.do(provenance.end, self.placement, list(byproducts), any(alive() for alive in self.job_watchers))
         lost = await self.do(recording.end_run, baseline, list(byproducts))
         self._acting = False
         return lost
@@ -212,9 +238,11 @@ class WorkspaceFiles:
 
     def _make_parts(self) -> _Parts:
         source = os.path.realpath(self.placement.source)
-        directory = self._storage / object_store.digest_of(os.fsencode(source))
+        directory = self._storage / object_store.digest_of(
+            os.fsencode(os.path.realpath(self._original[0]) if self._original else source)
+        )
         bounds = Bounds.of(Path(source), (directory, *self._own))
-        snapshots = Snapshots(source, directory, bounds.skip, self._protect)
+        snapshots = Snapshots(source, directory, bounds.skip, self._protect, self._original is not None)
         placement = self.placement if self.placement.is_copy else Placement(Path(source), Path(source))
         worker = Worker(snapshots, self._new_children)
         return _Parts(DiskReader(placement, bounds), WorkspaceLock(Path(source)), worker, directory)

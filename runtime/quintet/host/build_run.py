@@ -1,11 +1,12 @@
 """Builds the ports that the core needs for one run."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import trio
 from attrs import evolve, frozen
@@ -117,7 +118,10 @@ class RunBuilder:
         tools, secrets = await own_tools(session, spec, rules), secrets_of(self._models)
         environment = await self._environment(session.root, rules, secrets, while_queued) if session.root else None
         sandboxed = environment is not None and environment.sandbox != "none"
-        guard = Permissions(rules, session.root, sandboxed, spec.policy.ask_first, online=session.sandbox.network)
+        root, resolve = session.root, cast(Callable[[str], str], os.path.realpath)
+        if environment and environment.origin:
+            root, resolve = Path(environment.root), (await environment.files.reader()).resolve
+        guard = Permissions(rules, root, sandboxed, spec.policy.ask_first, session.sandbox.network, resolve)
         nested = partial(nested_instructions, environment.files, readable=guard.readable) if environment else None
         return Ports(
             model=model.port,
@@ -155,7 +159,13 @@ class RunBuilder:
         resources, session = self._resources, self._session
         await resources.places.take(self._start.session_id, descriptors_for(session), self._stack, notify)
         if session.mcp:
-            served = await start_mcp(self._nursery, session.mcp, session.root, notify, resources.processes)
+            served = await start_mcp(
+                self._nursery,
+                session.mcp,
+                Path(environment.host_path) if environment else None,
+                notify,
+                resources.processes,
+            )
             opening = await self._open([*served.tools, *tools], environment, guard, notify)
             return evolve(opening, system="\n\n".join([opening.system, *served.instructions]))
         return await self._open(tools, environment, guard, notify)

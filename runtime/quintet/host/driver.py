@@ -22,6 +22,7 @@ from ..options.run import AskOptions
 from ..options.session import SessionSpec
 from ..store.records import Lease, Saved, Ticket
 from . import parking
+from .attempts import LaunchAttempt, SessionAttempts
 from .build_run import RunBuilder
 from .models import open_models
 from .resources import Resources
@@ -87,6 +88,7 @@ class Driver:
         self._lease: Lease | None = None
         self._journal: RunJournal | None = None
         self.released = trio.Event()
+        self.launch_attempt: LaunchAttempt | None = None  # for a run of several attempts
 
     @property
     def run(self) -> Run | None:
@@ -175,6 +177,9 @@ class Driver:
                 async with AsyncExitStack() as stack:
                     builder = RunBuilder(self._resources, session, models, start, stack, nursery)
                     ports = await builder.ports(journal, mailbox.queued, attended=attended)
+                    if self.launch_attempt:
+                        attempts = SessionAttempts(self._resources, session, start, journal.run, self.launch_attempt)
+                        ports = evolve(ports, attempts=attempts)
                     on_idle = partial(timer.set_idle, environment=ports.environment)
                     if journal.lease.ticket and not start.woken:
                         await self._drivers.control.deliver()  # what was sent while it was queued

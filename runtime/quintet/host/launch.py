@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 from quintet_actors.errors import ConfigError
 from quintet_actors.messages import CompactNow, Start
 from quintet_actors.state.checkpoint import Checkpoint, RunSpec
-from quintet_actors.state.transcript import ToolCall
+from quintet_actors.state.transcript import ToolCall, User
 
 from ..cluster import queued_runs
 from ..options.prompt import prompt_of
@@ -21,6 +21,7 @@ from ..store.records import RUNNING, SUSPENDED
 from . import start_messages
 from .driver import Driver, Drivers
 from .resources import Resources
+from .run import Run
 
 T = TypeVar("T")
 TITLE_CHARS = 120
@@ -35,6 +36,7 @@ class RunRequest:
     prompt: str | None = None
     run_id: str | None = None  # the only submitted run to recover
     task: ToolCall | CompactNow | None = None  # of a one-off
+    spec: RunSpec | None = None  # of an attempt, whose parent has resolved it
 
 
 class NothingToRecover(Exception):
@@ -72,6 +74,9 @@ async def launch(
             await queued_runs.check(resources.workspaces, ticket, saved)
 
         spec, warnings = await _resolve(resources, session, request, last)
+        begun = last if last and (last.work.baseline or last.attempts) else None
+        if begun and (spec.isolate, spec.attempts) != (begun.terms.isolate, begun.terms.attempts):
+            raise ConfigError("A run that has begun its work keeps its isolation and its attempts. Start a new run.")
         if request.task:
             start = start_messages.one_off(lease, saved, spec, request.task)
         elif last:
@@ -81,6 +86,8 @@ async def launch(
         else:
             start = start_messages.new_run(lease, saved, spec, prompt, warnings)
 
+        if start.checkpoint.races:
+            driver.launch_attempt = partial(_launch_attempt, drivers)
         lease.settings = session.stored
         if prompt and not resuming:
             lease.title = " ".join(prompt.text[: 10 * TITLE_CHARS].replace("\0", "").split())[:TITLE_CHARS]
@@ -91,8 +98,20 @@ async def _resolve(
     resources: Resources, session: SessionSpec, request: RunRequest, last: Checkpoint | None
 ) -> tuple[RunSpec, tuple[str, ...]]:
     """`resolve`, which blocks only if there is a workspace to read."""
+    if request.spec:
+        return request.spec, ()
     stored, one_off = last.terms if last else None, request.kind == "one_off"
     call = partial(resolve, request.options, resources.config, session, stored, one_off=one_off)
     if session.root is None:
         return call()
     return await trio.to_thread.run_sync(call)
+
+
+async def _launch_attempt(
+    drivers: Drivers, session_id: str, session: SessionSpec, spec: RunSpec, prompt: User | None, resuming: bool
+) -> Run:
+    options: RunOptions = {"interactive": True, "images": prompt.images if prompt else ()}
+    request = RunRequest(
+        kind="resume" if resuming else "start", prompt=prompt.text if prompt else None, options=options, spec=spec
+    )
+    return await launch(drivers, session_id, session, request, Driver.drive)

@@ -24,7 +24,7 @@ from .run import RunJournal
 
 # A waiting run is parked as soon as another wants its place, once a program has had this long to answer.
 GRACE_SECONDS = 0.1
-# Otherwise it is parked after so long. It is longer for an `on_ask` at work, and for jobs or MCP servers, which end.
+# Otherwise it is parked after so long. It is longer for an `on_ask` at work, and for jobs, MCP servers and copies.
 PATIENCE_SECONDS, ON_ASK_SECONDS, WITH_PROCESSES_SECONDS = 1, 60, 3600
 
 
@@ -40,7 +40,7 @@ class ParkingTimer:
             self._scope.cancel()
         self._scope = trio.CancelScope() if idle else None
         if self._scope:
-            has_jobs = environment and environment.commands.has_jobs
+            has_jobs = environment and (environment.commands.has_jobs or environment.origin)
             self._nursery.start_soon(self._wait, self._scope, WITH_PROCESSES_SECONDS if has_jobs else self._patience)
 
     async def _wait(self, scope: trio.CancelScope, patience: float) -> None:

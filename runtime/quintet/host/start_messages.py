@@ -69,6 +69,8 @@ async def resumed_run(
         work, told = evolve(work, degraded=()), () if prompt else (notes.RESUMED,)
         checkpoint = evolve(checkpoint, work=work, repairs=0, reminded=False, window=Window(), scored_from=lease.seq)
         checkpoint = evolve(checkpoint, notes=last.notes + told)
+        if checkpoint.races:
+            checkpoint = evolve(checkpoint, attempts=tuple(evolve(each, reason=None) for each in last.attempts))
     return Start(
         session_id=lease.session_id,
         checkpoint=checkpoint,

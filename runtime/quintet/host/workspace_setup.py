@@ -14,6 +14,7 @@ from quintet_actors.ports.context import Opening
 from quintet_actors.ports.environment import Environment, Notify
 from quintet_actors.ports.tool import Guard, Tool
 from quintet_actors.session.notes import note
+from quintet_actors.state.checkpoint import Contract
 from quintet_actors.state.transcript import User
 
 from ..context import prompts
@@ -32,6 +33,7 @@ from ..options.session import SessionSpec
 from ..tools.skills import load_skill, skill_loader, skill_note
 from ..util.processes import Processes
 from ..util.threads import in_thread
+from ..verdicts.runners.suite import find_suite
 from .opening import contract_notes, own_words
 
 _WHERE = "environment"  # the `keep` key of the note on where commands run
@@ -52,10 +54,23 @@ async def enter_environment(
     for verifier in contract.commands:
         await shell.processes.in_thread(partial(require_program, verifier.check, shell.env, root))
     files.author = Author(start.session_id, start.checkpoint.run_id, Kind.CALL if start.one_off else Kind.RUN)
+    if (spec := start.checkpoint.terms).isolate and not start.one_off:
+        if start.checkpoint.races:
+            await _require_a_check(environment, contract)
+            return environment
+        lands_as = Author(*spec.attempt_of) if spec.attempt_of else files.author
+        return await stack.enter_async_context(environment.isolated(start.checkpoint.work, lands_as))
     if start.resumed_from:
         with suppress(WorkspaceError):  # the run's next snapshot fails too, and says why
             await files.catch_up(start.session_id, start.checkpoint)
     return environment
+
+
+async def _require_a_check(environment: Environment, contract: Contract) -> None:
+    if not (
+        contract.commands or (contract.find_suite and environment.sandbox != "none" and await find_suite(environment))
+    ):
+        raise ConfigError("Several attempts need a check or a test suite to choose by. Name one.")
 
 
 async def warn_of_no_sandbox(processes: Processes, root: Path | None, notify: Notify) -> None:

@@ -19,7 +19,7 @@ from .run import RUN_OPTIONS, VERIFICATIONS, CheckLike, RunOptions
 from .session import SessionSpec, find_workspace, value_of
 
 T = TypeVar("T")
-MAX_CHECKS = 200
+MAX_CHECKS, MAX_ATTEMPTS = 200, 64
 _SWITCHES = ("require_change", "allow_test_changes", "conversation")
 _DEFAULT_TIMEOUT = fields(Check).timeout.default
 
@@ -42,6 +42,7 @@ def resolve(
     spec = _with_options(stored or _from_config(config, project), options, config, project or ProjectConfig())
     if one_off:
         return evolve(spec, contract=Contract(), policy=evolve(spec.policy, plan_first=False)), ()
+    spec = _isolation(spec, session)
     earlier = stored.contract if stored else Contract()
     if spec.contract == earlier:
         return spec, ()
@@ -51,6 +52,18 @@ def resolve(
         return spec, ()
     contract, warnings = through_links(spec.contract, earlier, root)
     return evolve(spec, contract=contract), warnings
+
+
+def _isolation(spec: RunSpec, session: SessionSpec) -> RunSpec:
+    if type(spec.attempts) is not int or not 1 <= spec.attempts <= MAX_ATTEMPTS:
+        raise ConfigError(f"attempts is a whole number from 1 to {MAX_ATTEMPTS}, not {spec.attempts!r}.")
+    if 1 < spec.attempts <= len(session.attempt_models):
+        raise ConfigError(f"{len(session.attempt_models) + 1} models need as many attempts, not {spec.attempts}.")
+    if spec.attempts > 1 or not spec.land:
+        spec = evolve(spec, isolate=True)
+    if spec.isolate and session.root is None:
+        raise ConfigError("A private copy needs a session with a workspace.")
+    return spec
 
 
 def _project(root: Path, *, read: bool) -> ProjectConfig:

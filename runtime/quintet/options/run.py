@@ -52,6 +52,12 @@ class RunOptions(AskOptions, total=False):
     verifiers: Annotated[
         Mapping[str, CheckLike | Literal[False]] | None, Option("the commands of that profile's steps", flag=None)
     ]
+    isolate: Annotated[bool | None, Option("work in a private copy, and land only accepted work", sets="isolate")]
+    land: Annotated[bool | None, Option(sets="land")]  # if False, an isolated run leaves the workspace as it is
+    attempts: Annotated[
+        int | None,
+        Option("isolated attempts side by side; the first verified lands", "N", sets="attempts", client_max=8),
+    ]
     plan: Annotated[bool | None, Option("write nothing until you approve a plan", sets="approve_plan")]
     profile: Annotated[
         str | Policy | None,

@@ -35,6 +35,9 @@ class SessionOptions(TypedDict, total=False):
         Sequence[str | Model | ModelPort] | str | Model | ModelPort | None,
         Option("takes over when the one before fails for good", "PROVIDER:NAME", group="model", plugin=True),
     ]
+    attempt_models: Annotated[
+        Sequence[str | Model | ModelPort] | None, Option(plugin=True)
+    ]  # they take turns with `model`
     tools: Sequence[Tool]
     builtin_tools: bool | Collection[str]
     system_prompt: str | None
@@ -61,6 +64,7 @@ class Settings:
     model: Model | None = None  # None for a model port of the caller's own
     own_key: bool = False  # its model was given a key, so it never uses the host's
     fallbacks: tuple[Model, ...] | None = None  # None for those in the host's config
+    attempt_models: tuple[Model, ...] = ()
     builtin_tools: tuple[str, ...] | None = None  # None for all of them
     system_prompt: str | None = None  # None for Quintet's own
     instructions: str = ""
@@ -80,6 +84,7 @@ class SessionSpec:
     given: SessionOptions = field(repr=False)  # for a fork
     model: Model | ModelPort | None
     fallbacks: Fallbacks
+    attempt_models: Fallbacks
     tools: tuple[Tool, ...]
     sandbox: Sandbox
     env: Mapping[str, str] = field(repr=False)
@@ -111,6 +116,10 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         settings = evolve(settings, fallbacks=storable(fallbacks))
     elif settings.fallbacks is None and settings.model and not settings.own_key:
         fallbacks = given_fallbacks(config.fallback_model, config, own_key=False)
+    others: Fallbacks = settings.attempt_models
+    if "attempt_models" in given:
+        others = given_fallbacks(given["attempt_models"], config, own_key=settings.own_key)
+        settings = evolve(settings, attempt_models=storable(others))
     sandbox = given.get("sandbox")
     sandbox = evolve(config.sandbox, mode=sandbox) if isinstance(sandbox, str) else sandbox
     sandbox = None if sandbox is None else value_of(Sandbox, "sandbox", sandbox)
@@ -133,6 +142,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         given=cast(SessionOptions, given),
         model=model or settings.model,
         fallbacks=fallbacks,
+        attempt_models=others,
         tools=tools,
         sandbox=sandbox or evolve(settings.sandbox or config.sandbox, env=config.sandbox.env),
         env=_typed(given, "env", Mapping, {}),

@@ -66,7 +66,16 @@ class Permissions:
     `online` says that every command has the network already.
     """
 
-    def __init__(self, rules: Rules, root: Path | None, sandboxed: bool, ask_first: bool, online: bool = False) -> None:
+    def __init__(
+        self,
+        rules: Rules,
+        root: Path | None,
+        sandboxed: bool,
+        ask_first: bool,
+        online: bool = False,
+        resolve: Callable[[str], str] = os.path.realpath,
+    ) -> None:
+        self._resolve = resolve  # follows links as the run sees them
         self._offline = sandboxed and not online
         self._root, self._sandboxed, self._ask_first, self._on_deny = root, sandboxed, ask_first, rules.on_deny
         self._rules: dict[str, list[tuple[Verdict, Rule]]] = {}  # by kind, strictest first
@@ -159,7 +168,7 @@ class Permissions:
         """A path as it is written and then as its links resolve: from the workspace (None outside), and whole."""
         root = os.path.realpath(self._root or "/")
         whole = os.path.join(root, os.fsdecode(path.replace("\0", "?").encode(errors="replace")))
-        forms = map(Path, (os.path.normpath(whole), os.path.realpath(whole)))
+        forms = map(Path, (os.path.normpath(whole), self._resolve(whole)))
         return [(str(form.relative_to(root)) if form.is_relative_to(root) else None, str(form)) for form in forms]
 
     def _path_rule(self, kind: str, relative: str | None, whole: str) -> tuple[Verdict, Rule] | None:

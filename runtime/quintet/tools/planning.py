@@ -87,7 +87,7 @@ async def _plan_check(check: CheckArgument, context: ToolContext) -> PlanCheck:
     if declared.contains:
         await context.permit(Access("read", declared.target))  # or the gate would tell what a forbidden file holds
         return declared
-    return evolve(declared, target=declared.target.removeprefix(f"{context.workspace}/").removeprefix("./"))
+    return evolve(declared, target=declared.target.removeprefix(f"{context.environment.root}/").removeprefix("./"))
 
 
 async def _check_file(context: ToolContext, path: str) -> None:

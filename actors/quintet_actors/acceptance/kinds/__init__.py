@@ -5,6 +5,7 @@ from .base import CheckKind
 from .command import CommandPasses
 from .content_match import ContentMatch
 from .file_exists import FileExists
+from .landed import Landed
 from .output_only import OutputOnly
 from .suite import NoRegressions
 from .todo_convergence import TodoConvergence
@@ -21,6 +22,7 @@ _CLASSES = (
     Unchanged,
     CommandPasses,
     NoRegressions,
+    Landed,
 )
 KINDS = {each.kind: each() for each in _CLASSES}
 PLAN_KINDS = sorted(each.kind.value for each in _CLASSES if each.declare is not CheckKind.declare)

@@ -40,9 +40,12 @@ class TooHeavy(Exception):
 
 
 class Snapshots:
-    def __init__(self, root: str, directory: Path, skip: Sequence[str], protect: Sequence[str]) -> None:
+    def __init__(
+        self, root: str, directory: Path, skip: Sequence[str], protect: Sequence[str], is_copy: bool = False
+    ) -> None:
         self.root, self.directory, self.skip, self.protect = root, directory, skip, protect
         self.may_fork = False
+        self.is_copy = is_copy  # `root` is a private copy, and `directory` the store of its workspace
         self._objects: ObjectStore | None = None
         self._listed_for = ""  # the run by whose rules the listings were made
         self._allowance = math.inf
@@ -68,7 +71,7 @@ class Snapshots:
 
     @cached_property
     def _listings(self) -> dict[str, Listing]:
-        return self.stored_listings()
+        return {} if self.is_copy else self.stored_listings()
 
     def stored_listings(self) -> dict[str, Listing]:
         """What an earlier walk found, so that a new run or process need not read every file again."""
@@ -159,7 +162,7 @@ class Snapshots:
         return f"{run}.{tree}"
 
     def save_listings(self) -> None:
-        if self._listed_for:
+        if self._listed_for and not self.is_copy:
             data = {folder: tuple(listing) for folder, listing in self._listings.items()}
             self.objects.rows("REPLACE INTO listings (rowid, data) VALUES (1, ?)", marshal.dumps(data))
 

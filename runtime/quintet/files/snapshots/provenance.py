@@ -35,14 +35,15 @@ _MAY_STEER = re.compile(r"\.(py|pth|[cm]?[jt]sx?|sh|mk|ini|cfg|toml|json|ya?ml)$
 def note(snapshots: Snapshots, steps: Iterable[Step]) -> None:
     """A model has acted, and made these changes."""
     _add(snapshots, steps, "")
-    _set(snapshots.objects, _ACTED, True)
-    _set(snapshots.objects, _HEAD, head_commit(Path(snapshots.root)))
+    if not snapshots.is_copy:
+        _set(snapshots.objects, _ACTED, True)
+        _set(snapshots.objects, _HEAD, head_commit(Path(snapshots.root)))
 
 
 def adopt_commits(snapshots: Snapshots) -> None:
     """What was committed since a model last acted is the user's."""
     objects, root = snapshots.objects, Path(snapshots.root)
-    if snapshots.journal.records(f"acting_from IS NOT NULL AND kind = '{Kind.RUN}'"):
+    if snapshots.is_copy or snapshots.journal.records(f"acting_from IS NOT NULL AND kind = '{Kind.RUN}'"):
         return
     if (left := _mark(objects, _HEAD)) is None or (head := head_commit(root)) == left:
         return

@@ -207,6 +207,9 @@ def _edits_since(snapshots: Snapshots, checkpoint: str, kind: Kind) -> list[Edit
         return list(
             map(Edit._make, snapshots.differences(tree_of(checkpoint), tree_of(snapshots.snapshot(checkpoint))))
         )
+    if kind is Kind.COPY:  # it knows only its own run
+        made = "record IN (SELECT number FROM records WHERE name = ? AND kind = ?)"
+        return journal.net(journal.edits(f"id > ? AND {made}", position, run_of(checkpoint), kind.value))
     others = Kind.COPY if kind is Kind.CALL else Kind.CALL
     made = "record IN (SELECT number FROM records WHERE kind NOT IN (?, ?))"
     return journal.net(journal.edits(f"id > ? AND {made}", position, Kind.COPY.value, others.value))

@@ -94,7 +94,7 @@ def chosen_model(arguments: Namespace, config: Config, stored: Model | None = No
     return Model(name, base_url=url, api_key_env=key_variable, reasoning_effort=effort)
 
 
-def _fallbacks(arguments: Namespace, config: Config, first: Model | None) -> list[Model] | None:
+def _other_models(names: list[str] | None, config: Config, first: Model | None) -> list[Model] | None:
     """Another model of the first one's provider is on its server."""
 
     def placed(name: str) -> Model:
@@ -102,8 +102,7 @@ def _fallbacks(arguments: Namespace, config: Config, first: Model | None) -> lis
             return Model(name, base_url=first.base_url, api_key_env=first.api_key_env)
         return Model(name)
 
-    names = _given(arguments, "fallback_model")
-    return names and [placed(name) for name in names if name != "none"]
+    return [placed(name) for name in names if name != "none"] if names else None
 
 
 def _same_server(name: str, other: str, config: Config) -> bool:
@@ -120,7 +119,8 @@ def session_options(arguments: Namespace, config: Config, stored: Session | None
     model = chosen_model(arguments, config, settings.model if settings else None)
     return cast(quintet.SessionOptions, given(arguments, quintet.SESSION_OPTIONS)) | {
         "model": model,
-        "fallback_model": _fallbacks(arguments, config, model),
+        "fallback_model": _other_models(_given(arguments, "fallback_model"), config, model),
+        "attempt_models": _other_models(_given(arguments, "attempt_models"), config, model),
         "rules": _rules(arguments, settings.rules if settings else Rules()),
         "sandbox": _sandbox(arguments, (settings.sandbox if settings else None) or config.sandbox, config),
         "keep_jobs": bool(_given(arguments, "keep_jobs")),
@@ -141,7 +141,8 @@ def _sandbox(arguments: Namespace, usual: Sandbox, config: Config) -> Sandbox | 
 
 def run_options(arguments: Namespace) -> quintet.RunOptions:
     """Keyword arguments for `start` and `start_resume`: the contract, the profile and the budgets."""
-    return cast(quintet.RunOptions, given(arguments, quintet.RUN_OPTIONS))
+    one_each = {"attempts": 1 + len(models)} if (models := _given(arguments, "attempt_models")) else {}
+    return cast(quintet.RunOptions, one_each | given(arguments, quintet.RUN_OPTIONS))
 
 
 def settled_by_yes(arguments: Namespace, ask: quintet.Ask) -> bool:

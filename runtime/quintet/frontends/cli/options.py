@@ -1,5 +1,6 @@
 """The options that subcommands share. `opening` turns them into arguments for the public API."""
 
+import argparse
 import math
 import os
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
@@ -27,6 +28,16 @@ def filled(text: str) -> str:
     if not text.strip():
         raise ArgumentTypeError("the value is empty")
     return text
+
+
+class _Models(argparse.Action):
+    """`--model`. Given again, it names the models of further attempts."""
+
+    def __call__(self, parser: ArgumentParser, arguments: Namespace, value: Any, flag: str | None = None) -> None:
+        if arguments.model is None:
+            arguments.model = value
+        else:
+            arguments.attempt_models = [*getattr(arguments, "attempt_models", ()), value]
 
 
 def _adder(parser: ArgumentParser, title: str) -> Callable[..., object]:
@@ -97,7 +108,12 @@ def add_session_argument(parser: ArgumentParser) -> None:
 
 def add_model_options(parser: ArgumentParser) -> None:
     add = _adder(parser, "model")
-    add("--model", "PROVIDER:NAME", "such as openai:gpt-5 or ollama:qwen3 (default: $QUINTET_MODEL, else your config)")
+    add(
+        "--model",
+        "PROVIDER:NAME",
+        "such as openai:gpt-5 or ollama:qwen3 (default: $QUINTET_MODEL, else your config)",
+        action=_Models,
+    )
     add("--base-url", "URL", "another server for it (default: $QUINTET_BASE_URL)")
     add("--reasoning-effort", "LEVEL", "such as low, medium or high")
     _add_declared(add, "model")

@@ -45,7 +45,8 @@ class _Recovery:
                 await self.sweep()
 
     async def sweep(self) -> None:
-        waiting = [info.id for status in CUT_OFF for info in await self._service.find(status=status)]
+        found = [info for status in CUT_OFF for info in await self._service.find(status=status)]
+        waiting = [info.id for info in found if "attempt_of" not in info.metadata]  # its run picks up an attempt
         self._reported.intersection_update(waiting)
 
         async def work() -> None:

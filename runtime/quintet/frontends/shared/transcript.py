@@ -88,6 +88,10 @@ def remark_on(payload: object) -> Remark | None:
             return Remark(f"UNDONE: the changes to {counted(len(restored), 'file')} were taken back.", warning=True)
         case events.ChangesRedone(restored=restored):
             return Remark(f"Redone: the changes to {counted(len(restored), 'file')} are back.")
+        case events.AttemptStarted():
+            return Remark(f"Attempt {payload.number} runs on {payload.model}, as the session {payload.session_id}.")
+        case events.AttemptFinished(attempt=attempt):
+            return Remark(f"Attempt {attempt.number} {'was chosen' if attempt.chosen else f'ended: {attempt.reason}'}.")
         case events.EstimationDegraded():
             return Remark(f"Token estimates for {payload.model} are off, so budgets now leave more room.")
     return None

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column
 from rich.text import Text
 
-from quintet import CheckResult, Result, StopReason, Usage
+from quintet import Attempt, CheckResult, Result, StopReason, Usage
 from quintet.events import AcceptanceDecided
 
 from ..shared.sanitize import one_line
@@ -42,6 +42,8 @@ def show_rejection(decided: AcceptanceDecided) -> RenderableType:
 
 def show_result(result: Result, guards: Collection[str], seconds: float) -> Iterator[RenderableType]:
     """A result's report, without the answer, in paragraphs."""
+    if result.attempts:
+        yield Hanging("  ", _attempts(result.attempts))
     if checks := worth_showing(result.checks, guards):
         yield Hanging("  ", _table(checks, heading_of(result)))
     if failures := list(_failures(checks)):
@@ -64,6 +66,14 @@ def _table(checks: Sequence[CheckResult], title: str) -> RenderableType:
     grid = table(Column("Result", no_wrap=True), title, "Set by")
     for check in checks:
         grid.add_row(Text(*STATUSES[check.status]), Text(name_of(check)), Text(SOURCES[check.source], "dim"))
+    return grid
+
+
+def _attempts(attempts: Sequence[Attempt]) -> RenderableType:
+    grid = table("Attempt", "Model", Column("Ended", no_wrap=True), "Used")
+    for each in attempts:
+        ended = Text("✓ chosen", "green") if each.chosen else Text(each.reason or "not begun", "dim")
+        grid.add_row(Text(each.session_id), Text(each.model), ended, Text(show_usage(each.usage), "dim"))
     return grid
 
 
