@@ -155,7 +155,8 @@ async def test_nothing_that_the_repository_names_is_run_outside_the_sandbox(host
 @pytest.mark.parametrize("place", ["own", "linked", "named"])
 async def test_a_commit_obeys_the_users_hooks(host, root, tmp_path, place, mode):
     hook = root / ".git/hooks/pre-commit" if place == "own" else tmp_path / "hooks/pre-commit"
-    put(hook.parent, {hook.name: "#!/bin/sh\n! git diff --cached | grep TODO"})
+    script = "#!/bin/sh\n! git diff --cached | grep TODO || exit; echo tidy > good.txt; git add good.txt"
+    put(hook.parent, {hook.name: script})
     hook.chmod(0o755)
     if place == "linked":
         (root / ".git/hooks/pre-commit").symlink_to(hook)

@@ -203,6 +203,7 @@ def _commit_line(message: str, files: Sequence[str], new: Sequence[str]) -> str:
         return f"git {shlex.join(words)} -- {specs}"
 
     line = git_on(files, "commit", "--quiet", "--no-gpg-sign", "--only", "-m", message)
+    line += f" && {git_on(files, 'reset', '-q')}"  # the index would lack what a hook has formatted
     if new:  # git commits only the paths that it knows
         line = f"{git_on(new, 'add', '-N')} && {line} || {git_on(new, 'reset', '-q')}"
     if "\0" in line or len(os.fsencode(line)) > MAX_LINE:

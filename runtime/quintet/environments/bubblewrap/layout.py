@@ -12,7 +12,9 @@ from attrs import Factory, define
 
 from ...files.placement import Placement
 
-ISOLATE = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
+# All namespaces but that of cgroups, which would only rename what /sys shows. Java then cannot find its limits.
+_NAMESPACES = ("--unshare-user-try", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts")
+ISOLATE = (*_NAMESPACES, "--die-with-parent", "--cap-drop", "ALL")
 OUTER = ("--die-with-parent", "--dev-bind", "/", "/")  # for a bubblewrap that only adds mounts, and starts another
 # A hidden file reads as this. It is a valid, empty `.env`, so that programs which load one still start.
 HIDDEN_TEXT = "# The sandbox hides this file. The user can show a file of the workspace by allowing read(PATH).\n"
