@@ -188,6 +188,7 @@ class Verify(Request[Verified]):
 
     actor = "acceptance"
     answer: str
+    output: str = ""  # the typed answer, as JSON
     work: TaskState
     blocked: bool  # the model gave up, so no command is run
     plain: bool = False  # a reply with no call, and with nothing to prove

@@ -27,6 +27,7 @@ from quintet_actors.ports.model import (
     Prompt,
     ToolSpec,
 )
+from quintet_actors.ports.plugins import Claim, HookedCall, ProceedWithCall, ProceedWithPrompt
 from quintet_actors.ports.shared_budget import SharedBudget
 from quintet_actors.ports.tool import OnDeny, Tool, ToolContext
 from quintet_actors.state.checkpoint import Phase
@@ -76,6 +77,7 @@ __all__ = [
     "Capabilities",
     "Check",
     "CheckResult",
+    "Claim",
     "Completion",
     "Config",
     "ConfigError",
@@ -87,6 +89,7 @@ __all__ = [
     "ErrorClass",
     "Event",
     "Failure",
+    "HookedCall",
     "Host",
     "Image",
     "Kind",
@@ -105,6 +108,8 @@ __all__ = [
     "Plan",
     "Policy",
     "Price",
+    "ProceedWithCall",
+    "ProceedWithPrompt",
     "Prompt",
     "Pruned",
     "QuintetError",

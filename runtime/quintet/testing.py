@@ -24,8 +24,9 @@ def call(tool: str, /, **arguments: Any) -> Completion:
     return Completion(message=Assistant(calls=(ToolCall(id="", name=tool, arguments=json.dumps(arguments)),)))
 
 
-def finish(summary: str = "Done.", *, blocked: bool = False) -> Completion:
-    return call("finish", summary=summary, blocked=True) if blocked else call("finish", summary=summary)
+def finish(summary: str = "Done.", *, blocked: bool = False, output: Any = None) -> Completion:
+    more = ({"blocked": True} if blocked else {}) | ({} if output is None else {"output": output})
+    return call("finish", summary=summary, **more)
 
 
 def together(*replies: Completion) -> Completion:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from quintet import Check, ErrorClass, Kind, Source, Status
+from quintet import Check, ErrorClass, Kind, Source, Status, ToolError
 from quintet_actors.acceptance.contract import instructions, requirements
 from quintet_actors.acceptance.gate import judge, verified_by, worst
 from quintet_actors.acceptance.kinds import KINDS
@@ -62,7 +62,12 @@ def suite(now, **more):
 
 MOVED = Yardstick(as_it_was={"t": None})
 WEAKENED = verified(ran(0, "passed"), start=ran(1, "failed"), as_it_was=ran(1, "failed"), yardstick=MOVED)
+TYPED, FUNCTION = Requirement(Kind.TYPED_OUTPUT, Source.CALLER), Requirement(Kind.FUNCTION, Source.CALLER, "f")
 TABLE = [
+    (TYPED, {"gathered": {TYPED: None}}, "pass", None),
+    (TYPED, {"gathered": {TYPED: ToolError("Too small.")}}, "soft_block", "invalid_output"),
+    (FUNCTION, {"gathered": {FUNCTION: "Cite a source."}}, "soft_block", "finding"),
+    (FUNCTION, {"gathered": {FUNCTION: KeyError()}}, "fail", "raised"),
     (ANSWER, {"answer": "Done."}, "pass", None),
     (ANSWER, {"answer": " \n"}, "soft_block", "empty_answer"),
     (ANSWER, {"answer": "Done.", "snapshot_error": "full"}, "pass", None),

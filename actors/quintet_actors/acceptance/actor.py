@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 import trio
+from attrs import evolve
 
 from ..errors import WorkspaceError
 from ..messages import Begin, Done, Envelope, Settle, Settled, Start, Verified, Verify
@@ -12,6 +13,7 @@ from ..ports import Ports
 from ..ports.environment import Files, job_addresses
 from ..session_link import SessionLink
 from ..state.checks import Status
+from .answer import with_answer_checks
 from .assessment import Assessment, assess
 from .freshness import changes_of, take_snapshot
 from .gate import worst
@@ -51,7 +53,7 @@ class AcceptanceActor:
                 if self._verification:
                     await self._verification.begin()
             return request.done(None)
-        found: Assessment | None = None
+        verified: Verified | None = None
         changed: tuple[str, ...] = ()
         with scope:
             await trio.lowlevel.checkpoint_if_cancelled()
@@ -59,18 +61,21 @@ class AcceptanceActor:
                 await environment.commands.end_jobs()
             if isinstance(request, Verify):
                 found = await self._landed(request, await self._verify(request))
+                verified = Verified(work=found.task, report=found.report(), tests=found.tests)
             elif environment:
                 changed = await self._changed_files(environment.files)
                 for job in environment.commands.jobs:
                     await self._link.notify(f"Job {job.id}, `{job.line[:80]}`, goes on{job_addresses(job)}.")
         if isinstance(request, Settle):
             return request.done(Settled(work=self._task, changed_files=changed))
-        task = self._verification.task if self._verification else found.task if found else self._task
-        return request.done(
-            Verified(work=task, report=found.report(), tests=found.tests) if found else Verified(work=task, report=None)
-        )
+        verified = verified or Verified(work=self._task, report=None)
+        return request.done(evolve(verified, work=self._verification.task) if self._verification else verified)
 
     async def _verify(self, claim: Verify) -> Assessment:
+        found = await self._verify_work(claim)
+        return await with_answer_checks(found, self._start.checkpoint.terms.answer, self._ports, claim)
+
+    async def _verify_work(self, claim: Verify) -> Assessment:
         if (verification := self._verification) is None:
             return await assess(self._ports.environment, self._contract, self._task, claim.answer, own_only=True)
         conversation = self._contract.conversation

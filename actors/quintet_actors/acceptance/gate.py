@@ -10,6 +10,7 @@ from .kinds import KINDS
 from .kinds.base import ClaimFacts, Judgement, Requirement
 
 _EVIDENCE = {
+    (Kind.FUNCTION, Source.CALLER): VerifiedBy.CALLER,
     (Kind.COMMAND, Source.CALLER): VerifiedBy.CALLER,
     (Kind.SUITE, Source.CALLER): VerifiedBy.SUITE,
     (Kind.COMMAND, Source.PLAN): VerifiedBy.PLAN,

@@ -15,6 +15,7 @@ from .context import Context
 from .environment import Environment
 from .examiner import Examiner
 from .model import ModelPort, Sent
+from .plugins import Plugins
 from .shared_budget import SharedBudget
 from .tool import Guard
 
@@ -77,6 +78,7 @@ class Ports:
     secrets: tuple[str, ...] = ()  # blotted out of tool output
     attempts: Attempts | None = None  # for a run that leaves its turns to several attempts
     user_context: Any = None
+    plugins: Plugins = Plugins()
     shared_budgets: tuple[SharedBudget, ...] = ()
 
     @property

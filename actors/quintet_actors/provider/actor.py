@@ -1,6 +1,7 @@
 """The ProviderActor makes model calls. It never decides to stop, and never picks context."""
 
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from itertools import count
 
 import trio
@@ -14,6 +15,7 @@ from ..ports.shared_budget import BudgetSpent
 from ..session_link import SessionLink
 from ..state.ledger import Entry, Tokens, Usage, reconcile
 from ..state.transcript import Assistant, User
+from .hook import ModelHook
 from .written_calls import holds_call
 
 # A summary may take this share of the room that compaction aims for.
@@ -36,6 +38,7 @@ class ProviderActor:
         self._models, self._model, self._filtered = ports.models, 0, 0
         self._call_ids = {call.id for m in start.messages if isinstance(m, Assistant) for call in m.calls}
         self._streamed: list[str] = []
+        self._hook = ModelHook(hook, link) if (hook := ports.plugins.around_model) else None
         self._summary_epochs = count(-1, -1)  # no summary extends an earlier prompt
 
     async def run(self, inbox: trio.MemoryReceiveChannel[Envelope[CallModel | Compact]]) -> None:
@@ -69,12 +72,18 @@ class ProviderActor:
                 most = Tokens(input=estimate, output=prompt.max_output)
                 entry = reconcile("", most, None, self._models[self._model].capabilities.prices)
                 await budget.reserve(Usage().plus(entry, turns), reserved, self._link.queued)
-            reply: object = await self._connections[self._model].complete(prompt, on_delta)
+            connection = self._connections[self._model]
+            if self._hook:
+                reply = await self._hook.complete(connection, prompt, on_delta, partial(self._charge_extra, estimate))
+            else:
+                reply = await connection.complete(prompt, on_delta)
         if isinstance(reply, Completion | Overflow | Failure):
             return reply
-        return Failure(
-            message=f"The model port returned {type(reply).__name__}, not a Completion, Overflow or Failure."
-        )
+        who = "The model port or its hook" if self._hook else "The model port"
+        return Failure(message=f"{who} returned {type(reply).__name__}, not a Completion, Overflow or Failure.")
+
+    async def _charge_extra(self, estimate: int, reply: Completion) -> None:
+        await self._link.post(Charge(self._entry("hook", estimate, reply, turns=0)))
 
     async def _call(self, request: CallModel) -> Replied | Overflow | Failure:
         prompt = evolve(request.prompt, session_id=self._session_id)

@@ -25,13 +25,13 @@ from ..ports import Ports
 from ..ports.context import Opening
 from ..ports.model import Completion, Ending, Failure, Overflow, Sent
 from ..session_link import SessionLink
-from ..state.checkpoint import Claim, Phase
+from ..state.checkpoint import PendingClaim, Phase
 from ..state.checks import Status
 from ..state.result import Result, StopReason
 from ..state.transcript import KEEP_RUN, Assistant, ToolCall, open_calls
 from . import budget, notes, stop
 from .attempts import race
-from .claim import claim_of
+from .claim import claim_of, with_typed_finish
 from .context_budget import ContextBudget
 from .ending import end
 from .inbox import ActorGone, Addresses, SessionInbox
@@ -122,12 +122,13 @@ class SessionActor:
             return False
         if not (opening := start.opening or await self._inbox.wait_for(ports.context.prepare)):
             return False
-        self._opening, self._context_budget = opening, ContextBudget(run, self._inbox, ports, opening)
+        shown = with_typed_finish(opening, run.state.terms.answer)
+        self._opening, self._context_budget = opening, ContextBudget(run, self._inbox, ports, shown)
         self._inbox.clock.run(True)
         self._inbox.steered = any(note.keep == KEEP_RUN for note in run.state.notes)
         run.tell(*opening.notes)
         if not start.one_off:
-            run.sent += (Sent(kind="opening", system=opening.system, tools=tuple(t.spec for t in opening.tools)),)
+            run.sent += (Sent(kind="opening", system=opening.system, tools=tuple(t.spec for t in shown.tools)),)
         if start.resumed_from:
             await self._take_up()
         return True
@@ -228,16 +229,22 @@ class SessionActor:
             run.tell(notes.note(warning.message))
         self._inbox.signals.update(scored.stops)
 
-    async def _judge(self, claim: Claim) -> None:
+    async def _judge(self, claim: PendingClaim) -> None:
         """Contract, claim, verifiers, gate, decision."""
         run, inbox = self._run, self._inbox
         run.claimed = claim.answer
         run.update(answer=claim.answer if claim.answer.strip() else run.state.answer, reminded=False, claim=claim)
+        run.update(output=claim.output)
         run.shift(Trigger.CLAIM)
         await inbox.commit()
         left = max(run.state.terms.policy.repair_rounds - run.state.repairs, 0)
         request = Verify(
-            answer=claim.answer, work=run.state.work, blocked=claim.blocked, plain=claim.plain, may_repair=left > 0
+            answer=claim.answer,
+            output=claim.output,
+            work=run.state.work,
+            blocked=claim.blocked,
+            plain=claim.plain,
+            may_repair=left > 0,
         )
         verified = await self._request_work(request)
         run.update(work=verified.work, report=verified.report or run.state.report)

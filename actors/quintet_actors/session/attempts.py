@@ -39,7 +39,7 @@ async def _take_over(run: RunState, best: Attempt, attempts: Attempts) -> None:
     """A later run of the session goes on from the chosen attempt's transcript."""
     theirs, messages = await attempts.outcome(best)
     if theirs:
-        run.update(answer=theirs.answer, report=theirs.report, tests=theirs.tests)
+        run.update(answer=theirs.answer, output=theirs.output, report=theirs.report, tests=theirs.tests)
     if theirs and best.chosen:
         work = TaskState(grants=theirs.work.grants, seen=theirs.work.seen, dropped=theirs.work.dropped)
         run.update(work=work, notes=tuple(note for note in run.state.notes if note not in messages))

@@ -1,5 +1,6 @@
 """Picking the one reason for which a run ends."""
 
+import json
 from collections.abc import Collection
 
 from ..acceptance.gate import verified_by
@@ -61,5 +62,6 @@ def result_of(
         error=message if reason is StopReason.FATAL_ERROR else None,
         usage=state.usage,
         checks=state.report,
+        output=json.loads(state.output) if state.output and reason is StopReason.COMPLETED else None,
         tests=state.tests,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from typing import Any
 
 from attrs import field, frozen
 
@@ -55,10 +56,21 @@ class Contract:
 
 
 @frozen(kw_only=True)
+class AnswerTerms:
+    """The caller's checks on the answer. A type and functions cannot be stored, so a resume must bring them again."""
+
+    schema: Mapping[str, Any] | None = None  # of the `output` that `finish` takes
+    type_name: str = ""  # if the schema is that of a Python type
+    functions: tuple[tuple[str, str], ...] = ()  # the name of each, and what the model is told of it
+    timeout: float = 600  # for each function
+
+
+@frozen(kw_only=True)
 class RunSpec:
     """What the caller fixed when the run started or resumed."""
 
     contract: Contract = Contract()
+    answer: AnswerTerms = AnswerTerms()
     policy: Policy = Policy()
     budget: Budget = Budget()
     approve_plan: bool = False
@@ -110,7 +122,7 @@ class Window:
 
 
 @frozen
-class Claim:
+class PendingClaim:
     """The model's word that it is done, or that it cannot go on."""
 
     answer: str
@@ -142,6 +154,7 @@ class Checkpoint:
     repairs: int = 0
     reminded: bool = False  # the last reply had no call
     answer: str = ""
+    output: str = ""  # the last claim's typed answer, as JSON
     report: tuple[CheckResult, ...] = ()
     tests: Tests | None = None  # with the report
     notes: tuple[User, ...] = ()  # for the model, as soon as no call is open
@@ -149,7 +162,7 @@ class Checkpoint:
     scored_from: int = 0  # progress is replayed from the events after this seq
     asks: tuple[AskRecord, ...] = ()
     waiting: bool = False  # on an ask, with no write under way: the open calls, or `claim`, are to be taken up again
-    claim: Claim | None = None  # while it is being verified
+    claim: PendingClaim | None = None  # while it is being verified
     children: tuple[Child, ...] = ()  # while it is `waiting`
 
     @property

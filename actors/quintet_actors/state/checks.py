@@ -24,6 +24,8 @@ class Kind(StrEnum):
     UNCHANGED = "unchanged"
     COMMAND = "command"
     LANDED = "landed"
+    TYPED_OUTPUT = "typed_output"
+    FUNCTION = "function"
     SUITE = "suite"
 
 
@@ -78,6 +80,9 @@ class ErrorClass(StrEnum):
     CONFLICT = "conflict"
     UNVERIFIED = "unverified"
     SUPERSEDED = "superseded"
+    INVALID_OUTPUT = "invalid_output"
+    FINDING = "finding"
+    RAISED = "raised"
     NOT_REACHED = "not_reached"
 
 

@@ -1,6 +1,7 @@
 """How a run ended."""
 
 from enum import StrEnum
+from typing import Any
 
 from attrs import frozen
 
@@ -85,3 +86,4 @@ class Result:
     checks: tuple[CheckResult, ...]
     tests: Tests | None = None  # None if no check reported on tests
     attempts: tuple[Attempt, ...] = ()
+    output: Any = None  # the typed answer of an accepted run. In an event it is plain JSON

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import groupby
 
@@ -26,9 +26,10 @@ from ..state.evidence import Evidence, EvidenceKind
 from ..state.result import Result, StopReason
 from ..state.transcript import ToolResult, User
 from ..text import clip, redacted, well_formed
-from .call import CUT_SHORT, NOT_RUN, PendingCall, left_open, refusal
+from .call import CUT_SHORT, FINISH, NOT_RUN, PendingCall, left_open, refusal
 from .child_run import RunActors, budget_share, child_resumed, child_start, run_child
 from .evidence import BOOKKEEPING, fingerprint, gist, settled_todos
+from .hooks import Hooks
 
 MAX_PARALLEL_READS = 16
 MAX_SEEN = 200  # files, which are saved with every commit
@@ -127,6 +128,19 @@ class Batch:
     async def _attempt(self, call: PendingCall) -> None:
         if call.output:
             return
+        if (hooks := self._ports.plugins.around_tool) and call.name != FINISH:
+            may_write = call.effect in MAY_WRITE or (len(self._calls) == 1 and not self.request.recovering)
+            await Hooks(call, self._judge_and_run, self._ports.secrets, may_write=may_write).around(hooks)
+        else:
+            await self._judge_and_run(call)
+        if (environment := self._ports.environment) and call.started and call.effect in MAY_WRITE and call.output:
+            with suppress(QuintetError), self._snapshot_or_stop():  # after the hooks, whose edits are the call's too
+                files, output, before = environment.files, call.output, self.work.snapshot
+                await self._observe(files, output, call.alone)
+                if self._spec.contract.protect and (told := await warning_of_protected(files, self.work, before)):
+                    call.output = evolve(output, text=f"{output.text}\n{told}")
+
+    async def _judge_and_run(self, call: PendingCall) -> None:
         name, writes = call.name, call.effect in MAY_WRITE
         try:
             if name in self.work.degraded:
@@ -243,10 +257,9 @@ class Batch:
             raise
 
     async def _write(self, call: PendingCall, access: Access, started: ToolStarted) -> None:
-        """Run a call that may write: under the lock, after its intent is committed, and between snapshots."""
-        environment, alone = self._ports.environment, True
-        if environment:
-            alone = not environment.commands.has_jobs  # asked first, since a job may end after the next snapshot
+        """Run a call that may write: under the lock, after a snapshot, and once its intent is committed."""
+        if environment := self._ports.environment:
+            call.alone = not environment.commands.has_jobs  # asked first, since a job may end after the next snapshot
             await environment.files.lock(self._link.notify)
             with self._snapshot_or_stop():
                 self.work = await begin_acting(environment.files, self.work, self._link.notify)
@@ -259,14 +272,6 @@ class Batch:
             self._writing = None
         if call.effect is Effect.OUTSIDE and not output.error:
             self._note(EvidenceKind.WRITE_APPLIED, fingerprint(call.name, repr(call.arguments)))
-        if environment:
-            with self._snapshot_or_stop():
-                before = self.work.snapshot
-                await self._observe(environment.files, output, alone)
-                if self._spec.contract.protect and (
-                    told := await warning_of_protected(environment.files, self.work, before)
-                ):
-                    call.output = evolve(output, text=f"{output.text}\n{told}")
 
     async def _observe(self, files: Files, output: ToolOutput, alone: bool) -> None:
         contract, before = self._spec.contract, self.work.snapshot

@@ -8,6 +8,7 @@ from ..ports.tool import Effect, Tool, ToolContext, ToolOutput
 from ..state.transcript import ToolCall
 
 FINISH = "finish"
+NOT_YET = "Not yet: finish counts only as the one call of a whole reply, with valid arguments. Call it again."
 NOT_RUN = "Not run: the run was stopped first."
 CUT_SHORT = "Stopped before it finished. It may have done part of its work."
 OUTCOME_UNKNOWN = (
@@ -31,7 +32,19 @@ def refusal(text: str) -> ToolOutput:
 class PendingCall:
     """A call of the running batch. A bad one has its `output` from the start, and counts as a read."""
 
-    __slots__ = ("arguments", "context", "counted", "effect", "id", "name", "output", "started", "tool", "written")
+    __slots__ = (
+        "alone",
+        "arguments",
+        "context",
+        "counted",
+        "effect",
+        "id",
+        "name",
+        "output",
+        "started",
+        "tool",
+        "written",
+    )
     tool: Tool
 
     def __init__(self, call: ToolCall, tools: Mapping[str, Tool], context: ToolContext) -> None:
@@ -41,6 +54,7 @@ class PendingCall:
         self.effect = Effect.READ
         self.output: ToolOutput | None = None
         self.started = False
+        self.alone = True  # no background job was alive when it began to write
         self.counted = call.name != FINISH
         try:
             if call.name not in tools:
@@ -49,7 +63,8 @@ class PendingCall:
             self.arguments = self.tool.parse(call.arguments)
             self.effect = self.tool.effect_of(self.arguments)
         except Exception as error:  # a parameter's own type may raise anything
-            self.output = refusal(describe(error))
+            mistimed = call.name == FINISH and '"output"' in call.arguments  # the plain `finish` knows no typed answer
+            self.output = refusal(NOT_YET if mistimed else describe(error))
 
     def skip(self, why: str) -> None:
         self.output, self.counted = refusal(why), False

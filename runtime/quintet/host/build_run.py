@@ -33,6 +33,7 @@ from ..util.variables import child_environment, withheld
 from .models import secrets_of
 from .opening import own_tools, plain_opening
 from .places import descriptors_for
+from .plugins import plugins_of
 from .resources import Resources
 
 if TYPE_CHECKING:
@@ -138,6 +139,7 @@ class RunBuilder:
             attended=attended,
             secrets=secrets,
             user_context=session.context,
+            plugins=plugins_of(self._resources, session),
             shared_budgets=session.shared_budgets,
         )
 

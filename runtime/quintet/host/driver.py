@@ -24,6 +24,7 @@ from ..store.records import Lease, Saved, Ticket
 from . import parking
 from .attempts import LaunchAttempt, SessionAttempts
 from .build_run import RunBuilder
+from .command_hooks import CommandHooks
 from .models import open_models
 from .resources import Resources
 from .run import Run, RunJournal
@@ -191,7 +192,13 @@ class Driver:
             nursery.cancel_scope.cancel()
         if result is None:
             raise failure
-        return result
+        if (
+            (hooks := self._resources.config.hooks).stop
+            and journal.ended
+            and not (start.one_off or start.checkpoint.terms.attempt_of)
+        ):
+            await CommandHooks(hooks, self._resources.processes, session).at_stop(result)
+        return await session.answer.typed(result) if session.answer else result
 
     async def _parked(self, journal: RunJournal, suspended: Result) -> Start | None:
         self._drivers.parked += 1

@@ -13,9 +13,10 @@ from quintet_actors.state.checkpoint import Checkpoint, RunSpec
 from quintet_actors.state.transcript import ToolCall, User
 
 from ..cluster import queued_runs
+from ..options.answer import AnswerChecks, has_answer_checks
 from ..options.prompt import prompt_of
 from ..options.resolve import resolve
-from ..options.run import AskOptions, RunOptions
+from ..options.run import AskOptions, RecoverOptions, RunOptions
 from ..options.session import SessionSpec, refuse_unknown, shared_budgets
 from ..store.records import RUNNING, SUSPENDED
 from . import start_messages
@@ -55,7 +56,7 @@ async def launch(
     The session's settings are stored by the run's first commit, so a request that is refused changes nothing.
     """
     resources, options, resuming = drivers.resources, request.options, request.kind in ("resume", "recover")
-    refuse_unknown(options, RunOptions if request.kind in ("start", "resume") else AskOptions)
+    refuse_unknown(options, {"recover": RecoverOptions, "one_off": AskOptions}.get(request.kind, RunOptions))
     if shared := options.get("shared_budget"):
         session = evolve(session, shared_budgets=shared_budgets(shared, *session.shared_budgets))
     prompt = None
@@ -77,6 +78,9 @@ async def launch(
         begun = last if last and (last.work.baseline or last.attempts) else None
         if begun and (spec.isolate, spec.attempts) != (begun.terms.isolate, begun.terms.attempts):
             raise ConfigError("A run that has begun its work keeps its isolation and its attempts. Start a new run.")
+        if not request.spec and has_answer_checks(options, spec.answer):
+            answer = await trio.to_thread.run_sync(AnswerChecks, options, spec.answer)
+            session, spec = evolve(session, answer=answer), evolve(spec, answer=answer.terms)
         if request.task:
             start = start_messages.one_off(lease, saved, spec, request.task)
         elif last:
@@ -101,7 +105,8 @@ async def _resolve(
     if request.spec:
         return request.spec, ()
     stored, one_off = last.terms if last else None, request.kind == "one_off"
-    call = partial(resolve, request.options, resources.config, session, stored, one_off=one_off)
+    options = request.options | RunOptions(checks=None) if request.kind == "recover" else request.options
+    call = partial(resolve, options, resources.config, session, stored, one_off=one_off)
     if session.root is None:
         return call()
     return await trio.to_thread.run_sync(call)

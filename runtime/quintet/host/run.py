@@ -112,6 +112,11 @@ class RunJournal:
         self._open_asks: dict[str, trio.CancelScope] = {}
         self._one_ask = trio.Lock() if on_ask else nullcontext()
 
+    @property
+    def ended(self) -> bool:
+        """Whether the run has stopped, and is not just parked or suspended."""
+        return self.closing and (not self.released or self.lease.status not in (RUNNING, SUSPENDED))
+
     async def commit(self, step: Step) -> None:
         self.closing = step.last
         if step.status == SUSPENDED and self.lease.ticket:  # it does not end: another host will carry it on

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import trio
+from attrs import evolve
 
 from quintet_actors.errors import ConfigError, ModelError, StoreError
 from quintet_actors.events import Answer, Ask, CompactApplied, ToolFinished
@@ -20,7 +21,7 @@ from ..cluster.control import Control
 from ..context.skills import load_skills
 from ..files import disk
 from ..options.prompt import prompt_of
-from ..options.run import AskOptions, RunOptions
+from ..options.run import AskOptions, RecoverOptions, RunOptions
 from ..options.session import SessionOptions, SessionSpec, Settings, new_session_id, resolve_session
 from ..permissions.guard import Permissions
 from ..store import history
@@ -28,6 +29,7 @@ from ..store.records import SessionInfo, Ticket
 from ..telemetry import atif
 from ..util.codec import to_json
 from ..util.ids import new_id
+from ..util.shapes import shape_of
 from ..util.threads import preload
 from .driver import Driver, Drivers
 from .fork import copy_session
@@ -79,7 +81,7 @@ class Session:
         """`resume`, without waiting for the result."""
         return await self._drive(RunRequest(kind="resume", prompt=prompt, options=options))
 
-    async def recover(self, *, run_id: str | None = None, **options: Unpack[AskOptions]) -> Run | None:
+    async def recover(self, *, run_id: str | None = None, **options: Unpack[RecoverOptions]) -> Run | None:
         """Drive the last run only if it was submitted, or if a crash or a closing host cut it off.
 
         With `run_id`, only if it is that submitted run.
@@ -127,9 +129,15 @@ class Session:
         """Its transcript, as the model would be sent it now: after a compaction, the shortened one."""
         return await self._resources.store.messages(self.id)
 
-    async def last_result(self) -> Result | None:
-        """The result of its last run. None before the first, and while one has not ended."""
-        return await history.last_result(self._resources.store, self.id)
+    async def last_result(self, *, output: type | None = None) -> Result | None:
+        """The result of its last run. None before the first, and while one has not ended.
+
+        A typed answer is plain JSON, unless its type is given.
+        """
+        result = await history.last_result(self._resources.store, self.id)
+        if not (result and output and result.output is not None):
+            return result
+        return evolve(result, output=await trio.to_thread.run_sync(lambda: shape_of(output).parse(result.output)))
 
     async def fork(
         self, at: int | None = None, *, id: str | None = None, **options: Unpack[SessionOptions]

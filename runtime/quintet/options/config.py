@@ -18,6 +18,7 @@ from ..environments.settings import Sandbox
 from ..permissions.rules import Rules
 from ..providers.model import ModelEntry
 from ..util.mcp_servers import McpServer
+from .hooks import Hook, Hooks
 
 if TYPE_CHECKING:
     from cattrs import Converter
@@ -63,6 +64,7 @@ class Config(ProjectConfig):
     mcp: Mapping[str, McpServer] = field(factory=dict)
     allow: tuple[str, ...] = ()
     sandbox: Sandbox = Sandbox()
+    hooks: Hooks = Hooks()
     rules: Rules = field(init=False)
 
     @rules.default
@@ -202,6 +204,14 @@ def _converter() -> "Converter":
         return as_sandbox(value | {"env": Sandbox(env=value["env"]).env} if named else value, Sandbox)
 
     converter.register_structure_hook_func(lambda kind: kind is Sandbox, sandbox)
+    hook_table = converter.get_structure_hook(Hook)
+    converter.register_structure_hook_func(
+        lambda kind: kind == tuple[Hook, ...],
+        lambda value, _: tuple(
+            hook_table({"run": each} if isinstance(each, str) else each, Hook)
+            for each in (value if isinstance(value, list) else [value])
+        ),
+    )
     as_table = converter.get_structure_hook(Check)
 
     def check(value: Any, _: Any) -> Any:

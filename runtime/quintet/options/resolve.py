@@ -134,7 +134,7 @@ def _contract(old: Contract, options: RunOptions, config: Config, project: Proje
     needs_artifact, needs_change, steps = _named(VERIFICATIONS, name or "task_only", "verification profile")
     named = [
         *_steps(name or "", steps, options.get("verifiers") or {}, config, project),
-        *(Verifier(check=_check(each)) for each in _listed(options.get("checks"), "checks")),
+        *(Verifier(check=_check(each)) for each in _listed(options.get("checks"), "checks") if not callable(each)),
     ]
     if options.get("confine_checks"):
         given = [each for each in named if not each.untrusted and each.check not in config.verifiers.values()]

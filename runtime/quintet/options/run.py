@@ -1,9 +1,10 @@
 """The options of a run. Each is declared here once, for Python, HTTP and the command line."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 from quintet_actors.events import Answer, Ask
+from quintet_actors.ports.plugins import Claim
 from quintet_actors.ports.shared_budget import SharedBudget
 from quintet_actors.state.checks import Check
 from quintet_actors.state.policy import PROFILES, Budget, Policy
@@ -12,6 +13,7 @@ from quintet_actors.state.transcript import Image
 from .declaration import Option, declared
 
 CheckLike = Check | str | Sequence[str]
+CheckFunction = Callable[[Claim], str | Awaitable[str | None] | None]
 OnAsk = Callable[[Ask], Answer | Awaitable[Answer]]
 
 # Each verification profile: whether it needs an artifact, whether it needs a change, and its steps in order.
@@ -32,11 +34,19 @@ class AskOptions(TypedDict, total=False):
     shared_budget: SharedBudget | Sequence[SharedBudget] | None  # besides the session's
 
 
+class RecoverOptions(AskOptions, total=False):
+    """A run's functions and type are not stored, so they are given again."""
+
+    checks: Sequence[CheckLike | CheckFunction] | None  # its commands stay as they were
+    output: dict[str, Any] | type | None
+
+
 class RunOptions(AskOptions, total=False):
     checks: Annotated[
-        Sequence[CheckLike] | None,
+        Sequence[CheckLike | CheckFunction] | None,
         Option("a command that must exit with 0, run without a shell", "CMD", flag="--check"),
     ]
+    output: Annotated[dict[str, Any] | type | None, Option("the JSON Schema of a typed answer", flag=None)]
     # A check holds one of the host's process slots for this long.
     check_timeout: Annotated[float | None, Option("for each command (default: 600)", "SECONDS", client_max=3600)]
     suite: Annotated[

@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypedDict, TypeVar, cast
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, cast
 
 from attrs import AttrsInstance, evolve, field, fields_dict, frozen
 
 from quintet_actors.errors import ConfigError
 from quintet_actors.ports.model import ModelPort
+from quintet_actors.ports.plugins import AroundModel, AroundTool
 from quintet_actors.ports.shared_budget import SharedBudget
 from quintet_actors.ports.tool import Tool
 
@@ -19,6 +20,7 @@ from ..providers.model import Model, keeping_own_key, resolve
 from ..util.codec import to_json
 from ..util.ids import new_id
 from ..util.mcp_servers import McpServer, check_mcp
+from .answer import AnswerChecks
 from .config import Config
 from .declaration import Option, declared
 from .fallbacks import Fallbacks, given_fallbacks, storable
@@ -48,6 +50,8 @@ class SessionOptions(TypedDict, total=False):
     mcp: Mapping[str, McpServer] | None
     metadata: Mapping[str, Any] | None
     context: Any
+    around_tool: AroundTool | Literal[False] | None  # False: the session goes on without the one that it had
+    around_model: AroundModel | Literal[False] | None
     keep_jobs: bool  # background jobs outlive their run, until the host closes, and their ports open on loopback
     shared_budget: SharedBudget | Sequence[SharedBudget] | None
 
@@ -73,6 +77,7 @@ class Settings:
     metadata: Mapping[str, Any] = field(factory=dict)
     custom_tools: tuple[str, ...] = ()  # every name that it has had; no built-in tool takes their place
     shares_budget: bool = False  # then it does not run without one
+    hooks: tuple[str, ...] = ()  # nor without these
 
 
 @frozen(kw_only=True)
@@ -92,6 +97,8 @@ class SessionSpec:
     context: Any
     keep_jobs: bool = False
     shared_budgets: tuple[SharedBudget, ...]
+    hooks: Mapping[str, Any] = field(factory=dict)  # by the name of the option
+    answer: AnswerChecks | None = None  # for one run
 
     @property
     def root(self) -> Path | None:
@@ -123,7 +130,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
     sandbox = given.get("sandbox")
     sandbox = evolve(config.sandbox, mode=sandbox) if isinstance(sandbox, str) else sandbox
     sandbox = None if sandbox is None else value_of(Sandbox, "sandbox", sandbox)
-    tools = _tools(given.get("tools", ()))
+    tools, hooks = _tools(given.get("tools", ())), _hooks(given)
     settings = evolve(
         settings,
         custom_tools=tuple(sorted({*settings.custom_tools, *(tool.spec.name for tool in tools)})),
@@ -134,6 +141,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         sandbox=evolve(sandbox, env={}) if sandbox else settings.sandbox,
         metadata=dict(_typed(given, "metadata", Mapping, settings.metadata)),
         shares_budget=bool(given.get("shared_budget", settings.shares_budget)),
+        hooks=tuple(sorted({*settings.hooks} - given.keys() | hooks.keys())),
     )
     check_mcp(mcp := _typed(given, "mcp", Mapping, config.mcp))
     return SessionSpec(
@@ -150,6 +158,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         context=given.get("context"),
         keep_jobs=_typed(given, "keep_jobs", bool, False),
         shared_budgets=shared_budgets(given.get("shared_budget")),
+        hooks=hooks,
     )
 
 
@@ -213,6 +222,14 @@ def _tools(tools: Sequence[Tool]) -> tuple[Tool, ...]:
             raise ConfigError(f"The name {each.spec.name!r} is taken by another tool.")
         names.add(each.spec.name)
     return tuple(tools)
+
+
+def _hooks(given: Mapping[str, Any]) -> dict[str, Any]:
+    hooks = {name: given[name] for name in ("around_tool", "around_model") if given.get(name, False) is not False}
+    for name, hook in hooks.items():
+        if not callable(hook):
+            raise ConfigError(f"{name} is an async function, not {type(hook).__name__}.")
+    return hooks
 
 
 def _encoded(settings: Settings) -> bytes:

@@ -20,6 +20,8 @@ def _plain(value: object) -> Any:
         return msgspec.json.decode(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if hasattr(value, "model_dump"):  # a typed answer of pydantic's
+        return value.model_dump(mode="json", by_alias=True)
     raise TypeError(f"A {type(value).__name__} cannot be written as JSON.")
 
 

@@ -5,10 +5,12 @@ from .base import CheckKind
 from .command import CommandPasses
 from .content_match import ContentMatch
 from .file_exists import FileExists
+from .function import FunctionPasses
 from .landed import Landed
 from .output_only import OutputOnly
 from .suite import NoRegressions
 from .todo_convergence import TodoConvergence
+from .typed_output import TypedOutput
 from .unchanged import Unchanged
 from .workspace_changed import WorkspaceChanged
 
@@ -23,6 +25,8 @@ _CLASSES = (
     CommandPasses,
     NoRegressions,
     Landed,
+    TypedOutput,
+    FunctionPasses,
 )
 KINDS = {each.kind: each() for each in _CLASSES}
 PLAN_KINDS = sorted(each.kind.value for each in _CLASSES if each.declare is not CheckKind.declare)

@@ -54,6 +54,21 @@ async def delete_session(service: Service, opened: Opened) -> None:
     await service.host.delete_session(opened.info.id)
 
 
+async def get_messages(opened: Opened) -> bodies.Messages:
+    """The transcript, as the model would be sent it now."""
+    return bodies.Messages(await opened.session.messages())
+
+
+async def export_session(opened: Opened) -> dict[str, Any]:
+    """All that the model was sent and said, as an ATIF trajectory."""
+    return await opened.session.export()
+
+
+async def fork_session(service: Service, opened: Opened, body: bodies.Forking) -> bodies.SessionView:
+    """Create a session in the same folder, with a copy of this one's transcript."""
+    return bodies.SessionView(**await _view(service, (await service.fork(opened, body)).info))
+
+
 async def start_run(service: Service, opened: Opened, body: bodies.NewRun) -> bodies.Started:
     """Start a run. The reply comes when its start is durable, and the run goes on whatever the client does."""
     return await service.launch(opened, body)
@@ -133,11 +148,7 @@ async def _view(service: Service, info: quintet.SessionInfo) -> dict[str, Any]:
 
 
 async def _result(opened: Opened) -> quintet.Result | None:
-    if opened.info.seq and opened.info.status != "running":
-        async with opened.session.events(opened.info.seq - 1) as last:
-            async for event in last:
-                return event.payload if isinstance(event.payload, quintet.Result) else None
-    return None
+    return None if opened.info.status == "running" else await opened.session.last_result()
 
 
 _SESSION = "/v1/sessions/{id}"
@@ -147,6 +158,9 @@ OPERATIONS = [
     Operation("GET", "/v1/sessions", list_sessions),
     Operation("GET", _SESSION, get_session),
     Operation("DELETE", _SESSION, delete_session, 204),
+    Operation("GET", f"{_SESSION}/messages", get_messages),
+    Operation("GET", f"{_SESSION}/export", export_session),
+    Operation("POST", f"{_SESSION}/fork", fork_session, 201),
     Operation("POST", f"{_SESSION}/runs", start_run, 202),
     Operation("POST", f"{_SESSION}/resume", resume_run, 202),
     Operation("POST", f"{_SESSION}/interrupt", interrupt_run, 202),

@@ -16,6 +16,7 @@ Seq = Annotated[int, Meta(ge=0, le=_LARGEST)]
 Words = Annotated[str, Meta(min_length=1)]
 Name = Annotated[str, Meta(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 Line = Annotated[str, Meta(max_length=100_000, pattern=r"^[^\x00]*$")]
+SessionId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,127}$")]
 Few = Annotated[list[T], Meta(max_length=200)]
 StepName = Literal["build", "test", "lint", "typecheck", "command"]
 
@@ -44,9 +45,15 @@ class SharedBudgetSpec(Strict):
 
 class NewSession(Strict):
     workspace: Annotated[Name, Meta(description="A folder under the server's root, absolute or relative to it.")] = "."
-    id: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:@-]{0,127}$")] | None = None
+    id: SessionId | None = None
+    system_prompt: Annotated[str, Meta(description="In place of Quintet's own, if the server sets none.")] | None = None
     metadata: Annotated[dict[Name, Line], Meta(max_length=64)] | None = None
     shared_budget: SharedBudgetSpec | None = None
+
+
+class Forking(Strict):
+    at: Annotated[Seq, Meta(description="Keep the transcript up to this seq. By default, all of it.")] | None = None
+    id: SessionId | None = None
 
 
 class CheckSpec(Strict):
@@ -64,6 +71,7 @@ CheckBody = Line | list[Line] | CheckSpec
 # The JSON for each kind of option. Numbers aside, an option of another kind needs a line here.
 _JSON_TYPES: dict[object, Any] = {
     bool: bool,
+    dict: dict[str, Any],
     str: Name,
     quintet.Check: CheckBody,
     Mapping: dict[StepName, CheckBody | bool],
@@ -199,6 +207,12 @@ class Started(Struct, frozen=True, kw_only=True):
     session_id: str
     run_id: str | None
     after: int
+
+
+class Messages(Struct, frozen=True):
+    """Each has a `role`: user, assistant or tool."""
+
+    messages: Sequence[Any]
 
 
 class Diff(Struct, frozen=True):

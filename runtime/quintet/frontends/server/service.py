@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
@@ -17,7 +17,7 @@ from msgspec.structs import asdict
 import quintet
 
 from . import budgets
-from .bodies import Limits, NewRun, NewSession, Resumption, Started
+from .bodies import Forking, Limits, NewRun, NewSession, Resumption, Started
 from .client_limits import ClientLimits
 from .errors import Refusal
 from .launching import Launch, Launcher, launch_here
@@ -57,12 +57,22 @@ class Service:
                 raise Refusal("invalid", "This server hands its runs to workers, which cannot share a budget.")
             metadata[budgets.KEY] = asdict(new.shared_budget)
         options = await self._options_for(metadata) | {"metadata": metadata}
+        if new.system_prompt is not None:
+            if options.get("system_prompt") is not None:
+                raise Refusal("forbidden", "This server sets the system prompt itself.")
+            options["system_prompt"] = new.system_prompt
+        return await self._made(new.id, partial(self.host.create_session, workspace, id=new.id, **options))
+
+    async def fork(self, opened: Opened, body: Forking) -> Opened:
+        return await self._made(body.id, partial(opened.session.fork, body.at, id=body.id))
+
+    async def _made(self, session_id: str | None, make: Callable[[], Awaitable[quintet.Session]]) -> Opened:
         try:
-            session = await self.host.create_session(workspace, id=new.id, **options)
+            session = await make()
         except quintet.ConfigError:
             with suppress(quintet.SessionNotFound):
-                await self.host.open_session(new.id or "")
-                raise Refusal("conflict", f"The id {new.id!r} is taken. Choose another.") from None
+                await self.host.open_session(session_id or "")
+                raise Refusal("conflict", f"The id {session_id!r} is taken. Choose another.") from None
             raise
         return Opened(session, await session.info())
 

@@ -85,9 +85,11 @@ def question_for(ask: Ask) -> Question[Answer]:
 
 
 def _permission(ask: PermissionRequested) -> Question[Answer]:
-    rows = exact(ask.target).split("\n") if ask.target else []
+    named = ask.target in ("", ask.tool) or "__" in ask.tool  # the target of a custom or MCP tool is only its name
+    shown = "\n".join(filter(None, [ask.target, ask.arguments if named else ""]))
+    rows = exact(shown).split("\n") if shown else []
     first = "$ " if ask.tool == "shell" else "  "
-    size = len(rows) + ask.diff.count("\n") + len(ask.target) // 80
+    size = len(rows) + ask.diff.count("\n") + len(shown) // 80
     subject = Group(
         Text.assemble((one_line(ask.tool), "bold"), (f" needs permission: {one_line(ask.reason)}", "dim")),
         *(Hanging("> " if at else first, Verbatim(row, "bold"), "dim") for at, row in enumerate(rows)),

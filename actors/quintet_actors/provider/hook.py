@@ -1,0 +1,68 @@
+"""The caller's hook around model calls. Whatever it does, each real call is charged, and what was sent is kept."""
+
+from collections.abc import Awaitable, Callable
+from itertools import count
+
+from attrs import evolve
+
+from ..errors import ToolError, describe
+from ..events import Delta
+from ..ports.model import Completion, Connection, Failure, OnDelta, Overflow, Prompt, Sent
+from ..ports.plugins import AroundModel
+from ..session_link import SessionLink
+
+Reply = Completion | Overflow | Failure
+
+
+class ModelHook:
+    def __init__(self, hook: AroundModel, link: SessionLink) -> None:
+        self._hook, self._link = hook, link
+        self._sent = self._recorded = Prompt(system="", tools=(), messages=(), max_output=0, epoch=0)
+        self._epochs = count(1)
+
+    async def complete(
+        self, connection: Connection, given: Prompt, on_delta: OnDelta, charge: Callable[[Completion], Awaitable[None]]
+    ) -> object:
+        """The hook's reply, with the usage of its last real call. Any other real calls go to `charge`."""
+        real: list[Completion] = []
+
+        async def proceed(prompt: Prompt | None = None, *, stream: bool = True) -> Reply:
+            if (prompt := prompt or given) != given:
+                await self._record(prompt)
+            reply = await connection.complete(self._in_epoch(prompt), on_delta if stream else _hold_back)
+            if isinstance(reply, Completion):
+                real.append(reply)
+            return reply
+
+        try:
+            reply: object = await self._hook(given, proceed)
+            if isinstance(reply, Completion) and real:
+                last = real.pop()
+                return evolve(reply, tokens=last.tokens, cost=last.cost)
+            return evolve(reply, tokens=None, cost=0.0) if isinstance(reply, Completion) else reply
+        except Exception as error:
+            what = "blocked the call" if isinstance(error, ToolError) else "failed"
+            return Failure(message=f"around_model {what}: {describe(error)}")
+        finally:
+            for each in real:
+                await charge(each)
+
+    def _in_epoch(self, prompt: Prompt) -> Prompt:
+        """A provider encodes only what is new in an epoch, so a prompt that does not extend the last begins one."""
+        last, messages = self._sent, tuple(prompt.messages)
+        same = (prompt.system, prompt.tools, messages[: len(last.messages)]) == (last.system, last.tools, last.messages)
+        self._sent = evolve(prompt, messages=messages, epoch=last.epoch if same else next(self._epochs))
+        return self._sent
+
+    async def _record(self, prompt: Prompt) -> None:
+        last, self._recorded = self._recorded, prompt
+        pairs = list(zip(last.messages, prompt.messages, strict=False))
+        kept = next((index for index, (old, new) in enumerate(pairs) if old != new), len(pairs))
+        system = None if prompt.system == last.system else prompt.system
+        tools = None if prompt.tools == last.tools else tuple(prompt.tools)
+        messages = tuple(prompt.messages[kept:])
+        await self._link.post(Sent(kind="rewritten", system=system, tools=tools, kept=kept, messages=messages))
+
+
+async def _hold_back(delta: Delta) -> None:
+    """The hook wants to see the reply before anyone else does."""
