@@ -48,7 +48,7 @@ async def environment_in(
                 rules=rules or Rules(),
                 hidden=lambda: hidden,
                 checks=checks,
-                shared=RunFiles.named(processes.scratch_prefix, root.parent / "history"),
+                shared=RunFiles.named(processes.scratch_prefix, Path.home() / "history"),
             )
         env = child_environment({**(env or {}), **sandbox.env}, secrets)
         spec = ShellSpec(processes=processes, backend=backend, env=env, secrets=secrets)

@@ -193,6 +193,22 @@ async def test_git_works_wherever_its_folder_is(root, tmp_path, kind):
     assert git(place, "log", "-1", "--format=%s%d") + git(place, "status", "-s") == "Two (HEAD -> topic)\n"
 
 
+async def test_git_leaves_the_rest_of_the_checkout_alone(root):
+    commit(root, {"pkg/sub/a": "one\n"})
+    put(root, {"a": "mine\n", "pkg/new": "mine\n", "pkg/sub/a": "two\n", "pkg/sub/new": ""})
+    async with shell_in(root / "pkg/sub") as shell:
+        assert await with_git(shell, "git stash -qu && cat a && git stash pop -q") == "one\n"
+        assert await with_git(shell, "git add -A && git commit -qm Two") == ""
+    assert git(root, "status", "-s") == " M a\n?? pkg/new\n"
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a folder away")
+async def test_git_reads_a_repository_of_another_owner(root):
+    os.chown(root, 12345, 12345)
+    async with shell_in(root) as shell:
+        assert await output_of(shell, "git log --format=%s") == "first\n"
+
+
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
 async def test_lfs_files_are_unchanged_and_can_be_committed(root):
     git(root, "lfs", "install")

@@ -35,7 +35,7 @@ from .stand_ins import StandIns
 from .tool_homes import tool_homes
 
 MAX_MOUNTS = 1500  # bubblewrap takes 9,000 arguments, and its start slows with the square of the mounts
-_ELSEWHERE = ("XDG_RUNTIME_DIR", "XDG_DATA_HOME", "XDG_STATE_HOME", "TMP", "TEMP")
+_ELSEWHERE = ("GIT_CONFIG_GLOBAL", "XDG_RUNTIME_DIR", "XDG_DATA_HOME", "XDG_STATE_HOME", "TMP", "TEMP")
 _NAMES_A_CACHE = re.compile(r".*CACHE(_DIR|_FOLDER)?", re.IGNORECASE)
 
 Finds = dict[PathKind, list[Path]]

@@ -23,7 +23,8 @@ def set_aside(root: Path, before: Mapping[str, str | None]) -> str:
             if os.path.lexists(path) and (target is None or _link(path) != target):
                 names = (root / f"{name}.refused{number or ''}" for number in itertools.count())
                 moved = path.rename(next(free for free in names if not os.path.lexists(free)))
-                notes.append(f"[Only the user may create {name}. It was renamed to {moved.name}.]")
+                maker = "`git init`" if name == ".git" else "the user"
+                notes.append(f"[Only {maker} may create {name}. It was renamed to {moved.name}.]")
             if target and not os.path.lexists(path):
                 path.symlink_to(target)
     return "\n".join(notes)

@@ -51,7 +51,15 @@ def tool_homes(root: Path, home: Path, env: Mapping[str, str]) -> ToolHomes:
         *(cargo / "config", cargo / "config.toml", java / ".m2/settings.xml", java / ".m2/toolchains.xml"),
         *(gradle / "gradle.properties", *gradle.glob("init.gradle*"), *gradle.glob("init.d/*")),
         *map(
-            Path, ("/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml", "/etc/npmrc", "/etc/maven/settings.xml")
+            Path,
+            (
+                "/etc/pip.conf",
+                "/etc/xdg/pip/pip.conf",
+                "/etc/uv/uv.toml",
+                "/etc/npmrc",
+                "/etc/gitconfig",
+                "/etc/maven/settings.xml",
+            ),
         ),
         *(at(name, root) for name in ("PIP_CONFIG_FILE", "UV_CONFIG_FILE", "TOX_USER_CONFIG_FILE", "GOENV")),
         at("npm_config_userconfig NPM_CONFIG_USERCONFIG", root),

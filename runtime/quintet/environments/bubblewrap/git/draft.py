@@ -46,7 +46,11 @@ Hides = Callable[[IndexEntry], bool]
 
 
 class Draft:
-    def __init__(self, real: Repository, folder: Path, made: Made) -> None:
+    """Of a checkout around the workspace `root`, git is told to leave the rest alone, since that is read-only."""
+
+    def __init__(self, real: Repository, folder: Path, made: Made, root: Path) -> None:
+        self._within = root.relative_to(real.top).parts if root.is_relative_to(real.top) else ()
+        self._prefix = "".join(f"{part}/" for part in self._within)
         self.folder, self._real, self._made = folder, real, made
         self._own = f"{real.git_dir.relative_to(real.common)}/".removeprefix("./")
         self._copy = evolve(real, git_dir=folder / self._own, common=folder)
@@ -78,13 +82,18 @@ class Draft:
         self._disarm()
         self._before, self._index = Refs.of(self._copy), self._copy.index()
         self._hidden = list(filter(hides, self._index))
-        if self._hidden:
+        if alone := {entry.path for entry in (*self._hidden, *self._outside(self._index))}:
             plain = {row[2:] for row in os.fsdecode(self._copy.git("ls-files", "-tz")).split("\0") if row[:1] == "H"}
-            self._marked = plain & {entry.path for entry in self._hidden}
+            self._marked = plain & alone
             self._update_index("--skip-worktree", "--stdin", rows=sorted(self._marked))
         with suppress(FileNotFoundError):  # git compares the index's time with those of the files
             shutil.copystat(self._real.git_dir / "index", self._copy.git_dir / "index")
-        _put(self.folder / "info/exclude", self._files.get("info/exclude", b"") + ignore_list(self._real.top, masked))
+        steps = [Path("/", *self._within[: at + 1]) for at in range(len(self._within))]
+        rest = as_lines(f"\n{_escaped(step.parent).rstrip('/')}/*\n!{_escaped(step)}" for step in steps)
+        _put(
+            self.folder / "info/exclude",
+            self._files.get("info/exclude", b"") + rest + ignore_list(self._real.top, masked),
+        )
         self._masked_index = _stamp(self._copy.git_dir / "index")
         _put(self.folder / "config", self._config)
         _put(self.folder / "objects/info/alternates", as_lines([str(self._real.common / SHARED / "objects")]))
@@ -167,6 +176,10 @@ class Draft:
             self._replace(paths, wanted, len((hidden or self._hidden)[0].id))
             if left := [entry.path for entry in hidden if _remove_stand_in(self._real.top, entry)]:
                 notes.append(f"Hidden, and so not checked out: {', '.join(left)}. The user can `git restore` it.")
+        if stale := {entry.path for entry in self._outside(now) ^ self._outside(self._index)}:
+            notes.append(
+                f"Files outside the workspace, such as {min(stale)}, now differ from git's index. Tell the user."
+            )
         if still := self._marked & {entry.path for entry in self._copy.index() if entry.stage == "0"}:
             self._update_index("--no-skip-worktree", "--stdin", rows=sorted(still))
         known = {entry.path for entry in self._index if entry.mode == GITLINK}
@@ -175,6 +188,9 @@ class Draft:
             self._replace({entry.path for entry in links}, [], len(links[0].id))
             notes.append(f"Only the user may add a repository as a submodule, so {links[0].path} was unstaged.")
         return notes
+
+    def _outside(self, index: Sequence[IndexEntry]) -> set[IndexEntry]:
+        return {entry for entry in index if not entry.path.startswith(self._prefix)}
 
     def _replace(self, paths: set[str], entries: Sequence[IndexEntry], id_length: int) -> None:
         rows = [f"0 {'0' * id_length}\t{path}" for path in paths]
@@ -256,8 +272,11 @@ class Draft:
 
 def ignore_list(top: Path, paths: Sequence[Path]) -> bytes:
     """The lines with which git ignores those of these paths that are in a checkout."""
-    names = (str(path.relative_to(top)) for path in paths if path.is_relative_to(top))
-    return as_lines(["", *("/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", name).replace("\n", "?") for name in names)])
+    return as_lines(["", *(f"/{_escaped(path.relative_to(top))}" for path in paths if path.is_relative_to(top))])
+
+
+def _escaped(path: Path) -> str:
+    return re.sub(r"[\\*?[ ]", r"\\\g<0>", str(path)).replace("\n", "?")
 
 
 def _set_by_init(key: str) -> bool:

@@ -47,17 +47,21 @@ class History:
         self._repository, self._hides, self._folder = repository, hides, folder
         self._borrows = borrows  # some of its objects are in another repository, which the sandbox does not show
         self._stamp: object = None
+        self._masked: set[Path] = set()
         self._objects = Objects(repository.common / "objects")
 
     def objects(self, masked: Sequence[Path]) -> Objects:
         """This starts git only if the repository has changed. `masked` are the files that are hidden on disk."""
+        inside = f"{self._repository.top}/"
+        masked = [path for path in masked if str(path).startswith(inside)]
         own, common = self._repository.git_dir, self._repository.common
         stamp = [_changed(path) for path in (own, own / "FETCH_HEAD", common, common / "refs/heads")]
-        if stamp != self._stamp or not self._objects.folder.exists():
+        if stamp != self._stamp or not self._masked.issuperset(masked) or not self._objects.folder.exists():
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             with (self._folder / "lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 self._objects, self._stamp = self._refresh(masked), stamp
+                self._masked.update(masked)
         return self._objects
 
     def _refresh(self, masked: Sequence[Path]) -> Objects:
@@ -68,7 +72,7 @@ class History:
         found |= {entry.id for entry in index if hides(entry.path)}
         # One that was staged and then unstaged has no name any more.
         length = len(tips[0]) if tips else 40
-        found |= {_id_of(path, length) for path in masked if path.is_relative_to(repository.top)} - {""}
+        found |= {_id_of(path, length) for path in masked} - {""}
         # What a visible file holds is no secret.
         public = set(known.get("public", ()))
         shared = (entry for entry in index if entry.id in found and not hides(entry.path))

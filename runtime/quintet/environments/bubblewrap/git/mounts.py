@@ -58,7 +58,7 @@ class GitMounts:
                 continue
             objects = known.history.objects(masked)
             if rights.git and common not in self._drafts:
-                draft = Draft(known.repository, Path(tempfile.mkdtemp(dir=layout.scratch)), known.made)
+                draft = Draft(known.repository, Path(tempfile.mkdtemp(dir=layout.scratch)), known.made, self._root)
                 draft.fill(partial(known.hides_entry, objects), masked)
                 self._drafts[common] = draft, known, objects
             if rights.git and known.repository.top == tops[0]:
@@ -107,7 +107,7 @@ class GitMounts:
         repository.git("init", "-q", "--template=", f"--object-format={hashes}")
         if not (known := self._find(self._root, outermost=True)):
             return []
-        draft, objects = Draft(repository, made, known.made), Objects(path / "objects")
+        draft, objects = Draft(repository, made, known.made, self._root), Objects(path / "objects")
         self._drafts[path] = draft, known, objects
         return self.bring_back(may_drop=False)
 

@@ -23,11 +23,12 @@ _ALWAYS = {"safe.directory": "*", "lfs.storage": "/tmp/.git-lfs"}
 
 def users_git_config(root: Path) -> tuple[bytes, set[Path]]:
     """The text of a `.gitconfig`, and the ignore list, attributes and hooks that it names."""
-    query = ("config", "--global", "--includes", "--show-origin", "-z", "--get-regexp", _HARMLESS)
+    query = ("config", "--includes", "--show-scope", "--show-origin", "-z", "--get-regexp", _HARMLESS)
     fields = ask_git(find_program("git", root), {}, root, *query).split("\0")
     settings = {**_ALWAYS, _IGNORE_LIST: str(default_ignore_list())}
-    for origin, row in zip(fields[::2], fields[1::2], strict=False):
-        if "\n" in row and not passes_through(Path(origin.removeprefix("file:")), root):  # else the model wrote it
+    for scope, origin, row in zip(fields[::3], fields[1::3], fields[2::3], strict=False):
+        by_the_model = passes_through(root / origin.removeprefix("file:"), root)
+        if scope == "global" and "\n" in row and not by_the_model:
             key, value = row.split("\n", 1)
             settings[key] = value
     files = {key: os.path.expanduser(settings[key]) for key in _FILES if key in settings}
