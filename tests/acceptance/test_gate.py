@@ -7,6 +7,7 @@ from quintet_actors.acceptance.contract import instructions, requirements
 from quintet_actors.acceptance.gate import judge, verified_by, worst
 from quintet_actors.acceptance.kinds import KINDS
 from quintet_actors.acceptance.kinds.base import ClaimFacts, Requirement
+from quintet_actors.acceptance.kinds.landed import Obstacle
 from quintet_actors.state import reports
 from quintet_actors.state.checkpoint import Contract, TaskState, Verifier
 from quintet_actors.state.facts import Change, ChangeKind, Exit, FileFact
@@ -26,6 +27,7 @@ PROMISED = Requirement(Kind.UNCHANGED, Source.PLAN, "src")
 PLANNED = Requirement(Kind.COMMAND, Source.PLAN, "make test", command=MAKE)
 CALLERS = Requirement(Kind.COMMAND, Source.CALLER, "make test", command=MAKE, verifier=VERIFIER)
 SUITE = Requirement(Kind.SUITE, Source.CALLER, "make test")
+LANDED = Requirement(Kind.LANDED, Source.CALLER)
 RUN_ERRORS = ["not_found", "not_executable", "refused", "timed_out", "sandbox_error", "workspace_unstable"]
 
 
@@ -64,6 +66,11 @@ MOVED = Yardstick(as_it_was={"t": None})
 WEAKENED = verified(ran(0, "passed"), start=ran(1, "failed"), as_it_was=ran(1, "failed"), yardstick=MOVED)
 TYPED, FUNCTION = Requirement(Kind.TYPED_OUTPUT, Source.CALLER), Requirement(Kind.FUNCTION, Source.CALLER, "f")
 TABLE = [
+    (LANDED, {"gathered": {LANDED: None}}, "pass", None),
+    *(
+        (LANDED, {"gathered": {LANDED: Obstacle(ErrorClass(name), ("a",))}}, "hard_block", name)
+        for name in ("conflict", "unverified", "superseded")
+    ),
     (TYPED, {"gathered": {TYPED: None}}, "pass", None),
     (TYPED, {"gathered": {TYPED: ToolError("Too small.")}}, "soft_block", "invalid_output"),
     (FUNCTION, {"gathered": {FUNCTION: "Cite a source."}}, "soft_block", "finding"),
