@@ -230,13 +230,20 @@ class Batch:
         else:
             budget = budget_share(self._spec, used.counting(0, len(calls)), sum(call.name == tool for call in calls))
             start = child_start(self._start, self.request.opening, self.work, agent, budget, self._ports.new_id())
+        await self._set_acting(False)  # the child says when its own calls run
         result = (saved and saved.result) or await run_child(
             self._run_actors, start, self._ports, self._link, agent, context.call_id, self._merge_answers
         )
         if result.reason is StopReason.PERMISSION_DENIED:
             self._halt(result.message)
         await trio.lowlevel.checkpoint_if_cancelled()
+        await self._set_acting(True)
         return result
+
+    async def _set_acting(self, acting: bool) -> None:
+        if self._writing and (environment := self._ports.environment):
+            with self._snapshot_or_stop():
+                await environment.files.snapshot(self.work.baseline, acting=acting)
 
     def _merge_answers(self, child: TaskState) -> None:
         """What the user answered a sub-agent holds for its parent too, however the child ends."""

@@ -102,5 +102,5 @@ async def open_environment(files: WorkspaceFiles, spec: ShellSpec) -> AsyncItera
     """Leaving ends its commands. The files are the caller's to close."""
     async with open_shell(spec, files.placement) as shell:
         files.touched_on_crash = spec.processes.touched_on_crash
-        files.job_watchers.append(lambda: shell.has_jobs)
+        files.job_watchers.append(lambda: shell.jobs_until)
         yield MachineEnvironment(files, shell, spec)

@@ -1,6 +1,7 @@
 """Background jobs: commands that go on while the model works."""
 
 import itertools
+import time
 from collections.abc import Awaitable, Callable
 
 import trio
@@ -62,6 +63,7 @@ class Jobs:
         self.nursery, self._slots = nursery, slots
         self._jobs: dict[int, ShellJob] = {}
         self._numbers = itertools.count(1)
+        self.last_ended = 0  # by the clock of file times
 
     @property
     def alive(self) -> list[ShellJob]:
@@ -109,5 +111,6 @@ class Jobs:
             with job.scope:
                 job.exit = await self._run(job, run)
         finally:
+            self.last_ended = time.time_ns()
             self._slots.release()
             job.ended.set()

@@ -60,6 +60,11 @@ class Shell:
         return bool(self._jobs.alive)
 
     @property
+    def jobs_until(self) -> float:
+        """The file time after which no job has written. It is infinite while one is alive."""
+        return math.inf if self.has_jobs else self._jobs.last_ended
+
+    @property
     def jobs(self) -> list[ShellJob]:
         return self._jobs.alive
 

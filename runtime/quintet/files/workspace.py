@@ -1,5 +1,6 @@
 """A workspace's files as one run sees them: the lock, snapshots, diffs and undo."""
 
+import math
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
@@ -65,7 +66,7 @@ class WorkspaceFiles:
         self._parts: _Parts | None = None
         self.author = Author()
         self._original: tuple[Path, str] | None = None  # of an isolated run's copy: the workspace, and its baseline
-        self.job_watchers: list[Callable[[], bool]] = []  # each tells whether a shell has a live background job
+        self.job_watchers: list[Callable[[], float]] = []  # each gives a shell's `jobs_until`
         self.touched_on_crash: Callable[[Path], AbstractContextManager[object]] = nullcontext
         self._while_writing = ExitStack()
         self._in_call: bool | None = None  # None until the run first acts
@@ -127,19 +128,24 @@ class WorkspaceFiles:
             self._acted_until = time.time_ns()
         await self._settle()
         # Asked before the look, since a job may write and end during it.
-        acting = in_call or any(has_jobs() for has_jobs in self.job_watchers)
-        self._in_call, self._acting = in_call, self._acting or acting
-        snapshot = await self.do(recording.look, baseline, self.author, acting)
-        self._acting = acting
+        jobs_until = self._jobs_until()
+        acting, acted_until = in_call or jobs_until == math.inf, math.inf if self._in_call else jobs_until
+        self._in_call, self._acting = in_call or bool(self._in_call), self._acting or acting  # should the look fail
+        snapshot = await self.do(recording.look, baseline, self.author, acting, acted_until)
+        self._in_call, self._acting = in_call, acting
         if baseline is None:
             await self.do(provenance.begin, snapshot, self.placement)
         return snapshot
+
+    def _jobs_until(self) -> float:
+        return max((watcher() for watcher in self.job_watchers), default=0)
 
     async def _settle(self) -> None:
         """Once the lock is held, close what an earlier holder left open."""
         if not (self._settled or self._original) and (parts := await self._open()).lock.held:
             await self.do(recording.settle)
-            self._while_writing.enter_context(self.touched_on_crash(parts.directory / object_store.WRITER_ENDED))
+            watch = self.touched_on_crash(parts.directory / object_store.WRITER_ENDED)
+            await in_thread(partial(self._while_writing.enter_context, watch))
             self._settled = True
 
     async def catch_up(self, session_id: str, last: Checkpoint) -> None:
@@ -159,7 +165,7 @@ class WorkspaceFiles:
 
     async def end_run(self, baseline: str, byproducts: Collection[str]) -> Mapping[str, bool]:
         if not self._original:
-            await self.do(provenance.end, self.placement, list(byproducts), any(alive() for alive in self.job_watchers))
+            await self.do(provenance.end, self.placement, list(byproducts), self._jobs_until() == math.inf)
         lost = await self.do(recording.end_run, baseline, list(byproducts))
         self._acting = False
         return lost

@@ -212,11 +212,14 @@ class Processes:
 
     @contextmanager
     def touched_on_crash(self, path: Path) -> Iterator[None]:
-        """If Quintet is killed inside the block, the file gets the time by which its commands had ended too."""
+        """If Quintet is killed inside the block, the file gets the time by which its commands had ended too.
+
+        Entering blocks.
+        """
 
         name = f"/{bytes(path).hex()}"
         self._spawner.submit(self._watch)
-        self._spawner.submit(self._tell, f"+{name}")
+        self._spawner.submit(self._tell, f"+{name}").result()
         try:
             yield
         finally:

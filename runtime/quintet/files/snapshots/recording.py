@@ -4,6 +4,7 @@ A run is acting while one of its calls, checks or background jobs is running. Wh
 into the journal if the run was acting then. That it is acting is stored first, so a crash loses no change.
 """
 
+import math
 import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -20,13 +21,15 @@ from .trimming import trim
 from .undoing import settle_restore
 
 
-def look(snapshots: Snapshots, baseline: str | None, author: Author, acting: bool) -> str:
-    """Take a snapshot, and say whether the run is acting from now on."""
+def look(
+    snapshots: Snapshots, baseline: str | None, author: Author, acting: bool, acted_until: float = math.inf
+) -> str:
+    """Take a snapshot, and say whether the run is acting from now on. A job may have ended since the last."""
     snapshot = snapshots.snapshot(baseline) if baseline else snapshots.baseline()
     record = snapshots.journal.start(run_of(snapshot), author)
     edits = _since_last_look(snapshots, record)
     if record.acting_from is not None:
-        _close_span(snapshots, record, edits)
+        _close_span(snapshots, record, _made_by(snapshots.root, edits, acted_until))
     else:
         provenance.adopt_commits(snapshots)
     if (tree := snapshots.whole_tree if acting else None) != record.acting_from:
@@ -80,25 +83,27 @@ def settle(snapshots: Snapshots) -> None:
             settle_restore(snapshots, record)
             continue
         snapshots.snapshot(record.name)
-        edits, ended = _since_last_look(snapshots, record), _end_of(snapshots, record)
-        _close_span(snapshots, record, [edit for edit in edits if not _is_later(snapshots.root, edit.path, ended)])
+        edits = _since_last_look(snapshots, record)
+        _close_span(snapshots, record, _made_by(snapshots.root, edits, _end_of(snapshots, record)))
         snapshots.journal.set_acting(record, None)
 
 
 _ACTING = f"acting_from IS NOT NULL AND kind != '{Kind.COPY}'"
 
 
-def _end_of(snapshots: Snapshots, record: Record) -> int | None:
+def _end_of(snapshots: Snapshots, record: Record) -> float:
     """When the run and all its commands had ended. After a power cut nobody knows."""
     with suppress(OSError):
         if (ended := (snapshots.directory / WRITER_ENDED).stat().st_mtime_ns) > record.acting_since:
             return ended
-    return None
+    return math.inf
 
 
-def _is_later(root: str, path: str, ended: int | None) -> bool:
-    """A deletion has no time. It counts as the run's, since bringing a file back loses nothing."""
-    return ended is not None and (status := status_at(root, path)) is not None and status.st_ctime_ns > ended
+def _made_by(root: str, edits: list[Edit], time: float) -> list[Edit]:
+    """The edits that are no later than a file time. A deletion has none, and bringing a file back loses nothing."""
+    if time == math.inf:
+        return edits
+    return [edit for edit in edits if (status := status_at(root, edit.path)) is None or status.st_ctime_ns <= time]
 
 
 def own_paths(snapshots: Snapshots, baseline: str) -> set[str] | None:
