@@ -103,7 +103,7 @@ class Snapshots:
         try:
             result = job(self, *arguments)
             if self.is_open:
-                self.objects.db.commit()
+                self.objects.commit()
             return result
         except BaseException as error:
             if self.is_open:

@@ -45,7 +45,7 @@ CREATE TABLE provenance (
 CREATE TABLE marks (name TEXT PRIMARY KEY, value) WITHOUT ROWID
 """)  # fmt: skip
 FILE = "snapshots-1.db"  # every format has this name; SQLite's user_version gives it from 2 on
-IN_USE = "in-use"  # its time is when the store was last closed
+IN_USE = "in-use"  # its time is when Quintet last wrote or closed the store
 WRITER_ENDED = "writer-ended"  # its time is when the last run that was cut off had ended
 # A larger file is stored in pieces, so that appending to it or changing a page stores little.
 PIECE_BYTES = 128 << 10
@@ -105,7 +105,7 @@ def set_aside(directory: Path) -> Path:
 
 
 class ObjectStore:
-    """While one is open, in any process, pruning leaves its workspace alone. Writes last from `db.commit()` on."""
+    """While one is open, in any process, pruning leaves its workspace alone. Writes last from `commit()` on."""
 
     def __init__(self, directory: Path, *, pruning: bool = False) -> None:
         self._in_use = _hold(directory, fcntl.LOCK_EX | fcntl.LOCK_NB if pruning else fcntl.LOCK_SH)
@@ -138,13 +138,21 @@ class ObjectStore:
                 for statement in script.split(";"):
                     self.rows(statement)
             self.rows(f"PRAGMA user_version = {len(_MIGRATIONS)}")
-            self.db.commit()
+            self.commit()
 
     def close(self) -> None:
         self.db.close()
+        self._note_use()
+        os.close(self._in_use)
+
+    def commit(self) -> None:
+        if self.db.in_transaction:
+            self.db.commit()
+            self._note_use()
+
+    def _note_use(self) -> None:
         with suppress(OSError):
             os.utime(self._in_use, ns=(time.time_ns(),) * 2)
-        os.close(self._in_use)
 
     def rows(self, query: str, *values: object) -> list[Any]:
         return self.db.execute(query, values).fetchall()

@@ -60,7 +60,7 @@ def _sweep(objects: ObjectStore, keep: Collection[str]) -> bool:
     dropped = [objects.db.execute(f"DELETE FROM {table} WHERE NOT needed(digest)") for table in ("objects", "blob_ids")]
     if large or any(cursor.rowcount for cursor in dropped):
         objects.rows("DELETE FROM listings")  # they vouch for contents that are now gone
-    objects.db.commit()
+    objects.commit()
     return True
 
 

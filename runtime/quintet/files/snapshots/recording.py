@@ -67,7 +67,7 @@ def write(snapshots: Snapshots, baseline: str | None, path: str, data: bytes) ->
         entry = entry_at(snapshots.root, path, objects)
         if not snapshots.scope(run).sees(path):
             objects.rows("INSERT OR IGNORE INTO unseen VALUES (?, ?, ?, ?)", run, os.fsencode(path), entry, entry)
-        objects.db.commit()
+        objects.commit()
     with disk.reported("write", path):
         disk.put(snapshots.root, path, data)
 

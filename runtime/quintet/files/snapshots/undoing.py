@@ -139,7 +139,7 @@ def _carry_out(snapshots: Snapshots, record: Record, edits: Sequence[Edit], rest
     """The intent is stored first. If this is cut off, `settle_restore` finds out how far it came."""
     snapshots.journal.set_acting(record, str(start := snapshots.journal.position))
     snapshots.journal.add(record, edits)
-    snapshots.objects.db.commit()
+    snapshots.objects.commit()
     snapshots.finish_here()
     try:
         restore.run(edits)
@@ -194,7 +194,7 @@ def revert(snapshots: Snapshots, checkpoint: str, kind: Kind, paths: Collection[
     """Go back to a checkpoint in these files. The run that does so is acting, so its next look records it."""
     edits = [edit.inverted() for edit in _edits_since(snapshots, checkpoint, kind) if display(edit.path) in paths]
     restore = Restore(snapshots.root, snapshots.objects, snapshots.folders(run_of(checkpoint)))
-    snapshots.objects.db.commit()  # what is about to be overwritten is safe first
+    snapshots.objects.commit()  # what is about to be overwritten is safe first
     snapshots.finish_here()
     restore.run(edits)
     return _outcome(restore)
