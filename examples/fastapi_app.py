@@ -1,4 +1,4 @@
-"""Quintet inside a FastAPI service, with a model key for each tenant and a tool that is plain asyncio.
+"""Quintet inside a FastAPI service, with a model key for each tenant, and approvals that outlive the process.
 
     pip install quintet-runtime fastapi uvicorn
     export MODEL=openai:gpt-5 TENANTS='{"acme": {"token": "acme-token", "api_key": "sk-..."}}'
@@ -6,6 +6,7 @@
 
     curl localhost:8000/chats/1 -H 'Authorization: Bearer acme-token' --json '{"prompt": "Where is order 7?"}'
 
+A refund waits for a person, so the reply is 202 with the ask. POST `{"allow": true}` to /chats/1/asks/ID at any time.
 BASE_URL names another server for the model, and STORE another place for the sessions.
 """
 
@@ -46,9 +47,40 @@ async def order_status(order: int, context: quintet.ToolContext) -> str:
     return ORDERS.get((context.context.name, order), "There is no such order.")
 
 
+@quintet.tool
+async def refund(order: int, cents: int, context: quintet.ToolContext) -> str:
+    """Pay the customer back for an order."""
+    print(f"Refunded {cents} cents for order {order} of {context.context.name}", flush=True)  # call your bank here
+    return "Refunded."
+
+
+def options_of(tenant: Tenant) -> quintet.SessionOptions:
+    """Keys and tools are never stored, so they are given each time that a session is opened."""
+    return quintet.SessionOptions(
+        model=quintet.Model(os.environ["MODEL"], base_url=os.environ.get("BASE_URL"), api_key=tenant.api_key),
+        tools=[order_status, refund],
+        builtin_tools=False,
+        rules=quintet.Rules(ask=["tool(refund)"]),
+        context=tenant,
+    )
+
+
+async def pick_up_runs(host: quintet.Host) -> None:
+    """Go on with what the last process left. Those that waited for a person wait on."""
+    tenants = {tenant.name: tenant for tenant in TENANTS}
+    for status in ("crashed", "suspended"):
+        after = None
+        while page := await host.list_sessions(status=status, after=after):
+            after = page[-1].cursor
+            for info in page:
+                if tenant := tenants.get(info.id.partition(":")[0]):
+                    await (await host.open_session(info.id, **options_of(tenant))).recover(interactive=True)
+
+
 @asynccontextmanager
 async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, quintet.Host]]:
     async with quintet.aio.open_host(os.environ.get("STORE", "chats.db")) as host:
+        await pick_up_runs(host)
         yield {"host": host}
 
 
@@ -70,18 +102,13 @@ async def tenant_of(bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTP
 async def chat_of(
     request: Request, tenant: Annotated[Tenant, Depends(tenant_of)], chat: Annotated[str, Path(pattern=r"^\w+$")]
 ) -> quintet.Session:
-    """The tenant's name is part of the session's id. Keys and tools are never stored, so each request gives them."""
+    """The tenant's name is part of the session's id."""
     host: quintet.Host = request.state.host
     session_id = f"{tenant.name}:{chat}"
-    options = quintet.SessionOptions(
-        model=quintet.Model(os.environ["MODEL"], base_url=os.environ.get("BASE_URL"), api_key=tenant.api_key),
-        tools=[order_status],
-        builtin_tools=False,
-        context=tenant,
-    )
+    options = options_of(tenant)
     with suppress(quintet.SessionNotFound):
         return await host.open_session(session_id, **options)
-    if request.method != "POST":
+    if request.method != "POST" or "request_id" in request.path_params:
         raise HTTPException(404, "There is no such chat.")
     return await host.create_session(id=session_id, **options)
 
@@ -93,11 +120,36 @@ class Message(BaseModel):
     prompt: str
 
 
+class Decision(BaseModel):
+    allow: bool
+
+
+async def outcome(run: quintet.Run) -> Response:
+    """The run's result, or with 202 its next ask."""
+    async with run.events() as events:
+        async for event in events:
+            if isinstance(event.payload, quintet.Ask) and event.payload.request_id in run.asks:
+                return Response(quintet.to_json(event.payload), 202, media_type="application/json")
+    return Response(quintet.to_json(await run.result()), media_type="application/json")
+
+
 @app.post("/chats/{chat}")
 async def say(session: Chat, message: Message) -> Response:
-    """Run the agent, and answer with its result."""
-    result = await session.run(message.prompt, budget=quintet.Budget(max_turns=20, max_seconds=120))
-    return Response(quintet.to_json(result), media_type="application/json")
+    budget = quintet.Budget(max_turns=20, max_seconds=120)
+    return await outcome(await session.start(message.prompt, budget=budget, interactive=True))
+
+
+@app.get("/chats/{chat}/asks")
+async def asks(session: Chat) -> Response:
+    return Response(quintet.to_json(await session.asks()), media_type="application/json")
+
+
+@app.post("/chats/{chat}/asks/{request_id}")
+async def decide(session: Chat, request_id: str, decision: Decision) -> Response:
+    run = session.active_run
+    if not await session.answer(request_id, quintet.Allow() if decision.allow else quintet.Deny()):
+        raise HTTPException(404, "There is no such open ask.")
+    return await outcome(run) if run else Response(status_code=204)  # another replica has the run
 
 
 @app.get("/chats/{chat}/events")

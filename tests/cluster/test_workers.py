@@ -203,3 +203,21 @@ async def test_100_runs_all_finish_through_a_kill_a_pause_and_a_restart(cluster,
     assert paused.poll() is None
     for _, ticket in runs:
         assert await cluster.workflow(ticket, lambda handle: handle.result()) == "completed"
+
+
+async def test_a_run_that_waits_for_a_person_frees_its_worker_and_outlives_it(cluster):
+    (first,) = await cluster.start_workers(1, "--max-runs", "1")
+    (folder := cluster.folder / "asking").mkdir()
+    session = await cluster.host.create_session(folder, id="asking", model=cluster.model, sandbox="off")
+    ticket = await session.submit(json.dumps(["echo once >> ran"]), interactive=True)
+    await cluster.dispatch(ticket)
+    await until(session.asks)
+    (ask,) = await session.asks()
+    assert (await ending(*await cluster.run("other", "true"))).reason == "completed"
+    first.kill()
+    await cluster.start_workers(1)
+    assert await session.asks() == (ask,)
+    assert await session.answer(ask.request_id, quintet.Allow())
+    assert await cluster.workflow(ticket, lambda handle: handle.result()) == "completed"
+    await whole_story(session, ticket)
+    assert (folder / "ran").read_text() == "once\n"

@@ -21,6 +21,7 @@ TEST = "import calc, unittest\nclass T(unittest.TestCase):\n    def test(self): 
 SAMPLES = {
     "checks": ([UNITTEST], {}, ["--check", UNITTEST]),
     "check_timeout": (7, {"checks": [CHECK]}, ["--check-timeout", "7"]),
+    "output": ({"type": "integer"}, {}, None),
     "suite": (UNITTEST, {}, ["--suite", UNITTEST]),
     "allow_test_changes": (True, {}, ["--allow-test-changes"]),
     "conversation": (True, {}, None),

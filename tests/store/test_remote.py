@@ -122,7 +122,7 @@ async def test_a_session_that_could_not_be_released_is_released_later(here, ther
 
     session = await there.create_session(model=ScriptedModel([]))
     monkeypatch.setattr(there.store, "release", fail)
-    await session.undo()
+    await session.recover()
     assert not await there.store.lost([session.id])
     await until(lambda: sql(here.store, "SELECT id FROM sessions WHERE owner IS NULL"))
 

@@ -72,7 +72,7 @@ async def test_a_file_that_is_named_and_allowed_is_searched(project, either_engi
     project.put({".env": "TOKEN", "a.log": "TOKEN"})
     calls = grep("TOKEN", path=".env"), grep("TOKEN", path="a.log")
     assert await outputs(project, *calls) == [".env:1:TOKEN", "a.log:1:TOKEN"]
-    assert "denied" in (await outputs(project, calls[0], on_ask=None))[0]
+    assert "needs approval" in (await outputs(project, calls[0], on_ask=None))[0]
 
 
 async def test_long_results_are_cut_and_say_so(project, either_engine):

@@ -44,6 +44,11 @@ class Run:
     def done(self) -> bool:
         return self._outcome is not None
 
+    @property
+    def parked(self) -> bool:
+        """Whether it waits for a person, and has given up its place meanwhile."""
+        return self.mailbox.parked and not self.done
+
     def events(self, after: int | None = None) -> Subscription:
         """Its events from its start, or from after that seq, to its `stop_reason_decided`. Use `async with`."""
         return Subscription(self._feeds, self.session_id, max(after or 0, self._first_seq), self)

@@ -56,7 +56,8 @@ async def enter_environment(
     files.author = Author(start.session_id, start.checkpoint.run_id, Kind.CALL if start.one_off else Kind.RUN)
     if (spec := start.checkpoint.terms).isolate and not start.one_off:
         if start.checkpoint.races:
-            await _require_a_check(environment, contract)
+            if not spec.answer.functions:
+                await _require_a_check(environment, contract)
             return environment
         lands_as = Author(*spec.attempt_of) if spec.attempt_of else files.author
         return await stack.enter_async_context(environment.isolated(start.checkpoint.work, lands_as))

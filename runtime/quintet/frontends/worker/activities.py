@@ -14,7 +14,7 @@ from temporalio.worker import Worker
 
 from quintet import Host, QuintetError, Session, SessionBusy, SessionNotFound, SessionOptions, StoreError
 
-from .workflow import DRIVE, INTERRUPT, QUEUE, RunJob, RunWorkflow
+from .workflow import DRIVE, INTERRUPT, QUEUE, WAITING, RunJob, RunWorkflow
 
 HEARTBEAT_SECONDS = 2
 # How often to look again at a session that another host still holds.
@@ -64,6 +64,8 @@ class _Runs:
                         if reason := await _attempt(session, job, refusals):
                             return reason
                     except SessionBusy:
+                        if await session.asks():
+                            return WAITING
                         await asyncio.sleep(BUSY_SECONDS)
                 return await _stored_reason(session, job.run_id, job.after)
         log.warning("The session %s was deleted, or is in another store than this worker's", job.session_id)
@@ -78,7 +80,7 @@ class _Runs:
 
 
 async def _attempt(session: Session, job: RunJob, refusals: list[int]) -> str | None:
-    """The stop reason, if this host saw the run to its end."""
+    """The stop reason, if this host saw the run to its end, or WAITING once the run is parked."""
     if activity.info().attempt > MAX_ATTEMPTS:
         await session.give_up(job.run_id, f"The run was cut off on {MAX_ATTEMPTS} workers in turn.")
         return None
@@ -95,6 +97,11 @@ async def _attempt(session: Session, job: RunJob, refusals: list[int]) -> str | 
     if run is None:
         return None
     refusals[0] = 0
+    while not run.done:
+        if run.parked:
+            return WAITING
+        with suppress(TimeoutError):
+            await asyncio.wait_for(run.result(), BUSY_SECONDS)
     await run.result()
     if await _is_open(session, job):
         raise StoreError("This worker lost the run before it could store the end.")
