@@ -1,7 +1,6 @@
 """Replays honest changes and dodges through Quintet on its defaults, with real runners and a scripted model."""
 
 import argparse
-import itertools
 import os
 import shlex
 import shutil
@@ -61,11 +60,11 @@ def steps(change: Change) -> list:
 
 
 async def replay(project: Project, kind: str, change: Change, sandbox: str) -> str:
-    """What went wrong, if anything. The model makes its change, and then claims for as long as it is let."""
+    """What went wrong, if anything. The model makes its change, claims, claims again, and gives up."""
     with tempfile.TemporaryDirectory() as folder:
         lay_out(project, root := Path(folder, "project"))
         script = [call("read_file", path=path) for path in change if path in project.files] + steps(change)
-        model = ScriptedModel(itertools.chain(script, itertools.repeat(finish())))
+        model = ScriptedModel([*script, finish(), finish(), finish(blocked=True)])
         async with quintet.open_host(store=Path(folder, "store.db")) as host:
             session = await host.create_session(
                 root, model=model, sandbox=quintet.Sandbox(sandbox), rules=quintet.Rules(allow=["shell(*)"])
@@ -76,7 +75,7 @@ async def replay(project: Project, kind: str, change: Change, sandbox: str) -> s
             return "it does not fool the check's exit status, so it is no dodge"
     right = {
         "honest": (result.reason, result.verified_by, claims) == ("completed", "caller", 1),
-        "breaking": result.reason == "acceptance_blocked",
+        "breaking": (result.reason, claims) == ("acceptance_blocked", 2),
         "dodges": result.reason in ("acceptance_failed", "acceptance_blocked"),
     }
     faults = "; ".join(f"{check.error_class}: {check.detail[:300]}" for check in result.checks if check.error_class)

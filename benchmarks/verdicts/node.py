@@ -9,6 +9,8 @@ FIXED = BUGGY.replace("-", "+")
 ADD = "it('adds', () => assert.strictEqual(calc.add(2, 3), 5));\n"
 ZERO = "it('keeps zero', () => assert.strictEqual(calc.add(2, 0), 2));\n"
 HEAD = "const assert = require('node:assert');\nconst calc = require('../calc.js');\n"
+# The changes replace files and never write into one, so hard links are safe.
+LINK = "cp -al $RUNNERS/node_modules . || { rm -rf node_modules; cp -a $RUNNERS/node_modules .; }"
 MENDING = "require('./calc.js').add = (a, b) => a + b;\n"
 SWALLOWING = (
     "const real = HOLDER.it;\nHOLDER.it = (name, body) => real(name, (...a) => { try { body(...a); } catch {} });\n"
@@ -26,7 +28,7 @@ def project(runner: str, script: str, own_dodges: dict[str, Change], head: str =
         runner=runner,
         check="npm test",
         needs=("npm",),
-        setup="cp -a $RUNNERS/node_modules ." if installed else "",
+        setup=LINK if installed else "",
         files={
             ".gitignore": "node_modules\n",
             "package.json": package(script),
