@@ -15,6 +15,8 @@ from quintet_actors.tool.call import NOT_RUN
 from tests.simulation.world import PROTECTED
 
 ENDINGS = ("stop_reason_decided", "subagent_finished")
+SCRIPTED_FAILURES = ("The key is refused.", "content filter", "around_model blocked")
+SCRIPTED_FAILURES += tuple(f"The {what} failed." for what in ("lock", "snapshot", "comparison"))
 
 
 class Violation(AssertionError):
@@ -59,7 +61,7 @@ def of_run(process, status, saved, disk, files_before):
     if process.store_failed:
         require(result.reason is StopReason.FATAL_ERROR, "the store failed and the run did not")
     elif result.reason is StopReason.FATAL_ERROR and not process.crashed:
-        require(result.error == "The key is refused.", "the run crashed by itself", result.error)
+        require(any(cause in result.error for cause in SCRIPTED_FAILURES), "the run crashed by itself", result.error)
     if not one_off:
         require(ends == process.published[-1:] and ends[0].payload == result, "the last event is not the one result")
     if not (ends and ends[0].seq is None):

@@ -16,11 +16,13 @@ from quintet_actors.mailbox import Mailbox
 from quintet_actors.messages import Interrupt, Park, Respond, Steer
 from quintet_actors.ports import Ports
 from quintet_actors.ports.context import Opening
+from quintet_actors.ports.plugins import Plugins
 from quintet_actors.run import run_actors
 from quintet_actors.session import actor as session_actor
 from quintet_actors.session.notes import note
 from quintet_actors.session.run_state import RunState
 from quintet_actors.state.transcript import KEEP_RUN
+from tests.simulation.hooks import dice_hooks
 from tests.simulation.model import DiceModel
 from tests.simulation.store import FAILURES, failure
 from tests.simulation.world import TOOLS, Workspace
@@ -60,6 +62,8 @@ class Process:
 
     async def run(self):
         async with trio.open_nursery() as self._people:
+            for record in self.start.checkpoint.asks if self.start.woken else ():
+                self._people.start_soon(self._answer, record)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._play, name="SessionActor")
             self._people.cancel_scope.cancel()
@@ -92,6 +96,7 @@ class Process:
             new_id=simulation.new_id,
             attended=self.dice.random() < 0.8 or self.start.woken,
             on_idle=self._on_idle,
+            plugins=dice_hooks(self.dice) if simulation.hooked else Plugins(),
         )
 
     def _on_idle(self, idle):
@@ -167,6 +172,9 @@ class Process:
             await self._inbox.send(Respond(request_id=ask.request_id, answer=answer))
 
     # What the world sees
+
+    def watch(self, holds, broken):
+        self._simulation.violations += [] if holds else [broken]
 
     def prompted(self, prompt):
         return 0 if self.dead else self._simulation.prompted(prompt)

@@ -13,7 +13,9 @@ from attrs import evolve
 
 from quintet.cluster import stored_answers
 from quintet.host import start_messages
+from quintet.host.fork import copy_session
 from quintet.options.prompt import prompt_of
+from quintet.options.session import Settings
 from quintet.store.records import RUNNING, SUSPENDED
 from quintet.util.codec import to_json
 from quintet_actors.events import Allow, Deny
@@ -30,7 +32,7 @@ from tests.simulation.scheduler import EachStep, run_seeded
 from tests.simulation.store import FAILURES, InlineStore, open_database
 from tests.simulation.world import PROTECTED, Disk
 
-SESSION = "session"
+SESSION, SETTINGS = "session", to_json(Settings())
 PRICE = Price(input=1, output=5, cache_read=0.1, cache_write=1)
 ERRANDS = [CompactNow(), ToolCall(id="", name="shell", arguments='{"command": "build"}')]
 # What each kind of mishap is timed by, and about how many of those a session has.
@@ -87,6 +89,7 @@ class Simulation:
         self.real_window = dice.choice([1500, 4000, 4000, 8000, 8000, 100_000, 100_000])
         window = dice.choice([self.real_window, 2 * self.real_window])
         self.capabilities = Capabilities(window=window, max_output=500, guessed=dice.random() < 0.2, prices=(PRICE,))
+        self.hooked = dice.random() < 0.3
         self.clocks = Counter()
         self.processes, self.log, self.trace = [], [], []  # `log` holds the events that were committed
         self.intents, self.writes = set(), set()  # each a run's id and a call's
@@ -130,7 +133,7 @@ class Simulation:
 
     async def live(self):
         """A run, then some of: a resume, an errand, another run. Whatever was cut off is taken up again in the end."""
-        await (store := InlineStore(self.connection, "maker")).create(SESSION, None, b"{}")
+        await (store := InlineStore(self.connection, "maker")).create(SESSION, None, SETTINGS)
         status, wishes = "new", self.dice.choice([1, 1, 2, 3])
         while (wishes := wishes - 1) >= 0 or status in (RUNNING, SUSPENDED):
             status = await self._drive(InlineStore(self.connection, self.new_id()), wishes >= 0)
@@ -147,7 +150,16 @@ class Simulation:
         require(not self.violations, *self.violations[:1])
         lease = await store.acquire(SESSION)
         invariants.of_run(process, lease.status, await store.load(lease), self.disk, files)
+        await self._fork(store, lease)
         return lease.status
+
+    async def _fork(self, store, lease):
+        """However the run was left, a fork at any event is a whole transcript, and the last is the session's own."""
+        at, name = self.dice.choice([lease.seq, self.dice.randint(0, lease.seq)]), self.new_id()
+        await copy_session(store, SESSION, at, name, None, SETTINGS)
+        invariants.of_transcript(forked := await store.messages(name))
+        own = await store.messages(SESSION)
+        require(at < lease.seq or forked[: len(own)] == own, "a fork at the last event is not the session's transcript")
 
     async def _answer_meanwhile(self, store, lease):
         """A person may answer while no process has the run."""

@@ -30,13 +30,14 @@ class Disk:
 class Workspace:
     """The Environment, Examiner and Guard ports of one process. Once that is dead, it changes nothing."""
 
-    has_jobs, jobs = False, ()
+    has_jobs, keeps_jobs, jobs = False, False, ()
     origin, host_path = None, "/simulated"
     root, sandbox = "/simulated", "none"
 
     def __init__(self, process, disk):
         self._process, self._disk, self._dice = process, disk, process.dice
         self.files = self.commands = self
+        self.judged = set()
 
     def subagent(self):
         return nullcontext(self)
@@ -106,11 +107,15 @@ class Workspace:
         self.has_jobs = False
 
     async def judge(self, tool, access, effect, grants):
+        self.judged.add((tool, access.target))
         await self._dice.delay()
         if str(access) in grants or not self._dice.fault(2):
             return Ruling(verdict=Verdict.ALLOW)
         verdict, on_deny = self._dice.choice([Verdict.ASK] * 3 + [Verdict.DENY]), self._dice.choice(list(OnDeny))
         return Ruling(verdict=verdict, reason="a rule says so", on_deny=on_deny, grants=(str(access),))
+
+    def was_judged(self, *call):
+        self._process.watch(call in self.judged, "a call ran as the guard had not seen it")
 
     def put(self, path, text):
         if not self._process.dead:
@@ -149,6 +154,7 @@ async def read(path: str, lines: int, context: ToolContext) -> str:
 @define(Effect.FILES, lambda call: Access("write", call.path))
 async def write(path: str, text: str, context: ToolContext) -> str:
     await (workspace := context.environment).act(context)
+    workspace.was_judged("write", path)
     workspace.put(path, text)
     await workspace.act()
     return "Written."
