@@ -1,8 +1,14 @@
 """Package caches, tool settings, and what the model and the user are told of the sandbox."""
 
+import functools
+import hashlib
+import json
 import os
 import shutil
 import subprocess
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -94,6 +100,36 @@ async def test_what_is_fetched_lasts_for_the_run_where_layers_cannot(root, tmp_p
     assert os.listdir(tmp_path / "cargo/registry") == ["old"]
 
 
+@pytest.fixture
+def crates(tmp_path):
+    """The address of a Cargo registry on loopback that has the crate `tiny`."""
+    folder = tmp_path / "registry"
+    put(tmp_path / "tiny-1.0.0", {"Cargo.toml": '[package]\nname = "tiny"\nversion = "1.0.0"', "src/lib.rs": ""})
+    archive = Path(shutil.make_archive(folder / "tiny", "gztar", tmp_path, "tiny-1.0.0"))
+    row = {"name": "tiny", "vers": "1.0.0", "deps": [], "features": {}}
+    row["cksum"] = hashlib.sha256(archive.read_bytes()).hexdigest()
+    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        url = f"http://127.0.0.1:{server.server_port}"
+        put(folder, {"ti/ny/tiny": json.dumps(row), "config.json": json.dumps({"dl": url + "/{crate}.tar.gz"})})
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield url
+        server.shutdown()
+
+
+@needs_sandbox
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
+async def test_a_crate_that_one_command_fetched_serves_the_checks_offline(root, tmp_path, crates):
+    config = f'[source.crates-io]\nreplace-with = "own"\n[source.own]\nregistry = "sparse+{crates}/"'
+    env = {"CARGO_HOME": str(put(tmp_path / "cargo", {"config.toml": config})), "CARGO_NET_RETRY": "0"}
+    put(root, {"Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\n[dependencies]\ntiny = "1"', "src/lib.rs": ""})
+    async with shell_in(root, env=env) as commands:
+        assert "network=true" in await output_of(commands, "cargo fetch")
+        await commands.run("cargo fetch", 60, rights=ONLINE)
+        assert (await commands.verify(Check("cargo check"))).status == 0
+    assert os.listdir(tmp_path / "cargo") == ["config.toml"]
+
+
 @needs_sandbox
 @pytest.mark.parametrize(
     ("call", "allow", "kinds"),
@@ -146,6 +182,14 @@ async def test_a_withheld_variable_is_named_and_can_be_passed_by_name(host, root
     assert (without.startswith("day\n[Withheld"), 'env = ["APP_TOKEN"]' in without) == (True, True)
     config = quintet.load_config(put(root.parent, {"config.toml": f"[sandbox]\nenv = {setting}"}) / "config.toml")
     assert (await play(host, script, sandbox=config.sandbox, **options)).outputs[0] == "day\nmade-up"
+
+
+async def test_a_variable_that_an_embedded_host_does_not_pass_is_named_only_if_it_is_missed(host, root, monkeypatch):
+    monkeypatch.setenv("APP_MODE", "x")
+    monkeypatch.setenv("OTHER_TOKEN", "x")
+    played = await play(host, [shell("false"), shell("set -u; echo $APP_MODE"), finish()], workspace=root)
+    assert ["Withheld" in output for output in played.outputs[:2]] == [False, True]
+    assert "OTHER_TOKEN" not in "".join(played.outputs)
 
 
 async def test_a_bubblewrap_that_cannot_run_is_explained(host, root, tmp_path, monkeypatch):

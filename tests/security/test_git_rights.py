@@ -193,6 +193,14 @@ async def test_git_works_wherever_its_folder_is(root, tmp_path, kind):
     assert git(place, "log", "-1", "--format=%s%d") + git(place, "status", "-s") == "Two (HEAD -> topic)\n"
 
 
+async def test_a_worktree_in_the_workspace_opens_no_way_into_history(root):
+    commit(root, {"private/a": "HELD\n", ".env": "HELD\n"})
+    git(root, "worktree", "add", "-qb", "old", "tree", "HEAD~")
+    async with shell_in(root, rules=PRIVATE) as shell:
+        assert "HELD" not in await output_of(shell, "git log -p; git -C tree log -p main")
+        assert "Read-only" in await with_git(shell, "git -C tree merge main")
+
+
 async def test_git_leaves_the_rest_of_the_checkout_alone(root):
     commit(root, {"pkg/sub/a": "one\n"})
     put(root, {"a": "mine\n", "pkg/new": "mine\n", "pkg/sub/a": "two\n", "pkg/sub/new": ""})

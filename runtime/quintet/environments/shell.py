@@ -18,7 +18,7 @@ from quintet_actors.state.facts import Exit
 from ..files.placement import Placement
 from ..permissions.bash import plain_command
 from ..util.processes import Processes, WhileQueued
-from ..util.variables import find_program, screened
+from ..util.variables import find_program, left_out, screened
 from . import search
 from .backend import Backend, Invocation, Launcher
 from .git import GitRunner, find_git
@@ -157,10 +157,11 @@ class Shell:
         return await search.find_words(self._spec.processes, self._placement.source, words, timeout, limit)
 
     def _explained(self, exit: Exit, invocation: Invocation) -> Exit:
-        if not exit.status or not self._spec.withheld:
+        if not exit.status:
             return exit
         said = f"{' '.join(invocation.argv)}\n{exit.output}"
-        note = self._withheld.note(self._spec.withheld, said, check=bool(invocation.check))
+        others = [name for name in left_out({**self._spec.env, **invocation.env}, self._spec.secrets) if name in said]
+        note = self._withheld.note(self._spec.withheld, said, check=bool(invocation.check), others=others)
         return evolve(exit, output=f"{exit.output.rstrip()}\n[{note}]".lstrip("\n")) if note else exit
 
     def _sink(self, output: Output | None) -> CommandOutput:

@@ -7,7 +7,7 @@ from attrs import define
 
 MAX_NAMED = 8
 VARIABLES = (
-    "Withheld from commands, as possible secrets: {names}. "
+    "Withheld from commands: {names}. "
     'The user can pass one by name, with `env = ["{first}"]` under [sandbox] in their config.'
 )
 FILES = 'The sandbox withholds these files: {names}. The user can show one with --allow "read({first})".'
@@ -20,9 +20,13 @@ class Withheld:
     wording: str
     _told: bool = False
 
-    def note(self, names: Collection[str], said: str, *, check: bool) -> str:
-        """Those that the command or its output mentions. Failing that, all of them: for a check, or the first time."""
-        named = [name for name in names if re.search(rf"(?<![\w-]){re.escape(name.rpartition('/')[2])}\b", said)]
+    def note(self, names: Collection[str], said: str, *, check: bool, others: Collection[str] = ()) -> str:
+        """Those of `names` and `others` that are mentioned. Failing that, all `names`: for a check, or once."""
+        named = [
+            name
+            for name in {*names, *others}
+            if re.search(rf"(?<![\w-]){re.escape(name.rpartition('/')[2])}(?![\w-])", said)
+        ]
         if not named and (check or not self._told):
             named, self._told = list(names), True
         return listed(self.wording, named)

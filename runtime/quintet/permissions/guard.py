@@ -272,6 +272,8 @@ class Permissions:
             for folder in folders or ["."]:
                 if os.path.isfile(path := os.path.join(self._root or "/", folder, name)):
                     yield from self._path("read", path, outside=Verdict.ALLOW)
+            if ":" in name and part.argv[0].text == "git" and not re.search(r"\s", name):  # REVISION:PATH
+                yield from self._path("read", name.rpartition(":")[2], outside=Verdict.ALLOW)
 
     # Rights
 

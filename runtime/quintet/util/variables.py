@@ -54,6 +54,11 @@ def _may_be_secret(name: str, value: str) -> bool:
     )
 
 
+def left_out(env: Mapping[str, str], secrets: Sequence[str]) -> list[str]:
+    """The variables of this process that `env` lacks, and that could be passed. Short names are the shell's own."""
+    return [name for name in screened(os.environ, secrets) if name not in env and len(name) > len("OLDPWD")]
+
+
 def withheld(env: Mapping[str, str], secrets: Sequence[str]) -> list[str]:
     """The variables that `passable` has kept out of `env`. There are none if it was not made of this process's own.
 

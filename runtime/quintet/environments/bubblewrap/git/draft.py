@@ -65,9 +65,10 @@ class Draft:
         self._masked_index: tuple[int, int] | None = None
 
     def others(self) -> list[Path]:
-        """What the draft lacks of the real folder, such as the hooks. The sandbox shows it read-only."""
+        """What the draft lacks of the real folder, such as the hooks, and other worktrees. They stay read-only."""
         copied = (*_FOLDERS, "config", "objects", "lfs", SHARED)
-        return [
+        worktrees = [path for path in self._real.common.glob("worktrees/*") if path != self._real.git_dir]
+        return worktrees + [
             path
             for path in self._real.common.iterdir()
             if path.name not in copied and not _STATE.fullmatch(path.name.removesuffix(".lock"))

@@ -50,28 +50,18 @@ class GitMounts:
         self._drafts: dict[Path, tuple[Draft, Known, Objects]] = {}  # by the real folder that each stands for
 
     def mount(self, layout: Layout, tops: Sequence[Path], rights: Rights) -> None:
-        """Show these checkouts' repositories without what is hidden. The first may be outside the workspace."""
-        masked = layout.masked
-        for known in filter(None, (self._find(top, outermost=not at) for at, top in enumerate(tops))):
-            common = known.repository.common
-            if layout.mode_at(common) not in (Mount.READ, Mount.LAYER):
+        """Show these checkouts' repositories without what is hidden. The first is the workspace's own."""
+        masked, shown = layout.masked, set()
+        for top in tops:
+            own, inside = top == tops[0], top.is_relative_to(self._root)
+            known = self._find(top, trusted=own or not inside)
+            if not known or (common := known.repository.common) in shown:  # worktrees share one
                 continue
-            objects = known.history.objects(masked)
-            if rights.git and common not in self._drafts:
-                draft = Draft(known.repository, Path(tempfile.mkdtemp(dir=layout.scratch)), known.made, self._root)
-                draft.fill(partial(known.hides_entry, objects), masked)
-                self._drafts[common] = draft, known, objects
-            if rights.git and known.repository.top == tops[0]:
-                layout.add(_hooks_outside(known.repository, self._root), Mount.READ)
-            if common in self._drafts:
-                _show_draft(layout, self._drafts[common][0], common, objects, writable=rights.git)
-            elif objects.folder != common / "objects":
-                layout.bind(common / "objects", objects.folder)
-            if objects.hides_lfs and common not in self._drafts:
-                layout.protect([common / "lfs/objects"], Mount.HIDE)
-            for config in known.configs:
-                if (config != common / "config" or common not in self._drafts) and layout.shows(config):
-                    _show_config(layout, config)
+            shown.add(common)
+            if layout.mode_at(common) in (Mount.READ, Mount.LAYER):
+                self._show(layout, known, masked, writable=rights.git and (own or inside))
+                if rights.git and own:
+                    layout.add(_hooks_outside(known.repository, self._root), Mount.READ)
         if rights.git:  # git can neither stage nor stash a device
             for path in masked:
                 if layout.placement.on_disk(path).is_file():
@@ -80,8 +70,23 @@ class GitMounts:
             layout.texts[_TEMPLATE / "info/exclude"] = ignore_list(self._root, masked)
             layout.variables["GIT_TEMPLATE_DIR"] = str(_TEMPLATE)
 
+    def _show(self, layout: Layout, known: Known, masked: Sequence[Path], *, writable: bool) -> None:
+        common, objects, configs = known.repository.common, known.history.objects(masked), set(known.configs)
+        if writable and common not in self._drafts:
+            draft = Draft(known.repository, Path(tempfile.mkdtemp(dir=layout.scratch)), known.made, self._root)
+            draft.fill(partial(known.hides_entry, objects), masked)
+            self._drafts[common] = draft, known, objects
+        if common in self._drafts:
+            _show_draft(layout, self._drafts[common][0], common, objects, writable=writable)
+            configs.discard(common / "config")
+        elif objects.folder != common / "objects":
+            layout.bind(common / "objects", objects.folder)
+            layout.protect([common / "lfs/objects"] if objects.hides_lfs else [], Mount.HIDE)
+        for config in filter(layout.shows, configs):
+            _show_config(layout, config)
+
     def objects(self, top: Path, masked: Sequence[Path]) -> Path | None:
-        known = self._find(top, outermost=True)
+        known = self._find(top, trusted=True)
         return known.history.objects(masked).folder if known else None
 
     def bring_back(self, *, may_drop: bool) -> list[str]:
@@ -105,19 +110,19 @@ class GitMounts:
         repository = Repository(self._program, self._root, path, path)
         hashes = "sha256" if b"sha256" in small_file(made / "config") else "sha1"
         repository.git("init", "-q", "--template=", f"--object-format={hashes}")
-        if not (known := self._find(self._root, outermost=True)):
+        if not (known := self._find(self._root, trusted=True)):
             return []
         draft, objects = Draft(repository, made, known.made, self._root), Objects(path / "objects")
         self._drafts[path] = draft, known, objects
         return self.bring_back(may_drop=False)
 
-    def _find(self, top: Path, *, outermost: bool) -> Known | None:
-        """A repository that is nested in the workspace may be an earlier run's work, and lead anywhere."""
+    def _find(self, top: Path, *, trusted: bool) -> Known | None:
+        """One that is nested in the workspace is not `trusted`: it may be an earlier run's work, and lead anywhere."""
         if top in self._known or not self._program or not (folders := git_folders(top)):
             return self._known.get(top)
         own, common = folders
         borrows = bool(small_file(common / "objects/info/alternates").strip())
-        if not outermost:
+        if not trusted:
             homes = [self._root, *(each.repository.common / "modules" for each in self._known.values())]
             linked = any(path.is_symlink() for path in common.iterdir())
             if borrows or linked or not any(map(common.is_relative_to, homes)):
