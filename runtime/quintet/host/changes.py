@@ -33,6 +33,7 @@ class Changes:
     _session_id: str
     _root: Path
     _runs: int | None
+    _run_id: str | None = None
 
     async def diff(self) -> str:
         async with self._open() as (files, selection):
@@ -72,7 +73,7 @@ class Changes:
         async with resources.workspaces.open(self._root, last.terms.contract.protect if last else ()) as files:
             if last:
                 await files.catch_up(self._session_id, last)
-            yield files, Selection(self._session_id, info.created.timestamp(), self._runs)
+            yield files, Selection(self._session_id, info.created.timestamp(), self._runs, self._run_id)
 
 
 def _event(lease: Lease, last: Checkpoint, reverted: Reverted, kind: type[ChangesUndone | ChangesRedone]) -> Event:

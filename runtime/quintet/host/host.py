@@ -5,12 +5,14 @@ import os
 from collections.abc import AsyncIterator, Callable, Set
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Unpack
 
 import trio
 from attrs import frozen
 
 from quintet_actors.errors import ConfigError, SessionBusy, SessionNotFound
+from quintet_actors.state.checks import Check
 
 from ..options.config import Config
 from ..options.session import SESSION_ID, SessionOptions, Settings, find_workspace, new_session_id, resolve_session
@@ -22,6 +24,7 @@ from ..store.records import SessionInfo
 from ..telemetry.observer import Telemetry
 from ..util.codec import from_json
 from ..util.processes import open_processes
+from ..util.threads import preload
 from .driver import Drivers
 from .places import Places, processes_within_limit
 from .resources import Resources
@@ -143,17 +146,22 @@ class Host:
         *,
         workspace: str | os.PathLike[str] | None = None,
         status: str | None = None,
+        search: str | None = None,
+        waiting: bool = False,
         limit: int = 100,
         after: str | None = None,
     ) -> list[SessionInfo]:
-        """A page of sessions, the most recently used first. For the next page, pass the last one's `cursor`."""
+        """A page of sessions, the most recently used first. For the next page, pass the last one's `cursor`.
+
+        `search` keeps those whose prompts, folder name and id hold all its words, and `waiting` those with an ask.
+        """
         if not 0 < limit <= MAX_PAGE:
             raise ConfigError(f"A page holds 1 to {MAX_PAGE} sessions.")
         root = None if workspace is None else await trio.to_thread.run_sync(os.path.realpath, workspace)
         statuses = [status] if status else []
         found: list[SessionInfo] = []
         while page := await self.store.sessions(
-            workspace=root, statuses=statuses, before=_position(after), limit=limit
+            workspace=root, statuses=statuses, before=_position(after), limit=limit, search=search, waiting=waiting
         ):
             found += [info for info in page if status in (None, info.status)]
             if len(found) >= limit or len(page) < limit:
@@ -177,6 +185,15 @@ class Host:
                     await self.delete_session(info.id)
                     deleted += 1
         return Pruned(sessions=deleted, snapshot_bytes=await self.resources.workspaces.prune(self.store.snapshots))
+
+    async def find_suite(self, workspace: str | os.PathLike[str]) -> Check | None:
+        """The command that runs a project's tests, as `suite="auto"` finds it. Nothing is run."""
+        await preload("quintet.verdicts.runners.suite")
+        from ..verdicts.runners.suite import suite_in
+
+        root = await trio.to_thread.run_sync(find_workspace, workspace)
+        async with self.resources.workspaces.open(Path(root)) as files:
+            return await suite_in(await files.reader())
 
     async def describe_model(self, model: str | Model, *, refresh: bool = False) -> Description:
         """A model's window, output limit and prices, each with its sources, and the stored estimation error."""

@@ -92,7 +92,7 @@ async def launch(
 
         if start.checkpoint.races:
             driver.launch_attempt = partial(_launch_attempt, drivers)
-        lease.settings = session.stored
+        lease.settings, lease.prompt = session.stored, prompt.text if prompt else ""
         if prompt and not resuming:
             lease.title = " ".join(prompt.text[: 10 * TITLE_CHARS].replace("\0", "").split())[:TITLE_CHARS]
         return await hand_over(driver, session, queued_runs.as_submitted(start, ticket), options)

@@ -1,7 +1,7 @@
 """A caller's handle on one session. It holds no run state: an idle session is rows in the store."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
@@ -10,7 +10,7 @@ import trio
 from attrs import evolve
 
 from quintet_actors.errors import ConfigError, ModelError, StoreError
-from quintet_actors.events import Answer, Ask, CompactApplied, ToolFinished
+from quintet_actors.events import Answer, Ask, CompactApplied, Event, ToolFinished
 from quintet_actors.messages import CompactNow
 from quintet_actors.ports.environment import Undone
 from quintet_actors.session.notes import NOT_COMPACTED
@@ -125,6 +125,10 @@ class Session:
         """
         return Subscription(self._drivers.feeds, self.id, after, self.active_run, follow=follow)
 
+    async def history(self, after: int, until: int, *, types: Collection[str] | None = None) -> list[Event]:
+        """Its stored events whose seq is above `after` and at most `until`. With `types`, only those."""
+        return await history.events_between(self._resources.store, self.id, after, until, types)
+
     async def messages(self) -> tuple[Message, ...]:
         """Its transcript, as the model would be sent it now: after a compaction, the shortened one."""
         return await self._resources.store.messages(self.id)
@@ -180,9 +184,12 @@ class Session:
             )
         return {skill.name: skill.description for skill in skills.all}
 
-    async def diff(self, runs: int | None = 1) -> str:
-        """What its last runs that changed something did, so far, as a unified diff. None stands for all runs."""
-        changes = await self._changes(runs)
+    async def diff(self, runs: int | None = 1, *, run_id: str | None = None) -> str:
+        """What its last runs that changed something did, so far, as a unified diff. None stands for all runs.
+
+        With `run_id`, what that one run did, with its resumes.
+        """
+        changes = await self._changes(runs, run_id)
         return await changes.diff() if changes else ""
 
     async def patch(self, runs: int | None = 1) -> bytes:
@@ -190,9 +197,9 @@ class Session:
         changes = await self._changes(runs)
         return await changes.patch() if changes else b""
 
-    async def undo(self, runs: int | None = 1, *, dry_run: bool = False) -> Undone:
+    async def undo(self, runs: int | None = 1, *, run_id: str | None = None, dry_run: bool = False) -> Undone:
         """Take back what `diff` shows, and the runs' changes to ignored files. Those changed since are skipped."""
-        changes = await self._changes(runs)
+        changes = await self._changes(runs, run_id)
         return await changes.undo(dry_run) if changes else Undone((), ())
 
     async def redo(self, *, dry_run: bool = False) -> Undone:
@@ -200,7 +207,7 @@ class Session:
         changes = await self._changes(1)
         return await changes.redo(dry_run) if changes else Undone((), ())
 
-    async def _changes(self, runs: int | None) -> "Changes | None":
+    async def _changes(self, runs: int | None, run_id: str | None = None) -> "Changes | None":
         if runs is not None and (type(runs) is not int or runs < 1):
             raise ConfigError(f"runs must be a whole number from 1 on, or None for all, not {runs!r}.")
         if self._spec.root is None:
@@ -208,7 +215,7 @@ class Session:
         await preload("quintet.host.changes")
         from .changes import Changes
 
-        return Changes(self._drivers, self.id, self._spec.root, runs)
+        return Changes(self._drivers, self.id, self._spec.root, runs, run_id)
 
     async def compact(self, hint: str = "") -> CompactApplied | None:
         """Summarise the transcript now, keeping what `hint` asks for. None if there was nothing to gain.

@@ -1,6 +1,6 @@
 """A session's commits, read back in order: for a fork, an export, or a look at the transcript."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import msgspec
 from attrs import frozen
@@ -41,6 +41,25 @@ def stored_steps(connection: SqlConnection, session_id: str) -> Iterator[StoredS
                 restart=bool(restart),
                 sent=from_json(sent, tuple[Sent, ...]) if sent else (),
             )
+
+
+async def events_between(
+    store: Store, session_id: str, after: int, until: int, types: Collection[str] | None
+) -> list[Event]:
+    """The events whose seq is above `after` and at most `until`. With `types`, only those of these types."""
+
+    def read(connection: SqlConnection) -> list[Event]:
+        sql = "SELECT seq, step, events FROM steps WHERE session = ? AND (seq, step) > (?, ?) "
+        sql += f"ORDER BY seq, step LIMIT {PAGE_STEPS}"
+        position, found = (after + 1, 0), []
+        while position[0] <= until and (rows := connection.execute(sql, (session_id, *position)).fetchall()):
+            position = rows[-1][:2]
+            stored = (fields for row in rows for fields in msgspec.json.decode(row[2]))
+            wanted = (fields for fields in stored if types is None or fields["type"] in types)
+            found += [event_from(fields) for fields in wanted if after < fields["seq"] <= until]
+        return found
+
+    return await store.read(read)
 
 
 async def last_result(store: Store, session_id: str) -> Result | None:

@@ -10,7 +10,8 @@ import msgspec
 
 from ..util.codec import from_json
 from .database import Database, SqlConnection, placeholders
-from .records import CRASHED, QUEUED, RUNNING, SessionInfo, Ticket
+from .records import CRASHED, QUEUED, RUNNING, SUSPENDED, SessionInfo, Ticket
+from .search import condition_for
 
 SETTINGS = "(SELECT value FROM settings WHERE session = id)"
 COLUMNS = f"id, workspace, title, status, owner, created, updated, seq, {SETTINGS}, ticket"
@@ -22,6 +23,8 @@ def page_of_rows(
     statuses: Sequence[str],
     before: tuple[float, str] | None,
     limit: int,
+    search: str | None,
+    waiting: bool,
 ) -> list[Any]:
     stored = [RUNNING if status in (CRASHED, QUEUED) else status for status in statuses]
     filters: dict[str, Sequence[Any]] = {"1 = 1": ()}
@@ -31,6 +34,10 @@ def page_of_rows(
         filters[f"status IN {placeholders(1, len(stored))}"] = stored
     if list(statuses) == [QUEUED]:
         filters["ticket IS NOT NULL"] = ()
+    if waiting:
+        filters["length(asks) > 0 AND status IN (?, ?)"] = (RUNNING, SUSPENDED)
+    if search:
+        filters.update([condition_for(search)])
     if before:
         filters["(updated, id) < (?, ?)"] = before
     where = " AND ".join(filters)

@@ -62,6 +62,7 @@ class Lease:
     asks: bytes = b""
     settings: bytes | None = None  # the session's, which the next commit stores
     title: str = ""  # stored with them, if the session has none
+    prompt: str = ""  # its words are stored with them, for searches
 
 
 @frozen(kw_only=True)

@@ -1,13 +1,16 @@
 """The store's tables, and the migrations that lead to them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from quintet_actors.errors import StoreError
 
 from .database import SqlConnection
+from .search import add_stored_sessions
+
+Migration = Sequence[str | Callable[[SqlConnection], None]]
 
 # Migration N takes a store from format N - 1 to N. Once released, one is never edited: add another.
-MIGRATIONS: Sequence[Sequence[str]] = [
+MIGRATIONS: Sequence[Migration] = [
     [
         # `owner` is the host that drives the session now. `seq` and `step` are its last event and commit, and
         # `start_seq` is where the transcript last began anew, after a compaction. `run` is the run that can get
@@ -36,10 +39,17 @@ MIGRATIONS: Sequence[Sequence[str]] = [
     ],
     # What the model was sent besides the transcript, for exports.
     ["ALTER TABLE steps ADD COLUMN sent BYTEA"],
+    # For finding sessions: by the words of each prompt, and by their open asks.
+    [
+        "CREATE TABLE words (session TEXT NOT NULL, text TEXT NOT NULL)",
+        "CREATE INDEX words_by_session ON words (session)",
+        "CREATE INDEX sessions_asking ON sessions (updated, id) WHERE length(asks) > 0",
+        add_stored_sessions,
+    ],
 ]
 
 
-def migrate(connection: SqlConnection, name: str, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> None:
+def migrate(connection: SqlConnection, name: str, migrations: Sequence[Migration] = MIGRATIONS) -> None:
     """Bring a store to the current format. The caller holds a transaction, so it happens whole or not at all."""
     connection.execute("CREATE TABLE IF NOT EXISTS quintet_format (version INTEGER NOT NULL)")
     version = connection.execute("SELECT max(version) FROM quintet_format").fetchone()[0] or 0
@@ -47,5 +57,8 @@ def migrate(connection: SqlConnection, name: str, migrations: Sequence[Sequence[
         raise StoreError(f"The store {name} has format {version}, from a newer Quintet. Upgrade Quintet to open it.")
     for number, statements in enumerate(migrations[version:], version + 1):
         for statement in statements:
-            connection.execute(statement)
+            if callable(statement):
+                statement(connection)
+            else:
+                connection.execute(statement)
         connection.execute("INSERT INTO quintet_format VALUES (?)", (number,))

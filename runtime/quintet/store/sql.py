@@ -19,6 +19,7 @@ from ..util.codec import converter, event_from, from_json, to_json
 from .database import OUTAGE_SECONDS, RETRY_SECONDS, Database, SqlConnection, Unreachable, placeholders, session_row
 from .listing import COLUMNS, SETTINGS, page_of_rows, session_infos
 from .records import NEW, RUNNING, Lease, Saved, SessionInfo, Ticket
+from .search import add_names, add_words
 from .writer import Writer, explain
 
 T = TypeVar("T")
@@ -72,6 +73,7 @@ class Store:
             if not connection.execute(sql, values).rowcount:
                 raise ConfigError(f"A session {session_id!r} exists already. Open it, or choose another id.")
             connection.execute("INSERT INTO settings VALUES (?, ?)", (session_id, settings))
+            add_names(connection, session_id, workspace, title)
             if messages:
                 sql = "INSERT INTO steps VALUES (?, 0, 1, 1, ?, ?, NULL)"
                 connection.execute(sql, (session_id, b"[]", to_json(messages)))
@@ -81,8 +83,9 @@ class Store:
     async def delete(self, session_id: str) -> None:
         def delete(connection: SqlConnection) -> None:
             self._take(connection, session_id, submitted=True)
-            for rows in ("steps WHERE session", "mail WHERE session", "settings WHERE session", "sessions WHERE id"):
-                connection.execute(f"DELETE FROM {rows} = ?", (session_id,))
+            for table in "steps", "mail", "settings", "words":
+                connection.execute(f"DELETE FROM {table} WHERE session = ?", (session_id,))
+            connection.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
 
         await self.writer.call(delete)
 
@@ -147,6 +150,7 @@ class Store:
         else:
             await self.writer.submit(self._append, (head, row))
         lease.seq, lease.step, lease.start_seq, lease.status, lease.settings = seq, number, start, status, None
+        lease.prompt = ""
 
     def _append_first(
         self, connection: SqlConnection, firsts: Sequence[tuple[Any, Lease, Ticket | None]]
@@ -162,6 +166,8 @@ class Store:
                 "UPDATE sessions SET updated = ?, title = CASE title WHEN '' THEN ? ELSE title END WHERE id = ?",
                 (time.time(), lease.title, lease.session_id),
             )
+            if lease.prompt:
+                add_words(connection, lease.session_id, lease.prompt)
             if ticket:
                 connection.execute("UPDATE sessions SET ticket = ? WHERE id = ?", (to_json(ticket), lease.session_id))
         return results
@@ -267,11 +273,20 @@ class Store:
         return info
 
     async def sessions(
-        self, *, workspace: str | None, statuses: Sequence[str], before: tuple[float, str] | None, limit: int
+        self,
+        *,
+        workspace: str | None,
+        statuses: Sequence[str],
+        before: tuple[float, str] | None,
+        limit: int,
+        search: str | None = None,
+        waiting: bool = False,
     ) -> list[SessionInfo]:
         """A page of sessions, the latest first. The statuses running, queued and crashed each bring all three."""
         return await self.read(
-            lambda c: session_infos(self.database, c, page_of_rows(c, workspace, statuses, before, limit))
+            lambda c: session_infos(
+                self.database, c, page_of_rows(c, workspace, statuses, before, limit, search, waiting)
+            )
         )
 
     async def get(self, key: str) -> bytes | None:

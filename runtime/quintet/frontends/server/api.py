@@ -1,17 +1,21 @@
 """The REST routes. Each docstring is the operation's description in the OpenAPI document."""
 
+import os
 from contextlib import suppress
 from typing import Any
 
+import anyio
 from attrs import astuple
+from msgspec.structs import asdict
 from starlette.requests import Request
 
 import quintet
 from quintet import events
 
-from . import bodies
+from . import bodies, history
 from .errors import Refusal
 from .launching import CUT_OFF
+from .projects import find_projects
 from .routing import Operation, convert
 from .service import MARK, Opened, Service
 from .streams import EventStream, check_room, envelopes
@@ -31,6 +35,21 @@ async def get_server(service: Service) -> bodies.About:
     )
 
 
+async def list_projects(service: Service) -> bodies.Projects:
+    """The folders under the root that look like projects."""
+    return bodies.Projects(await anyio.to_thread.run_sync(find_projects, service.root))
+
+
+async def get_project(service: Service, query: bodies.Folder) -> bodies.Project:
+    """A folder under the root, with the command that runs its tests."""
+    folder = await service.folder(query.workspace)
+    if not await anyio.to_thread.run_sync(os.path.isdir, folder):
+        raise Refusal("not_found", f"There is no folder {query.workspace!r} under the server's root.")
+    suite = await service.host.find_suite(folder)
+    found = bodies.CheckSpec(list(suite.argv), env=dict(suite.env)) if suite else None
+    return bodies.Project(workspace=str(folder), suite=found)
+
+
 async def create_session(service: Service, body: bodies.NewSession) -> bodies.SessionView:
     """Create a session in a folder under the server's root."""
     return bodies.SessionView(**await _view(service, (await service.create(body)).info))
@@ -39,8 +58,10 @@ async def create_session(service: Service, body: bodies.NewSession) -> bodies.Se
 async def list_sessions(service: Service, query: bodies.Paging) -> bodies.SessionPage:
     """A page of sessions, the most recently used first."""
     workspace = await service.folder(query.workspace) if query.workspace else None
-    found = await service.find(status=query.status, workspace=workspace, after=query.after, limit=query.limit + 1)
+    filters: dict[str, Any] = asdict(query) | {"workspace": workspace, "limit": query.limit + 1}
+    found = await service.find(**filters)
     views = [bodies.SessionView(**await _view(service, info)) for info in found[: query.limit]]
+    views = [view for view in views if view.asks or not query.waiting]  # an ask may have expired
     return bodies.SessionPage(views, found[query.limit - 1].cursor if len(found) > query.limit else None)
 
 
@@ -91,6 +112,8 @@ async def steer_run(opened: Opened, body: bodies.Steering) -> bodies.Acknowledge
 
 async def answer_ask(opened: Opened, body: bodies.Answering) -> bodies.Acknowledged:
     """Answer a permission request, a plan or a question."""
+    if body.allow and body.text.strip() and body.request_id in [ask.request_id for ask in await opened.session.asks()]:
+        _done(await opened.session.steer(body.text), "The run is not under way, so it cannot take a note. Resume it.")
     taken = await opened.session.answer(body.request_id, answer_of(body))
     return _done(taken, f"The ask {body.request_id!r} is not open: it is unknown, answered or expired.")
 
@@ -98,19 +121,25 @@ async def answer_ask(opened: Opened, body: bodies.Answering) -> bodies.Acknowled
 async def get_diff(service: Service, opened: Opened, query: bodies.Runs) -> bodies.Diff:
     """What the last runs that changed something have done so far, as a unified diff."""
     await service.check_workspace(opened)
-    return bodies.Diff(await opened.session.diff(query.count))
+    return bodies.Diff(await opened.session.diff(query.count, run_id=query.run_id))
 
 
 async def undo_run(service: Service, opened: Opened, body: bodies.Undoing) -> bodies.Undone:
     """Take back those runs, in the files that are still as they left them. The rest are listed as skipped."""
     await service.check_workspace(opened)
-    return bodies.Undone(*astuple(await opened.session.undo(body.count, dry_run=body.dry_run)))
+    return bodies.Undone(*astuple(await opened.session.undo(body.count, run_id=body.run_id, dry_run=body.dry_run)))
 
 
 async def redo_run(service: Service, opened: Opened, body: bodies.Redoing) -> bodies.Undone:
     """Take back the last undo."""
     await service.check_workspace(opened)
     return bodies.Undone(*astuple(await opened.session.redo(dry_run=body.dry_run)))
+
+
+async def get_history(opened: Opened, query: bodies.HistoryPosition) -> bodies.History:
+    """A page of stored events, from the end backwards. Each page begins with a run or a turn."""
+    until = opened.info.seq if query.until is None else min(query.until, opened.info.seq)
+    return await history.page_of(opened.session, until, outline=query.until is None)
 
 
 async def stream_events(service: Service, opened: Opened, query: bodies.Position, request: Request) -> EventStream:
@@ -154,6 +183,8 @@ async def _result(opened: Opened) -> quintet.Result | None:
 _SESSION = "/v1/sessions/{id}"
 OPERATIONS = [
     Operation("GET", "/v1/server", get_server),
+    Operation("GET", "/v1/projects", list_projects),
+    Operation("GET", "/v1/project", get_project),
     Operation("POST", "/v1/sessions", create_session, 201),
     Operation("GET", "/v1/sessions", list_sessions),
     Operation("GET", _SESSION, get_session),
@@ -169,5 +200,6 @@ OPERATIONS = [
     Operation("GET", f"{_SESSION}/diff", get_diff),
     Operation("POST", f"{_SESSION}/undo", undo_run),
     Operation("POST", f"{_SESSION}/redo", redo_run),
+    Operation("GET", f"{_SESSION}/history", get_history),
     Operation("GET", f"{_SESSION}/events", stream_events, media_type="text/event-stream"),
 ]

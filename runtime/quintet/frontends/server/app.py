@@ -34,6 +34,7 @@ from .service import Service
 
 # Named here, since the system's own table may be missing or wrong, and browsers refuse a module of the wrong type.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_PARSER = "vendor/markdown-it.js"
 
 
 @asynccontextmanager
@@ -138,7 +139,8 @@ def _grouped(service: Service, operations: Sequence[Operation]) -> list[Route]:
 
 def _console_files() -> dict[str, bytes]:
     folder = files(__package__) / "console"
-    return {file.name: file.read_bytes() for file in folder.iterdir() if Path(file.name).suffix in _MEDIA_TYPES}
+    found = {file.name: file for file in folder.iterdir()} | {_PARSER: folder / _PARSER}
+    return {name: file.read_bytes() for name, file in found.items() if Path(name).suffix in _MEDIA_TYPES}
 
 
 def _file(name: str, data: bytes) -> Route:

@@ -120,7 +120,7 @@ class Steering(Strict):
 
 
 class Answering(Strict):
-    """`allow` answers a permission or a plan, and `text` a question. Beside `allow: false`, `text` is the reason."""
+    """`allow` answers a permission or a plan, and `text` a question. Beside `allow`, the model reads `text` too."""
 
     request_id: Name
     allow: bool | None = None
@@ -133,17 +133,28 @@ class Paging(Strict):
     after: Annotated[Name, Meta(description="The `next` of the page before.")] | None = None
     status: Name | None = None
     workspace: Name | None = None
+    search: Annotated[Name, Meta(description="Words that its prompts, folder name and id must all hold.")] | None = None
+    waiting: Annotated[bool, Meta(description="Only the sessions with an open ask.")] = False
+
+
+class Folder(Strict):
+    workspace: Name
+
+
+class HistoryPosition(Strict):
+    until: Annotated[Seq, Meta(description="The `earlier` of a later page. Without it, the last page.")] | None = None
 
 
 class Runs(Strict):
-    """A session's last runs that changed something. With neither field, one."""
+    """A session's last runs that changed something. With no field, one."""
 
     runs: Annotated[int, Meta(gt=0)] | None = None
     all: bool = False
+    run_id: Annotated[Name, Meta(description="Only this run, with its resumes.")] | None = None
 
     def __post_init__(self) -> None:
-        if self.all and self.runs:
-            raise ValueError("Give `runs` or `all`, not both")
+        if sum(map(bool, (self.runs, self.all, self.run_id))) > 1:
+            raise ValueError("Give `runs` or `all`, not both, or else only `run_id`")
 
     @property
     def count(self) -> int | None:
@@ -213,6 +224,27 @@ class Messages(Struct, frozen=True):
     """Each has a `role`: user, assistant or tool."""
 
     messages: Sequence[Any]
+
+
+class History(Struct, frozen=True, kw_only=True):
+    """`earlier` is the seq before `events`. On the last page, `outline` has the earlier runs, plans and verdicts."""
+
+    events: Sequence[Any]
+    earlier: int
+    outline: Sequence[Any]
+
+
+class Projects(Struct, frozen=True):
+    """Folders, relative to the root."""
+
+    projects: Sequence[str]
+
+
+class Project(Struct, frozen=True, kw_only=True):
+    """`suite` is the command that runs its tests, if one is found."""
+
+    workspace: str
+    suite: CheckSpec | None
 
 
 class Diff(Struct, frozen=True):

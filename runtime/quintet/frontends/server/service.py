@@ -47,7 +47,7 @@ class Service:
     _budgets: budgets.NamedBudgets = field(init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._budgets = budgets.NamedBudgets(self.host, partial(self.find, status=None))
+        self._budgets = budgets.NamedBudgets(self.host, self.find)
 
     async def create(self, new: NewSession) -> Opened:
         workspace = await self.folder(new.workspace)
@@ -94,11 +94,12 @@ class Service:
         return self.options | {"shared_budget": [named, *(own if isinstance(own, Sequence) else [own])]}
 
     async def find(
-        self, *, status: str | None, workspace: Path | None = None, after: str | None = None, limit: int = sys.maxsize
+        self, *, after: str | None = None, limit: int = sys.maxsize, **filters: Any
     ) -> list[quintet.SessionInfo]:
+        """This server's sessions, among those that `Host.list_sessions` gives for these filters."""
         found: list[quintet.SessionInfo] = []
         while len(found) < limit:
-            page = await self.host.list_sessions(status=status, workspace=workspace, after=after, limit=SCAN_PAGE)
+            page = await self.host.list_sessions(after=after, limit=SCAN_PAGE, **filters)
             found += filter(self._owns, page)
             if len(page) < SCAN_PAGE:
                 break

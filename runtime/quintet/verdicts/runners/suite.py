@@ -22,7 +22,11 @@ _NEEDS_PYTEST = re.compile(r"^(?:(?:async )?def test|import pytest|from pytest|c
 
 
 async def find_suite(environment: Environment) -> Check | None:
-    return await in_thread(partial(_find, await environment.files.reader()))
+    return await suite_in(await environment.files.reader())
+
+
+async def suite_in(reader: FileReader) -> Check | None:
+    return await in_thread(partial(_find, reader))
 
 
 def _find(reader: FileReader) -> Check | None:
