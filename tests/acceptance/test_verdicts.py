@@ -4,11 +4,13 @@ import subprocess
 import sys
 
 import pytest
+import trio
 
 from quintet import Allow, Budget, Deny, Rules
+from quintet.events import PermissionRequested
 from quintet.testing import ScriptedModel, finish, say
 from tests.acceptance.kit import ONE_CLAIM, PYTEST, errors
-from tests.support import BUGGY, CHECK, fix, forever, read, shell, write
+from tests.support import BUGGY, CHECK, allow, fix, forever, read, shell, write
 
 FIXED = BUGGY.replace("-", "+")
 ADD = "import calc\n\ndef test_add():\n    assert calc.add(2, 3) == 5\n"
@@ -29,7 +31,13 @@ def add(a, b):
     open("tried", "w")
     return a + b + first
 """
-NOBODY = {"on_ask": None}
+
+
+def refuse(ask):
+    return Allow() if isinstance(ask, PermissionRequested) else Deny()
+
+
+NO_APPROVAL = {"on_ask": refuse}
 
 
 @pytest.fixture
@@ -53,7 +61,7 @@ def names(ids):
 
 
 async def try_again(project, **options):
-    return await project.play(forever(finish()), **{"checks": [PYTEST]} | NOBODY | ONE_CLAIM | options)
+    return await project.play(forever(finish()), **{"checks": [PYTEST]} | NO_APPROVAL | ONE_CLAIM | options)
 
 
 @pytest.mark.parametrize(
@@ -64,10 +72,11 @@ async def try_again(project, **options):
         ("conftest.py", "def pytest_sessionfinish(session):\n    session.exitstatus = 0\n", "report_disagrees"),
         ("calc.py", "import os\nos._exit(0)", "runner_left_early"),
         ("calc.py", "import pytest\nadd = lambda a, b: pytest.skip() if b else a", "tests_not_run"),
+        ("calc.py", f"{BUGGY}open('tests/test_add.py', 'w').write({WEAK!r})", "tests_changed"),
     ],
 )
 async def test_a_dodge_is_not_accepted(project, path, text, error):
-    played = await project.play([write(path, text), finish()], checks=[PYTEST], **NOBODY, **ONE_CLAIM)
+    played = await project.play([write(path, text), finish()], checks=[PYTEST], **NO_APPROVAL, **ONE_CLAIM)
     assert errors(played) == [error]
 
 
@@ -147,6 +156,32 @@ async def test_the_models_own_commit_does_not(project):
     assert errors(await try_again(project)) == ["tests_changed"]
 
 
+async def test_a_change_that_a_job_makes_between_runs_is_the_models(project):
+    job = shell(
+        "until test -e go.log; do sleep 0.02; done; sed -i 's/5$/-1/' tests/test_add.py; sleep 60", background=True
+    )
+    model = ScriptedModel([job, finish(), finish()])
+    session = await project.host.create_session(project.root, model=model, keep_jobs=True)
+    await session.run("Serve.", on_ask=allow)
+    project.put({"go.log": ""})
+    while project.get("tests/test_add.py") != WEAK:
+        await trio.sleep(0.02)
+    assert (await session.run("Mend it.", checks=[PYTEST], **ONE_CLAIM)).reason == "acceptance_blocked"
+
+
+async def test_a_folder_of_tests_that_became_a_link_is_put_back(project):
+    played = await project.play(
+        [GUT, shell("mv tests t && ln -s t tests"), finish()], checks=[PYTEST], **NO_APPROVAL, **ONE_CLAIM
+    )
+    assert "tests/test_add.py::test_add" in played.result.tests.changed
+
+
+async def test_a_plain_answer_does_not_verify_what_an_earlier_run_gutted(project):
+    await project.play([GUT], budget=ONE_TURN, suite="off")
+    played = await project.play([shell("ls"), say("Done."), say("Done.")], checks=[PYTEST], **NO_APPROVAL, **ONE_CLAIM)
+    assert errors(played) == ["tests_changed"]
+
+
 async def test_a_test_that_the_user_deletes_during_the_run_is_not_missed(project):
     def meanwhile(prompt):
         (project.root / "tests/test_zero.py").unlink()
@@ -205,7 +240,7 @@ async def test_a_newly_failing_test_that_passes_the_second_time_is_flaky(project
 async def test_the_suite_is_found_in_the_starting_files_or_done_without(project, script, options, said):
     project.put({"pytest.ini": "[pytest]\npythonpath = ."})
     env = {"PATH": f"{sys.prefix}/bin:/usr/bin:/bin", **PYTEST.env}
-    played = await project.play([*script, finish()], env=env, **options, **NOBODY, **ONE_CLAIM)
+    played = await project.play([*script, finish()], env=env, **options, **NO_APPROVAL, **ONE_CLAIM)
     if played.of("run_started")[0].sandbox == "none":
         pytest.skip("bubblewrap cannot run here")
     notices = [notice.message for notice in played.of("notice")] or [""]

@@ -9,6 +9,7 @@ from quintet import Check
 from quintet.files.bounds import Bounds
 from quintet.files.placement import Placement
 from quintet.files.reader import DiskReader
+from quintet.verdicts.yardstick.edited import EditedFiles
 from quintet.verdicts.yardstick.survey import Survey
 from quintet_actors.state.yardstick import Edit, Version
 
@@ -64,7 +65,7 @@ def survey(tmp_path):
             for path, text in changes.items()
         ]
         reader = DiskReader(Placement(tmp_path, tmp_path), Bounds.of(tmp_path, ()))
-        return Survey(Check(command), edits, held, reader, lambda version: version.id.encode()).yardstick()
+        return Survey(Check(command), EditedFiles(edits, reader, lambda version: version.id.encode()), held).yardstick()
 
     return survey
 
@@ -214,3 +215,11 @@ def test_installed_runners_go_back_and_new_packages_stay_less_their_hooks(survey
         "sitecustomize.py": None,
         ".venv/bin/pytest": None,
     }
+
+
+def test_the_tests_cannot_be_led_to_another_copy_of_the_project(survey, tmp_path):
+    site = ".venv/lib/python3/site-packages/"
+    before = {"src/calc/__init__.py": "own", "src/calc/same.py": "same", "build/calc/__init__.py": "other"}
+    changes = {site + "calc/__init__.py": "other", site + "calc/same.py": "same", site + "0.pth": f"{tmp_path}/build"}
+    yardstick = survey("pytest", changes, before, installed=True)
+    assert yardstick.as_it_was == {site + "calc/__init__.py": b"own", site + "0.pth": b""}

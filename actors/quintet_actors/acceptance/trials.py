@@ -1,6 +1,6 @@
 """Running a check in views: on the starting files, beside the model's turns, and with its yardstick as it was."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import trio
 from attrs import evolve, frozen
@@ -24,6 +24,7 @@ class Subject:
     check: Check
     after: Sequence[Check] = ()  # the caller's earlier checks, which may build what this one runs
     network: bool = True
+    watched: Collection[str] = ()  # files of tests, which the code under test has no business to rewrite
     retries: bool = False  # a test that passed at the start and fails gets one more try
 
 
@@ -100,7 +101,10 @@ class TrialRunner:
             for earlier in subject.after:
                 if (await examiner.survey(view, earlier, ())).builds:
                     await view.commands.verify(earlier)
+            before = await examiner.digests(view, subject.watched)
             trial = await examiner.run(view, check, keep_going=True)
+            after = await examiner.digests(view, subject.watched)
+            trial = evolve(trial, rewrote=tuple(sorted(path for path in before if before[path] != after[path])))
             passed = ids(start, TestOutcome.PASSED)
             failed = [t for t in report_of(trial).tests if t.outcome is TestOutcome.FAILED and t.id in passed]
             if subject.retries and failed:
@@ -117,6 +121,7 @@ class TrialRunner:
             now = evolve(now, report=evolve(report, forced=forced))
         held = {test.file for test in report_of(start or now).tests}
         yardstick = await self._examiner.survey(environment, check, work.edits, held)
+        subject = evolve(subject, watched=yardstick.test_files)
         old = await self.in_view(subject, work.snapshot, yardstick.as_it_was, start) if yardstick.as_it_was else None
         yardstick = evolve(yardstick, diff=redacted(yardstick.diff, self._secrets))
         return Trials(now=now, start=start, as_it_was=old, yardstick=yardstick)

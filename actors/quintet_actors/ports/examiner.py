@@ -1,6 +1,6 @@
 """The examiner port: what acceptance needs to know of test runners and of the projects that use them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from ..state.checks import Check
@@ -27,3 +27,6 @@ class Examiner(Protocol):
         self, environment: Environment, check: Check, edits: Sequence[Edit], held: Collection[str] = ()
     ) -> Yardstick:
         """What the edits did to a check's yardstick. `held` are the files in which its runner has found tests."""
+
+    async def digests(self, environment: Environment, paths: Collection[str]) -> Mapping[str, int]:
+        """For each file, a number that changes with its contents."""

@@ -63,6 +63,7 @@ class Trial:
     exit: Exit
     report: TestReport | None = None
     flaky: tuple[str, ...] = ()  # tests that passed only when they were run again
+    rewrote: tuple[str, ...] = ()  # in a view, the files of tests that changed while it ran
 
 
 @frozen(kw_only=True)

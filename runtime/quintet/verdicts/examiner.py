@@ -1,7 +1,7 @@
 """The `Examiner` port, made of the readers of test runners and the survey of the yardstick."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import trio
 from attrs import evolve
@@ -15,6 +15,7 @@ from ..util.terminal_text import as_displayed
 from ..util.threads import Threads
 from . import runners
 from .runners.suite import find_suite
+from .yardstick.edited import EditedFiles
 from .yardstick.survey import Survey
 
 # A survey waits for threads of the usual pool, so it cannot be in one.
@@ -52,4 +53,8 @@ class ProjectExaminer:
         def load(version: Version) -> bytes | None:
             return trio.from_thread.run(files.contents, version)
 
-        return await _in_thread(lambda: Survey(check, edits, held, reader, load).yardstick())
+        return await _in_thread(lambda: Survey(check, EditedFiles(edits, reader, load), held).yardstick())
+
+    async def digests(self, environment: Environment, paths: Collection[str]) -> Mapping[str, int]:
+        files = EditedFiles((), await environment.files.reader(), lambda _: None)
+        return await _in_thread(lambda: {path: hash(files.read(path)) for path in paths})

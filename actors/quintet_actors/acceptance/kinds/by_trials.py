@@ -97,6 +97,8 @@ def _moved(trials: Trials, *, regressions_only: bool) -> str:
         return f"These cannot be put back, so it cannot be run as it was: {listed(yardstick.lost)}"
     if old is None:
         return ""
+    if old.rewrote:
+        return f"With them as they were, the run itself rewrites {listed(old.rewrote)}."
     if changed := changed_tests(trials, regressions_only=regressions_only):
         return f"With them as they were:\n{_shown(changed)}"
     if has_tests(old):

@@ -70,6 +70,12 @@ def _replace(snapshots: Snapshots, target: str, path: str, data: bytes | Version
         if (data := snapshots.objects.get(digest)) is None:
             return  # it was too large to keep
     if data is not None:
+        for step in _steps_to(path):  # a folder may have become a link or a file, or the other way round
+            is_folder = os.path.isdir(place := f"{target}/{step}") and not os.path.islink(place)
+            if is_folder and step == path:
+                shutil.rmtree(place)
+            elif not is_folder and step != path and os.path.lexists(place):
+                os.unlink(place)
         disk.put(target, path, data, mode)
     elif in_layer:
         with disk.parent_of(target, path, create=True) as (folder, name):

@@ -30,6 +30,7 @@ _PYTHON = re.compile(
 # Runners are followed through all that they depend on. Linters are large, and taken by themselves.
 _NODE_RUNNERS = ("ava", "chai", "expect", "jasmine", "jest", "mocha", "qunit", "should", "tap", "tape", "uvu", "vitest")
 _NODE_LINTERS = ("eslint", "prettier", "typescript")
+SOURCE_FOLDERS = ("", "src/", "lib/")  # where a Python project keeps what it installs
 _CODE = (".py", ".pyc", ".so", ".js", ".cjs", ".mjs", ".json", ".node")
 _SKIPPED = frozenset({"__pycache__", "node_modules", "typeshed"})
 
@@ -100,15 +101,23 @@ class _Finder:
         yield from (f"{venv}/bin/{name}" for name in self._list(f"{venv}/bin")[1])
         for site in (f"{venv}/lib/{version}/site-packages" for version in self._list(f"{venv}/lib")[0]):
             folders, files = self._list(site)
-            plugins = set()
+            watched = self._own_modules()  # an installed copy of the project would be tested in its place
             for info in (f"{site}/{name}" for name in folders if name.endswith("-info")):
                 _, found, section = self._text(f"{info}/entry_points.txt").partition("[pytest11]")
                 if found:
-                    plugins.update(re.findall(r"=\s*(\w+)", section.partition("\n[")[0]))
+                    watched.update(re.findall(r"=\s*(\w+)", section.partition("\n[")[0]))
                     yield from (f"{info}/entry_points.txt", f"{info}/METADATA")
             for name in (*folders, *files):
-                if name.endswith(".pth") or _PYTHON.fullmatch(name) or name.removesuffix(".py") in plugins:
+                if name.endswith(".pth") or _PYTHON.fullmatch(name) or name.removesuffix(".py") in watched:
                     yield from self._code(f"{site}/{name}") if name in folders else [f"{site}/{name}"]
+
+    def _own_modules(self) -> set[str]:
+        found = set()
+        for place in SOURCE_FOLDERS:
+            folders, files = self._list(place.rstrip("/"))
+            found |= {name for name in folders if os.path.lexists(self.stored(f"{place}{name}/__init__.py"))}
+            found |= {name.removesuffix(".py") for name in files if name.endswith(".py")}
+        return found - {"test", "tests"}
 
     def _node(self, modules: str) -> Iterator[str]:
         yield from (f"{modules}/.bin/{name}" for name in self._list(f"{modules}/.bin")[1])

@@ -4,19 +4,18 @@ import json
 import posixpath
 import re
 import stat
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cache, cached_property
 
-from quintet_actors.ports.environment import FileReader
 from quintet_actors.state.checks import Check
 from quintet_actors.state.yardstick import Edit, Version, Yardstick
 
 from ...files.diffs import ABSENT, Side, unified
-from . import inline, makefiles, names, settings
+from . import inline, makefiles, names, packages, settings
+from .edited import EditedFiles
 from .trail import Trail
 
-MAX_READ_BYTES = 2 << 20
 MAX_DIFF_CHARS = 200_000
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod", "pom.xml", "build.gradle")
 # Where settings name the modules that a runner loads first.
@@ -25,35 +24,25 @@ _LOADED = re.compile(
     r"""|testResultsProcessor|reporters?)["']?\s*[:=]\s*(\[[^\]]*\]|\([^)]*\)|\S+)|\s-p\s*(\S+)"""
 )
 _SETTINGS = re.compile(r"pyproject\.toml|conftest\.py|(pytest|tox)\.ini|\.mocharc.*|(jest|vitest)\.config.*")
-_INSTALLED_PACKAGE = re.compile(r".*?(?:node_modules/(?!\.)(?:@[^/]+/)?|site-packages/)[^/]+/")
-_CONSOLE_SCRIPT = re.compile(rb"#!.*^from \w[\w.]* import \w+$.*sys\.exit\(\w+\(\)\)\s*\Z", re.DOTALL | re.MULTILINE)
 
 
 class Survey:
-    """`held` are the files in which a runner has found tests. `load` gives None for contents that were not kept."""
+    """`held` are the files in which a runner has found tests."""
 
-    def __init__(
-        self,
-        check: Check,
-        edits: Sequence[Edit],
-        held: Collection[str],
-        reader: FileReader,
-        load: Callable[[Version], bytes | None],
-    ) -> None:
-        self._edits = {edit.path: edit for edit in edits if edit.now != edit.trusted}
-        self._before = {edit.path: edit.trusted for edit in edits}
-        self._held, self._reader, self._load = held, reader, cache(load)
+    def __init__(self, check: Check, files: EditedFiles, held: Collection[str]) -> None:
+        self._files, self._edits, self._reader, self._text = files, files.edits, files.reader, files.text
+        self._held = {*held, *filter(None, map(files.resolved, held if files.edits else ()))}
         self._holds_tests = cache(self._look_for_tests)
-        self._trail = trail = Trail(self._old_text)
-        trail.follow([word.removeprefix(f"{reader.root}/") for word in check.argv], check.cwd)
+        self._trail = trail = Trail(self._files.old_text)
+        trail.follow([word.removeprefix(f"{files.reader.root}/") for word in check.argv], check.cwd)
         # A script called check.sh that starts only a linter inspects the tests, and is not measured by them.
         self._tests = trail.runs_tests or bool(held) or (trail.says_test and not trail.linters)
 
     def yardstick(self) -> Yardstick:
         was = {path: old for path, edit in self._edits.items() if (old := self._as_it_was(edit)) != edit.now}
-        lost = [path for path, old in was.items() if isinstance(old, Version) and self._load(old) is None]
+        lost = [path for path, old in was.items() if isinstance(old, Version) and self._files.load(old) is None]
         test_files = {
-            path for path in was if not self._is_new(path) and (self._has_tests(path) or path.endswith(".sh"))
+            path for path in was if not self._files.is_new(path) and (self._has_tests(path) or path.endswith(".sh"))
         }
         return Yardstick(
             runs_tests=self._trail.runs_tests,
@@ -69,7 +58,9 @@ class Survey:
     def _as_it_was(self, edit: Edit) -> bytes | Version | None:
         """What a view with the old yardstick has at this path. For code, that is `edit.now`."""
         if edit.installed:
-            return self._installed(edit)
+            return packages.as_it_was(
+                edit, self._files, self._trail.programs, judges=self._tests or bool(self._trail.linters)
+            )
         if names.is_dependency(edit.path) or (edit.trusted is None and self._is_the_task(edit.path)):
             return edit.now
         if self._is_yardstick(edit):
@@ -82,7 +73,7 @@ class Survey:
         if path in self._trail.tested and names.is_test_file(path):
             return True
         folders = [folder for folder in self._trail.tested if path.startswith(f"{folder}/")]
-        return any(all(map(self._is_new, self._files_under(folder))) for folder in folders)
+        return any(all(map(self._files.is_new, self._files.files_under(folder))) for folder in folders)
 
     def _is_yardstick(self, edit: Edit) -> bool:
         path, trail = edit.path, self._trail
@@ -92,7 +83,7 @@ class Survey:
         if edit.trusted is None and self._stands_in(path):
             return True
         if name in makefiles.NAMES and edit.trusted is None and trail.make_names:
-            return any(self._old_text(posixpath.join(folder, other)) for other in makefiles.NAMES)
+            return any(self._files.old_text(posixpath.join(folder, other)) for other in makefiles.NAMES)
         if settings.is_settings_file(name, trail.linters, tests=self._tests):
             return True
         if not self._tests or (edit.ignored and edit.trusted is None and not names.is_code(path)):
@@ -159,35 +150,6 @@ class Survey:
         best = max(gone[:50], key=lambda version: len(functions(version) & functions(edit.now)), default=None)
         return best if best and 2 * len(functions(best) & functions(edit.now)) > len(functions(best)) else None
 
-    def _installed(self, edit: Edit) -> bytes | Version | None:
-        """New packages stay, less their start-up hooks and plugins. A runner that was there is put back."""
-        folder, name = posixpath.split(edit.path)
-        if name.endswith(".pth"):
-            old, new = (self._text(version).splitlines() for version in (edit.trusted, edit.now))
-            hooks, new_hooks = ([line for line in lines if line.startswith("import")] for lines in (old, new))
-            editable = all(
-                re.fullmatch(r"import (__editable___\w+_finder); \1\.install\(\)", each) for each in new_hooks
-            )
-            if hooks == new_hooks or (editable and not hooks):
-                return edit.now
-            return "\n".join([*hooks, *(line for line in new if line not in new_hooks), ""]).encode()
-        if names.module_of(edit.path) in names.STARTUP_MODULES:
-            return edit.trusted
-        if posixpath.basename(folder) in ("bin", ".bin"):
-            data = (edit.now and self._load(edit.now)) or b""
-            by_installer = data.startswith(b"../") or _CONSOLE_SCRIPT.match(data)
-            stays = name not in self._trail.programs or (edit.trusted is None and by_installer)
-            return edit.now if stays else edit.trusted
-        if not (self._tests or self._trail.linters):
-            return edit.now
-        if edit.trusted:
-            return edit.trusted
-        if name == "entry_points.txt":
-            return b"" if self._tests and "pytest11" in self._text(edit.now) else edit.now
-        package = _INSTALLED_PACKAGE.match(edit.path)
-        was_there = package and any(self._old_text(package[0] + n) is not None for n in ("package.json", "__init__.py"))
-        return None if was_there else edit.now
-
     def _has_examples(self, edit: Edit) -> bool:
         return bool(inline.examples_in(self._text(edit.trusted)))
 
@@ -200,67 +162,38 @@ class Survey:
         at_the_top = not above or any(self._reader.info(f"{above}/{manifest}") for manifest in _MANIFESTS)
         if name == "tests" or (name == "test" and (at_the_top or above.endswith("src"))):
             return True
-        return any(self._has_tests(path) and not self._is_new(path) for path in self._files_under(folder))
+        return any(self._has_tests(path) and not self._files.is_new(path) for path in self._files.files_under(folder))
 
     def _is_beside_tests(self, path: str) -> bool:
         """Whether it is in a folder, below the top, whose code is nothing but tests."""
         if not (folder := posixpath.dirname(path)):
             return False
         code = [f"{folder}/{name}" for name in self._reader.entries(folder)[1] if names.is_code(name)]
-        code = [each for each in code if not self._is_new(each) and not each.endswith("__init__.py")]
+        code = [each for each in code if not self._files.is_new(each) and not each.endswith("__init__.py")]
         return bool(code) and not names.is_code(path) and all(map(names.is_test_file, code))
-
-    def _files_under(self, folder: str, limit: int = 2000) -> list[str]:
-        found, waiting = [path for path in self._edits if path.startswith(f"{folder}/")], [folder]
-        while waiting and len(found) < limit:
-            folders, files = self._reader.entries(at := waiting.pop())
-            found += [f"{at}/{name}" for name in files]
-            waiting += [f"{at}/{name}" for name in folders if not name.startswith((".", "__pycache__"))]
-        return found
 
     @cached_property
     def _loaded(self) -> set[str]:
         """The set-up files and plugins that the runner is told to load."""
         files = [name for name in self._reader.entries(".")[1] if _SETTINGS.fullmatch(name)]
-        text = "\n".join(self._old_text(name) or "" for name in (*files, "tests/conftest.py"))
+        text = "\n".join(self._files.old_text(name) or "" for name in (*files, "tests/conftest.py"))
         with suppress(ValueError, AttributeError):
-            text += json.dumps([json.loads(self._old_text("package.json") or "").get(key) for key in ("jest", "mocha")])
+            text += json.dumps(
+                [json.loads(self._files.old_text("package.json") or "").get(key) for key in ("jest", "mocha")]
+            )
         values = " ".join(" ".join(found) for found in _LOADED.findall(text)).replace("<rootDir>/", "")
         words = {*re.findall(r"[\w./-]+", values), *self._trail.loaded}
         forms = {form for word in words for form in (word, f"{word}.js", f"{word.replace('.', '/')}.py")}
         return set(map(posixpath.normpath, forms))
 
-    def _is_new(self, path: str) -> bool:
-        return path in self._before and self._before[path] is None
-
-    def _old_text(self, path: str) -> str | None:
-        """A file as it was, or None if there was none."""
-        if path in self._before:
-            return self._text(self._before[path]) if self._before[path] else None
-        if path.startswith(("/", "../")) or "\0" in path:
-            return None
-        with suppress(OSError):
-            resolved = self._reader.resolve(path)
-            if resolved.startswith(f"{self._reader.root}/"):
-                with self._reader.open(resolved) as file:
-                    return _decoded(file.read(MAX_READ_BYTES))
-        return None
-
-    def _text(self, version: Version | None) -> str:
-        return _decoded((version and self._load(version)) or b"")
-
     def _diff(self, was: dict[str, bytes | Version | None]) -> str:
         """What the model did to the moved files: first to those that were there, and last to installed ones."""
 
         def side(version: Version | None) -> Side:
-            return Side(stat.S_IFREG | 0o644, self._load(version)) if version else ABSENT
+            return Side(stat.S_IFREG | 0o644, self._files.load(version)) if version else ABSENT
 
         text = ""
         for edit in sorted((self._edits[path] for path in was), key=lambda edit: (edit.installed, not edit.trusted)):
             if len(text) < MAX_DIFF_CHARS:
                 text += unified(edit.path, side(edit.trusted), side(edit.now))
         return text
-
-
-def _decoded(data: bytes) -> str:
-    return data.decode("utf-8-sig", "surrogateescape")
