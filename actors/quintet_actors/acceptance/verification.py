@@ -99,10 +99,11 @@ class Verification:
             for trials in every
             for path in vouched_for(trials, reviewed=facts.review in (Review.APPROVED, Review.ALLOWED))
         }
-        finished = [edit for edit in found.edits if edit.own or every]
+        # A private copy's work may never land, so it vouches for nothing that is in the workspace already.
+        finished = [edit for edit in found.edits if edit.own or (every and not self._environment.origin)]
         if finished:
             with suppress(WorkspaceError):  # then a later run merely checks them again
-                await self._files.sign_off(finished, [edit for edit in found.edits if edit.path in trusted])
+                await self._files.sign_off(finished, [edit for edit in finished if edit.path in trusted])
 
     async def _until_stable(self, claim: Verify, found: Assessment) -> Assessment:
         """The caller's commands and then the suite, on files that stay as they are."""

@@ -103,4 +103,8 @@ async def open_environment(files: WorkspaceFiles, spec: ShellSpec) -> AsyncItera
     async with open_shell(spec, files.placement) as shell:
         files.touched_on_crash = spec.processes.touched_on_crash
         files.job_watchers.append(lambda: shell.jobs_until)
-        yield MachineEnvironment(files, shell, spec)
+        try:
+            yield MachineEnvironment(files, shell, spec)
+        finally:
+            if spec.kept_jobs and shell.keeps_jobs:
+                spec.kept_jobs.when_all_have_ended(files.note_jobs_ended)

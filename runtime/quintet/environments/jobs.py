@@ -98,6 +98,18 @@ class Jobs:
     async def release(self, shell: object) -> None:
         """These were ended, so none goes on."""
 
+    def when_all_have_ended(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Have this done once no job is alive, if any is now."""
+
+        async def wait() -> None:
+            with trio.CancelScope(shield=True):  # the jobs are cancelled along with this, so the wait is short
+                while alive := self.alive:
+                    await alive[0].ended.wait()
+                await work()
+
+        if self.alive:
+            self.nursery.start_soon(wait)
+
     async def leave(self, shell: object, clean_up: Callable[[], Awaitable[None]]) -> None:
         """The shell is closing. `clean_up` removes its scratch space."""
         await self.halt(shell)

@@ -38,5 +38,5 @@ class CopyOrigin:
         workspace, ignored = self._workspace, await self._copy.do(merging.ignored_work, base, tuple(artifacts))
         with trio.CancelScope(shield=True):
             landed = await workspace.do(merging.land, base, final, frozenset(paths), ignored, self._author)
-            await workspace.do(provenance.end, workspace.placement, [], False)
+            await workspace.do(provenance.end, base, workspace.placement, [], False)
         return landed

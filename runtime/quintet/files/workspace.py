@@ -165,10 +165,14 @@ class WorkspaceFiles:
 
     async def end_run(self, baseline: str, byproducts: Collection[str]) -> Mapping[str, bool]:
         if not self._original:
-            await self.do(provenance.end, self.placement, list(byproducts), self._jobs_until() == math.inf)
+            await self.do(provenance.end, baseline, self.placement, list(byproducts), self._jobs_until() == math.inf)
         lost = await self.do(recording.end_run, baseline, list(byproducts))
         self._acting = False
         return lost
+
+    async def note_jobs_ended(self) -> None:
+        """The jobs that outlived the run have ended. The files may be closed by now."""
+        await in_thread(partial(_touch, (await self._open()).directory / provenance.JOBS_ENDED))
 
     async def changes(self, before: str, after: str) -> Sequence[Change]:
         return () if before == after else await self.do(Snapshots.changes, before, after)

@@ -13,7 +13,7 @@ FAILURES_SHOWN, FAILURE_CHARS, OUTPUT_CHARS = 5, 1200, 1200
 _WORDS = {
     ErrorClass.RUNNER_LEFT_EARLY: "The test runner left before it had run every test, so its status is no pass.",
     ErrorClass.RESULTS_FORCED: "A planted test that must fail did not, so something forces every result to pass.",
-    ErrorClass.REPORT_DISAGREES: "The exit status is {}, but the runner's report says otherwise.",
+    ErrorClass.REPORT_DISAGREES: "The exit status is 0, but the runner's report says otherwise.",
 }
 _REVIEW = {
     Review.SENT_BACK: (
@@ -63,7 +63,7 @@ def _judge_now(trials: Trials) -> Judgement:
     if error := _distrusted(trials):
         return _block(error, _WORDS[error], now.exit.output[-OUTPUT_CHARS:])
     if failures(now):
-        return _block(ErrorClass.REPORT_DISAGREES, _WORDS[ErrorClass.REPORT_DISAGREES].format(0), _failed(trials))
+        return _block(ErrorClass.REPORT_DISAGREES, _WORDS[ErrorClass.REPORT_DISAGREES], _failed(trials))
     return PASS
 
 
@@ -79,7 +79,7 @@ def _judge_suite(trials: Trials) -> Judgement:
     if (error := _distrusted(trials)) and (report_of(start).complete or error is ErrorClass.RESULTS_FORCED):
         return _block(error, _WORDS[error], now.exit.output[-OUTPUT_CHARS:])
     if start and start.exit.status == 0 and now.exit.status != 0 and report_of(now).green and not now.flaky:
-        words = _WORDS[ErrorClass.REPORT_DISAGREES].format(now.exit.status)
+        words = f"Its tests pass, but it exits with {now.exit.status}, and at the start it exited with 0."
         return _block(ErrorClass.REPORT_DISAGREES, words, now.exit.output)
     return PASS
 

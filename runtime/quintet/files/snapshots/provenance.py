@@ -4,13 +4,16 @@ A row is found by a path and its entry, so it holds for as long as the file has 
 and in any session. The user's own edit gives the file another entry, which has no row.
 """
 
+import math
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from quintet_actors.errors import SnapshotGone
 from quintet_actors.state.yardstick import Edit, Version
 
 from ...util.variables import find_program
@@ -18,7 +21,7 @@ from ..patterns import Glob
 from ..placement import Placement
 from ..repository import ask_git, head_commit
 from . import installed
-from .entries import PLACE, plain
+from .entries import PLACE, plain, status_at
 from .history import Snapshots
 from .journal import Kind
 from .object_store import UNCHECKED, ObjectStore, run_of, split_entry, tree_of
@@ -27,7 +30,10 @@ from .scan import BYTES_PER_STEP
 Step = tuple[str, str, str]  # a path, with its entries before and after
 # The marks: HEAD when a model last acted; whether one has since a run last ended; the installed files at a baseline.
 _HEAD, _ACTED, _INSTALLED = "head", "acted", "installed"
+_LEFT_TO_JOBS = "left to jobs"  # the last snapshot of a run whose jobs lived on
+JOBS_ENDED = "jobs-ended"  # a file whose time is when they had all ended
 _IGNORED = "ignored"
+_LIKE_YARDSTICK = re.compile(r"test|spec|check|verif|config|makefile|\.(toml|json|ini|cfg|pth|sh)$", re.IGNORECASE)
 # Other ignored files, such as databases and logs, decide no check, and may be large.
 _MAY_STEER = re.compile(r"\.(py|pth|[cm]?[jt]sx?|sh|mk|ini|cfg|toml|json|ya?ml)$|rc$|[mM]akefile$|test|spec")
 
@@ -74,6 +80,8 @@ def edits(snapshots: Snapshots, baseline: str | None, now: str | None, placement
     if not snapshots.exists:
         return []
     objects, journal = snapshots.objects, snapshots.journal
+    if not snapshots.is_copy:
+        note_jobs(snapshots, last_time=False)
     adopt_commits(snapshots)
     if baseline or _mark(objects, _ACTED):
         _note_installed(snapshots, placement, acted=True)
@@ -105,12 +113,33 @@ def sign_off(snapshots: Snapshots, finished: Sequence[Edit], trusted: Sequence[E
             snapshots.objects.rows(query, os.fsencode(edit.path), edit.now.id if edit.now else "")
 
 
-def end(snapshots: Snapshots, placement: Placement, byproducts: Collection[str], has_jobs: bool) -> None:
+def end(snapshots: Snapshots, baseline: str, placement: Placement, byproducts: Collection[str], has_jobs: bool) -> None:
     """A run has ended. What is installed from now on is the user's doing, unless a job of the model's lives on."""
     _note_installed(snapshots, placement, acted=True)
     _set(snapshots.objects, _ACTED, has_jobs)
+    if has_jobs:
+        (snapshots.directory / JOBS_ENDED).unlink(missing_ok=True)
+        _set(snapshots.objects, _LEFT_TO_JOBS, snapshots.snapshot(baseline))
     for path in byproducts:
         snapshots.objects.rows("UPDATE provenance SET finished = entry WHERE path = ?", os.fsencode(path))
+
+
+def note_jobs(snapshots: Snapshots, *, last_time: bool) -> None:
+    """What has changed since a run left jobs behind, and while they lived, may be theirs. Undo still leaves it."""
+    objects, ended = snapshots.objects, math.inf
+    if (left := _mark(objects, _LEFT_TO_JOBS)) is None:
+        return
+    with suppress(OSError):
+        ended = (snapshots.directory / JOBS_ENDED).stat().st_mtime_ns
+    now = None
+    with suppress(SnapshotGone):
+        now = snapshots.snapshot(left)
+        for path, before, after in list(snapshots.differences(tree_of(left), tree_of(now))):
+            if (status := status_at(snapshots.root, path)) is None or status.st_ctime_ns <= ended:
+                _add(snapshots, [(path, before, after)], "")
+                query = "UPDATE provenance SET finished = entry WHERE path = ? AND entry = ?"  # it is no run's work
+                objects.rows(query, os.fsencode(path), plain(after))
+    _set(objects, _LEFT_TO_JOBS, None if last_time or ended < math.inf else now)
 
 
 def appended(snapshots: Snapshots, before: str, after: str, paths: Collection[str]) -> list[str]:
@@ -135,8 +164,10 @@ def entries(objects: ObjectStore) -> list[str]:
     return [entry for row in rows for entry in row if entry]
 
 
-def has_unfinished(objects: ObjectStore) -> bool:
-    return bool(objects.rows("SELECT 1 FROM provenance WHERE entry != finished LIMIT 1"))
+def is_needed(objects: ObjectStore) -> bool:
+    """Whether there is unfinished work, or a change that nobody vouched for to a file that looks like yardstick."""
+    rows = objects.rows("SELECT path, entry != finished FROM provenance WHERE entry != finished OR entry != trusted")
+    return any(unfinished or _LIKE_YARDSTICK.search(os.fsdecode(path)) for path, unfinished in rows)
 
 
 def installed_entries(objects: ObjectStore) -> list[str]:

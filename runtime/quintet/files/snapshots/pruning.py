@@ -34,7 +34,7 @@ def _remove(directory: Path) -> None:
     """The lock goes last, since a run may start afresh here as soon as it has gone."""
     for name in (DRAFTS, SAVED):
         shutil.rmtree(directory / name, ignore_errors=True)
-    for name in (FILE, f"{FILE}-journal", WRITER_ENDED, IN_USE):
+    for name in (FILE, f"{FILE}-journal", WRITER_ENDED, provenance.JOBS_ENDED, IN_USE):
         (directory / name).unlink(missing_ok=True)
     with suppress(OSError):
         directory.rmdir()
@@ -48,7 +48,7 @@ def _sweep(objects: ObjectStore, keep: Collection[str]) -> bool:
     objects.rows("DELETE FROM edits WHERE record NOT IN (SELECT number FROM records)")
     recorded = {name for (name,) in objects.rows("SELECT name FROM records")}
     runs = {run for (run,) in objects.rows("SELECT run FROM runs")} & (named | recorded)
-    if not (runs or provenance.has_unfinished(objects)):
+    if not (runs or provenance.is_needed(objects)):
         return False
     objects.db.create_function("kept", 1, lambda snapshot: run_of(snapshot) in runs)
     for table, column in (("runs", "run"), ("unseen", "run"), ("pauses", "run"), ("checkpoints", "snapshot")):

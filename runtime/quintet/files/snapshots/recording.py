@@ -25,6 +25,8 @@ def look(
     snapshots: Snapshots, baseline: str | None, author: Author, acting: bool, acted_until: float = math.inf
 ) -> str:
     """Take a snapshot, and say whether the run is acting from now on. A job may have ended since the last."""
+    if not snapshots.is_copy:
+        provenance.note_jobs(snapshots, last_time=True)
     snapshot = snapshots.snapshot(baseline) if baseline else snapshots.baseline()
     record = snapshots.journal.start(run_of(snapshot), author)
     edits = _since_last_look(snapshots, record)
