@@ -41,6 +41,7 @@ def root(tmp_path):
         "registry=https://KEPT.example.org/\n//KEPT.example.org/:_authToken=HELD\n_auth = HELD\n//a/:_password=HELD\n",
         "[global]\r\nindex-url = https://me:HELD@KEPT.example.org/simple\r\nextra-index-url = https://HELD@a/\r\n",
         '[registries.a]\nindex = "sparse+https://KEPT/"\ntoken = "Bearer HELD"\nb = { index = "KEPT", token = "HELD" }',
+        'global-credential-providers = [\n  "HELD",\n]\nKEPT = 1',
         'token = """\nHELD\n"""\nKEPT = 1',
         "<settings><servers><server><id>a</id><password>\nHELD</password></server></servers><url>KEPT</url></settings>",
         "<properties><gpg.passphrase>HELD</gpg.passphrase><api.key>HELD</api.key><a>KEPT</a></properties>",

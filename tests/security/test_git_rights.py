@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from quintet.environments.bubblewrap.git import history
 from quintet.permissions.guard import Rules
 from quintet_actors.ports.environment import Rights
 from tests.security.kit import environment_in, git, needs_sandbox, output_of, put, repository, shell_in
@@ -164,6 +165,15 @@ async def test_history_holds_nothing_that_is_hidden(root, packed):
         seen += await output_of(shell, look) + (await (await shell.git(contents=True)).run("show", "HEAD")).decode()
     assert ("+SHOWN" in seen, "+LATER" in seen, "HELD" in seen) == (True, True, False)
     assert git(root, "fsck", "--no-dangling") == ""
+
+
+async def test_old_copies_of_history_make_room_for_new_ones(tmp_path, empty_home, monkeypatch):
+    monkeypatch.setattr(history, "MAX_KEPT_BYTES", 0)
+    monkeypatch.setattr(history, "IN_USE_SECONDS", 0)
+    for name in "older", "newer":
+        async with shell_in(repository(tmp_path / name, {".env": name})) as shell:
+            assert await output_of(shell, "git log --format=%s") == "first\n"
+    assert len(list(empty_home.glob("history/*/objects-*"))) == 1
 
 
 async def test_a_nested_repository_hides_its_history_too(root):

@@ -14,7 +14,7 @@ _STEPS = (
     # A whole setting, with the lines that continue it.
     (
         rf"^[ \t#;]*(?:[^\s=<\[{{]{{0,300}}{_NAME}[\w.\"'-]*|helper|pass|pat)[ \t]*[=:]"
-        r"""(?:[ \t]*(\"{3}|'{3}).*?\1|(?:\\\r?\n|[^\n])*)\n?""",
+        r"""(?:[ \t]*(\"{3}|'{3}).*?\1|[ \t]*\[[^\]]*\][^\n]*|(?:\\\r?\n|[^\n])*)\n?""",
         "",
     ),
     (rf"""({_NAME}[\w"'-]*[ \t]*[=:(]?[ \t]*)(["'])[^\n]*?\2""", r"\1\2\2"),  # inside a table or a script

@@ -25,7 +25,8 @@ from .repository import Repository, as_lines, quoted
 STAND_IN = "# The sandbox hides this version of the file: %s\n"
 MAX_PACKS = 50  # one is added whenever the repository changes; past these, all is packed anew
 MAX_HASHED = 16 << 20  # bytes of a file on disk that is compared with what history holds
-MAX_IDLE_SECONDS = 30 * 24 * 3600  # then what was kept for a repository is deleted
+MAX_KEPT_BYTES = 2 << 30  # of all repositories' packs. Past it, those used longest ago are deleted
+IN_USE_SECONDS = 600  # but none that was looked at so lately
 _CHANGE = re.compile(rb":+[0-7 ]+ ((?:[0-9a-f]{40,64} )+)[A-Z]+\0([^\0]*)\0")
 _LFS_POINTER = b"version https://git-lfs"
 _MAX_POINTER = 1024
@@ -129,9 +130,15 @@ class History:
         return store
 
     def _clear(self) -> None:
-        idle = (lock.parent for lock in self._folder.parent.glob("*/lock") if _age(lock) > MAX_IDLE_SECONDS)
-        for folder in (*self._folder.glob("objects-*"), *idle):
-            shutil.rmtree(folder, ignore_errors=True)
+        """Delete this repository's older stores, and make room among those of others."""
+        for store in self._folder.glob("objects-*"):
+            shutil.rmtree(store, ignore_errors=True)
+        kept = 0
+        for lock in sorted(self._folder.parent.glob("*/lock"), key=_age):
+            with suppress(OSError):
+                kept += sum(pack.stat().st_size for pack in lock.parent.glob("objects-*/pack/*"))
+            if kept > MAX_KEPT_BYTES and _age(lock) > IN_USE_SECONDS:
+                shutil.rmtree(lock.parent, ignore_errors=True)
 
 
 def _excluded(commits: Iterable[str]) -> list[str]:
