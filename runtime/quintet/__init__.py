@@ -40,6 +40,8 @@ from quintet_actors.state.todos import Todo, TodoStatus
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
 from . import events
+from .batch.options import BatchOptions
+from .batch.progress import BatchProgress, BatchResult, TaskResult
 from .environments.settings import Sandbox
 from .host.host import Host, Pruned, open_host
 from .host.run import Run
@@ -73,6 +75,9 @@ __all__ = [
     "Ask",
     "Assistant",
     "Attempt",
+    "BatchOptions",
+    "BatchProgress",
+    "BatchResult",
     "Budget",
     "Capabilities",
     "Check",
@@ -130,6 +135,7 @@ __all__ = [
     "StopReason",
     "StoreError",
     "Subscription",
+    "TaskResult",
     "Tests",
     "Ticket",
     "Todo",

@@ -1,10 +1,12 @@
-"""Making a view that is not at the workspace's own path run its own code. It blocks."""
+"""Making a copy that is not at the workspace's own path run its own code. It blocks."""
 
 import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+
+from .programs import with_project_venv
 
 _PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 
@@ -16,6 +18,34 @@ def redirected(env: Mapping[str, str], original: Path, copy: Path) -> dict[str, 
     if folders := [str(copy / folder.relative_to(original)) for folder in dict.fromkeys(_editable(env, original))]:
         moved["PYTHONPATH"] = os.pathsep.join(filter(None, [moved.get("PYTHONPATH"), *folders]))
     return {**env, **moved}
+
+
+def for_checkout(
+    env: Mapping[str, str], root: Path, top: Path, origin: Path | None
+) -> tuple[dict[str, str], list[Path]]:
+    """The variables for a workspace in one of a batch's checkouts, and the paths that hold other commits' code.
+
+    Those are the user's folder, and the checkouts beside it, which a set-up command may have installed from.
+    """
+    env, hidden = dict(env), []
+    beside = {
+        top.parent / part for path in _editable(env, top.parent) for part in path.relative_to(top.parent).parts[:1]
+    }
+    for other in filter(None, [origin, *sorted(beside - {top})]):
+        sources = list(_editable(env, other))
+        hidden += [
+            other,
+            *sources,
+            *(child for folder in sources for child in folder.glob("[!.]*") if not is_venv(child)),
+        ]
+        env = redirected(env, other, top)
+    without_venv = {name: value for name, value in env.items() if name not in ("VIRTUAL_ENV", "CONDA_DEFAULT_ENV")}
+    own = with_project_venv(without_venv, root)
+    return own if "VIRTUAL_ENV" in own else env, hidden
+
+
+def is_venv(folder: Path) -> bool:
+    return os.path.isfile(folder / "pyvenv.cfg")
 
 
 def _editable(env: Mapping[str, str], original: Path) -> Iterator[Path]:

@@ -45,6 +45,7 @@ class _Parts:
     lock: WorkspaceLock
     worker: Worker
     directory: Path
+    skip: Sequence[str]
 
 
 class WorkspaceFiles:
@@ -238,7 +239,8 @@ class WorkspaceFiles:
         for folder in await self.do(check_out, wanted):
             layers[shown_at / folder] = (here.source / folder, *here.layers.get(here.root / folder, ()))
         placement = Placement(shown_at, wanted.target, layers)
-        return WorkspaceFiles(placement, storage, (), self._protect, self._new_children)
+        own = [wanted.target / path for path in (await self._open()).skip]  # a layer may hold them
+        return WorkspaceFiles(placement, storage, own, self._protect, self._new_children)
 
     async def _open(self) -> _Parts:
         if self._parts is None:
@@ -255,7 +257,7 @@ class WorkspaceFiles:
         snapshots = Snapshots(source, directory, bounds.skip, self._protect, self._original is not None)
         placement = self.placement if self.placement.is_copy else Placement(Path(source), Path(source))
         worker = Worker(snapshots, self._new_children)
-        return _Parts(DiskReader(placement, bounds), WorkspaceLock(Path(source)), worker, directory)
+        return _Parts(DiskReader(placement, bounds), WorkspaceLock(Path(source)), worker, directory, bounds.skip)
 
 
 def _touch(path: Path) -> None:

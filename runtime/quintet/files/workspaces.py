@@ -1,5 +1,6 @@
 """A host's workspaces. The code that reads them is imported when the first is opened."""
 
+import shutil
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
@@ -30,7 +31,7 @@ class Workspaces:
     data_dir: Path
     skip: Sequence[Path] = ()
     namespace: str = ""  # this store's own folder, in a `data_dir` that other stores may use and prune too
-    new_children: trio.CapacityLimiter = field(init=False, factory=lambda: trio.CapacityLimiter(MAX_NEW_CHILDREN))
+    new_children: trio.CapacityLimiter = field(factory=lambda: trio.CapacityLimiter(MAX_NEW_CHILDREN))
 
     @asynccontextmanager
     async def open(self, root: Path, protect: Sequence[str] = ()) -> AsyncIterator["WorkspaceFiles"]:
@@ -43,6 +44,13 @@ class Workspaces:
         files = WorkspaceFiles(Placement(root, root), data_dir / self.namespace, own, protect, self.new_children)
         async with aclosing(files):
             yield files
+
+    async def forget(self, root: Path) -> None:
+        """Drop all snapshots of a workspace that is gone for good. `root` was its real path."""
+        await preload("quintet.files.snapshots.object_store")
+        from .snapshots.object_store import digest_of
+
+        await in_thread(partial(shutil.rmtree, self.data_dir / self.namespace / digest_of(bytes(root)), True))
 
     async def prune(self, needed: Callable[[], Awaitable[Collection[str]]]) -> int:
         """Drop all but the `needed` snapshots, and return the bytes freed.

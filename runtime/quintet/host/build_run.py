@@ -30,7 +30,7 @@ from ..util.ids import new_id
 from ..util.processes import WhileQueued
 from ..util.threads import preload
 from ..util.variables import child_environment, withheld
-from .models import secrets_of
+from .models import require_prices, secrets_of
 from .opening import own_tools, plain_opening
 from .places import descriptors_for
 from .plugins import plugins_of
@@ -51,7 +51,7 @@ async def shell_spec(
     verifiers: Iterable[Verifier],
 ) -> "ShellSpec":
     """The one place that picks a backend. A run without a workspace imports none."""
-    for module in ("shell", "local", "kept_jobs", "programs", "bubblewrap.launcher"):
+    for module in ("shell", "local", "kept_jobs", "programs", "redirect", "bubblewrap.launcher"):
         await preload(f"quintet.environments.{module}")
     from ..environments.backend import Backend
     from ..environments.bubblewrap.launcher import Bubblewrap
@@ -60,17 +60,27 @@ async def shell_spec(
     from ..environments.kept_jobs import KeptJobs
     from ..environments.local import Local
     from ..environments.programs import with_project_venv
+    from ..environments.redirect import for_checkout
     from ..environments.shell import ShellSpec
     from .neighbours import idle_neighbours
 
     processes, sandbox = resources.processes, session.sandbox
+    env, private = child_environment({**session.env, **sandbox.env}, secrets), list(map(Path, session.settings.hidden))
+    if session.settings.checkout:
+        top, origin = session.settings.checkout
+        env, others = await processes.in_thread(
+            partial(for_checkout, env, root, Path(top), Path(origin) if origin else None)
+        )
+        private += others
     kept = None
     if session.keep_jobs:
         kept = resources.kept_jobs.setdefault(root, KeptJobs(resources.nursery, processes))
     backend: Backend = Local(processes)
     if await sandboxed(processes, sandbox, root):
         checks = [verifier.check for verifier in verifiers if not verifier.untrusted]
-        hidden = partial(resources.private_paths, root, await idle_neighbours(resources, root, sandbox.readable))
+        hidden = partial(
+            resources.private_paths, root, private + await idle_neighbours(resources, root, sandbox.readable)
+        )
         shared = RunFiles.named(processes.scratch_prefix, resources.workspaces.data_dir / "git-history")
         backend = Bubblewrap(
             processes=processes,
@@ -81,7 +91,6 @@ async def shell_spec(
             checks=checks,
             loopback=kept.loopback if kept else None,
         )
-    env = child_environment({**session.env, **sandbox.env}, secrets)
     env = await processes.in_thread(partial(with_project_venv, env, root))
     return ShellSpec(
         processes=processes, backend=backend, env=env, secrets=secrets, withheld=withheld(env, secrets), kept_jobs=kept
@@ -111,10 +120,7 @@ class RunBuilder:
         session, model, spec = self._session, self._models[0], self._start.checkpoint.terms
         if session.settings.shares_budget and not session.shared_budgets:
             raise ConfigError("This session draws on a shared budget. Open it with shared_budget= again, or with [].")
-        limits = [spec.budget, *(shared.limits for shared in session.shared_budgets)]
-        unpriced = [each.port.name for each in self._models if not each.capabilities.prices]
-        if unpriced and any(budget.max_cost for budget in limits):
-            raise ConfigError(f"No price is known for {unpriced[0]}, so a cost limit cannot be kept. Set its price.")
+        require_prices(self._models, [spec.budget, *(shared.limits for shared in session.shared_budgets)])
         rules = session.settings.rules + self._resources.config.rules + Rules(ask=spec.ask, deny=spec.deny)
         tools, secrets = await own_tools(session, spec, rules), secrets_of(self._models)
         environment = await self._environment(session.root, rules, secrets, while_queued) if session.root else None
@@ -152,7 +158,9 @@ class RunBuilder:
         verifiers = self._start.checkpoint.terms.contract.commands
         shell = await shell_spec(self._resources, self._session, root, rules, secrets, verifiers)
         shell = evolve(shell, while_queued=while_queued)
-        return await enter_environment(self._stack, self._resources.workspaces, root, shell, self._start)
+        workspaces = self._resources.workspaces
+        workspaces = evolve(workspaces, skip=(*workspaces.skip, *map(Path, self._session.settings.hidden)))
+        return await enter_environment(self._stack, workspaces, root, shell, self._start)
 
     async def _gather(
         self, tools: list[Tool], environment: Environment | None, guard: Guard, notify: Notify

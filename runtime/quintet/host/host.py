@@ -14,6 +14,8 @@ from attrs import frozen
 from quintet_actors.errors import ConfigError, SessionBusy, SessionNotFound
 from quintet_actors.state.checks import Check
 
+from ..batch.options import BatchOptions, Tasks
+from ..batch.progress import BatchResult
 from ..options.config import Config
 from ..options.session import SESSION_ID, SessionOptions, Settings, find_workspace, new_session_id, resolve_session
 from ..providers.catalog.facts import Description
@@ -140,6 +142,18 @@ class Host:
         """A stored session, with these options over its own. Give keys, tools, `env`, `mcp` and `context` again."""
         settings = from_json(await self.store.settings(_known(id)), Settings)
         return Session(self._drivers, id, resolve_session(settings, options, self.config))
+
+    async def run_batch(
+        self, tasks: Tasks, out: str | os.PathLike[str], **options: Unpack[BatchOptions]
+    ) -> BatchResult:
+        """Run the tasks of a JSON Lines file or a list, each in its own copy, and write their results to `out`.
+
+        A faulty task is a ConfigError before any model call. After a cancellation or a crash, the same call goes on.
+        """
+        await preload("quintet.host.batch")
+        from .batch import run_batch
+
+        return await run_batch(self._drivers, self.observe, tasks, Path(out), options)
 
     async def list_sessions(
         self,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from quintet_actors.errors import ConfigError
 from quintet_actors.ports import OpenModel
 from quintet_actors.ports.model import ModelPort
+from quintet_actors.state.policy import Budget
 
 from ..options.session import SessionSpec
 from ..providers.model import Model, resolve
@@ -33,6 +34,12 @@ async def open_model(resources: Resources, model: Model | ModelPort) -> OpenMode
         port = model
         capabilities = getattr(port, "capabilities", None) or await resources.providers.capabilities(None)
     return OpenModel(port, capabilities, await resources.providers.calibration(port.name))
+
+
+def require_prices(models: Sequence[OpenModel], limits: Sequence[Budget]) -> None:
+    unpriced = [each.port.name for each in models if not each.capabilities.prices]
+    if unpriced and any(budget.max_cost for budget in limits):
+        raise ConfigError(f"No price is known for {unpriced[0]}, so a cost limit cannot be kept. Set its price.")
 
 
 def secrets_of(models: Sequence[OpenModel]) -> tuple[str, ...]:

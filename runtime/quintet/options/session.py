@@ -76,6 +76,8 @@ class Settings:
     sandbox: Sandbox | None = None  # None for the one in the host's config
     metadata: Mapping[str, Any] = field(factory=dict)
     custom_tools: tuple[str, ...] = ()  # every name that it has had; no built-in tool takes their place
+    hidden: tuple[str, ...] = ()  # real paths that its commands, file tools and snapshots do not see
+    checkout: tuple[str, str | None] | None = None  # of a batch's task: its top, and the folder that it was made from
     shares_budget: bool = False  # then it does not run without one
     hooks: tuple[str, ...] = ()  # nor without these
 

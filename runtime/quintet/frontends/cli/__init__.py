@@ -26,6 +26,7 @@ COMMANDS = {
     "chat": (".chat:chat", "talk with the agent at the keyboard (the default)"),
     "run": (".running:run", "give the agent a task, and check its work"),
     "resume": (".running:resume", "go on with a session's last run"),
+    "batch": (".batch:batch", "run a file of tasks, each in its own copy, and report on them"),
     "sessions": (".history:sessions", "list the stored sessions"),
     "show": (".history:show", "show all that happened in a session"),
     "export": (".export:export", "write a session as an ATIF trajectory"),

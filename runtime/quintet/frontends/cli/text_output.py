@@ -2,7 +2,7 @@
 
 import shlex
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -33,18 +33,33 @@ def kept_flags(arguments: Namespace) -> str:
     )
 
 
+class Redrawing:
+    """Output in which what is finished scrolls by, above some lines that each write replaces."""
+
+    def __init__(self, stream: OutputStream) -> None:
+        self._stream, self.renderer = stream, Renderer(stream)
+        self._moving = 0  # how many lines those are
+
+    def write(self, finished: str, moving: Callable[[], Iterable[RenderableType]] | None = None) -> None:
+        erase, lines = f"\r\x1b[{self._moving}A\x1b[J" if self._moving else "", []
+        if moving and self.renderer.can_redraw:
+            columns, rows = self.renderer.size
+            lines = self.renderer.text(moving(), columns).splitlines(keepends=True)[-max(rows - 2, 1) :]
+        self._moving = len(lines)
+        self._stream.write(erase + finished + "".join(lines))
+
+
 class TextOutput:
     def __init__(self, stream: OutputStream, arguments: Namespace, *, replay: bool) -> None:
-        self._stream, self._arguments, self._replay = stream, arguments, replay
-        self._renderer, self._view = Renderer(stream), EventView()
-        self._moving = 0  # lines at the bottom that the next write replaces
+        self._arguments, self._replay = arguments, replay
+        self._screen, self._view = Redrawing(stream), EventView()
         self._asks: dict[str, Ask] = {}
         self._unanswered: list[Ask] = []
         self._stored = not getattr(arguments, "scratch", False)
 
     def show(self, batch: Sequence[Event]) -> None:
         if parts := [part for event in batch for part in self._render(event)]:
-            self._write(self._renderer.text(parts), redraw=not self._replay)
+            self._screen.write(self._screen.renderer.text(parts), None if self._replay else self._moving)
 
     def _render(self, event: Event) -> list[RenderableType]:
         parts, payload = self._view.render(event), event.payload
@@ -61,25 +76,16 @@ class TextOutput:
         return parts
 
     def tick(self) -> None:
-        self._write("", redraw=True)
+        self._screen.write("", self._moving)
 
     def make_way_for(self, ask: Ask) -> None:
         """Take what moves off the screen, until the next tick."""
         self._view.asked = ask
-        self._write("", redraw=False)
+        self._screen.write("")
 
-    def _write(self, finished: str, *, redraw: bool) -> None:
-        erase = f"\r\x1b[{self._moving}A\x1b[J" if self._moving else ""
-        moving = self._moving_lines() if redraw and self._renderer.can_redraw else []
-        self._moving = len(moving)
-        self._stream.write(erase + finished + "".join(moving))
-
-    def _moving_lines(self) -> list[str]:
-        status, (columns, rows) = self._view.status, self._renderer.size
-        if not (activity := status.activity(*status.figures)):
-            return []
-        lines = self._renderer.text([*self._view.unfinished(), Text(), activity], columns).splitlines(keepends=True)
-        return lines[-max(rows - 2, 1) :]
+    def _moving(self) -> list[RenderableType]:
+        activity = self._view.status.activity(*self._view.status.figures)
+        return [*self._view.unfinished(), Text(), activity] if activity else []
 
     def _advice(self, result: Result) -> list[RenderableType]:
         advice: list[RenderableType] = []

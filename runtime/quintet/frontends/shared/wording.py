@@ -7,6 +7,7 @@ from attrs import evolve
 from quintet import CheckResult, Kind, Result, Source, Status, StopReason, Tests, VerifiedBy, check_label
 from quintet.events import TestChangesRequested
 
+from ...util.labels import COLOURS, label_of
 from .sanitize import exact, one_line
 
 STATUSES = {
@@ -39,26 +40,20 @@ _TEST_LISTS = {
 _GUARDED = "the checks' own tooling"
 _JUDGED = frozenset({StopReason.COMPLETED, StopReason.ACCEPTANCE_FAILED, StopReason.ACCEPTANCE_BLOCKED})
 _ACCEPTED = {
-    VerifiedBy.CALLER: ("✓ VERIFIED", "green", "Accepted: your checks passed on the files as they are now."),
-    VerifiedBy.SUITE: ("✓ NO REGRESSIONS", "green", "Accepted: every test that passed at the start still passes."),
-    VerifiedBy.PLAN: ("◐ SELF-CHECKED", "cyan", "Accepted on commands that the model chose. None of yours ran."),
-    VerifiedBy.NOTHING: ("? UNVERIFIED", "yellow", "Accepted, but no command has checked this work."),
+    VerifiedBy.CALLER: "Accepted: your checks passed on the files as they are now.",
+    VerifiedBy.SUITE: "Accepted: every test that passed at the start still passes.",
+    VerifiedBy.PLAN: "Accepted on commands that the model chose. None of yours ran.",
+    VerifiedBy.NOTHING: "Accepted, but no command has checked this work.",
 }
 _OWN_TESTS = "Accepted on tests that the model changed. Nobody has reviewed them."
-_STOPPED = {
-    StopReason.ACCEPTANCE_FAILED: ("✗ REJECTED", "red"),
-    StopReason.FATAL_ERROR: ("✗ ERROR", "red"),
-    StopReason.ACCEPTANCE_BLOCKED: ("! BLOCKED", "yellow"),
-    StopReason.USER_INTERRUPT: ("! INTERRUPTED", "yellow"),
-}
 
 
 def verdict_of(result: Result) -> tuple[str, str, str]:
     """A label, its colour, and a sentence."""
+    colour = COLOURS[label := label_of(result)]
     if result.reason is StopReason.COMPLETED:
-        label, colour, sentence = _ACCEPTED[result.verified_by]
+        sentence = _ACCEPTED[result.verified_by]
         return label, colour, _OWN_TESTS if any(check.self_checked for check in result.checks) else sentence
-    label, colour = _STOPPED.get(result.reason, ("! INCOMPLETE", "yellow"))
     return label, colour, "" if result.reason is StopReason.USER_INTERRUPT else one_line(result.message)
 
 

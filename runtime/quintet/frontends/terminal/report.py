@@ -9,6 +9,7 @@ from rich.text import Text
 from quintet import Attempt, CheckResult, Result, StopReason, Usage
 from quintet.events import AcceptanceDecided
 
+from ...util.labels import dollars, duration
 from ..shared.sanitize import one_line
 from ..shared.wording import (
     SOURCES,
@@ -96,12 +97,3 @@ def _lists(result: Result) -> Iterator[RenderableType]:
 def show_usage(usage: Usage) -> str:
     parts = [counted(usage.turns, "turn"), counted(usage.tool_calls, "tool call"), f"{rounded(usage.tokens)} tokens"]
     return " · ".join(parts if usage.cost is None else [*parts, dollars(usage.cost)])
-
-
-def dollars(cost: float) -> str:
-    return f"${cost:.{4 if 0 < cost < 0.01 else 2}f}"
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(max(seconds, 0)), 60)
-    return f"{minutes}m {rest}s" if minutes else f"{rest}s"

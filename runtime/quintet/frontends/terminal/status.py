@@ -7,11 +7,11 @@ from rich.text import Text
 
 from quintet import Ask, Event, Result, events
 
+from ...util.labels import dollars, duration
 from ..shared.sanitize import one_line
 from ..shared.transcript import CallEnded, CallPrinted, CallStarted
 from .calls import headline
 from .render import line
-from .report import dollars, duration
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧"
 THOUGHT_CHARS = 200

@@ -1,0 +1,21 @@
+"""The options of a batch: its own, and those of a session and a run as defaults for each task."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any
+
+from ..options.run import RunOptions
+from ..options.session import SessionOptions
+from ..store.records import Ticket
+from .progress import BatchProgress
+
+Tasks = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+Dispatch = Callable[[Ticket], Awaitable[None]]
+
+
+class BatchOptions(SessionOptions, RunOptions, total=False):
+    workspace: str | os.PathLike[str] | None  # for the tasks that name none
+    parallel: int
+    max_cost: float | None  # of the whole batch, over all its tries
+    on_progress: Callable[[BatchProgress], object] | None  # called a few times a second
+    dispatch: Dispatch | None  # hands each submitted run to workers
