@@ -100,6 +100,13 @@ async def test_the_users_refs_and_stashes_go_only_with_their_leave(root, line):
     assert state() != before
 
 
+async def test_pre_commit_may_lock_the_index_and_changes_nothing(root):
+    put(root, {"a": "two\n", "pre-commit": "git add a && git write-tree >/dev/null && echo locked"})
+    async with shell_in(root) as shell:
+        assert await output_of(shell, "sh pre-commit run") == "locked\n"
+        assert await output_of(shell, "git status -s -uno") == " M a\n"
+
+
 async def test_wrecking_the_git_folder_harms_nothing(root):
     async with shell_in(root) as shell:
         assert "as before" in await with_git(shell, "rm -rf .git/* 2>/dev/null")
@@ -180,6 +187,7 @@ async def test_a_nested_repository_hides_its_history_too(root):
     repository(root / "nested", {".env": "HELD\n", "a": "SHOWN\n"})
     async with shell_in(root) as shell:
         seen = await output_of(shell, "git -C nested log -p")
+        assert await output_of(shell, "git -C nested status -s") == ""
         await with_git(shell, "git -C nested switch -qc topic")
     assert ("SHOWN" in seen, "HELD" in seen) == (True, False)
     assert git(root / "nested", "branch", "--show-current") == "topic\n"

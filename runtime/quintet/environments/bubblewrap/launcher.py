@@ -138,14 +138,15 @@ class BubblewrapLauncher:
             if before.get(".git", "") is None and (adopted := git.adopt(self._planner.scratch)) is not None:
                 notes += adopted
                 del before[".git"]
+        elif not invocation.as_job and not self._placement.is_copy:
+            git.discard()
         return "\n".join([*(f"[{note}]" for note in notes), set_aside(self._source, before)]).strip()
 
     async def _run(self, invocation: Invocation) -> Exit:
         network = self._network or invocation.rights.network
         enter, hidden = () if invocation.apart or network else self._enter, self._hidden()
         overlays = await cache_overlays(self._processes, self._placement.root)
-        plan = partial(self._planner.layout, hidden, invocation.check, invocation.rights, overlays)
-        layout = await self._processes.in_thread(partial(plan, job=bool(invocation.as_job)))
+        layout = await self._processes.in_thread(partial(self._planner.layout, hidden, invocation, overlays))
         if invocation.shared:
             layout.mounts[invocation.shared] = Mount.WRITE
         with InheritedFiles(layout.scratch) as inherited:

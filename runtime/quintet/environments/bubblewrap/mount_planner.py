@@ -13,7 +13,6 @@ from pathlib import Path
 from attrs import Factory, define
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.environment import Rights
 from quintet_actors.ports.tool import Verdict
 from quintet_actors.state.checks import Check
 
@@ -23,11 +22,11 @@ from ...files.repository import repository_top
 from ...permissions.guard import Permissions, Rules
 from ...permissions.secrets import SECRET_FOLDERS, is_secret_name, is_test_key
 from ...util.variables import passes_through
+from ..backend import Invocation
 from ..inventory import DEPENDENCIES, Inventory, PathKind, drop_stale_bytecode
 from ..settings import Sandbox
 from . import host_paths
 from .caches import Fetched, Overlays, mount_caches, mount_settings
-from .git.masked_index import MaskedIndex
 from .git.mounts import GitMounts, Known
 from .git.user_config import users_git_config
 from .layout import HIDDEN_TEXT, Layout, Mount
@@ -97,32 +96,29 @@ class MountPlanner:
         self._last_command = range(0)  # in nanoseconds
         self.scratch = Path(f"{shared.fetched.folder}-{uuid.uuid4().hex[:8]}")
         self._stand_ins = StandIns(self.scratch)
-        self._index = MaskedIndex(root, self.scratch / "index")
         self._private = {text for text in map(str, hidden) if text.startswith(f"{checkout or root}/")} - {str(root)}
         self._hides_folder = cache(self._is_hidden_folder)
         key = repr((rules.allow, rules.ask, rules.deny, sorted(self._private)))
         self.git = GitMounts(root, shared.repositories, self._hides, key, shared.history_cache)
         self.secret_files: list[str] = []  # those of the workspace that the last command did not see
 
-    def layout(
-        self, hidden: Sequence[Path], check: Check | None, rights: Rights, overlays: Overlays, *, job: bool
-    ) -> Layout:
-        """The mounts for a command that starts now. One that is a `check` sees nothing that others left in /tmp.
+    def layout(self, hidden: Sequence[Path], invocation: Invocation, overlays: Overlays) -> Layout:
+        """The mounts for a command that starts now. One that is a check sees nothing that others left in /tmp.
 
         The `hidden` paths are real ones.
         """
         if not (self.scratch / "hidden").exists():
             self.scratch.mkdir(0o700, exist_ok=True)
             (self.scratch / "hidden").write_text(HIDDEN_TEXT)
-        layout = Layout(self.scratch, self._placement)
+        layout, check = Layout(self.scratch, self._placement), invocation.check
         self._show(layout, Mount.EMPTY if check else Mount.SCRATCH)
-        online = self._online or rights.network
+        online, job = self._online or invocation.rights.network, bool(invocation.as_job)
         mount_caches(layout, self._homes, self._shared.fetched, overlays, online=online, check=bool(check), job=job)
         started, finds = time.time_ns(), self._finds(check)
         self._hide(layout, finds, [path for path in layout.under_shown(hidden) if path != self._root], check)
         self._freeze(layout, finds)
         mount_settings(layout, self._homes, self._readable | self._writable)
-        self.git.mount(layout, self._checkouts(finds), rights)
+        self.git.mount(layout, self._checkouts(finds), invocation)
         if len(layout.mounts) > MAX_MOUNTS:
             raise WorkspaceError(
                 f"The sandbox would have to guard {len(layout.mounts):,} paths, and can guard {MAX_MOUNTS:,}. "
@@ -166,7 +162,6 @@ class MountPlanner:
             if layout.mode_at(self._placement.resolve(path)) is Mount.WRITE:  # what is written to a layer is never kept
                 layout.protect([path], Mount.READ)
         layout.pin([*python, *finds[PathKind.READ_ONLY]])
-        layout.cover(self._index.covers(layout.masked))
 
     def _top(self) -> Path | None:
         """The checkout whose repository is the workspace's own."""

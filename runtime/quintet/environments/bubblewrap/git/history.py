@@ -137,7 +137,7 @@ class History:
         for lock in sorted(self._folder.parent.glob("*/lock"), key=_age):
             with suppress(OSError):
                 kept += sum(pack.stat().st_size for pack in lock.parent.glob("objects-*/pack/*"))
-            if kept > MAX_KEPT_BYTES and _age(lock) > IN_USE_SECONDS:
+            if kept > MAX_KEPT_BYTES and lock.parent != self._folder and _age(lock) > IN_USE_SECONDS:
                 shutil.rmtree(lock.parent, ignore_errors=True)
 
 

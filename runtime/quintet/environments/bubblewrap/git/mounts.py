@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -11,17 +12,20 @@ from pathlib import Path
 from attrs import Factory, define
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.environment import Rights
 
 from ....util import process_tree
 from ....util.variables import find_program, passes_through
+from ...backend import Invocation
 from ..credentials import without_credentials
 from ..layout import Layout, Mount
 from .draft import SHARED, Draft, ignore_list
 from .history import History, Objects
+from .masked_index import MaskedIndex
 from .refs import Made
 from .repository import IndexEntry, Repository, git_folders, small_file
 
+# It locks the index to look at what is staged, and needs nothing that it writes there to last.
+_LOCKS_THE_INDEX = re.compile(r"\bpre[-_]commit run\b")
 _TEMPLATE = Path("/var/tmp/.git-template")
 
 
@@ -47,19 +51,24 @@ class GitMounts:
     ) -> None:
         self._root, self._known, self._hides, self._key, self._cache = root, known, hides, rules_key, cache
         self._program = find_program("git", root)
+        self._indexes: dict[Path, MaskedIndex] = {}
         self._drafts: dict[Path, tuple[Draft, Known, Objects]] = {}  # by the real folder that each stands for
 
-    def mount(self, layout: Layout, tops: Sequence[Path], rights: Rights) -> None:
+    def mount(self, layout: Layout, tops: Sequence[Path], invocation: Invocation) -> None:
         """Show these checkouts' repositories without what is hidden. The first is the workspace's own."""
-        masked, shown = layout.masked, set()
+        masked, shown, rights = layout.masked, set(), invocation.rights
+        drafts = rights.git or (not invocation.as_job and bool(_LOCKS_THE_INDEX.search(" ".join(invocation.argv))))
         for top in tops:
             own, inside = top == tops[0], top.is_relative_to(self._root)
             known = self._find(top, trusted=own or not inside)
+            if known:
+                index = self._indexes.setdefault(top, MaskedIndex(top, layout.scratch / f"index-{len(self._indexes)}"))
+                layout.cover({} if known.repository.common in self._drafts else index.covers(masked))
             if not known or (common := known.repository.common) in shown:  # worktrees share one
                 continue
             shown.add(common)
             if layout.mode_at(common) in (Mount.READ, Mount.LAYER):
-                self._show(layout, known, masked, writable=rights.git and (own or inside))
+                self._show(layout, known, masked, writable=drafts and (own or inside))
                 if rights.git and own:
                     layout.add(_hooks_outside(known.repository, self._root), Mount.READ)
         if rights.git:  # git can neither stage nor stash a device
@@ -100,6 +109,10 @@ class GitMounts:
                 notes.append(f"Git's refs and index are as before this command, though files may differ: {error}.")
             process_tree.remove(str(draft.folder))
         return notes
+
+    def discard(self) -> None:
+        while self._drafts:
+            process_tree.remove(str(self._drafts.popitem()[1][0].folder))
 
     def adopt(self, scratch: Path) -> list[str] | None:
         """Replace a `.git` that a command made in the root with one that has only its state. None if there is none."""
