@@ -74,9 +74,17 @@ async def test_neither_an_edit_nor_a_new_run_counts_as_having_seen_the_users_sav
     assert project.get("f") == "a = 3\nmine = 2\n"
 
 
+async def test_the_users_save_is_noticed_before_and_after_a_command_of_the_models(project):
+    project.put({"f": "a\n"})
+    append = saving(project, {"f": "a\nmine\n"}, shell("echo its >> f"))
+    create, overwrite = shell("echo its > g"), saving(project, {"g": "mine\n"}, write("g"))
+    await results(project, read("f"), append, write("f"), create, overwrite)
+    assert (project.get("f"), project.get("g")) == ("a\nmine\nits\n", "mine\n")
+
+
 async def test_the_models_own_changes_do_not_stop_its_write(project):
     project.put({"f": "a = 1\n"})
-    steps = [read("f"), edit("1", "2"), write("f", "b\n"), write("f", "c\n")]
+    steps = [read("f"), edit("1", "2"), shell("echo more >> f"), write("f", "b\n"), write("f", "c\n")]
     assert [each.error for each in await results(project, *steps)] == [False] * len(steps)
 
 

@@ -142,6 +142,12 @@ class Files(Protocol):
         changes while none is, and no background job, is the user's.
         """
 
+    async def changed_by_others(self, path: str, seen: str | None, now: str) -> bool:
+        """Whether anyone but this session's runs has changed a file since it had the digest `seen`.
+
+        If the model has not seen it, this counts from the last change that those runs made.
+        """
+
     async def own_paths(self, baseline: str) -> Collection[str] | None:
         """The files that the run itself has changed. None if it has never said that it is `acting`."""
 

@@ -178,6 +178,9 @@ class WorkspaceFiles:
     async def changes(self, before: str, after: str) -> Sequence[Change]:
         return () if before == after else await self.do(Snapshots.changes, before, after)
 
+    async def changed_by_others(self, path: str, seen: str | None, now: str) -> bool:
+        return seen != now and await self.do(recording.changed_by_others, self.author, path, seen, now)
+
     async def own_paths(self, baseline: str) -> Collection[str] | None:
         return await self.do(recording.own_paths, baseline)
 

@@ -20,7 +20,6 @@ from ..files import disk, notebooks
 from ..files.encodings import SAMPLE_BYTES, UTF_8, require_text
 from ..files.images import read_image
 from ..files.snapshots.object_store import digest_of
-from ..files.snapshots.scan import MAX_KEPT_BYTES
 from ..util.threads import in_thread
 from .define import define
 
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
 # A page stays under the size at which a tool's output is clipped.
 PAGE_CHARACTERS, PAGE_LINES = 28_000, 2000
 SKIP_CHARACTERS = 1 << 20
+MAX_WHOLE_BYTES = 32 << 20  # of a file that is held in memory: a notebook, or one that is changed
 # As base64, this much fits in what is kept of a command's output.
 SANDBOX_READ_BYTES, SANDBOX_READ_SECONDS = 700_000, 30
 
@@ -78,7 +78,7 @@ def _show(path: str, first: int, limit: int, file: BinaryIO) -> ToolOutput:
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     text: TextIO = io.TextIOWrapper(file, encoding.name, "replace", "\n")
-    if path.lower().endswith(".ipynb") and size <= MAX_KEPT_BYTES:
+    if path.lower().endswith(".ipynb") and size <= MAX_WHOLE_BYTES:
         notebook = notebooks.parse(path, whole := text.read())
         text = io.StringIO(notebooks.shown(notebook) if notebook else whole)
     page = _page(text, first, limit, size)

@@ -15,9 +15,9 @@ from ..files import disk, edits, mishaps, notebooks
 from ..files.diffs import ABSENT, Side, unified
 from ..files.encodings import UTF_8, TextFile, encoding_of, require_text
 from ..files.snapshots.object_store import digest_of
-from ..files.snapshots.scan import MAX_KEPT_BYTES
 from ..util.threads import in_thread
 from .define import define
+from .reading import MAX_WHOLE_BYTES
 
 PLAIN_MODE = 0o100644
 CHANGE_CHARACTERS = 12_000  # of the diff that a refused write shows
@@ -59,8 +59,8 @@ def _read(reader: FileReader, path: str, readable: Callable[[str], bool]) -> _Ta
         if not (info := reader.info(relative)):
             return _Target(relative, ABSENT, 0, "", True)
         with reader.open(relative) as file:
-            if info.size > MAX_KEPT_BYTES:
-                raise ToolError(f"{path} is over {MAX_KEPT_BYTES >> 20} MiB, too large to undo. Use the shell on it.")
+            if info.size > MAX_WHOLE_BYTES:
+                raise ToolError(f"{path} is over {MAX_WHOLE_BYTES >> 20} MiB, too large to edit. Use the shell on it.")
             if not info.writable:
                 raise ToolError(f"{path} is read-only.")
             data = file.read()
@@ -127,8 +127,8 @@ def _draft_edit(target: _Target, old: str, new: str, everywhere: bool, *, seen: 
 
 async def _is_stale(context: ToolContext, target: _Target) -> bool:
     """Whether someone other than the model has changed the file since the model last saw it."""
-    seen = context.work.seen.get(target.path)
-    return bool(seen and target.side.mode) and seen != target.digest
+    files, seen = context.environment.files, context.work.seen.get(target.path)
+    return bool(target.side.mode) and await files.changed_by_others(target.path, seen, target.digest)
 
 
 async def _plan_write(context: ToolContext, path: str, content: str) -> tuple[_Target, _Draft]:

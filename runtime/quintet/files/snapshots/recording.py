@@ -15,7 +15,7 @@ from . import provenance
 from .entries import entry_at, status_at
 from .history import Snapshots
 from .journal import Author, Edit, Kind, Record
-from .object_store import UNCHECKED, WRITER_ENDED, run_of
+from .object_store import UNCHECKED, WRITER_ENDED, run_of, split_entry
 from .restore import Restore, is_restorable
 from .trimming import trim
 from .undoing import settle_restore
@@ -106,6 +106,18 @@ def _made_by(root: str, edits: list[Edit], time: float) -> list[Edit]:
     if time == math.inf:
         return edits
     return [edit for edit in edits if (status := status_at(root, edit.path)) is None or status.st_ctime_ns <= time]
+
+
+def changed_by_others(snapshots: Snapshots, author: Author, path: str, seen: str | None, now: str) -> bool:
+    """Follow the session's own edits back from the file as it is. A gap between them is someone else's change."""
+    own = "undone_by IS NULL AND record IN (SELECT number FROM records WHERE session = ? AND kind = ?)"
+    values = os.fsencode(path), author.session, author.kind.value
+    for edit in reversed(snapshots.journal.edits(f"path = ? AND {own}", *values) if snapshots.exists else ()):
+        if not edit.after or split_entry(edit.after)[1] != now:
+            return True
+        if not edit.before or seen in (None, now := split_entry(edit.before)[1]):
+            return False
+    return seen is not None
 
 
 def own_paths(snapshots: Snapshots, baseline: str) -> set[str] | None:

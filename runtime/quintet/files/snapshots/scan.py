@@ -15,8 +15,6 @@ from .entries import entry_of, outline, plain
 from .keeping import Allowance, Keep, keep_of
 from .object_store import IGNORED, UNCHECKED, ObjectStore
 
-# The file tools hold a whole file in memory, so they take none that is larger.
-MAX_KEPT_BYTES = 32 << 20
 # Far beyond real projects, and within the interpreter's stack and the usual limit on open files.
 MAX_DEPTH = 200
 # A second write within one tick of the file system's clock would leave the same times, so newer ones prove nothing.
