@@ -42,7 +42,12 @@ test: .venv/dev
 	$(BIN)/pytest -q -n auto -m "not slow"
 
 # The cases that drive a browser or a real toolchain. Each skips without its program; .ci/run installs them.
-test-slow: .venv/dev .venv/runners/ready
+# Only its models and its validator are used, on exports. They need nothing but pydantic, and run on Python 3.11.
+.venv/harbor: | $(BIN)/uv
+	$(BIN)/python -m pip install --quiet --no-deps --ignore-requires-python 'harbor>=0.26,<0.27'
+	@touch $@
+
+test-slow: .venv/dev .venv/harbor .venv/runners/ready
 	$(BIN)/pytest -q -n auto -m slow
 
 # It starts a PostgreSQL and a Temporal of its own. The first must be installed; micromamba fetches the second.

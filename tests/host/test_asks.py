@@ -12,7 +12,8 @@ from quintet import Allow, Deny, Policy, Reply
 from quintet.host import parking
 from quintet.testing import ScriptedModel, call, finish, together
 from quintet_actors.session.actor import SessionActor
-from tests.support import CHECK, events_of, fix, plan, read, shell, write
+from tests.security.kit import needs_sandbox
+from tests.support import CHECK, PYTHON, events_of, fix, plan, read, shell, write
 
 ASK = quintet.Rules(ask=["tool(refund)"])
 REFUND = call("refund", cents=5)
@@ -56,6 +57,7 @@ class Service:
                 async for event in events:
                     if isinstance(event.payload, quintet.Ask):
                         break
+            assert isinstance(event.payload, quintet.Ask)
             while how == "parked" and not host.parked_runs:
                 await trio.sleep(0.01)
             with closing(sqlite3.connect(self.store)) as live, closing(sqlite3.connect(":memory:")) as copy:
@@ -195,6 +197,61 @@ async def test_an_ask_about_a_claim_outlives_its_process(service, how, project):
         assert await session.answer(ask.request_id, Allow())
         result = await session.resume()
     assert (result.reason, result.verified_by, result.answer) == ("completed", "caller", "Mended.")
+
+
+async def test_the_ask_about_changed_tests_outlives_its_process(service, project):
+    test = "import calc, unittest\nclass T(unittest.TestCase):\n    def test(self): assert calc.add(2, 3) == {}\n"
+    project.put({"test_calc.py": test.format(5)})
+    script = [write("test_calc.py", test.format(-1)), finish(), finish()]
+    ask = await service.leave_waiting("parked", script, project.root, checks=[f"{PYTHON} -B -m unittest"])
+    assert isinstance(ask, quintet.events.TestChangesRequested)
+    async with service.open() as session:
+        assert await session.answer(ask.request_id, Allow())
+        result = await session.resume()
+    assert (result.reason, result.verified_by) == ("completed", "caller")
+
+
+@needs_sandbox
+@pytest.mark.parametrize("line", [{"command": "echo once >> ran", "network": True}, {"command": "git tag once"}])
+async def test_an_ask_for_the_network_or_for_git_outlives_its_process(service, project, line):
+    ask = await service.leave_waiting("parked", [call("shell", **line)], project.root)
+    async with service.open(finish()) as session:
+        assert await session.answer(ask.request_id, Allow())
+        await session.resume()
+        assert [event.payload.error for event in await events_of(session) if event.type == "tool_finished"] == [False]
+    assert project.get("ran") == "once\n" or project.get(".git/refs/tags/once")
+
+
+@pytest.mark.parametrize(
+    ("how", "delegated", "isolate"),
+    [
+        ("parked", False, False),
+        ("parked", True, False),
+        ("crash", True, False),
+        ("suspend", False, True),
+        ("crash", True, True),
+    ],
+)
+async def test_what_the_user_edits_while_a_run_waits_is_not_the_runs(service, project, how, delegated, isolate):
+    before = [call("spawn_agent", role="coder", task="Pay.")] if delegated else []
+    ask = await service.leave_waiting(how, [write("a.txt"), *before, REFUND], project.root, isolate=isolate)
+    project.put({"mine.txt": "The user's."})
+    async with service.open(finish(), finish()) as session:
+        assert await session.answer(ask.request_id, Allow())
+        assert ((await session.resume()).changed_files, project.get("a.txt")) == (("a.txt",), "x")
+        await session.undo()
+    assert (project.get("mine.txt"), project.get("a.txt")) == ("The user's.", None)
+
+
+@pytest.mark.parametrize("how", ["suspend", "crash"])
+async def test_an_attempts_ask_keeps_its_id(service, how, project):
+    options = {"attempts": 2, "checks": [CHECK]}
+    ask = await service.leave_waiting(how, [REFUND] * 2, project.root, **options)
+    async with service.open() as session:
+        run = await session.recover(interactive=True)
+        while not (ask.request_id in run.asks or run.done):
+            await trio.sleep(0.01)
+        assert ask.request_id in run.asks
 
 
 async def test_an_approval_does_not_cover_an_edit_that_has_become_another(service, project):
