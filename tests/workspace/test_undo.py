@@ -158,6 +158,28 @@ async def test_what_was_moved_is_moved_back_though_it_is_not_stored(root, worksp
     assert (contents(root), sorted(os.listdir(root))) == (after, [".gitignore", "service"])
 
 
+@needs_git
+async def test_a_repository_that_the_run_made_goes_and_comes_back_whole(root, workspaces):
+    async with a_run(workspaces, root) as run, run.call():
+        put(root, {"lib/a": "", "used/a": ""})
+        for name in ("lib", "used"):
+            git(root / name, "init")
+    put(root, {"used/mine": ""})
+    assert await undo(workspaces, root) == Undone(("lib/.git", "lib/a", "used/a"), ("used/.git",))
+    assert os.listdir(root) == ["used"]
+    await workspaces.prune(needing_the_session)
+    await redo(workspaces, root)
+    assert git(root / "lib", "status", "--short") == "?? a\n"
+
+
+async def test_a_moved_file_stays_if_its_old_place_is_taken(root, workspaces):
+    put(root, {"a": "only copy"})
+    async with a_run(workspaces, root) as run, run.call():
+        (root / "a").rename(root / "b")
+    put(root, {"a": "new"})
+    assert await undo(workspaces, root) == Undone((), ("a", "b"))
+
+
 async def test_undo_does_not_delete_a_file_that_is_too_large_to_store(root, workspaces, monkeypatch):
     monkeypatch.setattr(keeping, "MAX_KEPT_BYTES", 100_000)
     await changing(workspaces, root, {"big": bytes(200_000)})

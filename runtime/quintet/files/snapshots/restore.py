@@ -14,7 +14,7 @@ from .journal import Edit
 from .object_store import ObjectStore, split_entry
 
 DRAFTS = "drafts"  # a folder beside the store, so that a kill leaves no draft in the workspace
-SAVED = "saved"  # another, for the versions of files that an undo could not put back
+SAVED = "saved"  # another, for versions that an undo could not put back, and repositories that it removed
 
 
 def is_restorable(objects: ObjectStore, entry: str) -> bool:
@@ -39,7 +39,7 @@ class Restore:
         last_copies = self._last_copies(edits, moves)
         rest = set(edits) - set(moves.values())
         # Removals go first, since a file may stand where a folder belongs, or the other way round.
-        for edit in sorted(rest, key=lambda edit: (bool(edit.after), edit.path)):
+        for edit in sorted(rest, key=lambda edit: (bool(edit.after), edit.of_folder, edit.path)):
             source = moves.get(edit.path)
             paths = [edit.path, source.path] if source else [edit.path]
             try:
@@ -84,9 +84,8 @@ class Restore:
         """None if there is nothing to do."""
         path, expected, wanted = edit
         now = entries_at(self.root, path)
-        if edit.of_folder and not source:  # a new folder of packages may stay, but not a repository without its files
-            is_there = len(now) > 1
-            return None if (is_there if wanted else not (is_there and path.endswith("/.git"))) else False
+        if edit.of_folder and not source:
+            return self._make_folder(edit, is_there=len(now) > 1)
         if wanted in now:
             return None
         if expected not in now or not (source or is_restorable(self.objects, wanted)):
@@ -108,6 +107,28 @@ class Restore:
             with disk.parent_of(self.root, path) as (folder, name):
                 os.unlink(name, dir_fd=folder)
             self._remove_empty_folders(path)
+        return True
+
+    def _make_folder(self, edit: Edit, is_there: bool) -> bool | None:
+        """A folder whose files are not stored. New packages may stay, but a repository goes when all its files have."""
+        path, aside = edit.path, self.objects.directory / SAVED / split_entry(edit.before or edit.after)[1]
+        if bool(edit.after) == is_there or not (edit.after or path.endswith("/.git")):
+            return None
+        if edit.after and not aside.exists():
+            return False
+        if self.dry_run:
+            return True
+        if edit.after:
+            self._make_room(path)
+        with disk.parent_of(self.root, path) as (folder, name):
+            if edit.after:
+                os.rename(aside, name, dst_dir_fd=folder)
+                return True
+            if os.listdir(folder) != [name]:
+                return False
+            aside.parent.mkdir(exist_ok=True)
+            os.rename(name, aside, src_dir_fd=folder)
+        self._remove_empty_folders(path)
         return True
 
     def _remove_empty_folders(self, path: str) -> None:
