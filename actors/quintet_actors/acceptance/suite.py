@@ -71,4 +71,5 @@ def _unusable(start: Trial, seconds: float) -> str:
     if ids(start, TestOutcome.PASSED, TestOutcome.FAILED) or (start.exit.status == 0 and not start.report):
         return ""
     said = next((each.failure for each in report_of(start).uncollected), start.exit.output).strip().splitlines()
+    said = [line for line in said if line.strip() and not (line[0] == "[" and line[-1] == "]")] or said  # less notes
     return "it runs no test on the starting files" + (f" ({said[-1].strip()[:200]})" if said else "")
