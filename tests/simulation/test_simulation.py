@@ -47,9 +47,9 @@ def seeded(seeds):
 @pytest.fixture(scope="module")
 def eventful():
     """The seed of a short session in which all five actors have work. The search begins where it last ended."""
-    for simulation in played(Simulation(seed, []) for seed in count(1890)):
+    for simulation in played(Simulation(seed, []) for seed in count(439)):
         kinds = {event.type for event in simulation.log}
-        if kinds >= EVENTFUL and len(simulation.writes) > 1 and simulation.clocks["step"] < 250:
+        if kinds >= EVENTFUL and len(simulation.writes) > 1 and simulation.clocks["step"] < 500:
             return simulation.seed
     raise AssertionError
 
