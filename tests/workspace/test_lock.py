@@ -7,6 +7,7 @@ import trio
 from quintet import WorkspaceError
 from quintet.files import workspace as folder_module
 from quintet.files.workspaces import Workspaces
+from tests.workspace.runs import undo
 
 HOLDER = """
 import pathlib, sys, trio
@@ -74,8 +75,7 @@ async def test_the_lock_dies_with_its_process(root, workspaces):
 
 async def test_the_wait_is_bounded(root, workspaces, monkeypatch):
     monkeypatch.setattr(folder_module, "UNDO_LOCK_SECONDS", 0.01)
-    async with workspaces.open(root) as first, workspaces.open(root) as second:
+    async with workspaces.open(root) as first:
         await first.lock(None)
-        baseline = await first.snapshot(None)
         with pytest.raises(WorkspaceError, match="still writing"):
-            await second.undo(baseline, baseline)
+            await undo(workspaces, root)
