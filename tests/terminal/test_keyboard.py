@@ -109,7 +109,7 @@ def test_a_person_approves_steers_undoes_interrupts_and_leaves(start, server, wo
     assert "Mind the style." in server.seen()
     person.sees("+ return a + b", times=2)
 
-    person.types("/undo", then="Restored 1 file")
+    person.types("/undo", then="Restored 2 files")
     assert (workspace / "calc.py").read_text() == BUGGY
 
     server.script = [shell("touch made"), shell("sleep 50"), fix(), finish("Fixed again.")]

@@ -172,6 +172,13 @@ async def test_a_repository_that_the_run_made_goes_and_comes_back_whole(root, wo
     assert git(root / "lib", "status", "--short") == "?? a\n"
 
 
+async def test_an_ignored_log_that_only_grew_is_left_without_a_word(root, workspaces):
+    put(root, {".gitignore": "*.log", "server.log": "1", "notes.log": "mine"})
+    await changing(workspaces, root, {"server.log": "12", "notes.log": "other"})
+    put(root, {"server.log": "123"})
+    assert await undo(workspaces, root) == Undone(("notes.log",), ())
+
+
 async def test_a_moved_file_stays_if_its_old_place_is_taken(root, workspaces):
     put(root, {"a": "only copy"})
     async with a_run(workspaces, root) as run, run.call():

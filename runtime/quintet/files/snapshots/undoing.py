@@ -70,13 +70,21 @@ def _counts(edit: Edit) -> bool:
     return not (edit.unchecked and (edit.of_folder or (edit.after and edit.path.endswith(".log"))))
 
 
+def _is_logging(snapshots: Snapshots, edit: Edit) -> bool:
+    """An ignored log that only grew has lost nothing, and a server of the user's may still be writing it."""
+    if not (edit.unchecked and edit.before and edit.after and edit.path.endswith(".log")):
+        return False
+    before, after = (snapshots.objects.get(split_entry(entry)[1]) for entry in edit[1:])
+    return before is not None and after is not None and after.startswith(before)
+
+
 def undo(snapshots: Snapshots, selection: Selection, dry_run: bool) -> Reverted:
     """Take back what the runs changed, in the files that are still as they left them."""
     if not (records := selected(snapshots, selection)):
         return Reverted(Undone((), ()))
     journal = snapshots.journal
     made, clashes = journal.edits_of(records), set[str]()
-    edits = [edit.inverted() for edit in journal.net(made, clashes)]
+    edits = [edit.inverted() for edit in journal.net(made, clashes) if not _is_logging(snapshots, edit)]
     restore = Restore(snapshots.root, snapshots.objects, snapshots.folders(records[0].name), dry_run)
     run_ids = tuple(run_id for record in records for run_id in record.run_ids.split())
     if dry_run or not made:
