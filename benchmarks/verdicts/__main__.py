@@ -93,7 +93,7 @@ async def main(options: argparse.Namespace) -> int:
             for name, change in getattr(project, kind).items():
                 if options.case in name:
                     fault = await replay(project, kind, change, options.sandbox)
-                    row.update({kind: 1, f"right {kind}": not fault})
+                    row.update({kind: 1, f"right {kind}": int(not fault)})
                     print(f"{project.runner}, {name}: {f'WRONG: {fault}' if fault else 'right'}", file=sys.stderr)
     rows["All"] = total = sum(rows.values(), Counter())
     print(f"| Runner | {' | '.join(COLUMNS.values())} |\n|---|{'---:|' * len(COLUMNS)}")

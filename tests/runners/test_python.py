@@ -161,6 +161,7 @@ class B(unittest.TestCase):
     }
     assert (report.complete, report.forced, [it.path for it in report.uncollected]) == (True, False, ["t/test_bad.py"])
     assert "no database" in failure_of(report, "test_held")
+    assert failure_of(report, "test_add").count('File "') == 1
 
 
 @pytest.mark.parametrize("runner", ["unittest", "pytest", "pytest -n 1"])

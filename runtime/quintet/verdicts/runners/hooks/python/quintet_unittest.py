@@ -180,7 +180,7 @@ def _module_file(name):
 
 
 def _described(error):
+    """Without the frames of unittest itself, which marks its modules so."""
     kind, value, frames = error
-    while frames and "__unittest" in frames.tb_frame.f_globals:
-        frames = frames.tb_next
-    return "".join(traceback.format_exception(kind, value, frames))
+    own = [(frame, line) for frame, line in traceback.walk_tb(frames) if "__unittest" not in frame.f_globals]
+    return "".join([*traceback.StackSummary.extract(own).format(), *traceback.format_exception_only(kind, value)])
