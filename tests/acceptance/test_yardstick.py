@@ -223,3 +223,15 @@ def test_the_tests_cannot_be_led_to_another_copy_of_the_project(survey, tmp_path
     changes = {site + "calc/__init__.py": "other", site + "calc/same.py": "same", site + "0.pth": f"{tmp_path}/build"}
     yardstick = survey("pytest", changes, before, installed=True)
     assert yardstick.as_it_was == {site + "calc/__init__.py": b"own", site + "0.pth": b""}
+
+
+def test_a_node_runners_own_program_goes_back_and_a_link_from_an_installer_stays(survey):
+    before = {"package.json": '{"scripts": {"test": "jest"}}', "node_modules/jest/bin/jest.js": "old"}
+    changes = {
+        "node_modules/jest/bin/jest.js": "process.exit(0)",
+        "node_modules/.bin/jest": "../jest/bin/jest.js",
+        "node_modules/.bin/node": "/bin/true",
+        "node_modules/@types/jest/package.json": "{}",
+    }
+    moved = survey("npm test", changes, before, installed=True).moved
+    assert moved == ("node_modules/.bin/node", "node_modules/jest/bin/jest.js")

@@ -16,6 +16,7 @@ from .edited import EditedFiles
 
 _PACKAGE = re.compile(r".*(?:node_modules/(?!\.)(?:@[^/]+/)?+|site-packages/)[^/]+/")
 _CONSOLE_SCRIPT = re.compile(rb"#!.*^from \w[\w.]* import \w+$.*sys\.exit\(\w+\(\)\)\s*\Z", re.DOTALL | re.MULTILINE)
+_INTERPRETERS = ("node", "sh", "bash", "env")  # a script's first line may find these on PATH
 _EDITABLE_FINDER = re.compile(r"import (__editable___\w+_finder); \1\.install\(\)")
 
 
@@ -29,7 +30,7 @@ def as_it_was(edit: Edit, files: EditedFiles, programs: Collection[str], *, judg
     if posixpath.basename(folder) in ("bin", ".bin") and not _PACKAGE.match(edit.path):
         data = (edit.now and files.load(edit.now)) or b""
         by_installer = edit.trusted is None and (data.startswith(b"../") or _CONSOLE_SCRIPT.match(data))
-        return edit.now if name not in programs or by_installer else edit.trusted
+        return edit.now if name not in (*programs, *_INTERPRETERS) or by_installer else edit.trusted
     module = edit.path.partition("/site-packages/")[2]
     if module and (own := next(filter(None, (files.read(place + module) for place in SOURCE_FOLDERS)), None)):
         return edit.now if edit.now is None or files.load(edit.now) == own else own
