@@ -201,7 +201,7 @@ class Checkouts:
             try:
                 found = await self._git(source, "rev-parse", "-q", "--verify", f"{name}^{{commit}}")
             except WorkspaceError:
-                if source.parent != self.folder or not re.fullmatch(r"[0-9a-fA-F]{40}|(refs/)?pull/\d+/\w+", name):
+                if source in self._tops.values() or not re.fullmatch(r"[0-9a-fA-F]{40}|(refs/)?pull/\d+/\w+", name):
                     raise WorkspaceError(f"The repository has no commit {name}.") from None
                 async with self._locks[source]:  # a clone lacks what is on no branch, such as a pull request
                     await self._git(source, "fetch", "-q", "--no-auto-gc", "origin", name)
