@@ -101,10 +101,10 @@ def test_the_same_command_goes_on_after_a_kill(workspace, tmp_path):
         with subprocess.Popen(argv, **where, stdout=subprocess.DEVNULL) as process:
             until(lambda: len(server.requests) == 4 or process.poll())
             process.kill()
+        until(lambda: not list(temporary.iterdir()))
         server.script = [finish(), fix(), finish()]
         done = subprocess.run(argv, **where, capture_output=True, text=True)
     assert (done.returncode, done.stderr, len(server.requests)) == (0, "", 7)
     assert "3 of 3 tasks" in done.stdout
     assert [row["id"] for row in lines_of(tmp_path / "out/results.jsonl")] == ["t0", "t1", "t2"]
     assert "a + b" in (tmp_path / "out/t1/patch.diff").read_text()
-    until(lambda: not list(temporary.iterdir()))

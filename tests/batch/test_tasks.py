@@ -32,7 +32,7 @@ GOOD = {"id": "a", "prompt": "Mend it.", "workspace": "work"}
         ({"checks": [{"argv": "true", "cwd": ".."}], "ref": "HEAD"}, "field checks: A check's cwd"),
         ({"profile": "hasty"}, "field profile: Unknown profile"),
         ({"budget": {"max_turns": 0}}, "field budget: "),
-        ({"max_turns": "3"}, "field max_turns: Expected `int`"),
+        ({"max_turns": "few"}, "field max_turns: Expected `int`"),
     ],
 )
 async def test_a_fault_names_its_line_and_field_before_anything_is_done(host, workspace, tmp_path, change, words):

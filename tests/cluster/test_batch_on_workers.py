@@ -5,7 +5,7 @@ import json
 from attrs import evolve
 
 import quintet
-from tests.batch.kit import DOLLAR_A_MILLION, lines_of
+from tests.batch.kit import lines_of
 
 
 async def test_workers_run_a_batchs_tasks_within_its_cost(cluster, workspace):
@@ -13,7 +13,7 @@ async def test_workers_run_a_batchs_tasks_within_its_cost(cluster, workspace):
     prompt, out = json.dumps(["cp ready.log one", "touch two"]), cluster.folder / "out"
     tasks = [{"id": f"t{n}", "prompt": prompt, "setup": f"echo task {n} > ready.log"} for n in range(3)]
     options = {
-        "model": evolve(cluster.model, price=DOLLAR_A_MILLION),
+        "model": evolve(cluster.model, price={"input": 1, "output": 1}),
         "rules": quintet.Rules(allow=["shell(*)"]),
         "workspace": workspace,
         "dispatch": cluster.dispatch,

@@ -5,12 +5,9 @@ from ..messages import AttemptEnded
 from ..ports.attempts import Attempts
 from ..session_link import SessionLink
 from ..state.checkpoint import TaskState
-from ..state.result import Attempt, StopReason
+from ..state.result import Attempt, StopReason, best_attempt
 from .inbox import SessionInbox
 from .run_state import RunState
-
-# The attempt with the first of these reasons speaks for the run.
-_NEAREST = (StopReason.COMPLETED, StopReason.ACCEPTANCE_BLOCKED, StopReason.ACCEPTANCE_FAILED)
 
 
 async def race(run: RunState, inbox: SessionInbox, attempts: Attempts, link: SessionLink) -> None:
@@ -28,7 +25,7 @@ async def race(run: RunState, inbox: SessionInbox, attempts: Attempts, link: Ses
     await inbox.wait_for(
         lambda _: attempts.race(run.state, run.messages, ask, lambda end: link.post(AttemptEnded(end)))
     )
-    best = min(run.state.attempts, key=lambda each: (*_NEAREST, each.reason).index(each.reason))
+    best = best_attempt(run.state.attempts)
     if best.reason and (best.chosen or not inbox.cut_short):  # work that has landed is reported whatever came after
         await _take_over(run, best, attempts)
         words = f"Attempt {best.number} was chosen." if best.chosen else f"No attempt landed. Attempt {best.number}:"

@@ -1,5 +1,6 @@
 """How a run ended."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
 
@@ -68,6 +69,12 @@ class Attempt:
     usage: Usage = Usage()
     changed_files: tuple[str, ...] = ()
     chosen: bool = False
+
+
+def best_attempt(attempts: Sequence[Attempt]) -> Attempt:
+    """The one that speaks for the run: the first of those that came nearest to being accepted."""
+    nearest = (StopReason.COMPLETED, StopReason.ACCEPTANCE_BLOCKED, StopReason.ACCEPTANCE_FAILED)
+    return min(attempts, key=lambda each: (*nearest, each.reason).index(each.reason))
 
 
 @frozen(kw_only=True)

@@ -4,11 +4,13 @@ A checkout is a new repository that has fetched one commit, so it holds nothing 
 of it, which leaves it as it was made: tasks can share it, and after a kill it can be made again.
 """
 
+import fcntl
 import hashlib
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +23,7 @@ from ..environments.redirect import for_checkout
 from ..files.repository import repository_top
 from ..files.workspaces import Workspaces
 from ..util import process_tree
-from ..util.processes import Finished, Processes
+from ..util.processes import Child, Finished, Processes
 from ..util.terminal_text import as_displayed
 from .copying import copy_tree, is_dependency
 from .tasks import Task
@@ -120,6 +122,29 @@ class Checkouts:
             await self._remove(top)
             if workspace not in self._resumable:
                 await self._workspaces.forget(workspace)
+
+    @asynccontextmanager
+    async def removed_after_a_kill(self, lock: Path) -> AsyncIterator[None]:
+        """Entering waits for that removal after an earlier try, which holds a lock on the folder `lock` meanwhile."""
+
+        def start() -> Child:
+            fd = os.open(lock, os.O_RDONLY)
+            try:
+                fcntl.flock(fd, fcntl.LOCK_EX)
+                return self._processes.start_watchdog(str(self.folder), [fd])
+            finally:
+                os.close(fd)
+
+        def stop() -> None:
+            with watchdog:
+                watchdog.kill()
+
+        watchdog = await self._processes.in_thread(start)
+        try:
+            yield
+        finally:
+            with trio.CancelScope(shield=True):
+                await self._processes.in_thread(stop)
 
     async def remove_all(self) -> None:
         await self._processes.in_thread(partial(process_tree.remove, str(self.folder)))

@@ -19,3 +19,8 @@ class BatchOptions(SessionOptions, RunOptions, total=False):
     max_cost: float | None  # of the whole batch, over all its tries
     on_progress: Callable[[BatchProgress], object] | None  # called a few times a second
     dispatch: Dispatch | None  # hands each submitted run to workers
+
+
+def options_of(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
+    """Those that the TypedDict `kind` has."""
+    return {name: value for name, value in options.items() if name in kind.__optional_keys__}

@@ -28,7 +28,7 @@ class TaskResult:
 @frozen(kw_only=True)
 class RunningTask:
     id: str
-    doing: str  # "set-up", "queued", or its run's phase
+    doing: str  # "start" until its run has begun, then the run's phase
     turn: int
     seconds: float
 

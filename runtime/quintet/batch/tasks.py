@@ -109,8 +109,9 @@ def _lines(path: str | os.PathLike[str]) -> Iterator[tuple[str, object]]:
 def _once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
     found: dict[str, object] = {}
     for name, value in pairs:
-        if found.setdefault(name, value) != value:
+        if name in found and found[name] != value:
             raise ValueError(f"the field {name} is given twice")
+        found[name] = value
     return found
 
 
@@ -226,7 +227,7 @@ def _value(kind: Any, value: Any) -> Any:
     if kind is Mapping:
         steps = msgspec.convert(value, dict[str, Any])
         return {step: each is not False and _value(Check, each) for step, each in steps.items()}
-    return msgspec.convert(value, kind if kind in (bool, int, float, str) else dict)
+    return msgspec.convert(value, kind if kind in (bool, int, float, str) else dict, strict=kind not in (int, float))
 
 
 class _CheckFields(msgspec.Struct, forbid_unknown_fields=True):

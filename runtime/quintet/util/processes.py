@@ -228,11 +228,11 @@ class Processes:
     def _watch(self, older: frozenset[str] = frozenset()) -> None:
         if self._watchdog is None:
             older = older or process_tree.listed()
-            self._watchdog = self._start_watchdog()
+            self._watchdog = self.start_watchdog(os.path.join(tempfile.gettempdir(), self.scratch_prefix))
             self._tell(" ".join(older))
 
-    def _start_watchdog(self) -> Child:
-        scratch = os.path.join(tempfile.gettempdir(), self.scratch_prefix)
+    def start_watchdog(self, scratch: str, fds: Sequence[int] = ()) -> Child:
+        """If Quintet is killed, it ends the children and removes the folders whose paths start so. This blocks."""
         return subprocess.Popen(
             [sys.executable, "-I", "-S", process_tree.__file__, f"{self._mark}=", scratch],
             cwd="/",
@@ -241,6 +241,7 @@ class Processes:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             bufsize=0,
+            pass_fds=fds,
             start_new_session=True,
         )
 

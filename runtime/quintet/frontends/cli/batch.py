@@ -6,6 +6,8 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any
 
+import trio
+
 import quintet
 from quintet import Allow, Answer, Ask, BatchProgress, ConfigError, Deny
 
@@ -15,7 +17,7 @@ from .exits import Action, ExitCode
 from .process_tuning import prepare_for_serving
 from .stdio import PIPE_COLUMNS, OutputError, OutputStream, off_loop
 from .text_output import Redrawing
-from .watching import NOBODY
+from .watching import FINAL_OUTPUT_SECONDS, NOBODY
 
 
 def batch(parser: ArgumentParser) -> Action:
@@ -53,7 +55,7 @@ async def _batch(arguments: Namespace) -> int:
 
             dispatcher = open_dispatcher(host, arguments.temporal, arguments.temporal_queue)
             chosen["dispatch"] = await stack.enter_async_context(dispatcher)
-        stack.callback(display.close)
+        stack.push_async_callback(display.close)
         ended = await host.run_batch(
             arguments.tasks,
             arguments.out,
@@ -88,8 +90,8 @@ class _Display:
                 table = partial(live_table, progress, self._arguments.max_cost, renderer.size[1])
                 self._screen.write(renderer.text(map(ended_line, progress.ended), self._width), table)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         if self._last and not self._arguments.json:
             lines = closing_lines(self._last, self._arguments.max_cost, self._arguments.out)
-            with suppress(OutputError):
-                self._screen.write(self._screen.renderer.text(lines, self._width))
+            with suppress(OutputError), trio.move_on_after(FINAL_OUTPUT_SECONDS, shield=True):
+                await off_loop(lambda: self._screen.write(self._screen.renderer.text(lines, self._width)))
