@@ -23,6 +23,8 @@ LINTERS = frozenset({
 # What Python loads by name when it starts, or when it starts a runner. A new module of that name would stand in for it.
 STARTUP_MODULES = frozenset({"sitecustomize", "usercustomize"})
 RUNNER_MODULES = frozenset({"_pytest", "coverage", "doctest", "iniconfig", "pluggy", "pytest", "unittest"})
+# On the JVM, a project's own classes come before those of its libraries.
+RUNNER_PACKAGES = re.compile(r"/(junit/framework|org/(junit|testng|hamcrest|assertj|opentest4j))/")
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SAYS_TEST = re.compile(

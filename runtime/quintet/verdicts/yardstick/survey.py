@@ -102,6 +102,8 @@ class Survey:
 
     def _stands_in(self, path: str) -> bool:
         """Whether a new file would be found in place of a runner or a linter, or be loaded at start-up."""
+        if self._tests and names.RUNNER_PACKAGES.search(path):
+            return True
         tools = (names.RUNNERS | names.LINTERS | {"node", "python", "python3"}) & self._trail.programs
         modules = names.STARTUP_MODULES | tools | (names.RUNNER_MODULES if self._tests else set())
         depth = path.removeprefix("src/").removesuffix("/__init__.py").removesuffix("/__main__.py").count("/")
