@@ -54,8 +54,8 @@ async def test_a_swe_bench_row_is_fetched_once_and_shows_no_answer(host, workspa
 
 
 @both_modes
-@pytest.mark.parametrize("venv", ["work/.venv", "outer"])
-async def test_an_editable_install_tests_the_checkouts_code(host, workspace, tmp_path, monkeypatch, mode, venv):
+@pytest.mark.parametrize(("venv", "scheme"), [("work/.venv", ""), ("outer", ""), ("outer", "file://")])
+async def test_an_editable_install_tests_the_checkouts_code(host, workspace, tmp_path, monkeypatch, mode, venv, scheme):
     sh(workspace, "mkdir src; git mv calc.py src; echo .venv >> .gitignore; git commit -qam move")
     commit = with_a_later_answer(workspace, "src/calc.py")
     sh(tmp_path, f"{PYTHON} -m venv --without-pip {venv}; cd {venv}/lib/*/site-packages; echo {workspace}/src > a.pth")
@@ -65,7 +65,7 @@ async def test_an_editable_install_tests_the_checkouts_code(host, workspace, tmp
     mend, look = call("edit_file", path="src/calc.py", old="a - b", new="a + b"), shell(f"cat {workspace}/src/*.py")
     model = by_prompt({"MEND": [mend], "IDLE": [look] if mode == "required" else []})
     tasks = [{"id": word, "prompt": word, "ref": commit, "max_turns": 3} for word in ("MEND", "IDLE")]
-    options = {"workspace": workspace, "checks": ["python -B check.py"], "sandbox": mode}
+    options = {"workspace": f"{scheme}{workspace}", "checks": ["python -B check.py"], "sandbox": mode}
     batch = await host.run_batch(tasks, tmp_path / "out", model=model, **options)
     assert [result.outcome == "accepted" for result in batch.results.values()] == [True, False]
     assert "add is wrong" in all_seen(model)

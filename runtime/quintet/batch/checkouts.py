@@ -179,8 +179,6 @@ class Checkouts:
 
     async def _dependencies(self, origin: Path) -> list[str]:
         """The folder's own virtual environments and node_modules."""
-        if await self._git(origin, "rev-parse", "--is-bare-repository") == "true":
-            return []
         untracked = (await self._git(origin, "ls-files", "-z", "--others", "--directory")).split("\0")
         return await self._processes.in_thread(
             lambda: [path.rstrip("/") for path in untracked if path and is_dependency(origin / path)]
@@ -209,10 +207,8 @@ class Checkouts:
         return mirror
 
     async def _repository_of(self, folder: Path) -> Path | None:
-        """The repository that tracks the folder, or the folder itself if it is a bare one."""
-        top = await self._processes.in_thread(
-            lambda: folder if (folder / "objects").is_dir() and (folder / "HEAD").is_file() else repository_top(folder)
-        )
+        """The repository that tracks the folder, if any does."""
+        top = await self._processes.in_thread(partial(repository_top, folder))
         try:
             if top:
                 await self._git(top, "rev-parse", "--verify", f"HEAD:{'/'.join(folder.relative_to(top).parts)}")

@@ -204,7 +204,8 @@ def _workspace(text: str, base: Path, *, on_github: bool) -> str:
     folder = base / os.path.expanduser(text)
     if on_github and _GITHUB_NAME.fullmatch(text) and not folder.is_dir():
         return f"https://github.com/{text.removesuffix('.git')}.git"
-    return find_workspace(folder)
+    found = Path(find_workspace(folder))
+    return found.as_uri() if (found / "objects").is_dir() and (found / "HEAD").is_file() else str(found)  # a bare one
 
 
 def _term(option: Option, value: object) -> Any:
