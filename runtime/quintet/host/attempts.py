@@ -19,7 +19,6 @@ from quintet_actors.state.result import Attempt, Result, StopReason
 from quintet_actors.state.transcript import KEEP_TASK, Message, User
 
 from ..options.session import SessionOptions, SessionSpec, resolve_session, shared_budgets
-from ..util.ids import new_id
 from .resources import Resources
 from .run import Run
 
@@ -37,10 +36,8 @@ class SessionAttempts:
     _launch: LaunchAttempt
 
     def plan(self, count: int) -> tuple[Attempt, ...]:
-        name, names = (
-            new_id(),
-            (self._session.settings.model_name or "", *(m.name for m in self._session.attempt_models)),
-        )
+        name = self._start.checkpoint.run_id  # which the work that lands is recorded under
+        names = (self._session.settings.model_name or "", *(m.name for m in self._session.attempt_models))
         return tuple(
             Attempt(session_id=f"{name}.{number}", number=number, model=model)
             for number, model in zip(range(1, count + 1), cycle(names))

@@ -70,10 +70,20 @@ class Changes:
     async def _open(self) -> AsyncIterator[tuple[WorkspaceFiles, Selection]]:
         resources = self._drivers.resources
         last, info = await resources.store.checkpoint(self._session_id), await resources.store.info(self._session_id)
+        run_ids = await _with_resumes(resources.store, self._session_id, self._run_id) if self._run_id else frozenset()
         async with resources.workspaces.open(self._root, last.terms.contract.protect if last else ()) as files:
             if last:
                 await files.catch_up(self._session_id, last)
-            yield files, Selection(self._session_id, info.created.timestamp(), self._runs, self._run_id)
+            yield files, Selection(self._session_id, info.created.timestamp(), self._runs, run_ids)
+
+
+async def _with_resumes(store: Store, session_id: str, run_id: str) -> frozenset[str]:
+    """The ids that a run had, from its start to its last resume."""
+    first = {run_id: run_id}
+    for event in await store.events(session_id, 0, ("run_started",)):
+        if event.type == "run_started":
+            first[event.run_id] = first.get(event.payload.resumed_from or "", event.run_id)
+    return frozenset(each for each in first if first[each] == first[run_id])
 
 
 def _event(lease: Lease, last: Checkpoint, reverted: Reverted, kind: type[ChangesUndone | ChangesRedone]) -> Event:

@@ -28,7 +28,7 @@ class Selection:
     session: str
     created: float  # an earlier session may have had its id
     runs: int | None = 1  # None for all
-    run_id: str | None = None  # only this run, with its resumes
+    run_ids: frozenset[str] = frozenset()  # if there are any, only these runs
 
 
 @frozen
@@ -44,8 +44,8 @@ def selected(snapshots: Snapshots, selection: Selection, kinds: Collection[Kind]
     goes no further back.
     """
     records = [record for record in _of_session(snapshots, selection) if record.kind in kinds]
-    if selection.run_id:
-        return [record for record in records if selection.run_id in record.run_ids.split()]
+    if selection.run_ids:
+        return [record for record in records if selection.run_ids.intersection(record.run_ids.split())]
     chosen: list[Record] = []
     counted, newest = 0, math.inf
     for record in reversed(records):

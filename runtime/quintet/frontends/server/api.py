@@ -37,7 +37,8 @@ async def get_server(service: Service) -> bodies.About:
 
 async def list_projects(service: Service) -> bodies.Projects:
     """The folders under the root that look like projects."""
-    return bodies.Projects(await anyio.to_thread.run_sync(find_projects, service.root))
+    data_dir = service.host.resources.workspaces.data_dir
+    return bodies.Projects(await anyio.to_thread.run_sync(find_projects, service.root, data_dir))
 
 
 async def get_project(service: Service, query: bodies.Folder) -> bodies.Project:

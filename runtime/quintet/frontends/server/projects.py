@@ -12,18 +12,19 @@ _MARKS = {
 _FETCHED = {"node_modules", "vendor", "venv", "target", "__pycache__"}
 
 
-def find_projects(root: Path) -> list[str]:
-    """The outermost folders that look like projects, relative to the root. It blocks.
+def find_projects(root: Path, data_dir: Path) -> list[str]:
+    """The outermost folders that look like projects, relative to the root, but for Quintet's own. It blocks.
 
     Unless the root is a project itself, each of its folders with no project inside counts as one.
     """
-    found, top = [], []
+    found, top, own = [], [], data_dir.resolve()
     waiting = deque([Path()])
     for _ in range(MAX_FOLDERS):
         if not waiting:
             break
         folder = waiting.popleft()
         is_project, inside = _look_into(root / folder)
+        inside = [name for name in inside if root / folder / name != own]
         if is_project:
             found.append(folder)
         if not folder.parts:

@@ -4,7 +4,7 @@ import { button, h } from "./dom.js";
 
 // More rows than this at once would freeze the page.
 const ROWS_AT_ONCE = 1500;
-const OPEN_FILES = 20;
+const OPEN_ROWS = 5000;
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 
 /** Inside a hunk the counts decide, since a removed line may itself look like a header. */
@@ -43,7 +43,7 @@ export function tally(files) {
   return h("span.tally", h("span.good", `+${sum("added")}`), h("span.bad", `−${sum("removed")}`));
 }
 
-export function rowsOf(rows) {
+function rowsOf(rows) {
   const shown = rows.slice(0, ROWS_AT_ONCE),
     rest = rows.slice(ROWS_AT_ONCE);
   const more = rest.length > 0 && button(`Show more (${rest.length} lines left)`, () => more.replaceWith(rowsOf(rest)));
@@ -56,10 +56,22 @@ export function rowsOf(rows) {
 
 export const diffRows = (text) => rowsOf(parseDiff(text).flatMap((file) => file.rows));
 
-export function diffFiles(files) {
-  return files.map((file, index) => {
-    const element = h("details.file", { open: index < OPEN_FILES }, h("summary", h("code", file.name), tally([file])));
-    element.addEventListener("toggle", () => element.append(rowsOf(file.rows)), { once: true });
-    return element;
-  });
+/** A file that folds. Its rows are made when it first opens. */
+export function fileBlock(file, open) {
+  const element = h("details.file", { open }, h("summary", h("code", file.name), tally([file])));
+  const complete = () => element.open && element.children.length === 1 && element.append(rowsOf(file.rows));
+  element.addEventListener("toggle", complete);
+  complete();
+  return element;
+}
+
+/** For each file, whether there is room to show it at first. */
+export function openAtFirst(files) {
+  let rows = 0;
+  return files.map((file) => (rows += Math.min(file.rows.length, ROWS_AT_ONCE)) <= OPEN_ROWS);
+}
+
+export function diffFiles(text) {
+  const files = parseDiff(text);
+  return openAtFirst(files).map((open, index) => fileBlock(files[index], open));
 }

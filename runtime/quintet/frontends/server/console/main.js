@@ -1,22 +1,24 @@
-// Start-up, the address bar and the keys.
+// Start-up, the address bar, the connection and the keys.
 
-import { hasToken, keepToken, pause, request, sessionPath } from "./api.js";
-import { fill, h, toast } from "./dom.js";
+import { get, hasToken, keepToken, pause, sessionPath } from "./api.js";
+import { $, fill, h, redraw } from "./dom.js";
+import { focusMessageBox, leaveField } from "./focus.js";
 import { SessionPage } from "./session.js";
 import { Sidebar } from "./sidebar.js";
-import { signInPage, startPage } from "./start.js";
+import { gonePage, signInPage, startPage, waitingPage } from "./start.js";
 
 const POLL_MS = 1500;
-const $ = (selector) => document.querySelector(selector);
-const fragment = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
+const SILENCE_MS = 4000; // a server that takes longer than this is not shown as live
+const wanted = () => new URLSearchParams(location.hash.slice(1)).get("session");
 let server, sidebar, page;
+let signedOut = false;
 
 function present(element, next = null) {
   page?.leave();
   page = next;
-  fill($("#main"), element);
+  fill($("#page"), element);
   document.body.classList.toggle("connected", Boolean(server));
-  if (!page) $("#main :is(textarea, input)")?.focus();
+  if (!page) focusMessageBox();
 }
 
 /** The token comes in the fragment, which is never sent, and leaves the address bar at once. */
@@ -29,52 +31,80 @@ function takeToken() {
   return token;
 }
 
-function signOut(problem) {
-  server = null;
-  present(signInPage(problem, connect));
+function signOut(why) {
+  [server, signedOut] = [null, true];
+  present(signInPage(why, signIn));
+}
+
+function signIn() {
+  [server, signedOut] = [null, false];
+  return hasToken() ? poll() : signOut();
+}
+
+function showLink(trouble) {
+  redraw($("#link"), [trouble], () => (trouble ? h("span.state.warn", "Reconnecting") : h("span.state.good", "Live")));
+  redraw($("#offline"), [trouble], () => trouble && `${trouble} Trying again…`);
+}
+
+/** Bring all that is shown up to date. Whatever failed before is tried again here. */
+async function poll() {
+  const silence = setTimeout(showLink, SILENCE_MS, "The server does not answer.");
+  try {
+    if (server) await Promise.all([sidebar.refresh(), refreshSession()]);
+    else await connect();
+    showLink("");
+  } catch (error) {
+    showLink(error.status === 401 ? "" : error.message);
+    if (error.status === 401)
+      signOut(server ? "The server has another token now." : "The server did not take that token.");
+  } finally {
+    clearTimeout(silence);
+  }
 }
 
 async function connect() {
-  if (!hasToken()) return signOut();
-  try {
-    server = await request("GET", "server");
-  } catch (error) {
-    return signOut(error.status === 401 ? "The server did not take that token." : error.message);
-  }
-  sidebar = new Sidebar(server);
-  await refresh();
+  const about = await get("server");
+  sidebar = new Sidebar(about);
+  await sidebar.refresh();
+  if (server) return; // another poll was quicker
+  server = about;
   await navigate();
 }
 
-async function refresh() {
+async function navigate() {
+  const id = wanted();
+  sidebar.select(id);
+  present(id ? waitingPage("It shows as soon as the server answers.") : startPage(server, sidebar.recent));
+  await refreshSession();
+}
+
+async function refreshSession() {
+  const id = wanted();
+  if (!id) return;
   try {
-    await sidebar.refresh();
-    fill($("#link"), h("span.state.good", "Live"));
-    const info = sidebar.sessions.find(({ id }) => id === page?.id);
-    if (info) page.update(info);
+    const [info, history] = await Promise.all([
+      get(sessionPath(id)),
+      page?.id !== id && get(sessionPath(id, "history")),
+    ]);
+    if (id !== wanted() || !server) return;
+    if (page?.id === id) page.update(info);
+    else if (history) {
+      const next = new SessionPage(server, info, history, poll);
+      present(next.element, next);
+      next.opened();
+    }
   } catch (error) {
-    fill($("#link"), h("span.state.warn", "Reconnecting"));
-    if (error.status === 401) signOut("The server has another token now.");
+    if (error.status !== 404) throw error;
+    if (id !== wanted() || !server) return;
+    window.history.replaceState(null, "", "#gone");
+    present(gonePage(server, id));
   }
 }
 
-async function navigate() {
-  if (!server) return;
-  const id = fragment("session");
-  sidebar.select(id);
-  const info = id && (await request("GET", sessionPath(id)).catch((error) => toast(error.message)));
-  if (id !== fragment("session")) return;
-  if (info) {
-    const next = new SessionPage(server, info, refresh);
-    return present(next.element, next);
-  }
-  const recent = sidebar.sessions.map(({ workspace }) => workspace.slice(server.root.length).replace(/^\//, "") || ".");
-  present(
-    startPage(server, [...new Set(recent)], (session) => {
-      location.hash = new URLSearchParams({ session });
-      refresh();
-    }),
-  );
+function showList(shown) {
+  document.body.classList.toggle("listing", shown);
+  $("#menu").ariaExpanded = String(shown);
+  $("main").inert = shown && $("#close").checkVisibility();
 }
 
 // No key answers an ask, since one may appear just as a key is pressed.
@@ -82,27 +112,38 @@ const KEYS = {
   n: () => $("#new").click(),
   j: () => sidebar?.step(1),
   k: () => sidebar?.step(-1),
-  f: () => $("#filter").focus(),
+  f: () => (showList($("#menu").checkVisibility()), $("#search").focus()),
   t: () => page?.show("transcript"),
   d: () => page?.show("diff"),
+  "]": () => page?.review.step(1),
+  "[": () => page?.review.step(-1),
   a: () => (page?.show("transcript"), $(".ask")?.focus()),
   "/": () => $(".prompt")?.focus(),
   "?": () => $("#keys").showModal(),
 };
 
 addEventListener("keydown", (event) => {
-  if (event.key === "Escape") event.target.blur();
+  if ($("dialog[open]")) return;
+  if (event.key === "Escape") (leaveField(), showList(false));
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, textarea, select")) return;
   if (Object.hasOwn(KEYS, event.key)) {
     event.preventDefault();
     KEYS[event.key]();
   }
 });
-addEventListener("hashchange", () => (takeToken() ? connect() : navigate()));
+addEventListener("hashchange", () => {
+  if (takeToken()) signIn();
+  else if (server) navigate().catch(poll);
+});
+matchMedia("(width < 900px)").onchange = () => showList(false);
 
 const root = document.documentElement;
 root.style.colorScheme = localStorage.getItem("quintet theme") ?? "";
 $("#help").onclick = KEYS["?"];
+$("#skip").onclick = () => (showList(false), KEYS["/"]());
+$("#menu").onclick = () => (showList(true), $("#close").focus());
+$("#close").onclick = () => (showList(false), $("#menu").focus());
+$("#side").onclick = ({ target }) => target.closest("a") && showList(false);
 $("#theme").onclick = () => {
   const dark = root.style.colorScheme
     ? root.style.colorScheme === "dark"
@@ -111,8 +152,8 @@ $("#theme").onclick = () => {
 };
 
 takeToken();
-await connect();
+await signIn();
 for (;;) {
   await pause(POLL_MS);
-  if (server) await refresh();
+  if (!signedOut) await poll();
 }

@@ -1,39 +1,22 @@
 // Where the latest run stands: its contract, plan, todos, budget and progress.
 
-import { checkRow, foldGuards, mark, planBlock, planned } from "./cards.js";
-import { h } from "./dom.js";
-import { commandLine, compact, counted, dollars, duration, spaced } from "./words.js";
+import { serverTime } from "./api.js";
+import { planBlock } from "./asks.js";
+import { checkRow, foldGuards, mark, planned } from "./checks.js";
+import { h, ticking } from "./dom.js";
+import { secondsOn } from "./state.js";
+import { clock, commandLine, compact, counted, dollars, spaced } from "./words.js";
 
 const NEARLY_SPENT = 0.8;
 
-/** The state after one more event. A resumed run keeps its plan, todos and totals. */
-export function advance(run, { type, payload, phase, parent_run_id }) {
-  if (parent_run_id) return run;
-  if (type === "run_started") {
-    return { ...(payload.resumed_from && run), ...payload, phase, result: null, warning: null, progress: null };
-  }
-  const changes = {
-    phase_changed: { phase: payload.phase },
-    budget_checked: { usage: payload.usage, spent: payload },
-    ledger_reconciled: { usage: payload.usage },
-    plan_updated: { plan: payload.plan },
-    todos_updated: { todos: payload.todos },
-    progress_evaluated: { progress: payload, ...(payload.score === "business" && { warning: null }) },
-    progress_warning: { warning: payload.message },
-    acceptance_decided: { checks: payload.checks, repairsLeft: payload.repairs_left },
-    stop_reason_decided: { result: payload, usage: payload.usage },
-  }[type];
-  return run && changes ? { ...run, ...changes } : run;
-}
-
-export function panel(run) {
+export function panel(run, active) {
   if (!run) return [];
   const done = run.todos?.filter((todo) => todo.status === "completed").length;
   return [
     contract(run),
     run.plan && section("Plan", run.plan.approved && "approved", planBlock(run.plan)),
     run.todos?.length > 0 && section("Todos", `${done} of ${run.todos.length}`, h("ul.checks", run.todos.map(todoRow))),
-    budget(run),
+    budget(run, active),
     progress(run),
   ];
 }
@@ -46,12 +29,14 @@ function contract({ terms: { contract, policy }, checks, plan, repairsLeft, resu
     ...contract.artifacts.map((target) => ({ kind: "file_exists", target })),
     ...contract.protect.map((target) => ({ kind: "unchanged", target })),
     ...contract.verifiers.map(({ check }) => ({ kind: "command", target: commandLine(check) })),
+    ...(contract.suite ? [{ kind: "suite", target: commandLine(contract.suite.check) }] : []),
     ...(plan?.verify ?? []).map(planned),
   ];
-  const known = checks ?? promised.map((check) => ({ ...check, status: "pending" }));
+  const known = checks?.length ? checks : promised.map((check) => ({ ...check, status: "pending" }));
   const rows = foldGuards(known, contract.guards).map((check) => checkRow(check));
+  const otherwise = contract.find_suite ? "The project's tests, if it has any, must not break." : "No checks were set.";
   const remark = !result && `${counted(repairsLeft ?? policy.repair_rounds, "repair")} left`;
-  return section("Acceptance", remark, rows.length ? h("ul.checks", rows) : h("p.aside", "No checks were set."));
+  return section("Acceptance", remark, rows.length ? h("ul.checks", rows) : h("p.aside", otherwise));
 }
 
 function todoRow({ status, content, required, blocked_reason }) {
@@ -71,7 +56,8 @@ function gauge(label, used, limit, shown = compact) {
   );
 }
 
-function budget({ terms: { budget, policy }, usage, spent }) {
+function budget({ terms: { budget, policy }, usage, spent, clock: time }, active) {
+  const timer = () => gauge("Time", active ? secondsOn(time, serverTime()) : time.seconds, budget.max_seconds, clock);
   return (
     usage &&
     section(
@@ -81,7 +67,7 @@ function budget({ terms: { budget, policy }, usage, spent }) {
       spent && gauge("Context", spent.prompt_tokens, spent.context_window),
       gauge("Tokens", usage.input_tokens + usage.output_tokens, budget.max_tokens),
       gauge("Tool calls", usage.tool_calls, budget.max_tool_calls),
-      spent && gauge("Time", spent.seconds, budget.max_seconds, duration),
+      ticking("", timer),
       usage.cost != null && gauge("Cost", usage.cost, budget.max_cost, dollars),
     )
   );

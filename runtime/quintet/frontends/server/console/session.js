@@ -1,85 +1,180 @@
 // One session's page.
 
-import { follow, request, sessionPath } from "./api.js";
-import { TermsForm, composer } from "./composer.js";
-import { diffFiles, parseDiff, tally } from "./diff.js";
-import { button, fill, h, toast } from "./dom.js";
-import { advance, panel } from "./panel.js";
+import { follow, get, post, remove, sessionLink, sessionPath } from "./api.js";
+import { restoredFiles } from "./cards.js";
+import { Composer } from "./composer.js";
+import { button, confirmation, h, redraw } from "./dom.js";
+import { Drafts } from "./drafts.js";
+import { panel } from "./panel.js";
+import { Review } from "./review.js";
+import { SessionState } from "./state.js";
 import { Transcript } from "./transcript.js";
-import { counted, folder, status } from "./words.js";
+import { folder, status } from "./words.js";
 
 const PHASES = ["plan", "execute", "verify"];
+const CUT_OFF = ["crashed", "suspended"];
+const CHANGING = ["stop_reason_decided", "changes_undone", "changes_redone"];
 // A reader this near the end wants to stay there.
 const NEAR_END_PX = 60;
-const DRAW_MS = 30;
+const DRAW_MS = 50;
 const DIFF_MS = 500;
+const STALLED_MS = 3000; // for which the stream may lag behind the server's own count
 
 export class SessionPage {
-  #leaving = new AbortController();
-  #parts = {
-    head: h(".head"),
-    status: h(".status"),
-    actions: h(".actions"),
-    panel: h("aside.panel"),
-    diff: h(".diff"),
-  };
-  #tabs = {
-    transcript: button("Transcript", () => this.show("transcript"), "tab"),
-    diff: button("Diff", () => this.show("diff"), "tab"),
-  };
-  #transcript = new Transcript(
-    (answer) => this.#post("answer", answer),
-    () => this.show("diff"),
+  state = new SessionState();
+  #parts = { head: h(".head"), status: h(".status"), actions: h(".actions") };
+  #panel = h("aside.panel", { tabIndex: 0, ariaLabel: "The run" });
+  #tabs = Object.fromEntries(
+    ["Transcript", "Diff", "Details"].map((label) => {
+      const name = label.toLowerCase();
+      return [name, button(label, () => this.show(name), `tab.${name}-tab`)];
+    }),
   );
-  #scroller = h(".scroller", { tabIndex: 0 });
+  #transcript = new Transcript(this);
+  #more = h(
+    ".more",
+    button("Show earlier", () => this.#loadEarlier()),
+  );
+  #scroller = h(
+    ".scroller",
+    { tabIndex: 0, onscroll: () => this.#scrolled() },
+    h(".transcript", this.#more, this.#transcript.element),
+  );
+  #resized = new ResizeObserver(() => this.#pinned && (this.#scroller.scrollTop = this.#scroller.scrollHeight));
   #pinned = true;
   #top = 0;
-  #run = null;
   #timers = {};
-  #drawn = {};
-  #terms;
+  #stream;
+  #seq; // of the last event taken
+  #earlier; // the seq before the first event shown
+  #adopted;
   #composer;
+  #view;
 
-  constructor(server, info, changed) {
-    Object.assign(this, { server, info, changed, id: info.id });
-    this.#terms = new TermsForm(server);
-    this.#composer = composer("Send", (text) => this.#send(text));
-    const { box, submit, onkeydown } = this.#composer,
-      { head, status, actions, panel } = this.#parts;
-    const more = button(
-      "Checks and limits",
-      () => (this.#terms.element.hidden = !this.#terms.element.hidden),
-      "quiet.idle-only",
-    );
-    this.#terms.element.hidden = true;
-    this.element = h(
-      ".session",
-      h("header", head, status, h(".tabs", Object.values(this.#tabs)), actions),
-      this.#scroller,
-      h(".composer", { onkeydown }, this.#terms.element, h(".entry", box, more, submit)),
-      panel,
-    );
-    this.#scroller.onscroll = () => this.#scrolled();
-    this.show("transcript");
+  /** `history` is the last page of its events. `changed` is called after each action. */
+  constructor(server, info, history, changed) {
+    Object.assign(this, { server, info, changed, id: info.id, drafts: new Drafts(server, info.id) });
+    this.#view = new Drafts(server, `${info.id} view`, sessionStorage);
+    this.#composer = new Composer(server, this.drafts, (action, body) => this.#send(action, body));
+    this.review = new Review(server, this);
+    this.#tabs.diff.append(this.review.total);
+    const { head, status, actions } = this.#parts;
+    const header = h("header", head, status, h(".tabs", Object.values(this.#tabs)), actions);
+    this.element = h(".session", header, this.#scroller, this.review.element, this.#composer.element, this.#panel);
+    this.#seq = this.#earlier = history.earlier;
+    for (const event of history.outline) this.state.take(event);
+    this.#take(history.events);
+  }
+
+  /** It is on the screen now. */
+  opened() {
     this.#draw();
-    follow(this.id, this.#leaving.signal, (events) => this.#take(events)).catch((error) => toast(error.message));
+    this.show(this.#view.get("tab") ?? "transcript");
+    for (const element of [this.#scroller, this.#scroller.firstChild]) this.#resized.observe(element);
+    this.#follow();
   }
 
   leave() {
-    this.#leaving.abort();
+    this.#stream.abort();
+    this.#resized.disconnect();
+    Object.values(this.#timers).forEach(clearTimeout);
   }
 
   update(info) {
     this.info = info;
     this.#soon("draw", DRAW_MS, () => this.#draw());
+    if (info.seq > this.#seq) this.#soon("stalled", STALLED_MS, () => info.seq > this.#seq && this.#follow());
   }
 
   show(tab) {
-    this.tab = tab;
+    this.#view.set("tab", (this.element.dataset.tab = tab));
     for (const [name, element] of Object.entries(this.#tabs)) element.ariaPressed = String(name === tab);
-    fill(this.#scroller, tab === "diff" ? this.#parts.diff : this.#transcript.element);
-    this.#scroller.scrollTop = tab === "diff" ? 0 : this.#scroller.scrollHeight;
-    if (tab === "diff") this.#loadDiff();
+    if (tab === "diff") this.review.load();
+  }
+
+  showDiff(runId) {
+    this.review.choose(runId);
+    this.show("diff");
+  }
+
+  get active() {
+    return ["running", "queued"].includes(this.#status);
+  }
+
+  async act(action, body) {
+    const reply = await post(sessionPath(this.id, action), body);
+    this.changed();
+    return reply;
+  }
+
+  undo(selection) {
+    return this.#takeBack("undo", "Undo these changes?", selection);
+  }
+
+  redo() {
+    return this.#takeBack("redo", "Bring back what the last undo took?", {});
+  }
+
+  async #takeBack(action, question, selection) {
+    const files = await post(sessionPath(this.id, action), { ...selection, dry_run: true });
+    const listed = restoredFiles(files, "This restores");
+    if (!files.restored.length) return confirmation(`There is nothing to ${action}`, listed);
+    confirmation(question, listed, "Restore the files", async () => {
+      const { saved_in } = await this.#send(action, selection);
+      if (saved_in) confirmation("Some files were not put back", h("p", "Their versions are in ", h("code", saved_in)));
+    });
+  }
+
+  /** An action whose outcome shows at the end of the transcript. */
+  async #send(action, body) {
+    const reply = await this.act(action, body);
+    this.#pinned = true;
+    this.show("transcript");
+    return reply;
+  }
+
+  #delete() {
+    confirmation(
+      "Delete this session?",
+      h("p", "Its history goes. The workspace stays as it is."),
+      "Delete it",
+      async () => {
+        await remove(sessionPath(this.id));
+        this.drafts.clear();
+        location.hash = "";
+        this.changed();
+      },
+    );
+  }
+
+  #follow() {
+    this.#stream?.abort();
+    this.#stream = new AbortController();
+    follow(this.id, this.#seq, this.#stream.signal, (events) => this.#take(events));
+  }
+
+  #take(events) {
+    for (const event of events) {
+      this.#seq = event.seq ?? this.#seq;
+      this.state.take(event);
+      this.#transcript.take(event);
+      if (CHANGING.includes(event.type) || (event.type === "tool_finished" && this.element.dataset.tab === "diff")) {
+        this.#soon("diff", DIFF_MS, () => this.review.load());
+      }
+    }
+    this.#soon("draw", DRAW_MS, () => this.#draw());
+  }
+
+  async #loadEarlier() {
+    const { events, earlier } = await get(sessionPath(this.id, "history"), { until: this.#earlier });
+    const older = new Transcript(this);
+    const fromEnd = this.#scroller.scrollHeight - this.#scroller.scrollTop;
+    for (const event of events) older.take(event);
+    older.abandon();
+    this.#more.after(older.element);
+    this.#earlier = earlier;
+    this.#draw();
+    this.#scroller.scrollTop = this.#scroller.scrollHeight - fromEnd;
   }
 
   /** Only scrolling up lets go of the end. New content also moves the end away. */
@@ -89,123 +184,64 @@ export class SessionPage {
     this.#top = scrollTop;
   }
 
-  get #status() {
-    if (["crashed", "queued"].includes(this.info.status) || !this.#run) return this.info.status;
-    return this.#run.result?.reason ?? (this.#transcript.asks.size ? "waiting" : "running");
-  }
-
-  get #active() {
-    return ["running", "waiting", "queued"].includes(this.#status);
-  }
-
-  #take(events) {
-    for (const event of events) {
-      this.#transcript.take(event);
-      this.#run = advance(this.#run, event);
-      if (event.type === "run_started" && !event.parent_run_id) this.#terms.adopt(event.payload.terms);
-      if (event.type === "stop_reason_decided" || (event.type === "tool_finished" && this.tab === "diff")) {
-        this.#soon("diff", DIFF_MS, () => this.#loadDiff());
-      }
-    }
-    this.#soon("draw", DRAW_MS, () => this.#draw());
-  }
-
   #soon(name, delay, action) {
-    this.#timers[name] ??= setTimeout(() => {
-      this.#timers[name] = null;
-      if (!this.#leaving.signal.aborted) action();
-    }, delay);
+    this.#timers[name] ??= setTimeout(() => ((this.#timers[name] = null), action()), delay);
   }
 
-  /** Only what has changed is drawn again, so that focus and selections last. */
-  #redraw(part, inputs, content) {
-    if (this.#drawn[part]?.every((input, index) => input === inputs[index])) return;
-    this.#drawn[part] = inputs;
-    fill(this.#parts[part], content());
+  /** The server's word, unless events have come since. */
+  get #status() {
+    const { run } = this.state;
+    return this.info.seq >= this.#seq || !run ? this.info.status : (run.result?.reason ?? "running");
   }
 
   #draw() {
-    const { info } = this,
-      run = this.#run,
-      state = this.#status,
-      { label, tone } = status(state);
-    this.#redraw("head", [info.title, run?.sandbox], () => [
+    const { info, active } = this;
+    const { run } = this.state;
+    if (info.seq === this.#seq) this.#transcript.setOpenAsks(info.asks, CUT_OFF.includes(info.status));
+    const [ask] = this.#transcript.asks.values();
+    const ending = this.#status === "undone" ? run.result?.reason : this.#status;
+    const stop = !active && !["new", "completed"].includes(ending) && ending;
+    if (run && run.terms !== this.#adopted) this.#composer.terms.adopt((this.#adopted = run.terms));
+    this.#drawHeader(run, ask ? "waiting" : this.#status);
+    const undone = this.#status === "undone";
+    redraw(this.#panel, [run, active, undone], () => panel(undone ? { ...run, checks: null } : run, active));
+    for (const card of this.#scroller.querySelectorAll(".result")) {
+      card.setUndone(Boolean(card.task.undone), this.state.undermined(card.task, card.seq));
+    }
+    this.#transcript.drawDrafts();
+    this.#composer.update({ active, ask, stop });
+    this.review.drawChoices();
+    this.#more.hidden = !this.#earlier;
+    this.element.classList.toggle("active", active);
+    this.element.classList.toggle("redoable", !active && this.state.tasks.some(({ undone }) => undone));
+  }
+
+  #drawHeader(run, state) {
+    const { info, active } = this;
+    const { label, tone } = status(state);
+    const parent = info.metadata.attempt_of;
+    redraw(this.#parts.head, [info.title, run?.terms], () => [
       h("h1", { title: info.title }, info.title || "New session"),
       h(
         "p",
         h("code", folder(info.workspace, this.server.root)),
-        h("span", run?.model ?? info.model),
-        run && (run.sandbox === "none" ? h("span.warn", "no sandbox") : h("span", "sandboxed")),
-        h("code", info.id),
+        parent && h("a", { href: sessionLink(parent) }, "one of several attempts"),
+        run?.terms.isolate && h("span", "private copy"),
+        run && (run.sandbox === "none" ? h("span.warn", "no sandbox") : h("span.minor", "sandboxed")),
+        h("span.minor", run?.model ?? info.model),
+        h("code.minor", info.id),
       ),
     ]);
-    this.#redraw("status", [state, run?.phase], () => [
-      this.#active &&
+    redraw(this.#parts.status, [state, run?.phase], () => [
+      active &&
         h(
           "ol.phases",
           PHASES.map((phase) => h("li", { ariaCurrent: phase === run?.phase ? "step" : null }, phase)),
         ),
       h(`span.pill.${tone}`, { role: "status" }, label),
     ]);
-    this.#redraw("actions", [state], () => this.#actions(state));
-    this.#redraw("panel", [run], () => panel(run));
-    this.element.classList.toggle("active", this.#active);
-    this.#composer.box.placeholder = this.#active ? "Steer the agent…" : "Ask for something more…";
-    if (this.#pinned && this.tab === "transcript") this.#scroller.scrollTop = this.#scroller.scrollHeight;
-  }
-
-  #actions(state) {
-    if (this.#active) return button("Interrupt", () => this.#post("interrupt"));
-    return [
-      !["new", "completed"].includes(state) && button("Resume", () => this.#resume(state)),
-      state !== "new" && button("Undo", () => this.#undo(), "quiet"),
-      button("Delete", () => this.#delete(), "quiet"),
-    ];
-  }
-
-  async #post(action, body = {}) {
-    const reply = await request("POST", sessionPath(this.id, action), body);
-    this.changed();
-    return reply;
-  }
-
-  async #send(text) {
-    await (this.#active ? this.#post("steer", { text }) : this.#post("runs", { prompt: text, ...this.#terms.terms }));
-    this.#terms.element.hidden = true;
-    this.show("transcript");
-  }
-
-  async #resume(state) {
-    const { limits } = this.#terms;
-    if (!state.startsWith("budget_") || !this.#terms.element.hidden) return this.#post("resume", limits);
-    this.#terms.showLimits();
-    toast("Limits are totals. Raise the one that ran out, then resume.", "warn");
-  }
-
-  async #undo() {
-    if (!confirm("Take back the last run's changes to the workspace?")) return;
-    const { restored, skipped } = await this.#post("undo");
-    const left = skipped.length ? ` Left as they are: ${skipped.join(", ")}` : "";
-    toast(`Restored ${counted(restored.length, "file")}.${left}`, left ? "warn" : "good");
-  }
-
-  async #delete() {
-    if (!confirm("Delete this session and its history? The workspace stays as it is.")) return;
-    await request("DELETE", sessionPath(this.id));
-    location.hash = "";
-    this.changed();
-  }
-
-  async #loadDiff() {
-    try {
-      const { diff } = await request("GET", sessionPath(this.id, "diff")),
-        files = parseDiff(diff);
-      fill(this.#tabs.diff, "Diff", files.length > 0 && tally(files));
-      this.#redraw("diff", [diff], () =>
-        files.length ? diffFiles(files) : h("p.empty", "The last run changed no file."),
-      );
-    } catch (error) {
-      this.#redraw("diff", [error.message], () => h("p.empty.bad", error.message));
-    }
+    redraw(this.#parts.actions, [active], () =>
+      active ? button("Interrupt", () => this.act("interrupt")) : button("Delete", () => this.#delete(), "quiet"),
+    );
   }
 }

@@ -1,38 +1,63 @@
-// The list of sessions. It is polled, which also shows runs that other processes drive.
+// The list of sessions, with those that wait for an answer on top. It is polled, so it shows other processes' runs too.
 
-import { request } from "./api.js";
-import { button, fill, h } from "./dom.js";
+import { get, sessionLink } from "./api.js";
+import { $, button, h, problem, redraw } from "./dom.js";
+import { oneTabStop } from "./focus.js";
 import { age, folder, status } from "./words.js";
 
 const PAGE = 100;
-const list = document.getElementById("sessions");
-const filter = document.getElementById("filter");
+const TYPING_MS = 200;
+const list = $("#sessions");
+const search = $("#search");
+
+async function pagesOf(query, most) {
+  const sessions = new Map();
+  let next = null;
+  for (let number = 0; number < most && (number === 0 || next); number++) {
+    const page = await get("sessions", { ...query, limit: PAGE, after: next });
+    for (const info of page.sessions) sessions.set(info.id, info);
+    next = page.next;
+  }
+  // An attempt is shown in the session that made it, which also has its asks.
+  return { sessions: [...sessions.values()].filter(({ metadata }) => !metadata.attempt_of), more: next !== null };
+}
 
 export class Sidebar {
-  sessions = [];
+  #waiting = [];
+  #found = { sessions: [], more: false };
+  #words = "";
   #pages = 1;
-  #more = false;
   #current = null;
-  #drawn = "";
+  #timer;
 
   constructor(server) {
     this.server = server;
-    filter.oninput = () => this.#draw();
+    search.oninput = () => {
+      this.#pages = 1;
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => this.refresh().catch(() => {}), TYPING_MS); // the next poll tells of a failure
+    };
+  }
+
+  /** The folders of the latest sessions, relative to the root. */
+  get recent() {
+    return this.#found.sessions.map(
+      ({ workspace }) => workspace.slice(this.server.root.length).replace(/^\//, "") || ".",
+    );
   }
 
   async refresh() {
-    const found = new Map();
-    let next = null;
-    for (let number = 0; number < this.#pages && (number === 0 || next); number++) {
-      const page = await request(
-        "GET",
-        `sessions?${new URLSearchParams({ limit: PAGE, ...(next && { after: next }) })}`,
-      );
-      for (const info of page.sessions) found.set(info.id, info);
-      next = page.next;
-    }
-    this.sessions = [...found.values()];
-    this.#more = next !== null;
+    const words = search.value.trim();
+    const refused = (error) => {
+      if (error.status !== 400) throw error;
+      return { sessions: [], refusal: error.message };
+    };
+    const [waiting, found] = await Promise.all([
+      pagesOf({ waiting: true }, Infinity),
+      pagesOf({ search: words }, this.#pages).catch(refused),
+    ]);
+    if (words !== search.value.trim()) return;
+    [this.#waiting, this.#found, this.#words] = [waiting.sessions, found, words];
     this.#draw();
   }
 
@@ -48,35 +73,44 @@ export class Sidebar {
   }
 
   #draw() {
-    const wanted = filter.value.trim().toLowerCase(),
-      waiting = this.sessions.filter((info) => info.asks.length).length;
-    const rows = this.sessions
-      .map((info) => ({
-        id: info.id,
-        title: info.title || "New session",
-        folder: folder(info.workspace, this.server.root),
-        age: age(info.updated),
-        ...status(info.asks.length ? "waiting" : info.status),
-      }))
-      .filter((row) => [row.id, row.title, row.folder, row.label].join(" ").toLowerCase().includes(wanted));
-    document.title = waiting ? `(${waiting}) Quintet` : "Quintet";
-    const drawn = JSON.stringify([rows, this.#current, this.#more, wanted]);
-    if (drawn === this.#drawn) return;
-    this.#drawn = drawn;
+    const { sessions, more, refusal } = this.#found;
+    const count = this.#waiting.length;
+    const pinned = this.#words ? [] : this.#waiting;
+    const pinnedIds = new Set(pinned.map(({ id }) => id));
+    const rest = sessions.filter(({ id }) => !pinnedIds.has(id));
+    const [top, below] = [pinned, rest].map((group) => group.map((info) => this.#row(info)));
     const focused = list.contains(document.activeElement) && document.activeElement.hash;
-    fill(
-      list,
-      rows.map((row) => this.#link(row)),
-      rows.length === 0 && h("p.empty", wanted ? "No session matches." : "No sessions yet."),
-      this.#more && button("Show older", () => (this.#pages++, this.refresh()), "quiet"),
-    );
-    [...list.querySelectorAll("a")].find((link) => link.hash === focused)?.focus();
+    document.title = count ? `(${count}) Quintet` : "Quintet";
+    redraw($("#menu"), [count], () => ["☰", count > 0 && h("span.count", count)]);
+    $("#menu").ariaLabel = count ? `Sessions: ${count} waiting` : "Sessions";
+    redraw(list, [JSON.stringify([top, below, more, this.#current, this.#words])], () => [
+      top.length > 0 && h("h2", "Waiting for you", h("span.count", count)),
+      top.map((row) => this.#link(row)),
+      top.length > 0 && below.length > 0 && h("h2", "Recent"),
+      below.map((row) => this.#link(row)),
+      refusal && problem(refusal),
+      !(top.length || below.length || refusal) &&
+        h("p.empty", this.#words ? "No session matches." : "No sessions yet."),
+      more && button("Show older", () => (this.#pages++, this.refresh()), "quiet"),
+    ]);
+    [...list.querySelectorAll("a")].find((link) => link.hash === focused)?.focus({ preventScroll: true });
+    oneTabStop(list, "a");
+  }
+
+  #row(info) {
+    return {
+      id: info.id,
+      title: info.title || "New session",
+      folder: folder(info.workspace, this.server.root),
+      age: age(info.updated),
+      ...status(info.asks.length ? "waiting" : info.status),
+    };
   }
 
   #link({ id, title, folder, age, label, tone }) {
     return h(
       "a",
-      { href: `#${new URLSearchParams({ session: id })}`, ariaCurrent: id === this.#current ? "page" : null },
+      { href: sessionLink(id), ariaCurrent: id === this.#current ? "page" : null },
       h("span.title", title),
       h("span.about", h(`span.state.${tone}`, label), h("span.folder", folder), h("time", age)),
     );

@@ -1,10 +1,13 @@
-// The pages that come before a session: the token, and a new run.
+// The pages that are not a session: the token, a new run, and a session that cannot be shown.
 
-import { keepToken, request, sessionPath } from "./api.js";
-import { TermsForm, composer, field } from "./composer.js";
-import { h } from "./dom.js";
+import { keepToken, post, remove, sessionLink, sessionPath } from "./api.js";
+import { MessageBox, sendOnCtrlEnter } from "./composer.js";
+import { button, h, problem, scrolling } from "./dom.js";
+import { Drafts } from "./drafts.js";
+import { ProjectPicker } from "./projects.js";
+import { TermsForm, field } from "./terms.js";
 
-export function signInPage(problem, retry) {
+export function signInPage(why, retry) {
   const token = h("input", {
     name: "token",
     type: "password",
@@ -23,39 +26,54 @@ export function signInPage(problem, retry) {
     h("h1", "Connect to Quintet"),
     h("p.aside", "Paste the token that the server printed, or the value of QUINTET_TOKEN."),
     field("Token", token),
-    problem && h("p.bad", { role: "alert" }, problem),
+    why && problem(why),
     h("footer", h("button.primary", "Connect")),
   );
 }
 
-export function startPage(server, recent, opened) {
-  const terms = new TermsForm(server);
-  const workspace = h("input.code", { name: "workspace", value: recent[0] ?? ".", spellcheck: false });
-  workspace.setAttribute("list", "recent");
-  const { box, submit, onkeydown } = composer("Start run", async (prompt) => {
-    const { id } = await request("POST", "sessions", { workspace: workspace.value.trim() || "." });
-    try {
-      await request("POST", sessionPath(id, "runs"), { prompt, ...terms.terms });
-    } catch (error) {
-      if (error.status < 500) await request("DELETE", sessionPath(id));
-      throw error;
-    }
-    opened(id);
-  });
-  box.placeholder = "Fix the failing test in…";
+export function startPage(server, recent) {
+  const drafts = new Drafts(server, "");
+  const box = new MessageBox(drafts);
+  const terms = new TermsForm(server, drafts);
+  const picker = new ProjectPicker(server, drafts, recent, (check) => terms.addCheck(check));
+  const start = async (prompt) => {
+    const workspace = await picker.chosen();
+    return workspace && terms.submit((given) => startSession(workspace, { prompt, ...given }));
+  };
+  const submit = button("Start run", () => box.submit(start), "primary");
+  box.element.placeholder = "Fix the failing test in…";
   return h(
     ".page",
-    { onkeydown },
+    { onkeydown: sendOnCtrlEnter(submit) },
     h("h1", "What should the agent do?"),
-    h("p.aside", "Its work is accepted only when your checks pass."),
-    box,
-    field("Workspace", workspace, `a folder in ${server.root}`),
-    h(
-      "datalist",
-      { id: "recent" },
-      recent.map((value) => h("option", { value })),
-    ),
+    h("p.aside", "Its work is accepted only when the checks pass."),
+    box.element,
+    picker.element,
     terms.element,
     h("footer", h("code.aside", server.model), submit),
+  );
+}
+
+async function startSession(workspace, run) {
+  const { id } = await post("sessions", { workspace });
+  try {
+    await post(sessionPath(id, "runs"), run);
+  } catch (error) {
+    if (error.status < 500) await remove(sessionPath(id));
+    throw error;
+  }
+  location.hash = sessionLink(id);
+}
+
+export const waitingPage = (words) => h(".page.narrow.late", h("h1", "Opening the session…"), h("p.aside", words));
+
+export function gonePage(server, id) {
+  const unsent = new Drafts(server, id).get("message");
+  return h(
+    ".page.narrow",
+    h("h1", "This session is gone"),
+    h("p.aside", "It was deleted, or it belongs to another server."),
+    unsent && [h("p", "You had not sent this:"), scrolling("pre", unsent)],
+    h("footer", h("a.button", { href: "#" }, "Start a new run")),
   );
 }

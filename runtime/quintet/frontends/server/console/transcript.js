@@ -1,28 +1,58 @@
 // The conversation. Each event adds or changes one element, so an event costs the same however long the run is.
 
-import { askCard, mark, prose, rejectionCard, resultCard } from "./cards.js";
-import { diffRows, parseDiff, tally } from "./diff.js";
-import { fill, h, inert } from "./dom.js";
-import { compact, status } from "./words.js";
+import { AskCard } from "./asks.js";
+import { Attempts } from "./attempts.js";
+import { CallRow, stopwatch } from "./calls.js";
+import { rejectionCard, resultCard, undoCard } from "./cards.js";
+import { mark } from "./checks.js";
+import { fill, h, scrolling } from "./dom.js";
+import { prose } from "./markdown.js";
+import { ASK_TYPES } from "./state.js";
+import { compact, status, warning } from "./words.js";
 
-const VERDICTS = { permission_requested: ["Denied", "Allowed"], approval_requested: ["Sent back", "Approved"] };
+const PARSED_DRAFT_CHARS = 20_000; // a longer reply is plain text until it is whole
 
 export class Transcript {
-  element = h(".transcript");
-  asks = new Map();
+  element = h(".events");
+  asks = new Map(); // by request id: those that are open
+  #asked = new Map(); // and those that are not resolved. An ask may outlast its run, and be made again
+  #resolved = new Set();
   #calls = new Map();
   #drafts = new Map(); // by run id: the reply that is being streamed
   #children = new Map(); // by run id: a sub-agent's own list
-  #guards = [];
+  #said = new Map(); // by run id: its last words, which a verdict or a report may repeat
+  #attempts = null;
   #checking = null;
   #held = ""; // an answer that passed, which the result will show
 
-  constructor(answer, showDiff) {
-    Object.assign(this, { answer, showDiff });
+  /** `session` has the `state`, the `drafts`, and the actions that cards offer. */
+  constructor(session) {
+    this.session = session;
   }
 
   take(event) {
-    if (Object.hasOwn(Transcript.prototype, event.type)) this[event.type](event.payload, event);
+    if (ASK_TYPES.includes(event.type)) this.#ask(event);
+    else if (Object.hasOwn(Transcript.prototype, event.type)) this[event.type](event.payload, event);
+  }
+
+  /** The server's list of open asks. It alone knows those of a run that is `cutOff`. */
+  setOpenAsks(open, cutOff) {
+    for (const ask of open) if (!this.asks.has(ask.request_id)) this.#ask(ask);
+    for (const [id, card] of this.asks) {
+      if (cutOff && !open.some((ask) => ask.request_id === id)) (card.settle(), this.asks.delete(id));
+    }
+  }
+
+  /** Show what has streamed in since the last time. */
+  drawDrafts() {
+    for (const draft of [...this.#drafts.values()].filter(({ stale }) => stale)) {
+      const { element, reasoning, text } = Object.assign(draft, { stale: false });
+      fill(
+        element,
+        reasoning && h("p.aside", reasoning),
+        text.length < PARSED_DRAFT_CHARS ? prose(text) : h("p", text),
+      );
+    }
   }
 
   #add(event, element) {
@@ -34,41 +64,37 @@ export class Transcript {
     return this.#add(event, h(".note", words));
   }
 
-  run_started({ prompt, resumed_from, terms }, event) {
+  run_started({ prompt, resumed_from }, event) {
     if (event.parent_run_id) {
-      this.#children.set(
-        event.run_id,
-        this.#add(event, h(".subagent", h(".note", h("strong", "Sub-agent"), " ", prompt))),
-      );
-      return;
+      const list = this.#add(event, h(".subagent", h(".note", h("strong", "Sub-agent"), " ", prompt)));
+      return this.#children.set(event.run_id, list);
     }
-    this.#abandon();
-    this.#guards = terms.contract.guards;
+    this.abandon();
     if (resumed_from) this.#note(event, resumed_from === event.run_id ? "Picked up after a crash" : "Resumed");
+    else this.#attempts = null;
     if (prompt) this.user_message({ text: prompt }, event);
   }
 
   user_message({ text }, event) {
-    this.#add(event, h(".user", text));
+    this.#add(event, (text.length > 300 || text.includes("\n") ? scrolling : h)(".user", text));
   }
 
-  #draft(event) {
-    if (!this.#drafts.has(event.run_id))
-      this.#drafts.set(event.run_id, this.#add(event, h(".draft", h("p.aside"), h("p"))));
-    return this.#drafts.get(event.run_id);
+  #stream(event, part, text) {
+    const draft = this.#drafts.get(event.run_id) ?? { element: this.#add(event, h(".draft")), reasoning: "", text: "" };
+    this.#drafts.set(event.run_id, Object.assign(draft, { [part]: draft[part] + text, stale: true }));
   }
 
   #dropDraft(runId) {
-    this.#drafts.get(runId)?.remove();
+    this.#drafts.get(runId)?.element.remove();
     this.#drafts.delete(runId);
   }
 
   reasoning_delta({ text }, event) {
-    this.#draft(event).firstChild.append(inert(text));
+    this.#stream(event, "reasoning", text);
   }
 
   text_delta({ text }, event) {
-    this.#draft(event).lastChild.append(inert(text));
+    this.#stream(event, "text", text);
   }
 
   reply_restarted({ reason, attempt }, event) {
@@ -79,81 +105,89 @@ export class Transcript {
   assistant_message({ text, reasoning, calls }, event) {
     this.#dropDraft(event.run_id);
     if (reasoning) this.#add(event, h("details.thought", h("summary", "Reasoning"), h("p.aside", reasoning)));
-    if (text.trim()) this.#add(event, prose(text));
-    if (calls.length === 1 && calls[0].name === "finish") return; // a claim, which its verdict shows
-    for (const call of calls) this.#call(event, call.id, call.name, call.arguments);
+    const work = calls.filter(({ name }) => name !== "finish"); // a claim is shown by its verdict
+    const element = text.trim() && this.#add(event, prose(text));
+    if (element) this.#said.set(event.run_id, { text: text.trim(), element: !work.length && element });
+    for (const call of work) this.#call(event, call.id, call.name, call.arguments);
+  }
+
+  /** An answer is shown once. Words just before it that it repeats give way, and those further up stay in its stead. */
+  #once(answer, { run_id }) {
+    const said = this.#said.get(run_id);
+    this.#said.set(run_id, { text: answer.trim() });
+    if (!said?.element) return said?.text === answer.trim() ? "" : answer;
+    if (answer.includes(said.text)) said.element.remove();
+    return answer;
   }
 
   #call(event, id, tool, given) {
     const key = `${event.parent_run_id ? event.run_id : ""} ${id}`; // a resumed run has another id, and the same calls
     if (!this.#calls.has(key)) {
-      const target = h("code", subjectOf(given));
-      const summary = h("summary", mark("pending"), h("b", tool), target);
-      this.#calls.set(key, { key, given, target, summary, row: this.#add(event, h("details.call", summary)) });
+      this.#calls.set(key, Object.assign(new CallRow(tool, given), { key }));
+      this.#add(event, this.#calls.get(key).element);
     }
     return this.#calls.get(key);
   }
 
   tool_started({ call_id, tool, target, arguments: given }, event) {
-    const call = this.#call(event, call_id, tool, given);
-    call.summary.firstChild.replaceWith(mark("in_progress"));
-    if (target) fill(call.target, target);
+    if (tool !== "finish") this.#call(event, call_id, tool, given).start(target, event.timestamp);
   }
 
-  tool_finished({ call_id, tool, output, error, diff }, event) {
-    if (tool === "finish" && !error) return;
-    const { key, row, summary, given } = this.#call(event, call_id, tool, "");
-    this.#calls.delete(key);
-    summary.firstChild.replaceWith(mark(error ? "failed" : "completed"));
-    if (diff) summary.append(tally(parseDiff(diff)));
-    const body = () => (diff ? [diffRows(diff)] : [h("pre.aside", given), h("pre", output)]);
-    row.addEventListener("toggle", () => row.append(...body()), { once: true });
-    if (row.open) row.toggleAttribute("open", false);
+  tool_output(output, event) {
+    this.#call(event, output.call_id, "shell", "").print(output);
   }
 
-  permission_requested(ask, event) {
-    const made = askCard(event.type, ask, (answer) => this.answer({ request_id: ask.request_id, ...answer }));
-    this.asks.set(ask.request_id, made);
-    this.#add(event, made.card);
+  tool_finished(result, event) {
+    if (result.tool === "finish" && !result.error) return;
+    const call = this.#call(event, result.call_id, result.tool, "");
+    this.#calls.delete(call.key);
+    call.finish(result);
   }
 
-  approval_requested(ask, event) {
-    this.permission_requested(ask, event);
+  #ask(event) {
+    const id = event.payload.request_id;
+    if (this.#resolved.has(id) || this.asks.has(id)) return;
+    const card = new AskCard(event.type, event.payload, this.session.drafts, async (answer) => {
+      await this.session.act("answer", answer);
+      const text = answer.allow ? "" : answer.text; // a note beside a yes is shown as a message
+      if (this.asks.has(id)) this.permission_resolved({ request_id: id, allowed: answer.allow ?? true, text }, event);
+    });
+    this.#checking?.remove();
+    this.#asked.get(id)?.element.remove();
+    this.#asked.set(id, card);
+    this.asks.set(id, card);
+    this.#add(event, card.element);
   }
 
-  question_asked(ask, event) {
-    this.permission_requested(ask, event);
-  }
-
-  permission_resolved({ request_id, allowed, text }, event) {
-    const ask = this.asks.get(request_id);
-    this.asks.delete(request_id);
-    if (ask) ask.settle(VERDICTS[ask.type]?.[Number(allowed)] ?? "Asked", text);
-    else this.#note(event, h("strong", "Denied"), " ", text);
+  permission_resolved(outcome, event) {
+    const id = outcome.request_id;
+    if (this.#asked.has(id)) this.#asked.get(id).settle(outcome);
+    else if (!outcome.allowed && !outcome.unanswered) this.#note(event, h("strong", "Denied"), " ", outcome.text);
+    this.asks.delete(id);
+    this.#resolved.add(id);
   }
 
   check_started({ target }, event) {
+    const line = h(".line", mark("in_progress"), h("b", "checking"), h("code", target), stopwatch(event.timestamp));
     this.#checking?.remove();
-    this.#checking = this.#add(
-      event,
-      h(".call", h(".line", mark("in_progress"), h("b", "checking"), h("code", target))),
-    );
+    this.#checking = this.#add(event, h(".call", line));
   }
 
   acceptance_decided(decision, event) {
     this.#checking?.remove();
-    if (decision.repairing) this.#add(event, rejectionCard(decision));
+    if (decision.repairing)
+      this.#add(event, rejectionCard({ ...decision, answer: this.#once(decision.answer, event) }));
     else if (!event.parent_run_id) this.#held = decision.answer;
   }
 
   /** The run goes on after its verdict when the person has said more meanwhile. */
   phase_changed(_, event) {
-    if (this.#held) this.#add(event, prose(this.#held));
+    if (this.#held) this.#add(event, prose(this.#once(this.#held, event)));
     this.#held = "";
   }
 
-  progress_warning({ message }, event) {
-    this.#add(event, h(".note.warning", message));
+  progress_warning(payload, event) {
+    this.#add(event, h(".note.warning", warning(payload)));
   }
 
   notice({ message }, event) {
@@ -164,38 +198,57 @@ export class Transcript {
     this.#note(event, "Skill ", h("code", name));
   }
 
-  compact_applied({ tokens_before, tokens_after }, event) {
-    this.#note(event, `Compacted from ${compact(tokens_before)} to ${compact(tokens_after)} tokens`);
+  compact_applied({ tokens_before, tokens_after, summary }, event) {
+    const words = `Compacted from ${compact(tokens_before)} to ${compact(tokens_after)} tokens`;
+    this.#add(event, summary ? h("details.thought", h("summary", words), prose(summary)) : h(".note", words));
   }
 
   subagent_finished({ result }, event) {
     this.#dropDraft(event.run_id);
-    this.#note(event, h("strong", status(result.reason).label), " ", result.answer);
+    this.#add(event, prose(this.#once(result.answer, event)));
+    this.#note(event, h("strong", result.reason === "completed" ? "Reported back" : status(result.reason).label));
+  }
+
+  attempt_started(attempt, event) {
+    if (!this.#attempts) this.#add(event, (this.#attempts = new Attempts()).element);
+    this.#attempts.show(attempt);
+  }
+
+  attempt_finished({ attempt }, event) {
+    this.attempt_started(attempt, event);
+  }
+
+  changes_undone(files, event) {
+    this.#add(
+      event,
+      undoCard("Changes undone", files, event.timestamp, () => this.session.redo()),
+    );
+  }
+
+  changes_redone(files, event) {
+    this.#add(
+      event,
+      undoCard("Changes redone", files, event.timestamp, () => this.session.redo()),
+    );
   }
 
   stop_reason_decided(result, event) {
-    this.#abandon();
-    this.#add(event, resultCard(result, this.#guards, this.showDiff));
+    const { session } = this;
+    const task = session.state.taskOf(event.run_id) ?? { runId: event.run_id };
+    const actions = { showDiff: () => session.showDiff(task.runId), undo: () => session.undo({ run_id: task.runId }) };
+    this.abandon();
+    for (const attempt of result.attempts ?? []) this.attempt_started(attempt, event);
+    const card = resultCard({ ...result, answer: this.#once(result.answer, event) }, task.terms, actions);
+    this.#add(event, Object.assign(card, { task, seq: event.seq }));
   }
 
-  /** What a crash or a stop left half done. The server has the diff of the last run only. */
-  #abandon() {
+  /** What a crash or a stop left half done. */
+  abandon() {
     for (const runId of this.#drafts.keys()) this.#dropDraft(runId);
-    for (const { summary } of this.#calls.values()) summary.firstChild.replaceWith(mark("skipped"));
-    for (const ask of this.asks.values()) ask.settle("Not answered");
+    for (const call of this.#calls.values()) call.end("skipped");
+    for (const ask of this.asks.values()) ask.settle();
     this.asks.clear();
     this.#held = "";
     this.#checking?.remove();
-    this.element.querySelector(".show-diff")?.remove();
-  }
-}
-
-function subjectOf(given) {
-  try {
-    const fields = JSON.parse(given);
-    const subject = fields.path ?? fields.command ?? fields.todos?.map((todo) => todo.id).join(", ");
-    return String(subject ?? Object.values(fields).find((value) => typeof value === "string") ?? "").slice(0, 500);
-  } catch {
-    return "";
   }
 }
