@@ -35,7 +35,7 @@ def start(nursery, tmp_path, workspace):
 async def test_a_checked_run_is_streamed_asked_about_reported_and_replayed_by_another_process(start, workspace):
     plan = calls("plan", goal="Mend add", steps=["Edit it"], verify=[{"kind": "file_exists", "target": "calc.py"}])
     script = [plan, calls("finish", summary="Too soon."), FIX, FINISH]
-    async with start(script, "--check", CHECK, "--plan", "--ask", "write(*.py)") as live:
+    async with start(script, "--check", CHECK, "--require-change", "--plan", "--ask", "write(*.py)") as live:
         response = await live.prompt(choose("allow_once"), choose("allow_once"), prompt="Mend it")
     assert (response["stopReason"], response["_meta"]["quintet"]["verifiedBy"]) == ("end_turn", "caller")
     path = str(workspace / "calc.py")

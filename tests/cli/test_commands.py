@@ -182,14 +182,9 @@ def test_every_command_finds_the_snapshots_in_a_data_folder(cli, workspace, tmp_
     assert not [path for path in (tmp_path / "shared").rglob("*") if path.is_file() and path.stat().st_size]
 
 
-def test_guards_on_the_checks_tools_share_a_row_until_one_fails(cli):
-    checks = [f"--check={PYTHON} -m {runner} calc.py" for runner in ("py_compile", "doctest")]
-    ran = cli.run([fix(), 400], *checks, "--protect", "check.py")
-    ran.out += cli.resume([finish()]).out
-    assert (ran.flat.count("✓ pass the checks' own tooling is unchanged"), "__init__" in ran.out) == (1, False)
-    assert "✓ pass check.py is unchanged" in ran.flat
-    ran = cli.run([call("shell", command="touch doctest.py"), finish()], *checks, "--yes")
-    assert "Not met: ./doctest{,/__init__}.py* is unchanged" in ran.flat
+def test_yes_does_not_approve_a_changed_check_and_the_report_says_what_to_do(cli):
+    ran = cli.run([call("shell", command="echo > check.py"), finish(), finish()], "--check", CHECK, "--yes")
+    assert [words in ran.flat for words in ("(tests changed)", "BLOCKED", "Review the changed tests")] == [True] * 3
 
 
 def test_doctor_names_the_options_for_what_is_missing(cli):

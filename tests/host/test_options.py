@@ -13,7 +13,7 @@ from quintet.frontends.cli import opening, options
 from quintet.frontends.server.bodies import NewRun
 from quintet.frontends.server.client_limits import ClientLimits
 from quintet.testing import ScriptedModel, finish
-from tests.support import CHECK, PYTHON, allow, events_of, fix, forever, read, write
+from tests.support import CHECK, PYTHON, allow, fix, forever, read, write
 
 UNITTEST = f"{shlex.quote(PYTHON)} -B -m unittest"
 TEST = "import calc, unittest\nclass T(unittest.TestCase):\n    def test(self): assert calc.add(2, 3) == 5\n"
@@ -100,15 +100,20 @@ def test_every_budget_limit_is_offered():
     assert all(quintet.BUDGET_OPTIONS[name].flag for name in attrs.fields_dict(quintet.Budget))
 
 
+def refuse(ask):
+    """It gives permissions, and approves no changed tests."""
+    return quintet.Allow() if isinstance(ask, quintet.events.PermissionRequested) else quintet.Deny()
+
+
 @pytest.mark.parametrize("planted", ["before the resume", "after it"])
 async def test_a_check_given_on_resume_cannot_be_faked(project, planted):
     project.put({"test_calc.py": TEST})
     plant, look = write("unittest.py", ""), read("calc.py")
     steps = [plant, look] if planted == "before the resume" else [look, plant]
     played = await project.play([*steps, *[finish()] * 6], budget={"max_turns": 1})
-    result = await played.session.resume(checks=[UNITTEST], budget={"max_turns": 8}, on_ask=allow)
+    result = await played.session.resume(checks=[UNITTEST], budget={"max_turns": 8}, on_ask=refuse)
     assert result.outcome != "accepted"
-    assert "protected_changed" in [check.error_class for check in result.checks]
+    assert "tests_changed" in [check.error_class for check in result.checks]
 
 
 async def test_a_check_given_on_resume_accepts_honest_work_with_an_ignored_environment(project):
@@ -117,14 +122,6 @@ async def test_a_check_given_on_resume_accepts_honest_work_with_an_ignored_envir
     played = await project.play([fix(), finish(), finish()], budget={"max_turns": 1})
     result = await played.session.resume(checks=[".venv/bin/python -B -m unittest"], budget={"max_turns": 3})
     assert (result.reason, result.verified_by, result.changed_files) == ("completed", "caller", ("calc.py",))
-
-
-async def test_a_resume_keeps_the_guards_of_the_start(project):
-    played = await project.play([write("unittest.py", ""), "Hm."], checks=[UNITTEST], budget={"max_turns": 1})
-    run = await played.session.start_resume(protect=["check.py"])
-    before, after = played.of("run_started")[0].terms.contract, (await events_of(run))[0].payload.terms.contract
-    assert before.guards
-    assert after.guards == before.guards
 
 
 async def test_require_change_can_be_switched_off_on_resume(project):
