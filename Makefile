@@ -4,7 +4,7 @@ BIN := .venv/bin
 EXTRAS := acp,azure,bedrock,mcp,postgres,server,temporal,vertex
 API_SAMPLES := tests/typing/api.py examples/fix_a_bug.py examples/many_sessions.py
 
-.PHONY: demo test test-slow test-cluster test-live simulate crash-test loss-test lint bench bench-peers bench-verdicts
+.PHONY: demo docs test test-slow test-cluster test-live simulate crash-test loss-test lint bench bench-peers bench-verdicts
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -37,6 +37,9 @@ NPM := npm install --no-save --no-package-lock --ignore-scripts --no-audit --no-
 
 demo: .venv/base
 	@$(BIN)/quintet demo
+
+docs: .venv/dev
+	$(BIN)/python docs/make_reference.py
 
 test: .venv/dev
 	$(BIN)/pytest -q -n auto -m "not slow"

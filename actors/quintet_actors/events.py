@@ -20,6 +20,8 @@ PAYLOAD_VERSION = 1
 
 @frozen(kw_only=True)
 class RunStarted:
+    """First in every run, and again after a crash."""
+
     prompt: str
     model: str
     workspace: str | None
@@ -30,12 +32,16 @@ class RunStarted:
 
 @frozen(kw_only=True)
 class PhaseChanged:
+    """The run moved between "plan", "execute" and "verify"."""
+
     previous: Phase
     phase: Phase
 
 
 @frozen(kw_only=True)
 class BudgetChecked:
+    """Before each model call."""
+
     usage: Usage
     seconds: float
     max_turns: int
@@ -46,17 +52,21 @@ class BudgetChecked:
 
 @frozen(kw_only=True)
 class TextDelta:
+    """Live: a piece of the model's text."""
+
     text: str
 
 
 @frozen(kw_only=True)
 class ReasoningDelta:
+    """Live: a piece of the model's reasoning."""
+
     text: str
 
 
 @frozen(kw_only=True)
 class ReplyRestarted:
-    """The request is being retried, which voids the deltas so far."""
+    """Live: the request is being retried, which voids the deltas so far."""
 
     reason: str
     attempt: int
@@ -65,6 +75,8 @@ class ReplyRestarted:
 
 @frozen(kw_only=True)
 class AssistantMessage:
+    """A whole reply. A claim is a lone `finish` call, and gets no tool events."""
+
     text: str
     reasoning: str
     calls: tuple[ToolCall, ...]
@@ -79,6 +91,8 @@ class UserMessage:
 
 @frozen(kw_only=True)
 class ToolStarted:
+    """A call was allowed, and runs."""
+
     call_id: str
     tool: str
     arguments: str  # JSON as the model wrote it
@@ -87,7 +101,7 @@ class ToolStarted:
 
 @frozen(kw_only=True)
 class ToolOutputDelta:
-    """What a running command has printed since the last of these. It is live: `tool_finished` has the result."""
+    """Live: what a command has printed, at most ten times a second and 8 KB each. `tool_finished` has the result."""
 
     call_id: str
     text: str  # as printed, with any colours and carriage returns
@@ -107,6 +121,8 @@ class ToolFinished:
 
 @frozen(kw_only=True)
 class PermissionRequested:
+    """An ask: may this call run? After a restart each open ask is repeated, with its id."""
+
     request_id: str
     call_id: str | None
     tool: str
@@ -124,13 +140,15 @@ class PermissionRequested:
 
 @frozen(kw_only=True)
 class ApprovalRequested:
+    """An ask: is this plan approved?"""
+
     request_id: str
     plan: Plan
 
 
 @frozen(kw_only=True)
 class TestChangesRequested:
-    """The work passes only with its changes to the tests. Allowing them makes it verified."""
+    """An ask: the work passes only with its changes to the tests. Allowing them makes it verified."""
 
     request_id: str
     tests: tuple[str, ...]  # those that do not pass as they were
@@ -140,6 +158,8 @@ class TestChangesRequested:
 
 @frozen(kw_only=True)
 class QuestionAsked:
+    """An ask: the model's own question."""
+
     request_id: str
     question: str
     options: tuple[str, ...] = ()
@@ -147,7 +167,7 @@ class QuestionAsked:
 
 @frozen(kw_only=True)
 class PermissionResolved:
-    """An ask of any kind is over: answered, expired or cut short."""
+    """An ask of any kind is over: answered, expired or cut short. Or a rule denied a call."""
 
     request_id: str
     allowed: bool
@@ -157,16 +177,22 @@ class PermissionResolved:
 
 @frozen(kw_only=True)
 class PlanUpdated:
+    """The model set its plan."""
+
     plan: Plan
 
 
 @frozen(kw_only=True)
 class TodosUpdated:
+    """The whole list, after a change."""
+
     todos: tuple[Todo, ...]
 
 
 @frozen(kw_only=True)
 class ProgressEvaluated:
+    """After each scored turn."""
+
     evidence: tuple[Evidence, ...]
     signature: str  # of the turn's calls and results; empty when it had none
     score: str  # "business", "exploration" or "none"
@@ -177,18 +203,24 @@ class ProgressEvaluated:
 
 @frozen(kw_only=True)
 class ProgressWarning:
+    """The run is about to stop for want of progress."""
+
     reason: StopReason
     message: str
 
 
 @frozen(kw_only=True)
 class LedgerReconciled:
+    """After each model call."""
+
     entry: Entry
     usage: Usage
 
 
 @frozen(kw_only=True)
 class EstimationDegraded:
+    """Token estimates for this model are poor, so their margin grows. At most once in a run."""
+
     model: str
     mean_error: float
     factor: float
@@ -196,6 +228,8 @@ class EstimationDegraded:
 
 @frozen(kw_only=True)
 class CompactApplied:
+    """The transcript was shortened."""
+
     trigger: str  # "auto", "reactive" or "manual"
     methods: tuple[str, ...]  # of "images", "trim", "summary", "drop" and "cut", in the order used
     tokens_before: int
@@ -205,17 +239,21 @@ class CompactApplied:
 
 @frozen(kw_only=True)
 class SkillActivated:
+    """A skill was loaded."""
+
     name: str
 
 
 @frozen(kw_only=True)
 class SubagentFinished:
+    """Last of a sub-agent's events."""
+
     result: Result
 
 
 @frozen(kw_only=True)
 class AttemptStarted:
-    """Its own events are those of the session so named."""
+    """One of several attempts. Its own events are those of the session so named."""
 
     session_id: str
     number: int
@@ -224,6 +262,8 @@ class AttemptStarted:
 
 @frozen(kw_only=True)
 class AttemptFinished:
+    """An attempt ended."""
+
     attempt: Attempt
 
 
@@ -236,6 +276,8 @@ class CheckStarted:
 
 @frozen(kw_only=True)
 class AcceptanceDecided:
+    """A claim was judged."""
+
     status: Status
     answer: str
     checks: tuple[CheckResult, ...]

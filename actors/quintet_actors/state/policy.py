@@ -40,18 +40,19 @@ class Policy:
 
     name: str = "balanced"
     # Wide on purpose: successful runs on real repositories read for dozens of steps before their first write.
+    #: turns of exploration that are free after each business
     exploration_window: int = field(default=70, validator=_count)
-    no_progress_limit: int = field(default=10, validator=positive)
-    repeats: int = field(default=5, validator=positive)
-    repair_rounds: int = field(default=3, validator=_count)
-    turns: int = field(default=250, validator=positive)
-    only_finish_claims: bool = False
-    plan_first: bool = False
-    ask_first: bool = False
-    auto_compactions: int = field(default=20, validator=_count)
-    reactive_compactions: int = field(default=3, validator=_count)
-    ask_seconds: float | None = field(default=None, validator=positive)
-    max_output_chars: int = field(default=30_000, validator=positive)
+    no_progress_limit: int = field(default=10, validator=positive)  # the streak that stops the run
+    repeats: int = field(default=5, validator=positive)  # of a cycle, that stop the run; at least 2
+    repair_rounds: int = field(default=3, validator=_count)  # rejected claims that go back to the model
+    turns: int = field(default=250, validator=positive)  # unless the budget sets `max_turns`
+    only_finish_claims: bool = False  # a reply with no call is never a claim
+    plan_first: bool = False  # calls that may write are refused until there is a plan
+    ask_first: bool = False  # edits and commands ask, unless a rule allows them
+    auto_compactions: int = field(default=20, validator=_count)  # summaries in a run; then history is dropped
+    reactive_compactions: int = field(default=3, validator=_count)  # after a provider refuses a prompt
+    ask_seconds: float | None = field(default=None, validator=positive)  # after which an ask goes unanswered
+    max_output_chars: int = field(default=30_000, validator=positive)  # of a tool's result
 
 
 def _profile(name: str, window: int, limit: int, repeats: int, repairs: int, turns: int, **also: Any) -> Policy:

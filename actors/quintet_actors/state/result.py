@@ -79,18 +79,20 @@ def best_attempt(attempts: Sequence[Attempt]) -> Attempt:
 
 @frozen(kw_only=True)
 class Result:
+    """How a run ended. It is the payload of the run's last event."""
+
     reason: StopReason
     outcome: Outcome
-    verified_by: VerifiedBy
+    verified_by: VerifiedBy  # whose evidence it was
     message: str
     session_id: str
     run_id: str
-    answer: str
+    answer: str  # the model's last, whatever the reason
     changed_files: tuple[str, ...]
-    dropped_checks: tuple[str, ...]
-    error: str | None
+    dropped_checks: tuple[str, ...]  # those that the model declared and later withdrew
+    error: str | None  # the cause of a `fatal_error`
     usage: Usage
-    checks: tuple[CheckResult, ...]
+    checks: tuple[CheckResult, ...]  # the report on the last claim; empty if there was none
     tests: Tests | None = None  # None if no check reported on tests
     attempts: tuple[Attempt, ...] = ()
     output: Any = None  # the typed answer of an accepted run. In an event it is plain JSON

@@ -14,8 +14,10 @@ Dispatch = Callable[[Ticket], Awaitable[None]]
 
 
 class BatchOptions(SessionOptions, RunOptions, total=False):
+    """The keywords of `run_batch`, besides those of a session and a run, which are defaults for each task."""
+
     workspace: str | os.PathLike[str] | None  # for the tasks that name none
-    parallel: int
+    parallel: int  # how many tasks run at once
     max_cost: float | None  # of the whole batch, over all its tries
     on_progress: Callable[[BatchProgress], object] | None  # called a few times a second
     dispatch: Dispatch | None  # hands each submitted run to workers

@@ -92,6 +92,7 @@ class Host:
 
     @property
     def active_runs(self) -> int:
+        """How many runs hold a place."""
         return len(self._drivers.held) - self.queued_runs - self.parked_runs
 
     @property

@@ -27,7 +27,10 @@ log = logging.getLogger("quintet")
 
 
 class Run:
-    """A handle on one run, which goes on whether or not anyone holds this, reads its events or waits for its result."""
+    """A handle on one run, which goes on whether or not anyone holds this, reads its events or waits for its result.
+
+    It has an `id`, a `session_id`, and `asks`: those that wait for an answer, by request id.
+    """
 
     def __init__(self, start: Start, feeds: Feeds) -> None:
         self.id, self.session_id = start.checkpoint.run_id, start.session_id
@@ -42,6 +45,7 @@ class Run:
 
     @property
     def done(self) -> bool:
+        """Whether it has ended."""
         return self._outcome is not None
 
     @property

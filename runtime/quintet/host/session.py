@@ -63,6 +63,7 @@ class Session:
         return driver.run if driver else None
 
     async def info(self) -> SessionInfo:
+        """The session as it is listed."""
         return await self._resources.store.info(self.id)
 
     async def run(self, prompt: str, **options: Unpack[RunOptions]) -> Result:

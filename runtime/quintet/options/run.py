@@ -29,8 +29,8 @@ VERIFICATIONS = {
 
 
 class AskOptions(TypedDict, total=False):
-    on_ask: OnAsk | None
-    interactive: bool
+    on_ask: OnAsk | None  # answers each ask, one at a time
+    interactive: bool  # asks wait for `Run.answer`
     shared_budget: SharedBudget | Sequence[SharedBudget] | None  # besides the session's
 
 
@@ -42,10 +42,14 @@ class RecoverOptions(AskOptions, total=False):
 
 
 class RunOptions(AskOptions, total=False):
+    """The keywords of `run`, `start`, `resume` and `submit`."""
+
+    #: a line, a list of words or a `Check`; or a function of the `Claim`
     checks: Annotated[
         Sequence[CheckLike | CheckFunction] | None,
         Option("a command that must exit with 0, run without a shell", "CMD", flag="--check"),
     ]
+    #: in Python, also its type
     output: Annotated[dict[str, Any] | type | None, Option("the JSON Schema of a typed answer", flag=None)]
     # A check holds one of the host's process slots for this long.
     check_timeout: Annotated[float | None, Option("for each command (default: 600)", "SECONDS", client_max=3600)]
@@ -75,7 +79,7 @@ class RunOptions(AskOptions, total=False):
     ]
     budget: Annotated[Budget | Mapping[str, float] | None, Option("totals over a run and its resumes", group="budgets")]
     confine_checks: bool | None  # they are a stranger's: they need the sandbox, and open no outside path in it
-    images: Sequence[Image]
+    images: Sequence[Image]  # for the prompt
 
 
 RUN_OPTIONS = declared(RunOptions)

@@ -32,28 +32,30 @@ SESSION_ID = re.compile(r"[A-Za-z0-9][\w.:@-]{0,127}", re.ASCII)
 
 
 class SessionOptions(TypedDict, total=False):
+    """The keywords of `create_session`, `open_session` and `fork`. Keys and your own objects are never stored."""
+
+    #: "PROVIDER:NAME", a `Model`, or a port of your own
     model: Annotated[str | Model | ModelPort | None, Option(plugin=True)]
     fallback_model: Annotated[
         Sequence[str | Model | ModelPort] | str | Model | ModelPort | None,
         Option("takes over when the one before fails for good", "PROVIDER:NAME", group="model", plugin=True),
     ]
-    attempt_models: Annotated[
-        Sequence[str | Model | ModelPort] | None, Option(plugin=True)
-    ]  # they take turns with `model`
-    tools: Sequence[Tool]
-    builtin_tools: bool | Collection[str]
-    system_prompt: str | None
-    instructions: str
-    rules: Rules | Mapping[str, Any] | None
-    sandbox: Sandbox | Mapping[str, Any] | str | None
-    env: Mapping[str, str] | None
-    mcp: Mapping[str, McpServer] | None
-    metadata: Mapping[str, Any] | None
-    context: Any
-    around_tool: AroundTool | Literal[False] | None  # False: the session goes on without the one that it had
-    around_model: AroundModel | Literal[False] | None
+    #: they take turns with `model` among a run's attempts
+    attempt_models: Annotated[Sequence[str | Model | ModelPort] | None, Option(plugin=True)]
+    tools: Sequence[Tool]  # your own. One with a built-in tool's name replaces it. Not stored
+    builtin_tools: bool | Collection[str]  # True for all, False for only `finish`, or the names of those to keep
+    system_prompt: str | None  # in place of Quintet's own. The workspace's AGENTS.md and skills still follow
+    instructions: str  # added to the system prompt
+    rules: Rules | Mapping[str, Any] | None  # permission rules
+    sandbox: Sandbox | Mapping[str, Any] | str | None  # its settings, or only a mode
+    env: Mapping[str, str] | None  # variables for commands, on top of a short safe list. Not stored
+    mcp: Mapping[str, McpServer] | None  # servers by name. Not stored
+    metadata: Mapping[str, Any] | None  # any JSON, returned in listings
+    context: Any  # any object, handed to your tools, hooks and checks. Not stored
+    around_tool: AroundTool | Literal[False] | None  # a hook. False lets the session go on without the one it had
+    around_model: AroundModel | Literal[False] | None  # likewise, around each model call
     keep_jobs: bool  # background jobs outlive their run, until the host closes, and their ports open on loopback
-    shared_budget: SharedBudget | Sequence[SharedBudget] | None
+    shared_budget: SharedBudget | Sequence[SharedBudget] | None  # limits shared with other sessions
 
 
 SESSION_OPTIONS = declared(SessionOptions)

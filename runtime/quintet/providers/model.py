@@ -56,16 +56,23 @@ _TEXT, _TABLE = _is(str, "a string"), _is(Mapping, "a table")
 
 @frozen(kw_only=True)
 class _Settings:
+    #: as the provider's own SDK takes it. `OPENAI_BASE_URL` and its like are not read
     base_url: str | None = field(default=None, validator=_TEXT, repr=lambda url: repr(url and public_url(url)))
     api_key: str | None = field(default=None, validator=_TEXT, repr=False)
-    api_key_env: str | None = field(default=None, validator=[_TEXT, _variable])
+    api_key_env: str | None = field(default=None, validator=[_TEXT, _variable])  # the variable that holds the key
+    #: they replace Quintet's own
     headers: Mapping[str, str] | None = field(default=None, validator=_TABLE, repr=False, hash=False)
-    context_window: int | None = field(default=None, validator=_size)
-    max_output: int | None = field(default=None, validator=_size)
+    context_window: int | None = field(default=None, validator=_size)  # in tokens
+    max_output: int | None = field(default=None, validator=_size)  # tokens of one reply
+    #: as the provider names it, such as "none" or "high". A Claude model that must think takes "none" as its least
     reasoning_effort: str | None = field(default=None, validator=_TEXT)
+    #: request fields, merged over Quintet's own. None removes a field
     extra_body: Mapping[str, Any] | None = field(default=None, validator=_TABLE, repr=False, hash=False)
+    #: `input`, `output`, and optionally `cache_read` and `cache_write`
     price: Mapping[str, float] | None = field(default=None, validator=[_TABLE, _price], hash=False)
+    #: False replaces each image with a note
     images: bool | None = field(default=None, validator=_is(bool, "true or false"))
+    #: how long the server may send nothing; by default 300
     silence_seconds: int | None = field(default=None, validator=_size)
 
 
