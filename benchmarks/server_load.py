@@ -28,6 +28,7 @@ from attrs import Factory, define, frozen
 import quintet
 from quintet.frontends import server
 from quintet.frontends.cli import process_tuning
+from quintet.host import parking
 from quintet.testing import ScriptedModel, call, finish, say, together
 
 # A stalled subscriber's run is long enough to overflow its queue, so that it has to catch up from the store.
@@ -54,6 +55,7 @@ async def be_the_server(root: Path, sessions: int) -> None:
     """Takes its token on standard input, gives its port on standard output, and ends when its input does."""
     token, model = sys.stdin.readline(), ScriptedModel(reply, record=False)
     process_tuning.prepare_for_serving()
+    parking.PATIENCE_SECONDS = WAVE_SECONDS  # the question holds each run live, and parked ones would cost less
     (listener,) = await server.listen("127.0.0.1", 0)
     listener.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BUFFER)
     async with (

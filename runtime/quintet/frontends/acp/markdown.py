@@ -1,7 +1,7 @@
 """Markdown for editors. What tools, files and commands say is quoted, so that it stays text."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from quintet import CheckResult, Plan, Result, StopReason
 
@@ -59,9 +59,9 @@ def show_plan(plan: Plan) -> str:
     return "\n".join([f"**Goal:** {literal(plan.goal)}", "", *steps, "", *constraints, *checks])
 
 
-def show_checks(checks: Sequence[CheckResult], guards: Collection[str], title: str = "Check") -> Iterator[str]:
+def show_checks(checks: Sequence[CheckResult], title: str = "Check") -> Iterator[str]:
     """Paragraphs: a table, then what each unmet check has to say."""
-    if shown := worth_showing(checks, guards):
+    if shown := worth_showing(checks):
         rows = [(STATUSES[each.status][0], literal(name_of(each)), SOURCES[each.source]) for each in shown]
         table = [("Result", title, "Set by"), ("---",) * 3, *rows]
         yield "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in table)
@@ -70,10 +70,10 @@ def show_checks(checks: Sequence[CheckResult], guards: Collection[str], title: s
             yield f"Not met: {literal(name_of(check))}\n{fenced(readable(check.detail))}"
 
 
-def show_result(result: Result, guards: Collection[str]) -> str:
+def show_result(result: Result) -> str:
     """A result's report, without the answer. The verdict is last, so that no words of the model follow it."""
     parts = [
-        *show_checks(result.checks, guards, heading_of(result)),
+        *show_checks(result.checks, heading_of(result)),
         *([f"Tests: {tally_of(result.tests)}"] if result.tests else []),
         *(f"{title}: {', '.join(map(literal, names))}{more}" for title, names, more in lists_of(result)),
     ]

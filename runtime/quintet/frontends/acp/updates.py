@@ -88,7 +88,7 @@ class EditorView:
             case transcript.Remark():
                 yield from (*stream.end(), *stream.end(f"> {literal(item.text)}"))
             case Result():
-                yield from stream.end(show_result(item, self._transcript.guards))
+                yield from stream.end(show_result(item))
             case events.RunStarted() if not self._replay:
                 pass  # the editor shows the prompt that it sent
             case events.RunStarted(prompt=text) | events.UserMessage(text=text) if text:
@@ -115,7 +115,7 @@ class EditorView:
             case events.CheckStarted(target=target):
                 yield self._show_checks(event, title=f"Checking: {literal(target)}", status="in_progress")
             case events.AcceptanceDecided() as decided if self._checks_card or decided.repairing:
-                yield self._show_checks(event, **_findings(decided, self._transcript.guards))
+                yield self._show_checks(event, **_findings(decided))
                 self._checks_card = None
             case events.RunStarted() | Result():
                 yield from self._cut_checks()
@@ -132,8 +132,8 @@ class EditorView:
         return schema.ToolCallStart(tool_call_id=self._checks_card, kind="other", **fields)
 
 
-def _findings(decided: events.AcceptanceDecided, guards: Sequence[str]) -> dict[str, Any]:
-    content = [paragraph(text) for text in show_checks(decided.checks, guards)]
+def _findings(decided: events.AcceptanceDecided) -> dict[str, Any]:
+    content = [paragraph(text) for text in show_checks(decided.checks)]
     if decided.status is Status.PASS:
         return {"title": "The checks passed", "status": "completed", "content": content}
     title = "Claim rejected: it goes back to the model" if decided.repairing else "The checks did not pass"

@@ -102,7 +102,6 @@ class TranscriptView:
 
     def __init__(self) -> None:
         self.open_calls: dict[tuple[str, str], CallView] = {}  # by the sub-agent's run, if any, and the call's id
-        self.guards: tuple[str, ...] = ()  # the current run's, which share one row in a table of checks
         self.last_said = ""  # an answer that only repeats this is not shown again
         self._printed: dict[tuple[str, str], str] = {}  # by the keys of `open_calls`
         self._reminded = ""  # the last reply, if it had no call: the model is then asked again, and often says the same
@@ -156,7 +155,7 @@ class TranscriptView:
                 self._reminded = self._held = ""
             case events.RunStarted():
                 self._reminded = self._held = ""
-                self.guards, self.last_said = payload.terms.contract.guards, ""
+                self.last_said = ""
                 yield from self._drop(True, False)
             case events.ReplyRestarted():
                 self._held = ""

@@ -1,8 +1,6 @@
 """What the front ends call checks and verdicts, each with a colour for those that have colours."""
 
-from collections.abc import Collection, Iterator, Sequence
-
-from attrs import evolve
+from collections.abc import Iterator, Sequence
 
 from quintet import CheckResult, Kind, Result, Source, Status, StopReason, Tests, VerifiedBy, check_label
 from quintet.events import TestChangesRequested
@@ -37,7 +35,6 @@ _TEST_LISTS = {
     "still_failing": "Still failing",
     "flaky": "Flaky",
 }
-_GUARDED = "the checks' own tooling"
 _JUDGED = frozenset({StopReason.COMPLETED, StopReason.ACCEPTANCE_FAILED, StopReason.ACCEPTANCE_BLOCKED})
 _ACCEPTED = {
     VerifiedBy.CALLER: "Accepted: your checks passed on the files as they are now.",
@@ -65,19 +62,9 @@ def is_unmet(check: CheckResult) -> bool:
     return check.status not in (Status.PASS, Status.SKIPPED)
 
 
-def worth_showing(checks: Sequence[CheckResult], guards: Collection[str]) -> list[CheckResult]:
-    """The contract's `guards` share one row, but for those that are unmet.
-
-    With nothing to prove there is still a check for the answer, which would only flatter a table.
-    """
-    shown: list[CheckResult] = []
-    for check in checks:
-        if check.kind is Kind.UNCHANGED and check.target in guards and not is_unmet(check):
-            if (row := evolve(check, target=_GUARDED, detail="")) not in shown:
-                shown.append(row)
-        elif check.kind is not Kind.OUTPUT_ONLY or check.status is not Status.PASS:
-            shown.append(check)
-    return shown
+def worth_showing(checks: Sequence[CheckResult]) -> list[CheckResult]:
+    """With nothing to prove there is still a check for the answer, which would only flatter a table."""
+    return [check for check in checks if check.kind is not Kind.OUTPUT_ONLY or check.status is not Status.PASS]
 
 
 def heading_of(result: Result) -> str:

@@ -103,7 +103,7 @@ class EventView:
                 yield Hanging("● ", plans.show_todos(item.todos), "green")
             case Result():
                 took = now - (self._began or now)
-                yield from report.show_result(item, self._transcript.guards, took.total_seconds())
+                yield from report.show_result(item, took.total_seconds())
 
     def _of_finished_call(self, item: CallEnded) -> list[RenderableType]:
         call, result, body = item.call, item.result, calls.outcome(item.call, item.result)

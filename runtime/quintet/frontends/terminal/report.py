@@ -1,6 +1,6 @@
 """The gate's findings and a run's result. Work that nothing verified never looks like work that passed."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Column
@@ -41,11 +41,11 @@ def show_rejection(decided: AcceptanceDecided) -> RenderableType:
     )
 
 
-def show_result(result: Result, guards: Collection[str], seconds: float) -> Iterator[RenderableType]:
+def show_result(result: Result, seconds: float) -> Iterator[RenderableType]:
     """A result's report, without the answer, in paragraphs."""
     if result.attempts:
         yield Hanging("  ", _attempts(result.attempts))
-    if checks := worth_showing(result.checks, guards):
+    if checks := worth_showing(result.checks):
         yield Hanging("  ", _table(checks, heading_of(result)))
     if failures := list(_failures(checks)):
         yield Group(*failures)
