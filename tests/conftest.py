@@ -1,9 +1,11 @@
+import math
 import os
 import subprocess
 
 import pytest
 
 import quintet
+from quintet.files.snapshots import rescan
 from tests.support import BUGGY, CHECKER, Project
 
 
@@ -18,6 +20,12 @@ def empty_home(tmp_path_factory, monkeypatch):
         if name.startswith(("XDG_", "QUINTET_")) or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)
     return home
+
+
+@pytest.fixture(autouse=True)
+def quick_looks(monkeypatch):
+    """Small workspaces are watched as large ones are. With TEST_WALKS=1 none is, as where there is no inotify."""
+    monkeypatch.setattr(rescan, "SMALL_WORKSPACE", math.inf if os.environ.get("TEST_WALKS") else 0)
 
 
 @pytest.fixture

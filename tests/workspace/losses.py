@@ -12,6 +12,7 @@ Each line that the user writes is unique. It holds that
 
 import argparse
 import gc
+import math
 import os
 import pickle
 import random
@@ -32,6 +33,7 @@ from pathlib import Path
 import trio
 
 import quintet
+from quintet.files.snapshots import rescan
 from quintet.testing import ScriptedModel, call, finish
 from tests.workspace.trees import contents
 
@@ -223,6 +225,7 @@ def _is_alive(pid):
 
 def play(seed):
     """The counts of what happened, or None after printing what went wrong."""
+    rescan.SMALL_WORKSPACE = 0 if seed % 4 else math.inf  # every fourth seed has no quick looks
     with tempfile.TemporaryDirectory() as name:
         story = Story(Path(os.path.realpath(name)), seed)
         while story.steps:

@@ -118,10 +118,10 @@ class WorkspaceFiles:
         """Have this copy, before its first use, keep its snapshots with those of the workspace and its baseline."""
         self._storage, self._original = workspace._storage, (workspace.placement.source, baseline)
 
-    async def snapshot(self, baseline: str | None, *, acting: bool | None = None) -> str:
+    async def snapshot(self, baseline: str | None, *, acting: bool | None = None, quick: bool = False) -> str:
         in_call = self._in_call if acting is None else acting
         if self._original and baseline is None:
-            await self.snapshot(baseline := self._original[1], acting=acting)
+            await self.snapshot(baseline := self._original[1], acting=acting, quick=quick)
             return baseline
         if in_call is None:
             return await (self.do(Snapshots.snapshot, baseline) if baseline else self.do(Snapshots.baseline))
@@ -132,7 +132,7 @@ class WorkspaceFiles:
         jobs_until = self._jobs_until()
         acting, acted_until = in_call or jobs_until == math.inf, math.inf if self._in_call else jobs_until
         self._in_call, self._acting = in_call or bool(self._in_call), self._acting or acting  # should the look fail
-        snapshot = await self.do(recording.look, baseline, self.author, acting, acted_until)
+        snapshot = await self.do(recording.look, baseline, self.author, acting, acted_until, quick)
         self._in_call, self._acting = in_call, acting
         if baseline is None:
             await self.do(provenance.begin, snapshot, self.placement)

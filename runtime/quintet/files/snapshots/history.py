@@ -26,6 +26,7 @@ from ..patterns import Glob
 from .entries import plain
 from .journal import Journal
 from .object_store import FILE, IGNORED, Damaged, ObjectStore, gone, is_damage, run_of, set_aside, tree_of
+from .rescan import Rescan, Watch
 from .scan import Listing, Scan
 from .unchanged import unchanged_folders
 
@@ -50,6 +51,9 @@ class Snapshots:
         self._listed_for = ""  # the run by whose rules the listings were made
         self._allowance = math.inf
         self._scopes: dict[str, Scope] = {}
+        self.watch = Watch(root)
+        # Of the last look: when it began, whether it was a quick one, and how many files the last walk listed.
+        self.looked_at, self.was_quick, self.files_listed = 0, False, 0
 
     @property
     def is_open(self) -> bool:
@@ -88,11 +92,14 @@ class Snapshots:
         """The tree of the last walk, with the ignored files that are recorded for undo."""
         return self._listings[""].trees[1]
 
-    @property
-    def files_listed(self) -> int:
-        return sum(len(listing.names) + 1 for listing in self._listings.values()) if self._listed_for else 0
+    def listed_entry(self, path: str) -> str | None:
+        """What the last look found at a path, if it found a file."""
+        folder, slash, name = path.rpartition("/")
+        listing = self._listings.get(folder + slash) if self._listed_for else None
+        return listing.entries[listing.names.index(name)] if listing and name in listing.names else None
 
     def close(self) -> None:
+        self.watch.close()
         objects, self._objects = self._objects, None
         if objects:
             objects.close()
@@ -110,7 +117,8 @@ class Snapshots:
                 with suppress(sqlite3.Error):
                     self.objects.db.rollback()
             vars(self).pop("_listings", None)  # they may vouch for contents that were not stored
-            self._listed_for = ""
+            self._listed_for, self.files_listed = "", 0
+            self.watch.close()
             if is_damage(error):
                 raise self._set_aside(error) from None
             if isinstance(error, OSError | sqlite3.Error):
@@ -148,32 +156,54 @@ class Snapshots:
         if before % STEPS_PER_PAUSE < steps:  # never without a limit, which is how the child process works
             time.sleep(PAUSE_SECONDS)
 
-    def baseline(self) -> str:
+    def baseline(self, quick: bool = False) -> str:
+        """With `quick`, later looks may be quick ones."""
         rules, known = IgnoreRules(list(self.protect), list(self.skip)), self._listings
         self.objects.run = None
         self.objects.rows("UPDATE large SET run = NULL WHERE run IS NOT NULL")  # this run may need them too
-        scan = Scan(self.root, self.objects, known, self.spend, gather=True)
-        tree, run = scan.run(Scope.above(self.root, rules), {}), os.urandom(8).hex()
+        self.watch.close()
+        self.watch.changed(known)
+        scan = self._walk(Scope.above(self.root, rules), run := os.urandom(8).hex(), watched=quick, gather=True)
         stored = (self.objects.put(json.dumps(value).encode()) for value in (asdict(rules), scan.modes))
         self.objects.rows("INSERT INTO runs VALUES (?, ?, ?)", run, *stored)
-        self._listings, self._listed_for = scan.listings, run
         if scan.listings != known:
             self.save_listings()
-        return f"{run}.{tree}"
+        return self._last(run)
 
     def save_listings(self) -> None:
         if self._listed_for and not self.is_copy:
             data = {folder: tuple(listing) for folder, listing in self._listings.items()}
             self.objects.rows("REPLACE INTO listings (rowid, data) VALUES (1, ?)", marshal.dumps(data))
 
-    def snapshot(self, baseline: str) -> str:
-        """Look at the workspace under a run's rules. This is the one place that asks what has changed."""
+    def snapshot(self, baseline: str, quick: bool = False) -> str:
+        """Look at the workspace under a run's rules. This is the one place that asks what has changed.
+
+        A `quick` look goes by what the kernel has reported, where it can. See `unreported` for what that misses.
+        """
         self.objects.run = run = run_of(baseline)
-        scan = Scan(self.root, self.objects, self._listings, self.spend, gather=False)
-        unchanged = unchanged_folders(self.root, self._listings) if self.may_fork and self._listed_for == run else {}
-        tree = scan.run(self.scope(run), unchanged)
-        self._listings, self._listed_for = scan.listings, run
-        return f"{run}.{tree}"
+        scope, watch, self.looked_at = self.scope(run), self.watch, time.time_ns()
+        changed = watch.changed(self._listings)
+        self.was_quick = quick and changed is not None and self._listed_for == run
+        if changed and self._listed_for == run:  # also before a walk, which trusts times that a memory map may keep
+            rescan = Rescan(self.root, self.objects, self._listings, self.spend, watch.watcher)
+            self.was_quick &= rescan.update(scope, changed, watch)
+        if not self.was_quick:
+            self._walk(scope, run, watched=watch.is_on or (quick and watch.is_worth_it(self._listings)))
+        return self._last(run)
+
+    def _walk(self, scope: Scope, run: str, *, watched: bool, gather: bool = False) -> Scan:
+        watcher = self.watch.watcher if watched else None
+        scan = Scan(self.root, self.objects, self._listings, self.spend, watcher, gather=gather)
+        may_skip = self.may_fork and self._listed_for == run and watched == self.watch.is_on
+        scan.run(scope, unchanged_folders(self.root, self._listings) if may_skip else {})
+        self._listings, self._listed_for, self.was_quick = scan.listings, run, False
+        self.files_listed = sum(len(listing.names) + 1 for listing in scan.listings.values())
+        if watched:
+            self.watch.follow(scan)
+        return scan
+
+    def _last(self, run: str) -> str:
+        return f"{run}.{self._listings[''].trees[0]}"
 
     def changes(self, before: str, after: str) -> list[Change]:
         globs = [Glob(text, self.root) for text in self.protect]

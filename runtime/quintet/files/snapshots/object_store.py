@@ -43,6 +43,9 @@ CREATE INDEX edits_by_record ON edits (record);
 CREATE TABLE provenance (
     path BLOB, entry TEXT, finished TEXT, trusted TEXT, kind TEXT, PRIMARY KEY (path, entry)) WITHOUT ROWID;
 CREATE TABLE marks (name TEXT PRIMARY KEY, value) WITHOUT ROWID
+""", """
+DELETE FROM listings;
+CREATE TABLE quick_looks (record INTEGER NOT NULL, tree TEXT NOT NULL, acted_from INTEGER, acted_until INTEGER)
 """)  # fmt: skip
 FILE = "snapshots-1.db"  # every format has this name; SQLite's user_version gives it from 2 on
 IN_USE = "in-use"  # its time is when Quintet last wrote or closed the store

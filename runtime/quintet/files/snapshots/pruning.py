@@ -45,7 +45,8 @@ def _sweep(objects: ObjectStore, keep: Collection[str]) -> bool:
     named = set(map(run_of, keep))
     objects.db.create_function("is_kept", 2, lambda session, run: session in keep or run in named)
     objects.rows("DELETE FROM records WHERE NOT is_kept(session, name)")
-    objects.rows("DELETE FROM edits WHERE record NOT IN (SELECT number FROM records)")
+    for table in ("edits", "quick_looks"):
+        objects.rows(f"DELETE FROM {table} WHERE record NOT IN (SELECT number FROM records)")
     recorded = {name for (name,) in objects.rows("SELECT name FROM records")}
     runs = {run for (run,) in objects.rows("SELECT run FROM runs")} & (named | recorded)
     if not (runs or provenance.is_needed(objects)):
@@ -69,7 +70,9 @@ def _needed(objects: ObjectStore, keep: Collection[str], runs: Collection[str]) 
     snapshots = [*keep, *(snapshot for (snapshot,) in objects.rows("SELECT snapshot FROM checkpoints"))]
     snapshots += [snapshot for row in objects.rows("SELECT stopped, resumed FROM pauses") for snapshot in row]
     entries = [tree_of(each) for each in snapshots if run_of(each) in runs and position_of(each) is None]
-    acting = objects.rows("SELECT acting_from FROM records WHERE acting_from IS NOT NULL")
+    acting = objects.rows(
+        "SELECT acting_from FROM records WHERE acting_from IS NOT NULL UNION SELECT tree FROM quick_looks"
+    )
     entries += [tree for (tree,) in acting if tree.startswith(TREE)]
     for table in ("unseen", "edits"):
         entries += [entry for row in objects.rows(f"SELECT before, after FROM {table}") for entry in row]

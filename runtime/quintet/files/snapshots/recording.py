@@ -11,8 +11,8 @@ from contextlib import suppress
 
 from .. import disk
 from ..disk import display
-from . import provenance
-from .entries import entry_at, status_at
+from . import provenance, unreported
+from .entries import entry_at, plain, status_at
 from .history import Snapshots
 from .journal import Author, Edit, Kind, Record
 from .object_store import UNCHECKED, WRITER_ENDED, run_of, split_entry
@@ -22,28 +22,41 @@ from .undoing import settle_restore
 
 
 def look(
-    snapshots: Snapshots, baseline: str | None, author: Author, acting: bool, acted_until: float = math.inf
+    snapshots: Snapshots,
+    baseline: str | None,
+    author: Author,
+    acting: bool,
+    acted_until: float = math.inf,
+    quick: bool = False,
 ) -> str:
     """Take a snapshot, and say whether the run is acting from now on. A job may have ended since the last."""
     if not snapshots.is_copy:
         provenance.note_jobs(snapshots, last_time=True)
-    snapshot = snapshots.snapshot(baseline) if baseline else snapshots.baseline()
+    snapshot = snapshots.snapshot(baseline, quick) if baseline else snapshots.baseline(quick)
     record = snapshots.journal.start(run_of(snapshot), author)
-    edits = _since_last_look(snapshots, record)
-    if record.acting_from is not None:
-        _close_span(snapshots, record, _made_by(snapshots.root, edits, acted_until))
-    else:
+    if record.acting_from is None:
         provenance.adopt_commits(snapshots)
+    _record_changes(snapshots, record, acted_until)
     if (tree := snapshots.whole_tree if acting else None) != record.acting_from:
         snapshots.journal.set_acting(record, tree)
     return snapshot
 
 
-def _since_last_look(snapshots: Snapshots, record: Record) -> list[Edit]:
+def _record_changes(snapshots: Snapshots, record: Record, acted_until: float) -> None:
+    """Put the run's share of what a look has just found into the journal."""
+    was_acting, quick_tree = record.acting_from is not None, unreported.last_quick_tree(snapshots, record)
+    last = record.acting_from if was_acting else quick_tree
+    walked = map(Edit._make, () if last is None else snapshots.differences(last, snapshots.whole_tree))
+    found = {
+        edit.path: edit for edit in walked if quick_tree is None or unreported.is_the_runs(snapshots, record, edit)
+    }
     written = {edit.path: edit for edit in _written_ignored_files(snapshots, record.name)}
-    walked = snapshots.differences(record.acting_from, snapshots.whole_tree) if record.acting_from is not None else ()
-    edits = {path: Edit(path, before, after) for path, before, after in walked} | written
-    return [edit for edit in edits.values() if edit.before != edit.after]
+    if was_acting:
+        edits = [edit for edit in (found | written).values() if edit.before != edit.after]
+        _close_span(snapshots, record, _made_by(snapshots.root, edits, acted_until))
+    elif found:
+        _close_span(snapshots, record, list(found.values()))
+    unreported.note_look(snapshots, record, quick_tree, acted_until)
 
 
 def _close_span(snapshots: Snapshots, record: Record, edits: list[Edit]) -> None:
@@ -67,6 +80,8 @@ def write(snapshots: Snapshots, baseline: str | None, path: str, data: bytes) ->
     if baseline:
         run, objects = run_of(baseline), snapshots.objects
         entry = entry_at(snapshots.root, path, objects)
+        if _was_missed(snapshots, run, path, entry):
+            look(snapshots, baseline, Author(), True)
         if not snapshots.scope(run).sees(path):
             objects.rows("INSERT OR IGNORE INTO unseen VALUES (?, ?, ?, ?)", run, os.fsencode(path), entry, entry)
         objects.commit()
@@ -74,23 +89,30 @@ def write(snapshots: Snapshots, baseline: str | None, path: str, data: bytes) ->
         disk.put(snapshots.root, path, data)
 
 
+def _was_missed(snapshots: Snapshots, run: str, path: str, entry: str) -> bool:
+    """Whether the file had changed before this call began, and a quick look did not see it."""
+    if not snapshots.was_quick or plain(snapshots.listed_entry(path) or entry) == entry:
+        return False
+    record, status = snapshots.journal.find(run), status_at(snapshots.root, path)
+    return bool(record and status and record.acting_from is not None and status.st_ctime_ns < record.acting_since)
+
+
 def is_unsettled(snapshots: Snapshots) -> bool:
-    return snapshots.exists and bool(snapshots.journal.records(_ACTING))
+    return snapshots.exists and bool(snapshots.journal.records(_OPEN))
 
 
 def settle(snapshots: Snapshots) -> None:
     """Close what a crash or a full disk left open. Call it under the lock, before any other change."""
-    for record in snapshots.journal.records(_ACTING):
+    for record in snapshots.journal.records(_OPEN):
         if record.kind in (Kind.UNDO, Kind.REDO):
             settle_restore(snapshots, record)
             continue
         snapshots.snapshot(record.name)
-        edits = _since_last_look(snapshots, record)
-        _close_span(snapshots, record, _made_by(snapshots.root, edits, _end_of(snapshots, record)))
+        _record_changes(snapshots, record, _end_of(snapshots, record))
         snapshots.journal.set_acting(record, None)
 
 
-_ACTING = f"acting_from IS NOT NULL AND kind != '{Kind.COPY}'"
+_OPEN = f"(acting_from IS NOT NULL OR number IN (SELECT record FROM quick_looks)) AND kind != '{Kind.COPY}'"
 
 
 def _end_of(snapshots: Snapshots, record: Record) -> float:

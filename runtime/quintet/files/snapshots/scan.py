@@ -11,6 +11,7 @@ from quintet_actors.errors import WorkspaceError
 
 from ..disk import FOLDER_FLAGS
 from ..ignore_rules import Scope
+from ..watcher import Watcher
 from .entries import entry_of, outline, plain
 from .keeping import Allowance, Keep, keep_of
 from .object_store import IGNORED, UNCHECKED, ObjectStore
@@ -19,6 +20,8 @@ from .object_store import IGNORED, UNCHECKED, ObjectStore
 MAX_DEPTH = 200
 # A second write within one tick of the file system's clock would leave the same times, so newer ones prove nothing.
 FINE_TICK_NS, COARSE_TICK_NS = 25_000_000, 2_100_000_000
+# Files that programs often keep open and write through a memory map.
+MAPPED = (".db", ".sqlite", ".sqlite3", "-shm", ".mdb", ".mmap")
 # The cost of work is counted in entries looked at. Reading this many bytes costs about as much as one.
 BYTES_PER_STEP = 1024
 STEPS_PER_REPOSITORY = 1000  # for asking git
@@ -26,7 +29,7 @@ STEPS_PER_REPOSITORY = 1000  # for asking git
 Spend = Callable[[int], None]
 # Unlike the modification time, the change time cannot be set.
 _identity = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
-_VANISHED = (FileNotFoundError, NotADirectoryError)
+VANISHED = (FileNotFoundError, NotADirectoryError)
 
 
 class Listing(NamedTuple):
@@ -39,19 +42,37 @@ class Listing(NamedTuple):
     places: dict[str, str]  # the entries of the subfolders that are not entered
     marks: list[int | None]
     entries: list[str]
+    polled: list[str]  # the names of the files that may change without a report from the kernel
     subtrees: list[tuple[str, str]]
     trees: tuple[str, str]  # that which checks see, and the whole: with the files that are recorded for undo alone
 
 
-_UNKNOWN = Listing(None, [], [], [], {}, [], [], [], ("", ""))
+UNKNOWN = Listing(None, [], [], [], {}, [], [], [], [], ("", ""))
+
+
+def size_of(listings: dict[str, Listing]) -> int:
+    """What a walk costs, in entries. A folder costs as much as ten files."""
+    return sum(len(listing.names) + 10 for listing in listings.values())
+
+
+def mark_of(status: os.stat_result) -> int:
+    return hash(_identity(status))
 
 
 class Scan:
     """One walk. With `gather`, it fills the scope's rules from the disk as it goes."""
 
     def __init__(
-        self, root: str, objects: ObjectStore, known: dict[str, Listing], spend: Spend, *, gather: bool
+        self,
+        root: str,
+        objects: ObjectStore,
+        known: dict[str, Listing],
+        spend: Spend,
+        watcher: Watcher | None,
+        *,
+        gather: bool = False,
     ) -> None:
+        self.watcher = watcher
         self.root, self.objects, self.known, self.spend, self.gather = root, objects, known, spend, gather
         self.listings: dict[str, Listing] = {}
         self.modes: dict[str, int] = {}  # of the folders
@@ -63,6 +84,7 @@ class Scan:
         self.listings = unchanged
         fd = os.open(self.root, FOLDER_FLAGS)
         try:
+            self.identity = (status := os.fstat(fd)).st_dev, status.st_ino
             return self._folder(fd, above, "", "", True, "")[0]
         finally:
             os.close(fd)
@@ -73,35 +95,39 @@ class Scan:
             outer.rules.gather(self.root, folder, fd)
             if folder in outer.rules.repositories:
                 self.spend(STEPS_PER_REPOSITORY)
-        scope, status, old = outer.enter(folder, bool(flag)), os.fstat(fd), self.known.get(folder, _UNKNOWN)
-        self.modes[folder], group = status.st_mode, group or (folder if flag else "")
-        stamp = None if (mark := self._mark(status)) is None else (scope.key, flag, keeps, mark)
-        names, flags, subfolders, places = old[1:5] if stamp and stamp == old.stamp else self._list(fd, scope, keeps)
-        self.spend(len(names) + 1)
-        marks, entries = self._files(fd, names, flags, old, group)
-        subtrees = [self._subfolder(fd, scope, *subfolder, group) for subfolder in subfolders]
-        new = Listing(stamp, names, flags, subfolders, places, marks, entries, subtrees, old.trees)
-        if new[1:5] != old[1:5] or (entries, subtrees) != (old.entries, old.subtrees):
+        scope, old = outer.enter(folder, bool(flag)), self.known.get(folder, UNKNOWN)
+        new = self._listing(fd, scope, old, flag, keeps, group := group or (folder if flag else ""))
+        new = new._replace(subtrees=[self._subfolder(fd, scope, *subfolder, group) for subfolder in new.subfolders])
+        if new[1:5] != old[1:5] or (new.entries, new.subtrees) != (old.entries, old.subtrees):
             new = new._replace(trees=self._put_trees(new))
         self.listings[folder] = new
         return new.trees
 
-    def _list(
-        self, fd: int, scope: Scope, keeps: bool
-    ) -> tuple[list[str], list[str], list[tuple[str, str, bool]], dict[str, str]]:
-        names, flags, subfolders, places = [], [], [], {}
-        for name in _names(fd, self.spend):
+    def _listing(self, fd: int, scope: Scope, old: Listing, flag: str, keeps: bool, group: str) -> Listing:
+        """All of a folder's listing but its trees."""
+        if self.watcher:
+            self.watcher.add(scope.folder, fd)
+        self.modes[scope.folder] = (status := os.fstat(fd)).st_mode
+        stamp = None if (mark := self._mark(status)) is None else (scope.key, flag, keeps, mark)
+        found = old if stamp and stamp == old.stamp else self._judged(fd, scope, _names(fd, self.spend), keeps)
+        self.spend(len(found.names) + 1)
+        return Listing(stamp, *found[1:5], *self._files(fd, found.names, found.flags, old, group), [], old.trees)
+
+    def _judged(self, fd: int, scope: Scope, names: list[str], keeps: bool) -> Listing:
+        """Which of these are files, subfolders and places."""
+        found = UNKNOWN._replace(names=[], flags=[], subfolders=[], places={})
+        for name in names:
             flag, keep = _judge(fd, scope, name, keeps)
             if flag is None:
-                with suppress(*_VANISHED, PermissionError):
+                with suppress(*VANISHED, PermissionError):
                     if keep is Keep.PLACE:
-                        places[name[:-1]] = outline(name[:-1], os.lstat(name[:-1], dir_fd=fd)) + UNCHECKED
+                        found.places[name[:-1]] = outline(name[:-1], os.lstat(name[:-1], dir_fd=fd)) + UNCHECKED
             elif name.endswith("/"):
-                subfolders.append((name, flag, keep is Keep.ALL))
+                found.subfolders.append((name, flag, keep is Keep.ALL))
             else:
-                names.append(name)
-                flags.append(flag)
-        return names, flags, subfolders, places
+                found.names.append(name)
+                found.flags.append(flag)
+        return found
 
     def _put_trees(self, listing: Listing) -> tuple[str, str]:
         whole = dict(zip(listing.names, listing.entries, strict=True)) | listing.places
@@ -115,24 +141,28 @@ class Scan:
         folder = scope.folder + name
         if folder in self.listings:
             return self.listings[folder].trees
-        self.listings[folder] = _UNKNOWN  # if it cannot be opened, the next walk must try again
+        self.listings[folder] = UNKNOWN  # if it cannot be opened, the next walk must try again
         if flag == UNCHECKED and folder.count("/") > MAX_DEPTH:
-            return _UNKNOWN.trees
+            return UNKNOWN.trees
         with open_subfolder(parent, scope, name) as fd:
-            return _UNKNOWN.trees if fd is None else self._folder(fd, scope, folder, flag, keeps, group)
+            return UNKNOWN.trees if fd is None else self._folder(fd, scope, folder, flag, keeps, group)
 
     def _files(
         self, fd: int, names: list[str], flags: list[str], old: Listing, group: str
-    ) -> tuple[list[int | None], list[str]]:
+    ) -> tuple[list[int | None], list[str], list[str]]:
         if (names, flags) == (old.names, old.flags) and _marks(fd, names) == old.marks:
-            return old.marks, old.entries
+            return old.marks, old.entries, old.polled
         known = dict(zip(zip(old.names, old.flags, strict=True), zip(old.marks, old.entries, strict=True), strict=True))
-        found = [self._file(fd, *file, known.get(file, (None, "")), group) for file in zip(names, flags, strict=True)]
-        return [mark for mark, _ in found], [entry for _, entry in found]
+        files, polled = zip(names, flags, strict=True), list[str]()
+        found = [self._file(fd, *file, known.get(file, (None, "")), group, polled) for file in files]
+        return [mark for mark, _ in found], [entry for _, entry in found], polled
 
-    def _file(self, fd: int, name: str, flag: str, known: tuple[int | None, str], group: str) -> tuple[int | None, str]:
+    def _file(
+        self, fd: int, name: str, flag: str, known: tuple[int | None, str], group: str, polled: list[str]
+    ) -> tuple[int | None, str]:
         try:
-            status = os.lstat(name, dir_fd=fd)
+            if (status := os.lstat(name, dir_fd=fd)).st_nlink > 1 or name.endswith(MAPPED):
+                polled.append(name)
             if hash(_identity(status)) == known[0]:
                 return known
             if plain(known[1]) == outline(name, status):  # it was not kept, and it is the same file
@@ -140,7 +170,7 @@ class Scan:
             self.spend(4 + status.st_size // BYTES_PER_STEP)
             entry = entry_of(fd, name, status, self.objects, self.allowance, group if flag == UNCHECKED else None)
             return self._mark(status), entry and entry + flag
-        except (*_VANISHED, PermissionError):
+        except (*VANISHED, PermissionError):
             return None, ""
 
     def _mark(self, status: os.stat_result) -> int | None:
@@ -194,7 +224,7 @@ def open_subfolder(parent: int, scope: Scope, name: str) -> Iterator[int | None]
         raise WorkspaceError(f"Folders nest more than {MAX_DEPTH} deep under {scope.folder[:60]!a}. Remove them.")
     try:
         fd = os.open(name[:-1], FOLDER_FLAGS, dir_fd=parent)
-    except (*_VANISHED, PermissionError):
+    except (*VANISHED, PermissionError):
         fd = None
     try:
         yield fd

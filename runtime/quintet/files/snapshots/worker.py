@@ -31,7 +31,7 @@ T = TypeVar("T")
 THREAD_ALLOWANCE = 25_000
 # With more files than this even an unchanged snapshot is heavy, so the child stays for the rest of the run.
 LARGE_WORKSPACE = 8000
-_LENGTH_BYTES = 8
+_LENGTH_BYTES, _SMALL_BYTES = 8, 16 << 10
 
 
 def python_calling(function: Callable[..., None], root: str) -> tuple[list[str], dict[str, str]]:
@@ -125,7 +125,8 @@ async def _receive(child: trio.Process) -> Any:
     async for chunk in child.stdout:
         data += chunk
         if len(data) - _LENGTH_BYTES >= int.from_bytes(data[:_LENGTH_BYTES]):
-            return await in_thread(partial(pickle.loads, data[_LENGTH_BYTES:]))
+            load = partial(pickle.loads, data[_LENGTH_BYTES:])
+            return load() if len(data) < _SMALL_BYTES else await in_thread(load)
     raise EOFError
 
 
