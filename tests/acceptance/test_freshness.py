@@ -38,7 +38,7 @@ class MemoryFiles:
     async def appended(self, before, after, paths):
         return [path for path in paths if self.snapshots[after][path].startswith(self.snapshots[before][path])]
 
-    async def snapshot(self, baseline, acting=None):
+    async def snapshot(self, baseline, acting=None, quick=False):
         name = repr(sorted(self.now.items()))
         self.snapshots[name] = dict(self.now)
         return name
@@ -113,7 +113,7 @@ async def test_other_commands_never_push_out_the_fact_of_a_check():
 
 async def test_once_the_baseline_is_gone_no_command_can_pass():
     class Damaged(MemoryFiles):
-        async def snapshot(self, baseline, acting=None):
+        async def snapshot(self, baseline, acting=None, quick=False):
             if baseline == "first":
                 raise SnapshotGone("It was damaged.")
             return await super().snapshot(baseline)

@@ -56,7 +56,7 @@ class Workspace:
     async def end_run(self, baseline, byproducts):
         return {}
 
-    async def snapshot(self, baseline, acting=None):
+    async def snapshot(self, baseline, acting=None, quick=False):
         await self._trouble("snapshot")
         name = sha256(repr(sorted(self._disk.files.items())).encode()).hexdigest()[:12]
         self._disk.snapshots[name] = dict(self._disk.files)

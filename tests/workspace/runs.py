@@ -14,10 +14,10 @@ class Run:
     @asynccontextmanager
     async def call(self):
         await self.files.lock(None)
-        snapshot = await self.files.snapshot(self.baseline, acting=True)
+        snapshot = await self.files.snapshot(self.baseline, acting=True, quick=True)
         self.baseline = self.baseline or snapshot
         yield
-        await self.files.snapshot(self.baseline, acting=False)
+        await self.files.snapshot(self.baseline, acting=False, quick=True)
 
 
 @asynccontextmanager
@@ -25,6 +25,8 @@ async def a_run(workspaces, root, session="session"):
     async with workspaces.open(root) as files:
         files.author = Author(session, "run")
         yield (run := Run(files))
+        if run.baseline:
+            await files.snapshot(run.baseline, acting=False)
         run.lost = await files.end_run(run.baseline, ())
 
 

@@ -90,16 +90,16 @@ def shuffle(root, draw):
 def test_a_quick_look_gives_the_trees_of_a_walk(root, tmp_path, seed):
     put(root, {".gitignore": "out/\nnode_modules/\n*.log\n"})
     draw = random.Random(seed)
-    with closing(Snapshots(str(root), tmp_path / "a", [], ["out/x/*"])) as quick:
-        with closing(Snapshots(str(root), tmp_path / "b", [], ["out/x/*"])) as walker:
-            baselines = quick.do(Snapshots.baseline, [True]), walker.do(Snapshots.baseline, ())
-            for step in range(50):
-                for _ in range(draw.randint(0, 6)):
-                    shuffle(root, draw)
-                seen = quick.snapshot(baselines[0], step % 20 < 19), walker.snapshot(baselines[1])
-                assert quick.was_quick == (step % 20 < 19)
-                assert (seen[0][16:], quick.whole_tree) == (seen[1][16:], walker.whole_tree)
-                assert set(quick.watch.watcher) == set(walker._listings)
+    quick, walker = (Snapshots(str(root), tmp_path / name, [], ["out/x/*"]) for name in "ab")
+    with closing(quick), closing(walker):
+        baselines = quick.do(Snapshots.baseline, [True]), walker.do(Snapshots.baseline, ())
+        for step in range(50):
+            for _ in range(draw.randint(0, 6)):
+                shuffle(root, draw)
+            seen = quick.snapshot(baselines[0], step % 20 < 19), walker.snapshot(baselines[1])
+            assert quick.was_quick == (step % 20 < 19)
+            assert (seen[0][16:], quick.whole_tree) == (seen[1][16:], walker.whole_tree)
+            assert set(quick.watch.watcher) == set(walker._listings)
     assert quick.watch.watcher not in {owner for owners in watcher._queue.owners.values() for owner, _ in owners}
 
 

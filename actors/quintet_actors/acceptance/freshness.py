@@ -23,31 +23,35 @@ DETAIL_CHARS = 4000
 LOG_GROWTHS, MAX_GROWING = 2, 32
 
 
-async def begin_acting(files: Files, task: TaskState, notify: Notify) -> TaskState:
+async def begin_acting(files: Files, task: TaskState, notify: Notify, *, quick: bool = False) -> TaskState:
     """Get ready for a call or check that may write: hold the lock, and have a snapshot of the files as they are.
 
     What changes from now until a snapshot with `acting=False` is the run's. After a WorkspaceError, write nothing.
     """
     await files.lock(notify)
     try:
-        return await _begin(files, task)
+        return await _begin(files, task, quick)
     except SnapshotGone as error:
         await notify(f"{error} Undo goes back no further than here.")
         # What the run has changed so far is no longer known, so no verdict on files can be given.
         blind = str(error) if task.baseline else task.blind
-        return await _begin(files, evolve(task, baseline=None, snapshot=None, facts=(), leavings={}, blind=blind))
+        task = evolve(task, baseline=None, snapshot=None, facts=(), leavings={}, blind=blind)
+        return await _begin(files, task, quick)
 
 
-async def _begin(files: Files, task: TaskState) -> TaskState:
+async def _begin(files: Files, task: TaskState, quick: bool) -> TaskState:
     if task.baseline:
-        return await take_snapshot(files, task, acting=True)
-    baseline = await files.snapshot(None, acting=True)
+        return await take_snapshot(files, task, acting=True, quick=quick)
+    baseline = await files.snapshot(None, acting=True, quick=quick)
     return evolve(task, baseline=baseline, snapshot=baseline)
 
 
-async def take_snapshot(files: Files, task: TaskState, *, acting: bool | None = None) -> TaskState:
+async def take_snapshot(files: Files, task: TaskState, *, acting: bool | None = None, quick: bool = False) -> TaskState:
     """Take a snapshot. A byproduct that has changed since the last one is an ordinary file from now on."""
-    if task.snapshot is None or (now := await files.snapshot(task.baseline, acting=acting)) == task.snapshot:
+    if (
+        task.snapshot is None
+        or (now := await files.snapshot(task.baseline, acting=acting, quick=quick)) == task.snapshot
+    ):
         return task
     idle = acting is not False  # no call ends here
     changes = await files.changes(task.snapshot, now) if task.leavings or idle else ()
@@ -74,13 +78,23 @@ def is_log(path: str, task: TaskState) -> bool:
 
 
 async def record_command(
-    files: Files, contract: Contract, task: TaskState, command: Command, ended: Exit, *, alone: bool
+    files: Files,
+    contract: Contract,
+    task: TaskState,
+    command: Command,
+    ended: Exit,
+    *,
+    alone: bool,
+    quick: bool = False,
 ) -> TaskState:
-    """Take a snapshot after a command, which began at `task.snapshot`, and note its fact."""
+    """Take a snapshot after a command, which began at `task.snapshot`, and note its fact.
+
+    It is never `quick` after a command of the contract, since a verdict may rest on that fact.
+    """
     if task.snapshot is None:
         return task
     source, before = owner(contract, task, command), task
-    task = await take_snapshot(files, task, acting=False)
+    task = await take_snapshot(files, task, acting=False, quick=quick and source is None)
     changes = await _between(files, before.snapshot, task.snapshot)
     outputs = [change for change in changes if _is_output(change, before, in_contract=source is not None)]
     grown = await _grown(files, before.snapshot, task.snapshot, changes)

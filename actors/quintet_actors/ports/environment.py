@@ -135,11 +135,12 @@ class Files(Protocol):
     async def write(self, baseline: str | None, path: str, data: bytes) -> None:
         """Replace the file at a path from `locate_for_writing`, so that undo can take it back."""
 
-    async def snapshot(self, baseline: str | None, *, acting: bool | None = None) -> str:
+    async def snapshot(self, baseline: str | None, *, acting: bool | None = None, quick: bool = False) -> str:
         """Record the files as they are, under the ignore rules of `baseline`. With None, this is the baseline.
 
         `acting` says whether a call or check of the run's is running from now on; None leaves that as it is. What
-        changes while none is, and no background job, is the user's.
+        changes while none is, and no background job, is the user's. A `quick` snapshot may miss a change, which the
+        next full one then finds and gives to its author. No verdict may rest on a quick one.
         """
 
     async def changed_by_others(self, path: str, seen: str | None, now: str) -> bool:

@@ -243,7 +243,7 @@ class Batch:
     async def _set_acting(self, acting: bool) -> None:
         if self._writing and (environment := self._ports.environment):
             with self._snapshot_or_stop():
-                await environment.files.snapshot(self.work.baseline, acting=acting)
+                await environment.files.snapshot(self.work.baseline, acting=acting, quick=True)
 
     def _merge_answers(self, child: TaskState) -> None:
         """What the user answered a sub-agent holds for its parent too, however the child ends."""
@@ -269,7 +269,7 @@ class Batch:
             call.alone = not environment.commands.has_jobs  # asked first, since a job may end after the next snapshot
             await environment.files.lock(self._link.notify)
             with self._snapshot_or_stop():
-                self.work = await begin_acting(environment.files, self.work, self._link.notify)
+                self.work = await begin_acting(environment.files, self.work, self._link.notify, quick=True)
         self.work = evolve(self.work, writes=self.work.writes + 1)
         await self._commit_intent(call, started)
         self._writing = call
@@ -287,11 +287,11 @@ class Batch:
             # Should the snapshot fail or be cancelled, an older pass must not stand for this run of the command.
             self.work = evolve(self.work, facts=tuple(f for f in self.work.facts if f.command != command))
             ended = evolve(ended, output=redacted(ended.output, self._ports.secrets))
-            self.work = await record_command(files, contract, self.work, command, ended, alone=alone)
+            self.work = await record_command(files, contract, self.work, command, ended, alone=alone, quick=True)
             if ended.status == 0 and owner(contract, self.work, command):
                 self._note(EvidenceKind.VERIFY_PASSED, fingerprint(str(command), self.work.snapshot or ""))
         else:
-            self.work = await take_snapshot(files, self.work, acting=False)
+            self.work = await take_snapshot(files, self.work, acting=False, quick=True)
         if (now := self.work.snapshot) and now not in (before, self.work.baseline):
             self._note(EvidenceKind.WRITE_APPLIED, now)
 
