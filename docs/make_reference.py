@@ -35,9 +35,18 @@ HEAD = """\
 [Python functions](#python-functions) · [Python classes](#python-classes)
 """
 # Public to Quintet's other modules only.
-INTERNAL = {"Host.runs_among", "Run.respond", "Subscription.store_moved"}
+INTERNAL = {
+    "Host.runs_among",
+    "Option",
+    "ProceedWithCall",
+    "ProceedWithPrompt",
+    "Run.respond",
+    "SharedBudget.reserve",
+    "Subscription.store_moved",
+}
 # The names that are meant for callers, in classes that have more.
-ONLY = {"ToolContext": ("session_id", "run_id", "call_id", "workspace", "context"), "Tool": (), "Option": ()}
+ONLY = {"ToolContext": ("session_id", "run_id", "call_id", "workspace", "context"), "Tool": ()}
+MADE_BY_CALLERS = {"ModelWrapper", "SharedBudget", "testing.ScriptedModel"}
 
 
 class Field(NamedTuple):
@@ -60,8 +69,10 @@ def sentence(text: str) -> str:
 
 
 def table(head: tuple[str, ...], rows: Iterable[Iterable[str]]) -> str:
-    lines = [head, ["---"] * len(head), *([" ".join(cell.split()).replace("|", r"\|") for cell in row] for row in rows)]
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    """A Markdown table, without its empty columns."""
+    cells = ([" ".join(cell.split()).replace("|", r"\|") for cell in row] for row in rows)
+    columns = [(title, "---", *rest) for title, *rest in zip(head, *cells, strict=True) if any(rest)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in zip(*columns, strict=True))
 
 
 def definition(thing: Any) -> tuple[Any, list[str]]:
@@ -118,7 +129,7 @@ def comment_on(node: ast.stmt, lines: list[str]) -> str:
 
 def flag(action: argparse.Action) -> tuple[str, str]:
     value = "" if action.nargs == 0 else action.metavar or "|".join(action.choices or [action.dest])
-    return code(f"{', '.join(action.option_strings)} {value}".strip()), sentence((action.help or "") % vars(action))
+    return code(f"{', '.join(action.option_strings)} {value}".strip()), (action.help or "") % vars(action)
 
 
 def commands() -> Iterator[str]:
@@ -184,7 +195,8 @@ def options() -> Iterator[str]:
         for each in fields(kind):
             if option := declared.get(each.name):
                 meaning = ". ".join(filter(None, [sentence(option.help), each.comment]))
-                yield code(each.name), code(each.type.removesuffix(" | None")), code(option.flag or ""), meaning
+                given_by = "" if option.kind is quintet.Budget else option.flag or ""  # its fields have the flags
+                yield code(each.name), code(each.type.removesuffix(" | None")), code(given_by), meaning
 
     head = ("Option", "Type", "Flag", "Meaning")
     shared = quintet.SESSION_OPTIONS | quintet.RUN_OPTIONS
@@ -236,6 +248,8 @@ def describe(name: str, kind: type) -> Iterator[str]:
         yield table(("Field", "Type", "Default", "Meaning"), rows)
     elif shown:
         yield f"Fields: {names(f'{each.name}={each.default}'.removesuffix('=') for each in shown)}.\n"
+    if name in MADE_BY_CALLERS:
+        yield code(signature(kind.__init__).replace("__init__", name)) + "\n"
     if not attrs.has(kind) and (rows := list(members(kind))):
         yield table(("Member", "Does"), rows)
 
@@ -245,7 +259,7 @@ def classes() -> Iterator[str]:
     errors = {name: each for name, each in found.items() if issubclass(each, Exception)}
     yield "## Python classes\n"
     for name in dict.fromkeys(["Host", "Session", "Run", "Result", *found]):
-        if name not in errors and name != "Budget":
+        if name not in errors and name not in {"Budget", *INTERNAL}:
             yield from describe(name, found[name])
     yield "### Errors\n"
     yield table(("Exception", "Means"), ((code(name), docstring(each)) for name, each in errors.items()))

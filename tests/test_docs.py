@@ -1,6 +1,7 @@
 """The manual and the examples say what the code does."""
 
 import re
+import runpy
 import subprocess
 import sys
 from contextlib import suppress
@@ -11,11 +12,12 @@ from attrs import fields_dict
 
 import quintet
 from quintet.frontends.cli import COMMANDS, main
-from quintet.tools.builtin import builtin_tools
+from quintet.util.labels import COLOURS
 from quintet_actors.session.stop import outcome_of
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*[a-z]\b(?!-)")
 
 
 def page(name):
@@ -36,9 +38,19 @@ def first_column(name, heading):
     return [word for row in table(name, heading) for word in quoted(row[0])]
 
 
-def test_every_event_is_documented_with_its_fields():
-    documented = {quoted(row[0])[0]: quoted(row[1]) for row in table("events.md", "Type")}
+def test_the_reference_is_current():
+    assert page("reference.md") == runpy.run_path(ROOT / "docs/make_reference.py")["reference"](), "Run make docs."
+
+
+def test_every_event_is_in_the_reference_with_its_fields():
+    rows = table("reference.md", "Type and class")
+    documented = {quoted(row[0])[0]: quoted(re.sub(r" \(.*?\)(?=, `|$)", "", row[2])) for row in rows}
     assert documented == {name: list(fields_dict(payload)) for name, payload in quintet.events.PAYLOADS.items()}
+
+
+def test_every_python_option_is_explained():
+    for name in quintet.BatchOptions.__optional_keys__:
+        assert re.search(rf"^\| `{name}` \|.*\S \|$", page("reference.md").split("## Python ")[1], re.MULTILINE), name
 
 
 def test_the_stop_reasons_are_documented_in_their_order():
@@ -46,32 +58,41 @@ def test_the_stop_reasons_are_documented_in_their_order():
     assert documented == [(reason, outcome_of(reason)) for reason in quintet.StopReason]
 
 
-async def test_the_options_keys_and_tools_are_documented():
-    assert set(first_column("python.md", "Session option")) == quintet.SessionOptions.__optional_keys__
-    assert set(first_column("python.md", "Run option")) == quintet.RunOptions.__optional_keys__
+def test_the_config_keys_checks_and_labels_are_documented():
     assert set(first_column("config.md", "Key")) == {n for n, each in fields_dict(quintet.Config).items() if each.init}
-    assert first_column("tools.md", "Tool") == [tool.spec.name for tool in await builtin_tools(None, workspace=True)]
     assert {*quintet.Kind, *quintet.ErrorClass, *quintet.VERIFICATIONS} <= set(quoted(page("acceptance.md")))
+    assert [label for label in COLOURS if f"`{label}`" not in page("cli.md")] == []
 
 
-@pytest.mark.parametrize(("heading", "kind"), [("Method", quintet.Host), ("Session method", quintet.Session)])
-def test_the_documented_methods_exist(heading, kind):
-    assert [name for name in first_column("python.md", heading) if not hasattr(kind, name)] == []
+def test_the_profiles_are_documented_with_their_limits():
+    rows = table("progress.md", "Profile")
+    assert {quoted(row[0])[0]: [int(cell.replace(",", "")) for cell in row[1:6]] for row in rows} == {
+        name: [each.exploration_window, each.no_progress_limit, each.repeats, each.repair_rounds, each.turns]
+        for name, each in quintet.PROFILES.items()
+    }
 
 
-def test_every_command_and_its_options_are_documented(capfd):
-    manual = "".join(path.read_text() for path in PAGES)
+def test_the_flags_in_the_manual_are_those_of_the_commands(capfd):
     for command in COMMANDS:
         with suppress(SystemExit):
             main([command, "--help"])
-        assert re.search(rf"`(quintet )?{command}\b", page("cli.md")), command
-    options = set(re.findall(r"(?<![\w-])--[a-z][a-z-]*[a-z]\b(?!-)", capfd.readouterr().out)) - {"--help"}
-    assert len(options) > 30
-    assert {option for option in options if not re.search(rf"{option}(?![\w-])", manual)} == set()
-    assert {word for word in quoted(page("cli.md")) if word.startswith("--")} - options <= {"--help"}
+    flags = set(FLAG.findall(capfd.readouterr().out))
+    assert len(flags) > 30
+    assert flags - set(FLAG.findall(page("reference.md"))) == set()
+    manual = "".join(path.read_text() for path in PAGES if path.name not in ("benchmarks.md", "runners.md"))
+    named = re.findall(r"(?:`|^|\s)(?:quintet \w[^`\n#]*|(?<=`)--[^`\n]*)", manual, re.MULTILINE)
+    assert set(FLAG.findall(" ".join(named))) - flags <= {"--version", "--replay"}
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_the_methods_that_the_manual_names_exist():
+    manual = "".join(path.read_text() for path in PAGES)
+    for prefix, owner in (("host", quintet.Host), ("session", quintet.Session), ("quintet", quintet)):
+        named = set(re.findall(rf"(?<![\w./]){prefix}\.(\w+)\(", manual))
+        assert named
+        assert [name for name in named if not hasattr(owner, name)] == []
+
+
+@pytest.mark.parametrize("path", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda path: path.name)
 def test_every_link_leads_somewhere(path):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):
         linked = path.parent / target if target else path
