@@ -120,3 +120,11 @@ async def test_the_same_call_with_a_new_picture_each_time_is_no_cycle(project):
 async def test_the_safe_profile_asks_before_edits_and_commands_but_not_before_reads_and_checks(project):
     played = await project.play([read("calc.py"), fix(), shell("true"), finish()], checks=[CHECK], profile="safe")
     assert [ask.tool for ask in played.of("permission_requested")] == ["edit_file", "shell"]
+
+
+async def test_a_check_that_reached_no_test_at_the_start_is_named_and_its_tests_are_not_called_new(project):
+    project.put(SUITE)
+    check = Check(["sh", "-c", f"cat ready && {PYTEST.command}"], env=PYTEST.env)
+    played = await project.play([fix(), write("ready"), finish()], checks=[check], **ONE_CLAIM)
+    assert (played.result.verified_by, played.result.tests.passed, played.result.tests.added) == ("caller", 1, ())
+    assert any("no test on the starting files (cat: ready" in notice.message for notice in played.of("notice"))

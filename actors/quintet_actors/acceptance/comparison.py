@@ -45,6 +45,11 @@ def has_tests(trial: Trial | None) -> bool:
     return bool(report_of(trial).tests or report_of(trial).uncollected)
 
 
+def never_reached_tests(trial: Trial) -> bool:
+    """It failed before any runner reported, so nobody knows which tests there were."""
+    return trial.exit.status != 0 and not has_tests(trial) and not (trial.report and trial.report.complete)
+
+
 def ids(trial: Trial | None, *outcomes: TestOutcome) -> dict[str, None]:
     """The tests with one of these outcomes, or all, in order."""
     return {test.id: None for test in report_of(trial).tests if not outcomes or test.outcome in outcomes}
@@ -139,7 +144,7 @@ def evidence(trials: Trials, *, regressions_only: bool) -> Tests | None:
         passed=len(passing),
         fixed=_listed(id for id in passing if id in failed and id not in changed and id not in weakened),
         broken=_listed(id for id in passed if id in broken),
-        added=_listed(id for id in ids(now) if start and id not in known),
+        added=_listed(id for id in ids(now) if start and not never_reached_tests(start) and id not in known),
         changed=_listed([*changed, *weakened]),
         removed=_listed(id for id in ids(start, *_RAN) if id not in ran and id in old_passing),
         still_failing=_listed(each.id for each in failing if each.id in failed),

@@ -50,7 +50,7 @@ class Suite:
     async def start(self, verifier: Verifier, work: Work) -> Trial | None:
         """Its run on the starting files, unless that shows that it is of no use."""
         start = await self._runner.start_of(self.subject(verifier), work)
-        if start and (why := _unusable(start, verifier.check.timeout)):
+        if start and (why := why_unusable(start, verifier.check.timeout)):
             await self.give_up(verifier, why)
         return None if self.off else start
 
@@ -65,7 +65,8 @@ class Suite:
         return await self._runner.compare(subject, work, now, start)
 
 
-def _unusable(start: Trial, seconds: float) -> str:
+def why_unusable(start: Trial, seconds: float) -> str:
+    """Why no later run can be compared with this one on the starting files, if none can."""
     if start.exit.error is ErrorClass.TIMED_OUT:
         return f"it takes over {seconds:g} seconds"
     if ids(start, TestOutcome.PASSED, TestOutcome.FAILED) or (start.exit.status == 0 and not start.report):

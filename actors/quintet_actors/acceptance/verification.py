@@ -18,13 +18,13 @@ from ..state.checks import CheckResult, Command, ErrorClass, Status
 from ..state.facts import Exit
 from ..state.yardstick import Review, Trial, Trials
 from .assessment import Assessment, assess
-from .comparison import changed_tests, failures
+from .comparison import changed_tests, failures, has_tests, never_reached_tests
 from .freshness import begin_acting, changed_since, record_command, take_snapshot
 from .gate import worst
 from .kinds.base import listed
 from .kinds.by_trials import judge_trials
 from .ownership import fingerprint, vouched_for
-from .suite import Suite
+from .suite import Suite, why_unusable
 from .trials import Subject, TrialRunner, Work
 
 # A formatter among the checks changes files the first time only.
@@ -165,6 +165,9 @@ class Verification:
             start = await runner.start_of(subject, work) if work.has_edits else now
         if now.exit.status != 0:
             return Trials(now=now, start=start)
+        if start and never_reached_tests(start) and has_tests(now):
+            why = why_unusable(start, verifier.check.timeout)
+            await self._link.notify(f"A test that `{verifier.check.command}` now skips would go unnoticed: {why}.")
         return await runner.compare(subject, work, now, start)
 
     async def _run_here(self, verifier: Verifier) -> Trial:
