@@ -10,7 +10,10 @@ def describe(settings: Sandbox, rules: Rules) -> list[str]:
         for how, paths in (("readable", settings.readable), ("writable", settings.writable))
         if paths
     ]
-    network = "There is no network. To add a dependency, set network=true on that one shell call, which asks the user."
+    network = (
+        "There is no network. To add a dependency, set network=true on one shell call that also downloads it "
+        "(`cargo add` needs `cargo fetch`), which asks the user."
+    )
     if allowed := [rule for rule in rules.allow if rule.startswith("network(")]:
         network += f" Granted already: {', '.join(allowed)}."
     return [

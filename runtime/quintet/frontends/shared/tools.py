@@ -23,7 +23,7 @@ TOOL_LABELS = {
     "repo_search": ToolLabel("Search", "search", ("query",)),
     "shell": ToolLabel("Run", "execute", ("command",)),
     "job": ToolLabel("Job", "execute", ("action", "id")),
-    "git": ToolLabel("Git", "execute"),
+    "git": ToolLabel("Git", "execute", ("action", "ref", "message")),
     "web_fetch": ToolLabel("Fetch", "fetch", ("url",)),
     "load_skill": ToolLabel("Skill", "read", ("name",)),
     "review": ToolLabel("Review", "other", ()),
