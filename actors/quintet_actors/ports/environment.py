@@ -23,6 +23,7 @@ class Undone:
     restored: tuple[str, ...]
     skipped: tuple[str, ...]  # changed since, never stored, or not writable
     saved_in: str = field(default="", eq=False)  # a folder with the versions that could not be put back
+    commit: str = field(default="", eq=False)  # the latest commit since the runs began to hold what was undone
 
 
 @frozen(kw_only=True)

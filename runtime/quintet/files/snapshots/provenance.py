@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from quintet_actors.errors import SnapshotGone
+from quintet_actors.errors import SnapshotGone, WorkspaceError
 from quintet_actors.state.yardstick import Edit, Version
 
 from ...util.variables import find_program
@@ -30,6 +30,8 @@ from .scan import BYTES_PER_STEP
 Step = tuple[str, str, str]  # a path, with its entries before and after
 # The marks: HEAD when a model last acted; whether one has since a run last ended; the installed files at a baseline.
 _HEAD, _ACTED, _INSTALLED = "head", "acted", "installed"
+_FIRST_HEAD = "head before {}"  # HEAD when a run began
+_MAX_PATHS = 200  # on one command line
 _LEFT_TO_JOBS = "left to jobs"  # the last snapshot of a run whose jobs lived on
 JOBS_ENDED = "jobs-ended"  # a file whose time is when they had all ended
 _IGNORED = "ignored"
@@ -61,10 +63,23 @@ def adopt_commits(snapshots: Snapshots) -> None:
     _set(objects, _HEAD, head)
 
 
+def last_commit(snapshots: Snapshots, run: str, paths: Sequence[str]) -> str:
+    """The latest commit to any of these files since a run began, if there is one."""
+    root, first = Path(snapshots.root), _mark(snapshots.objects, _FIRST_HEAD.format(run))
+    if not (first and paths) or head_commit(root) == first:
+        return ""
+    query = ("--literal-pathspecs", "rev-list", "-1", "--abbrev-commit", f"{first}..HEAD", "--", *paths[:_MAX_PATHS])
+    with suppress(WorkspaceError):
+        return ask_git(find_program("git", root), {}, root, *query).strip()
+    return ""
+
+
 def begin(snapshots: Snapshots, baseline: str, placement: Placement) -> None:
     """At a baseline: record the installed runners, and forget the files that have become the user's."""
     objects = snapshots.objects
     adopt_commits(snapshots)
+    if not snapshots.is_copy and (head := head_commit(Path(snapshots.root))):
+        _set(objects, _FIRST_HEAD.format(run_of(baseline)), head)
     listing = _note_installed(snapshots, placement, acted=bool(_mark(objects, _ACTED)))
     _set(objects, _INSTALLED, installed.dump(listing))
     live = {

@@ -18,6 +18,7 @@ from .entries import entries_at, plain
 from .history import Snapshots
 from .journal import Author, Edit, Kind, Record, numbers
 from .object_store import position_of, run_of, split_entry, tree_of
+from .provenance import last_commit
 from .restore import DRAFTS, SAVED, Restore
 
 
@@ -87,9 +88,10 @@ def undo(snapshots: Snapshots, selection: Selection, dry_run: bool) -> Reverted:
     edits = [edit.inverted() for edit in journal.net(made, clashes) if not _is_logging(snapshots, edit)]
     restore = Restore(snapshots.root, snapshots.objects, snapshots.folders(records[0].name), dry_run)
     run_ids = tuple(run_id for record in records for run_id in record.run_ids.split())
+    commit = last_commit(snapshots, records[0].name, [edit.path for edit in edits])
     if dry_run or not made:
         restore.run(edits)
-        return Reverted(_outcome(restore), run_ids)
+        return Reverted(_outcome(restore, commit=commit), run_ids)
     before, author = journal.position, Author(selection.session, " ".join(run_ids), Kind.UNDO)
     last = _of_session(snapshots, selection)[-1]
     # A second try at the same runs, as after a kill, is part of the first, so that one redo takes back both.
@@ -101,7 +103,7 @@ def undo(snapshots: Snapshots, selection: Selection, dry_run: bool) -> Reverted:
     if restore.done and not again:
         snapshots.save_checkpoint(BEFORE_UNDO, f"{records[-1].name}.@{before}")
     saved_in = _save_versions(snapshots, record, made, set(restore.skipped)) or saved_in
-    return Reverted(_outcome(restore, saved_in), run_ids)
+    return Reverted(_outcome(restore, saved_in, commit), run_ids)
 
 
 def _save_versions(snapshots: Snapshots, record: Record, edits: Sequence[Edit], paths: Collection[str]) -> str:
@@ -191,9 +193,9 @@ def _close(snapshots: Snapshots, record: Record, start: int, unmade: Collection[
     snapshots.journal.set_acting(record, None)
 
 
-def _outcome(restore: Restore, saved_in: str = "") -> Undone:
+def _outcome(restore: Restore, saved_in: str = "", commit: str = "") -> Undone:
     restored, skipped = (tuple(sorted(map(display, paths))) for paths in (restore.done, restore.skipped))
-    return Undone(restored, skipped, display(saved_in))
+    return Undone(restored, skipped, display(saved_in), commit)
 
 
 def changed_since(snapshots: Snapshots, checkpoint: str, kind: Kind) -> list[str]:

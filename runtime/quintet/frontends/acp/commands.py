@@ -41,4 +41,5 @@ async def answer(session: Session, prompt: str) -> str | None:
     undone = await (session.undo(runs, dry_run=dry_run) if name == "undo" else session.redo(dry_run=dry_run))
     lists = zip(changes.headings(undone, dry_run), (undone.restored, undone.skipped), strict=True)
     parts = [f"{heading}\n\n{fenced(exact(chr(10).join(paths)))}" for heading, paths in lists if paths]
-    return "\n\n".join([*parts, literal(changes.saved(undone))]).strip() or changes.nothing_to(name)
+    parts += map(literal, filter(None, (changes.committed(undone), changes.saved(undone))))
+    return "\n\n".join(parts).strip() or changes.nothing_to(name)

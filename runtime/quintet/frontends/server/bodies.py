@@ -170,11 +170,15 @@ class Redoing(Strict):
 
 
 class Undone(Struct, frozen=True, omit_defaults=True):
-    """`saved_in` is a folder on the server, with the versions that could not be put back."""
+    """`saved_in` is a folder on the server, with the versions that could not be put back.
+
+    `commit` still holds changes that were undone.
+    """
 
     restored: tuple[str, ...]
     skipped: tuple[str, ...]
     saved_in: str = ""
+    commit: str = ""
 
 
 class Position(Strict):

@@ -42,6 +42,10 @@ def saved(undone: Undone) -> str:
     return undone.saved_in and f"The versions that could not be put back are in {undone.saved_in}"
 
 
+def committed(undone: Undone) -> str:
+    return undone.commit and f"Commits and branches stay: {undone.commit} still holds this work."
+
+
 def headings(undone: Undone, dry_run: bool) -> tuple[str, str]:
     """Those of the restored files and of the skipped."""
     restored, left = ("Would restore", "Would leave alone") if dry_run else ("Restored", "Left alone")

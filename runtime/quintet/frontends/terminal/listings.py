@@ -61,7 +61,8 @@ def show_undone(undone: Undone, command: str, dry_run: bool) -> RenderableType:
         return Text(changes.nothing_to(command))
     restored, skipped = changes.headings(undone, dry_run)
     saved = [Text(exact(changes.saved(undone)), overflow="ignore", no_wrap=True)] if undone.saved_in else []
-    return Group(*_files(restored, undone.restored, "green"), *_files(skipped, undone.skipped, "yellow"), *saved)
+    notes = [Text(changes.committed(undone)), *saved] if undone.commit else saved
+    return Group(*_files(restored, undone.restored, "green"), *_files(skipped, undone.skipped, "yellow"), *notes)
 
 
 def _files(title: str, paths: Sequence[str], colour: str) -> Iterator[RenderableType]:
