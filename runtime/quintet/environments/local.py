@@ -16,7 +16,7 @@ from ..files.placement import Placement
 from ..util import process_tree
 from ..util.processes import Processes
 from .backend import Invocation, exit_of
-from .inventory import Inventory, PathKind, drop_stale_bytecode
+from .inventory import Inventory
 
 
 @frozen
@@ -81,10 +81,10 @@ class LocalLauncher:
         return False
 
     def close(self) -> None:
+        self._inventory.close()
         if self._scratch:
             process_tree.remove(self._scratch)
 
     def _drop_bytecode(self, *, for_check: bool) -> None:
-        for kind, path in self._inventory.finds():
-            if kind is PathKind.BYTECODE:
-                drop_stale_bytecode(path, for_check=for_check)
+        self._inventory.update(thorough=for_check)
+        self._inventory.drop_stale_bytecode(for_check=for_check)

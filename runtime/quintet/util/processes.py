@@ -137,7 +137,7 @@ class Processes:
                     code = await self.in_thread(child.wait, abandon=True)
                     while linger == math.inf and len(await self.in_thread(tree.members)):  # noqa: ASYNC110
                         await trio.sleep(LOOK_SECONDS)
-                    status = code if code >= 0 else 128 - code
+                    status = status_of(code)
                     tree.patience = DRAIN_SECONDS
                     nursery.cancel_scope.relative_deadline = DRAIN_SECONDS if linger == math.inf else linger
         left = () if status is None else tree.ended
@@ -179,6 +179,27 @@ class Processes:
     async def _tree(
         self, argv: Sequence[str], cwd: Path | str, env: Mapping[str, str], stdin: bool, split: bool, fds: Sequence[int]
     ) -> AsyncIterator[ProcessTree]:
+        tree = await self.in_thread(partial(self._start, argv, cwd, env, stdin, split, fds, process_tree.listed))
+        try:
+            yield tree
+        finally:
+            with trio.CancelScope(shield=True):
+                await self.in_thread(partial(self.end, tree))
+
+    def start(self, argv: Sequence[str], fds: Sequence[int]) -> ProcessTree:
+        """A process with open pipes that stays until its `end`, and takes no slot. This blocks."""
+        return self._start(argv, "/", {}, True, False, fds, frozenset)  # a list of older ones would soon be stale
+
+    def _start(
+        self,
+        argv: Sequence[str],
+        cwd: Path | str,
+        env: Mapping[str, str],
+        stdin: bool,
+        split: bool,
+        fds: Sequence[int],
+        list_older: Callable[[], frozenset[str]],
+    ) -> ProcessTree:
         number = f"{next(self._numbers)}."
         popen = partial[Child](
             subprocess.Popen,
@@ -192,23 +213,17 @@ class Processes:
             pass_fds=fds,
             start_new_session=True,
         )
-        child, older = await self.in_thread(lambda: self._spawner.submit(self._spawn, popen).result())
-        tree = ProcessTree(child, f"{self._mark}={number}", older)
-        try:
-            yield tree
-        finally:
-            with trio.CancelScope(shield=True):
-                await self.in_thread(partial(self._end, tree))
+        older = list_older()
+        return ProcessTree(self._spawner.submit(self._spawn, popen, older).result(), f"{self._mark}={number}", older)
 
-    def _spawn(self, popen: Callable[[], Child]) -> tuple[Child, frozenset[str]]:
-        older = process_tree.listed()
+    def _spawn(self, popen: Callable[[], Child], older: frozenset[str]) -> Child:
         self._watch(older)
         try:
             child = popen()
         except ValueError as error:  # a NUL byte or a lone surrogate in an argument
             raise OSError(str(error)) from None
         self._tell(f"+{child.pid}")
-        return child, older
+        return child
 
     @contextmanager
     def touched_on_crash(self, path: Path) -> Iterator[None]:
@@ -245,9 +260,11 @@ class Processes:
             start_new_session=True,
         )
 
-    def _end(self, tree: ProcessTree) -> None:
+    def end(self, tree: ProcessTree, *, search: bool = True) -> None:
+        """End a tree and close its pipes. Without `search`, its processes are known to have ended. This blocks."""
         child = tree.child
-        tree.ended = process_tree.end([child.pid], tree.mark, tree.older, tree.patience)
+        if search:
+            tree.ended = process_tree.end([child.pid], tree.mark, tree.older, tree.patience)
         self._tell(f"-{child.pid}")
         for pipe in filter(None, (child.stdin, child.stdout, child.stderr)):
             pipe.close()
@@ -275,6 +292,11 @@ async def open_processes(limit: int) -> AsyncIterator[Processes]:
         if processes._watchdog:
             with trio.CancelScope(shield=True):
                 await processes.in_thread(partial(processes._close, processes._watchdog))
+
+
+def status_of(code: int) -> int:
+    """A child's return code as a shell gives it."""
+    return code if code >= 0 else 128 - code
 
 
 async def _feed(pipe: IO[bytes] | None, data: bytes) -> None:

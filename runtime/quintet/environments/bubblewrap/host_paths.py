@@ -104,9 +104,13 @@ def _editable(prefix: Path) -> Iterator[Path]:
                 yield from (Path(module), Path(f"{module}.py"))
 
 
+def venvs(root: Path) -> list[Path]:
+    return [root / name for name in (".venv", "venv", "env", ".env")]
+
+
 def linked(root: Path, top: Path | None) -> Iterator[Path]:
     """What the workspace points to. It is not trusted, so each target must prove to be what it is said to be."""
-    for venv in (root / name for name in (".venv", "venv", "env", ".env")):
+    for venv in venvs(root):
         if os.path.isfile(venv / "pyvenv.cfg"):
             if not passes_through(real := venv.resolve(), root):
                 yield real

@@ -12,6 +12,7 @@ import trio
 from attrs import evolve, frozen
 
 from quintet_actors.errors import WorkspaceError
+from quintet_actors.ports.environment import NO_RIGHTS
 from quintet_actors.state.checks import Check, ErrorClass
 from quintet_actors.state.facts import Exit
 
@@ -19,18 +20,21 @@ from ...files import disk
 from ...files.placement import Placement
 from ...permissions.guard import Rules
 from ...util import process_tree
-from ...util.processes import Processes
+from ...util.processes import OutputBuffer, Processes
 from ...util.variables import find_program
 from ..backend import Invocation, exit_of
 from ..loopback import Loopback
 from ..settings import Sandbox
 from ..withheld import FILES, Withheld
+from .caches import Overlays
 from .description import describe
+from .git.mounts import needs_draft
 from .layout import ISOLATE, OUTER, Layout, Mount, variables
 from .long_job import is_new_repository, while_guarded
 from .mount_planner import MountPlanner, RunFiles
 from .probe import PROBE, cache_overlays, can_overlay
 from .reserved import set_aside, unguarded
+from .resident import Resident
 from .supervisor import supervised, unless_started
 
 ADVICE_WINDOW = 8_000  # characters at the end of a failed command's output that are searched for its cause
@@ -93,7 +97,7 @@ class Bubblewrap:
 
 
 class BubblewrapLauncher:
-    """Gives each command a new sandbox."""
+    """Keeps one sandbox for ordinary shell lines. A check, a job or a line with more rights gets a new one."""
 
     def __init__(self, backend: Bubblewrap, placement: Placement, planner: MountPlanner) -> None:
         self._processes, self._hidden, self._network = backend.processes, backend.hidden, backend.settings.network
@@ -102,6 +106,11 @@ class BubblewrapLauncher:
         self._placement, self._withheld = placement, Withheld(FILES)
         self._bash = find_program("bash", root)
         self._loopback, self._keeps_jobs = backend.loopback, backend.loopback is not None
+        self._resident: Resident | None = None
+        self._resident_enter: Sequence[str] = ()
+        self._resident_turn = trio.Lock()
+        # The file tools write under a layer, and a mounted one would not show that.
+        self._may_keep = bool(self._bash) and not placement.layers
 
     def scratch_path(self, name: str) -> tuple[str, str]:
         (folder := self._planner.scratch / "tmp").mkdir(exist_ok=True)
@@ -144,18 +153,67 @@ class BubblewrapLauncher:
 
     async def _run(self, invocation: Invocation) -> Exit:
         network = self._network or invocation.rights.network
-        enter, hidden = () if invocation.apart or network else self._enter, self._hidden()
+        enter = () if invocation.apart or network else self._enter
         overlays = await cache_overlays(self._processes, self._placement.root)
-        layout = await self._processes.in_thread(partial(self._planner.layout, hidden, invocation, overlays))
+        plan = partial(self._plan, invocation, overlays, own_network=not network and not enter)
+        if self._may_keep and not self._resident_turn.locked():
+            self._resident_turn.acquire_nowait()
+            try:
+                if exit := await self._run_in_resident(invocation, plan, enter):
+                    return exit
+            finally:
+                self._resident_turn.release()
+        return await self._run_in_new(invocation, await self._processes.in_thread(plan), enter)
+
+    def _plan(self, invocation: Invocation, overlays: Overlays, *, own_network: bool) -> Layout:
+        layout = self._planner.layout(self._hidden(), invocation, overlays)
+        layout.own_network = own_network
         if invocation.shared:
             layout.mounts[invocation.shared] = Mount.WRITE
+        return layout
+
+    async def _run_in_resident(
+        self, invocation: Invocation, plan: Callable[[], Layout], enter: Sequence[str]
+    ) -> Exit | None:
+        """None if the command needs a sandbox of its own."""
+        if not (resident := await self._processes.in_thread(partial(self._resident_for, invocation, plan, enter))):
+            return None
+        done = await resident.run(invocation.argv[-1], invocation.timeout, invocation.sink or OutputBuffer())
+        if done.status == 0:
+            return exit_of(done)
+        return await self._processes.in_thread(partial(self._explain, exit_of(done), invocation, resident.layout))
+
+    def _resident_for(
+        self, invocation: Invocation, plan: Callable[[], Layout], enter: Sequence[str]
+    ) -> Resident | None:
+        """The kept sandbox, made anew if it is out of date. Other commands end it, since they mount the same layers."""
+        ordinary = _is_ordinary(invocation)
+        if (kept := self._resident) and ordinary and enter == self._resident_enter and not kept.ended:  # noqa: SIM102
+            if self._planner.keeps(kept.layout, self._hidden()) and kept.is_as_new():
+                return kept
+        self._end_resident()
+        if ordinary and self._bash:
+            layout = plan()
+            with InheritedFiles(layout.scratch) as inherited:
+                bwrap, report = self._prepare(invocation, layout, inherited)
+                try:
+                    made = Resident(self._processes, layout, [*enter, *bwrap], inherited.fds, report, self._bash)
+                    self._resident, self._resident_enter = made, enter
+                except OSError:  # a sandbox of the command's own may work, or else says why not
+                    self._may_keep = False
+        return self._resident
+
+    def _end_resident(self) -> None:
+        if self._resident:
+            self._resident.close()
+            self._resident = None
+
+    async def _run_in_new(self, invocation: Invocation, layout: Layout, enter: Sequence[str]) -> Exit:
         with InheritedFiles(layout.scratch) as inherited:
-            prepare = partial(self._prepare, invocation, layout, inherited, shares_network=network or bool(enter))
-            options, report = await self._processes.in_thread(prepare)
+            bwrap, report = await self._processes.in_thread(partial(self._prepare, invocation, layout, inherited))
             outer = (
                 await self._processes.in_thread(partial(self._mount_lowers, layout, inherited)) if layout.lowers else []
             )
-            bwrap = [self._bwrap, "--args", str(options.fileno()), "--json-status-fd", str(report.fileno())]
             argv = [*enter, *outer, *bwrap, *supervised(self._bash, invocation.linger), *invocation.argv]
             run = partial(
                 self._processes.run,
@@ -174,13 +232,15 @@ class BubblewrapLauncher:
                 return done
             if done.status == 0:
                 return exit_of(done)
-            return await self._processes.in_thread(partial(self._explain, exit_of(done), invocation, layout, report))
+            return await self._processes.in_thread(
+                lambda: self._explain(_unless_refused(exit_of(done), report), invocation, layout)
+            )
 
     def _prepare(
-        self, invocation: Invocation, layout: Layout, inherited: InheritedFiles, *, shares_network: bool
-    ) -> tuple[IO[bytes], IO[bytes]]:
-        """The file that holds bubblewrap's options, and one for its report."""
-        network = ["--share-net"] if shares_network else []
+        self, invocation: Invocation, layout: Layout, inherited: InheritedFiles
+    ) -> tuple[list[str], IO[bytes]]:
+        """Bubblewrap's command as far as its options, and the file for its report."""
+        network = [] if layout.own_network else ["--share-net"]
         words = [*ISOLATE, *network, *layout.arguments(), "--chdir", str(invocation.cwd)]
         for path, text in layout.texts.items():
             words += ["--file", str(inherited.add(text).fileno()), str(path)]
@@ -188,7 +248,8 @@ class BubblewrapLauncher:
         if any("\0" in word for word in words):  # it would end the word, and start an option of the workspace's choice
             raise ValueError("an environment variable holds a NUL character")
         # In a file, the environment is not shown to everyone who lists processes.
-        return inherited.add(os.fsencode("".join(f"{word}\0" for word in words))), inherited.add(b"")
+        options, report = inherited.add(os.fsencode("".join(f"{word}\0" for word in words))), inherited.add(b"")
+        return [self._bwrap, "--args", str(options.fileno()), "--json-status-fd", str(report.fileno())], report
 
     def _mount_lowers(self, layout: Layout, inherited: InheritedFiles) -> list[str]:
         """An outer bubblewrap that mounts open folders, since the model could swap a folder's path for a link."""
@@ -199,14 +260,7 @@ class BubblewrapLauncher:
             words += ["--ro-bind-fd", str(fd), mount_point]
         return [*words, "--"]
 
-    def _explain(self, exit: Exit, invocation: Invocation, layout: Layout, report: IO[bytes]) -> Exit:
-        """Bubblewrap reports an exit code only for a command that it managed to start."""
-        report.seek(0)
-        exit = unless_started(exit)
-        if exit.status == 1 and b'"exit-code"' not in report.read():
-            cause = ErrorClass.NOT_FOUND if "No such file" in exit.output else ErrorClass.NOT_EXECUTABLE
-            output = exit.output.removeprefix("bwrap: execvp ")
-            exit = Exit(status=None, output=output, error=ErrorClass.SANDBOX_ERROR if output == exit.output else cause)
+    def _explain(self, exit: Exit, invocation: Invocation, layout: Layout) -> Exit:
         network = self._network or invocation.rights.network
         said = exit.output[-ADVICE_WINDOW:]
         hidden = self._withheld.note(self._planner.secret_files, said, check=bool(invocation.check))
@@ -224,7 +278,24 @@ class BubblewrapLauncher:
         return self._loopback.enter if self._loopback and not self._network else ()
 
     def close(self) -> None:
-        process_tree.remove(str(self._planner.scratch))
+        self._end_resident()
+        self._planner.close()
+
+
+def _is_ordinary(invocation: Invocation) -> bool:
+    """Whether it is a shell line that needs nothing of its own."""
+    special = invocation.check or invocation.as_job or invocation.rights != NO_RIGHTS
+    return not special and not needs_draft(invocation)
+
+
+def _unless_refused(exit: Exit, report: IO[bytes]) -> Exit:
+    """Bubblewrap reports an exit code only for a command that it managed to start."""
+    report.seek(0)
+    if exit.status != 1 or b'"exit-code"' in report.read():
+        return unless_started(exit)
+    cause = ErrorClass.NOT_FOUND if "No such file" in exit.output else ErrorClass.NOT_EXECUTABLE
+    output = exit.output.removeprefix("bwrap: execvp ")
+    return Exit(status=None, output=output, error=ErrorClass.SANDBOX_ERROR if output == exit.output else cause)
 
 
 def _noted(exit: Exit, note: str) -> Exit:

@@ -11,6 +11,7 @@ from pathlib import Path
 from attrs import Factory, define
 
 from ...files.placement import Placement
+from .stamps import Stamps
 
 # All namespaces but that of cgroups, which would only rename what /sys shows. Java then cannot find its limits.
 _NAMESPACES = ("--unshare-user-try", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts")
@@ -48,7 +49,7 @@ class Mount(Enum):
 _WRITABLE = (Mount.WRITE, Mount.LAYER, Mount.DISCARD)
 
 
-@define
+@define(eq=False)
 class Layout:
     """The file system inside the sandbox. The deepest mount above a path decides what it is."""
 
@@ -58,6 +59,8 @@ class Layout:
     texts: dict[Path, bytes] = Factory(dict)  # files that are written into EMPTY folders as the command starts
     variables: dict[str, str] = Factory(dict)  # that go with these mounts
     lowers: dict[str, Path] = Factory(dict)  # the layers' lower folders, by where `arguments` expects each mounted
+    own_network: bool = True
+    stamps: Stamps = Factory(Stamps)  # of the paths that these mounts depend on
     _covers: dict[Path, Path] = Factory(dict)
     _words: dict[Path, tuple[str, ...]] = Factory(dict)  # of the mounts that were given in bubblewrap's own terms
 
@@ -88,8 +91,9 @@ class Layout:
 
     def protect(self, paths: Iterable[Path], mode: Mount) -> None:
         """Hide what is shown of these paths, or make them read-only."""
-        for real in map(self.placement.resolve, paths):
-            if self.shows(real) and os.path.exists(self.placement.on_disk(real)):
+        for path in paths:
+            self.stamps.add([self.placement.in_source(path)])
+            if self.shows(real := self.placement.resolve(path)) and os.path.exists(self.placement.on_disk(real)):
                 self.mounts[real] = mode
 
     def cover(self, covers: Mapping[Path, Path]) -> None:
@@ -199,6 +203,7 @@ class Layout:
         if _STAND_IN.search(output):
             notes.append("What the rules hide is hidden in git's history too, so git finds those objects damaged.")
         named = list(dict.fromkeys(_PATH.findall(output)))[-MAX_PATHS_TRIED:]
+        named = [name for name in named if self.mode_at(cwd / name) is not Mount.KERNEL]  # outside, those are others'
         if missing := [str(path) for name in named if self._lacks(path := Path(os.path.realpath(cwd / name)))]:
             notes.append(
                 f"It hides {missing[-1]}. The user can grant it as `readable` under [sandbox] in their config."

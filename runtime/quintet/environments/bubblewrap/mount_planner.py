@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-from attrs import Factory, define
+from attrs import Factory, define, frozen
 
 from quintet_actors.errors import WorkspaceError
 from quintet_actors.ports.tool import Verdict
@@ -21,9 +21,10 @@ from ...files.placement import Placement
 from ...files.repository import repository_top
 from ...permissions.guard import Permissions, Rules
 from ...permissions.secrets import SECRET_FOLDERS, is_secret_name, is_test_key
+from ...util import process_tree
 from ...util.variables import passes_through
 from ..backend import Invocation
-from ..inventory import DEPENDENCIES, Inventory, PathKind, drop_stale_bytecode
+from ..inventory import DEPENDENCIES, Inventory, PathKind, find_once
 from ..settings import Sandbox
 from . import host_paths
 from .caches import Fetched, Overlays, mount_caches, mount_settings
@@ -38,6 +39,7 @@ _ELSEWHERE = ("GIT_CONFIG_GLOBAL", "XDG_RUNTIME_DIR", "XDG_DATA_HOME", "XDG_STAT
 _NAMES_A_CACHE = re.compile(r".*CACHE(_DIR|_FOLDER)?", re.IGNORECASE)
 
 Finds = dict[PathKind, list[Path]]
+Found = list[tuple[PathKind, str]]
 
 
 @define
@@ -52,6 +54,16 @@ class RunFiles:
     def named(cls, scratch_prefix: str, history_cache: Path) -> "RunFiles":
         folder = Path(tempfile.gettempdir(), scratch_prefix + uuid.uuid4().hex)
         return cls(history_cache, Fetched(folder))
+
+
+@frozen
+class _Plan:
+    """A layout, with what it was made from besides its own stamps."""
+
+    layout: Layout
+    found: Found
+    private: list[Path]  # the host's paths that it would otherwise show
+    fetches: int
 
 
 class MountPlanner:
@@ -86,13 +98,14 @@ class MountPlanner:
         )
         self._checks = checks
         self._secrets = host_paths.secrets(env) - self._readable - self._writable
-        self._inventories = {top: Inventory(top, partial(_classify, None)) for top in self._projects}
+        self._inventories = {top: Inventory(top, partial(_classify, None), writes=False) for top in self._projects}
         permissions = Permissions(rules, root, sandboxed=True, ask_first=False)
         self._classify = partial(_classify, permissions)
         self._inventories[root] = Inventory(placement.source, self._classify)
         self._lower_finds = list(self._finds_in_layers())
         self._made_here: dict[Path, int | None] = {}  # of each secrets file and nested `.git`: when, if a command did
         self._started = 0
+        self._latest: _Plan | None = None
         self._last_command = range(0)  # in nanoseconds
         self.scratch = Path(f"{shared.fetched.folder}-{uuid.uuid4().hex[:8]}")
         self._stand_ins = StandIns(self.scratch)
@@ -111,10 +124,14 @@ class MountPlanner:
             self.scratch.mkdir(0o700, exist_ok=True)
             (self.scratch / "hidden").write_text(HIDDEN_TEXT)
         layout, check = Layout(self.scratch, self._placement), invocation.check
+        venvs = (venv / name for venv in host_paths.venvs(self._root) for name in ("pyvenv.cfg", "bin/python"))
+        layout.stamps.add([*venvs, *self._homes.caches, *self._homes.settings, *self._readable, *self._writable])
         self._show(layout, Mount.EMPTY if check else Mount.SCRATCH)
         online, job = self._online or invocation.rights.network, bool(invocation.as_job)
         mount_caches(layout, self._homes, self._shared.fetched, overlays, online=online, check=bool(check), job=job)
-        started, finds = time.time_ns(), self._finds(check)
+        started, found = time.time_ns(), self._look(for_check=bool(check))
+        finds = self._by_kind(found)
+        layout.stamps.add_details(path for kind, path in found if kind in (PathKind.SECRET, PathKind.REPOSITORY))
         self._hide(layout, finds, [path for path in layout.under_shown(hidden) if path != self._root], check)
         self._freeze(layout, finds)
         mount_settings(layout, self._homes, self._readable | self._writable)
@@ -125,7 +142,21 @@ class MountPlanner:
                 "Let the read and write rules name whole folders, or allow the secrets files that are harmless."
             )
         self._started = started
+        self._latest = _Plan(layout, found, layout.under_shown(hidden), self._shared.fetched.version)
         return layout
+
+    def keeps(self, layout: Layout, hidden: Sequence[Path]) -> bool:
+        """Whether a command like the last one, which starts now, would get the same mounts. It then counts as begun."""
+        started, plan = time.time_ns(), self._latest
+        if not plan or plan != _Plan(layout, self._look(), layout.under_shown(hidden), self._shared.fetched.version):
+            return False
+        self._started = started
+        return layout.stamps.hold()
+
+    def close(self) -> None:
+        for inventory in self._inventories.values():
+            inventory.close()
+        process_tree.remove(str(self.scratch))
 
     def git_objects(self) -> Path | None:
         """The objects of the workspace's repository that commands may see."""
@@ -238,28 +269,31 @@ class MountPlanner:
             relative = folder.relative_to(self._root)
             for lower in lowers if folder.name not in (".git", *DEPENDENCIES) else ():
                 top = lower.parents[len(relative.parts) - 1]
-                for kind, path in Inventory(top, self._classify).finds(f"{relative}/"):
+                for kind, path in find_once(top, self._classify, f"{relative}/"):
                     if kind in (PathKind.SECRET, PathKind.HIDDEN):
                         yield kind, self._root / Path(path).relative_to(top)
 
-    def _finds(self, check: Check | None) -> Finds:
-        finds: Finds = {find: [] for find in PathKind}
-        for find, lower in self._lower_finds:
-            finds[find].append(lower)
+    def _look(self, *, for_check: bool = False) -> Found:
+        """What the inventories hold now. Stale bytecode is dropped on the way."""
+        found, inside = [], f"{self._root}/"
         for top, inventory in self._inventories.items():
-            for find, path in inventory.finds():
-                if top != self._root and path.startswith(f"{self._root}/"):
-                    continue
-                if find is not PathKind.BYTECODE:
-                    finds[find].append(self._placement.shown(Path(path)))
-                elif top == self._root:
-                    drop_stale_bytecode(path, for_check=bool(check))
+            inventory.update(thorough=for_check)
+            found += [each for each in inventory.finds() if top == self._root or not each[1].startswith(inside)]
+        self._inventories[self._root].drop_stale_bytecode(for_check=for_check)
+        return found
+
+    def _by_kind(self, found: Found) -> Finds:
+        finds: Finds = {kind: [] for kind in PathKind}
+        for kind, lower in self._lower_finds:
+            finds[kind].append(lower)
+        for kind, path in found:
+            finds[kind].append(self._placement.shown(Path(path)))
         return finds
 
 
 def secret_files(root: Path, rules: Rules) -> list[str]:
     """The files of a workspace that the sandbox hides for their names alone."""
-    finds = Inventory(root, partial(_classify, Permissions(rules, root, sandboxed=True, ask_first=False))).finds()
+    finds = find_once(root, partial(_classify, Permissions(rules, root, sandboxed=True, ask_first=False)))
     return [os.path.relpath(path, root) for kind, path in finds if kind is PathKind.SECRET]
 
 

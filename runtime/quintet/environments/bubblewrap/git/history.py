@@ -47,6 +47,8 @@ class History:
     def __init__(self, repository: Repository, hides: Callable[[str], bool], folder: Path, *, borrows: bool) -> None:
         self._repository, self._hides, self._folder = repository, hides, folder
         self._borrows = borrows  # some of its objects are in another repository, which the sandbox does not show
+        own, common = repository.git_dir, repository.common
+        self.signs = own, own / "FETCH_HEAD", common, common / "refs/heads"  # one of these changes when history does
         self._stamp: object = None
         self._masked: set[Path] = set()
         self._objects = Objects(repository.common / "objects")
@@ -55,8 +57,7 @@ class History:
         """This starts git only if the repository has changed. `masked` are the files that are hidden on disk."""
         inside = f"{self._repository.top}/"
         masked = [path for path in masked if str(path).startswith(inside)]
-        own, common = self._repository.git_dir, self._repository.common
-        stamp = [_changed(path) for path in (own, own / "FETCH_HEAD", common, common / "refs/heads")]
+        stamp = list(map(_changed, self.signs))
         if stamp != self._stamp or not self._masked.issuperset(masked) or not self._objects.folder.exists():
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             with (self._folder / "lock").open("w") as lock:

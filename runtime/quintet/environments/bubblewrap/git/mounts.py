@@ -43,6 +43,12 @@ class Known:
         return entry.id in objects.hidden or self.hides(entry.path)
 
 
+def needs_draft(invocation: Invocation) -> bool:
+    """Whether a command gets a draft of the repository that it can write to."""
+    locks = not invocation.as_job and bool(_LOCKS_THE_INDEX.search(" ".join(invocation.argv)))
+    return invocation.rights.git or locks
+
+
 class GitMounts:
     """`hides` judges a whole path, by rules that `rules_key` stands for. Searched histories are kept in `cache`."""
 
@@ -56,12 +62,13 @@ class GitMounts:
 
     def mount(self, layout: Layout, tops: Sequence[Path], invocation: Invocation) -> None:
         """Show these checkouts' repositories without what is hidden. The first is the workspace's own."""
-        masked, shown, rights = layout.masked, set(), invocation.rights
-        drafts = rights.git or (not invocation.as_job and bool(_LOCKS_THE_INDEX.search(" ".join(invocation.argv))))
+        masked, shown, rights, drafts = layout.masked, set(), invocation.rights, needs_draft(invocation)
         for top in tops:
             own, inside = top == tops[0], top.is_relative_to(self._root)
+            layout.stamps.add_details([top / ".git"])
             known = self._find(top, trusted=own or not inside)
             if known:
+                layout.stamps.add_details([*known.history.signs, *known.configs, known.repository.git_dir / "index"])
                 index = self._indexes.setdefault(top, MaskedIndex(top, layout.scratch / f"index-{len(self._indexes)}"))
                 layout.cover({} if known.repository.common in self._drafts else index.covers(masked))
             if not known or (common := known.repository.common) in shown:  # worktrees share one
