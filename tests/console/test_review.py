@@ -34,7 +34,7 @@ async def test_an_undo_lasts_and_an_earlier_run_stays_within_reach(console, brow
         assert [each.text for each in browser.all(".result .pill")] == ["Undone", "Earlier work undone"]
         assert ((workspace / "calc.py").read_text(), (workspace / "note.txt").exists()) == (BUGGY, True)
         browser.click("Diff", ".tabs")
-        browser.see("[name=run]", "Run 1 (undone)")
+        browser.see(".toolbar .pill", "Undone")
         browser.click("Transcript")
         browser.click("Redo")
         browser.click("Restore the files")
@@ -85,6 +85,7 @@ async def test_changed_tests_are_asked_about_and_the_verdict_shows_its_evidence(
         browser.send()
         assert "test_add.py::Add" in browser.see(".ask", "changes to the tests").text
         browser.see(".ask .added", "== 5")
+        assert "finish" not in browser.see(".rejection", "passes only because").text
         browser.click("Accept the changes")
         browser.see(".result", "Verified by your checks")
         assert "1 passed" in browser.see(".result .evidence", "1 changed").text
@@ -140,7 +141,10 @@ async def test_attempts_stand_side_by_side_and_stay_out_of_the_list(console, bro
         browser.type("attempts", "2")
         browser.type("checks", CHECK)
         browser.send()
+        browser.see(".ask header", "Attempt 2")
+        browser.click("Allow", ".ask")
         browser.see(".result", "Verified by your checks")
+        browser.click("calc.py", ".attempt.is-good")
         assert "return a + b" in browser.see(".attempt:has(.added)", "Chosen").text
         left, right = browser.all(".attempt")
         assert left.rect["y"] == right.rect["y"]
@@ -154,7 +158,10 @@ async def test_attempts_stand_side_by_side_and_stay_out_of_the_list(console, bro
         browser.click("Restore the files")
         browser.see(".result.undone")
 
-    await console(lambda prompt: finish() if prompt.messages[-1].role == "tool" else fix(), steps)
+    def model(prompt):
+        return finish() if prompt.messages[-1].role == "tool" else fix()
+
+    await console(model, steps, rules=quintet.Rules(ask=["write(**)"]))
     assert (workspace / "calc.py").read_text() == BUGGY
 
 

@@ -1,10 +1,10 @@
 """A run in the console, from its start to its verdict. Only the model is scripted."""
 
-import re
+import time
+from itertools import count, takewhile
 
 import pytest
 import trio
-from attrs import evolve
 from selenium.webdriver import Keys
 
 import quintet
@@ -175,21 +175,17 @@ async def test_a_running_command_shows_its_output_and_the_clocks_run(console, br
 
 async def test_a_real_provider_streams_reasoning_and_text_retries_and_costs(console, browser, nursery):
     cut, whole = trio.Event(), trio.Event()
-    script = [
-        Answer([sse(chunk(content="A false start")), cut], then="cut"),
-        Answer(
-            [
-                sse(chunk(reasoning_content="Let me think."), chunk(content="It **sub")),
-                whole,
-                chat(chunk(content="tracts**.")),
-            ]
-        ),
-    ]
+
+    def false_start():
+        """It goes on until the page has seen it, since what streams before a page listens is not kept."""
+        for number in takewhile(lambda _: not cut.is_set(), count()):
+            yield from (sse(chunk(content=f"A false start {number}. ")), 0.2)
+
+    begun = sse(chunk(reasoning_content="Let me think."), chunk(content="It **sub"))
+    script = [Answer(false_start(), then="cut"), Answer([begun, whole, chat(chunk(content="tracts**."))])]
 
     def steps():
         browser.send("What does add() do?")
-        browser.see(".user")
-        trio.from_thread.run(begin_once_followed)
         browser.see(".draft", "A false start")
         trio.from_thread.run_sync(cut.set)
         browser.see(".note", "Retrying")
@@ -205,19 +201,9 @@ async def test_a_real_provider_streams_reasoning_and_text_retries_and_costs(cons
         browser.see(".thought", "Let me think.")
         assert "false start" not in browser.see(".transcript").text
 
-    async def begin_once_followed():
-        """What streams before the page listens is not kept for it."""
-        while not re.search(r"streams [1-9]", (await console.api.http.get("/metrics")).text):
-            await trio.sleep(0.05)
-        connected.set()
-
     def answer(request):
-        if request.body is None:
-            return refusal(404, "No catalog.")
-        reply = script.pop(0)
-        return evolve(reply, pieces=[connected, *reply.pieces])
+        return refusal(404, "No catalog.") if request.body is None else script.pop(0)
 
-    connected = trio.Event()
     provider = await serve(nursery, forever(answer))
     price = {"input": 1000, "output": 2000, "cache_read": 1000}
     await console(quintet.Model("openai:m", base_url=provider.url, api_key=KEY, price=price), steps)
@@ -225,22 +211,23 @@ async def test_a_real_provider_streams_reasoning_and_text_retries_and_costs(cons
 
 async def test_a_session_of_2000_turns_opens_at_its_end_and_reads_back(console, browser, host, workspace):
     def turn(number):
-        return together(say(f"Step **{number}**."), call("count", number=number))
+        return together(say(f"Step **{number}**."), call("tally", number=number))
 
-    @quintet.tool
-    def count(number: int) -> str:
+    @quintet.tool(read_only=True)
+    async def tally(number: int) -> str:
         """Count."""
         return f"{number} counted. " * 20
 
     model = ScriptedModel([plan(), *map(turn, range(2000)), finish("Counted.")], record=False, context_window=10**7)
-    session = await host.create_session(workspace, id="long", model=model, tools=[count], metadata={MARK: True})
+    session = await host.create_session(workspace, id="long", model=model, tools=[tally], metadata={MARK: True})
     result = await session.run("Count.", profile=quintet.Policy(turns=3000, exploration_window=3000), protect=["a"])
     assert result.usage.turns == 2002
 
     def steps():
         browser.see("#sessions a")
+        began = time.process_time()
         seconds = browser.driver.execute_async_script(OPEN_AND_TIME) / 1000
-        print(f"Opened in {seconds:.2f} s")
+        print(f"Opened in {seconds:.2f} s, with {time.process_time() - began:.2f} s of the server's CPU")
         assert len(browser.all(".call")) < 200
         browser.see(".panel", "Do the task")
         browser.see(".summary", "protects a")

@@ -2,7 +2,8 @@
 
 import quintet
 from quintet.frontends.server import history
-from quintet.testing import call, finish
+from quintet.testing import ScriptedModel, call, finish
+from tests.store.kit import until
 from tests.support import Project, fix, plan, read, write
 
 
@@ -54,3 +55,18 @@ async def test_any_id_of_a_resumed_run_names_its_diff_and_its_undo(served, works
         assert (await api.post(f"{session}/undo", run_id="unknown"))["restored"] == []
         assert (await api.post(f"{session}/undo", run_id=first["run_id"]))["restored"] == ["calc.py"]
     assert (workspace / "later.txt").exists()
+
+
+async def test_a_note_beside_a_yes_reaches_the_model_of_a_parked_run(served, host, workspace):
+    async def parked():
+        return host.parked_runs
+
+    model = ScriptedModel([fix(), finish()])
+    async with served(model, rules=quintet.Rules(ask=["write(**)"])) as api:
+        await api.post(f"{(session := await api.session())}/runs", prompt="Go.")
+        answer = {"request_id": (await api.until(session, "permission_requested"))[-1]["payload"]["request_id"]}
+        await until(parked)
+        await api.refused(409, "POST", f"{session}/answer", {"request_id": "other", "allow": True, "text": "Stray."})
+        await api.post(f"{session}/answer", **answer, allow=True, text="Keep the name.")
+        assert (await api.until(session))[-1]["payload"]["changed_files"] == ["calc.py"]
+    assert ("Keep the name." in model.seen(1), "Stray." in model.seen(1)) == (True, False)

@@ -4,8 +4,10 @@ from contextlib import closing
 import pytest
 
 import quintet
-from quintet.testing import ScriptedModel, finish
+from quintet.store.search import add_stored_sessions
+from quintet.testing import ScriptedModel, call, finish
 from tests.store.freeze import FOLDER
+from tests.store.kit import sql, until
 from tests.support import forever
 
 
@@ -27,6 +29,30 @@ async def test_sessions_are_found_by_all_the_words_of_any_of_their_prompts(locat
         await host.delete_session("a")
         await host.create_session(id="a", model=ScriptedModel([]))
         assert await found(host, "cents") == []
+
+
+async def test_the_migration_reads_the_prompts_out_of_the_events(location):
+    async with quintet.open_host(location) as host:
+        session = await host.create_session(id="a", model=ScriptedModel(forever(finish())))
+        await session.run("Repair the invoice.")
+        await session.run("Round the cents.")
+        await sql(host.store, "DELETE FROM words")
+        assert await found(host, "cents") == []
+        await host.store.writer.call(add_stored_sessions)
+        assert await found(host, "cents invoice") == ["a"]
+
+
+async def test_sessions_are_listed_as_waiting_and_give_a_part_of_their_history(location):
+    async with quintet.open_host(location) as host:
+        await host.create_session(id="idle", model=ScriptedModel([]))
+        session = await host.create_session(id="a", model=ScriptedModel([call("ask_user", question="Which?")]))
+        await session.start("Ask me.", interactive=True)
+        await until(lambda: host.list_sessions(waiting=True))
+        assert [info.id for info in await host.list_sessions(waiting=True)] == ["a"]
+        assert [event.seq for event in await session.history(1, 3)] == [2, 3]
+        assert [event.payload.question for event in await session.history(0, 99, types=["question_asked"])] == [
+            "Which?"
+        ]
 
 
 async def test_the_prompts_of_an_older_store_are_found(tmp_path):

@@ -47,6 +47,11 @@ async def events_between(
     store: Store, session_id: str, after: int, until: int, types: Collection[str] | None
 ) -> list[Event]:
     """The events whose seq is above `after` and at most `until`. With `types`, only those of these types."""
+    marks = [f'"{name}"'.encode() for name in types or ()]
+
+    def may_hold(events: bytes) -> bool:
+        """Looking for a name is cheaper than decoding."""
+        return types is None or any(mark in events for mark in marks)
 
     def read(connection: SqlConnection) -> list[Event]:
         sql = "SELECT seq, step, events FROM steps WHERE session = ? AND (seq, step) > (?, ?) "
@@ -54,7 +59,7 @@ async def events_between(
         position, found = (after + 1, 0), []
         while position[0] <= until and (rows := connection.execute(sql, (session_id, *position)).fetchall()):
             position = rows[-1][:2]
-            stored = (fields for row in rows for fields in msgspec.json.decode(row[2]))
+            stored = (fields for row in rows if may_hold(row[2]) for fields in msgspec.json.decode(row[2]))
             wanted = (fields for fields in stored if types is None or fields["type"] in types)
             found += [event_from(fields) for fields in wanted if after < fields["seq"] <= until]
         return found

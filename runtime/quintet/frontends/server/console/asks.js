@@ -106,7 +106,7 @@ export class AskCard {
 
   /** `send` takes the body of an answer. */
   constructor(type, ask, drafts, send) {
-    Object.assign(this, { type, id: ask.request_id, drafts, send });
+    Object.assign(this, { type, id: ask.request_id, question: ask.question, drafts, send });
     const { title, why, body, choices } = (this.#parts = KINDS[type](ask, (given) => this.answer(given)));
     fill(this.element, h("header", h("strong.warn", title), h("span", why)), body, choices && this.#footer());
   }
@@ -121,6 +121,10 @@ export class AskCard {
       if (event.key === "Enter" && !event.isComposing && note.value.trim()) buttons.at(-1).click();
     };
     return h("footer", note, buttons);
+  }
+
+  attribute(asker) {
+    this.element.querySelector("header")?.append(h("small", asker));
   }
 
   async answer(given) {

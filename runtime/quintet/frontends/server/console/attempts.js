@@ -28,7 +28,16 @@ export class Attempts {
       usage && h("small", spending(usage)),
       shown.work,
     );
+    shown.number = number;
     if (reason) shown.loading ??= workOf(id).then((work) => fill(shown.work, work));
+  }
+
+  /** The number of the attempt that makes this ask, which its event does not say. */
+  async asker(requestId) {
+    for (const [id, { number, loading }] of this.#cards) {
+      const info = !loading && (await get(sessionPath(id)).catch(() => null));
+      if (info?.asks?.some((ask) => ask.request_id === requestId)) return number;
+    }
   }
 }
 
@@ -44,7 +53,7 @@ async function workOf(id) {
           result.checks.filter(isUnmet).map((check) => checkRow(check)),
         ),
       evidence(result?.tests),
-      files.map((file) => fileBlock(file, files.length === 1 && file.rows.length < 30)),
+      files.map((file) => fileBlock(file, false)),
     ];
   } catch (error) {
     return problem(error.status === 404 ? "This attempt was deleted." : error.message);

@@ -67,6 +67,7 @@ export function resultCard(result, terms, actions) {
     ),
     adviceOn(result) && h("p.warn", adviceOn(result)),
     result.answer && prose(result.answer),
+    result.output != null && scrolling("pre", JSON.stringify(result.output, null, 2)),
     report(foldGuards(result.checks, terms?.contract.guards ?? [])),
     evidence(result.tests),
     dropped.length > 0 && h("p.warn", `The agent dropped these checks: ${dropped.join("; ")}`),

@@ -37,12 +37,18 @@ const CAUSES = {
   not_reached: "not run",
   no_fresh_fact: "not run",
 };
-// These details tell the model what to do. A person is told what is the case.
-const DETAILS = {
-  no_fresh_fact: () => "It has not run on the files as they are now.",
-  no_artifact: () => "The agent has named no file that it delivers.",
-  protected_changed: (detail) => detail.replace("Put back as they were", "Changed"),
-};
+// A check's detail is written for the model. These are its phrases that would not do for a person.
+const REPHRASED = [
+  [/ Run exactly this command, .*/, ""],
+  [/\nPut that back and mend the code\.\n.*/, ""],
+  [/^Declare what you deliver: .*/, "The agent has named no file that it delivers."],
+  [/^Call finish with `output`\./, "The agent gave no output."],
+  [/^Put back as they were/, "Changed"],
+  [/(?<=^(?:These|None of these) failed before )you began/m, "the run"],
+  [/^The user does not approve that/m, "You refused that"],
+  [/^Only the user can/m, "Only you can"],
+  [/The user approved that\./, "You approved that."],
+];
 const TEST_LISTS = {
   broken: ["broken", "bad"],
   fixed: ["fixed", "good"],
@@ -64,7 +70,7 @@ export function checkRow(check, { details = false } = {}) {
   const label = CHECKS[check.kind] ?? spaced(check.kind);
   const title = [mark(check.status), h("span.what", label, " ", check.target && h("code", check.target))];
   if (!details) return h("li.check", title);
-  const detail = DETAILS[check.error_class]?.(check.detail) ?? check.detail;
+  const detail = REPHRASED.reduce((text, [phrase, words]) => text.replace(phrase, words), check.detail);
   return h(
     "li.check",
     title,

@@ -3,6 +3,7 @@
 import { button, fill, h, redraw } from "./dom.js";
 import { focusMessageBox } from "./focus.js";
 import { TermsForm } from "./terms.js";
+import { shortened } from "./words.js";
 
 export class MessageBox {
   constructor(drafts) {
@@ -31,7 +32,11 @@ export class Composer {
   #summary = h("span.chips");
   #send = button("Send", () => this.#box.submit((text) => this.#deliver(text)), "primary");
   #resume = button("Resume", () => this.#box.submit((text) => this.#goOn(text), { optional: true }));
-  #toggle = button([h("b", "Terms"), this.#summary], () => this.#showTerms(this.terms.element.hidden), "quiet.summary");
+  #toggle = button(
+    [h("b", "Terms"), this.#summary],
+    () => this.#showTerms(this.#toggle.ariaExpanded !== "true"),
+    "quiet.summary",
+  );
   #box;
   #state = {};
 
@@ -53,15 +58,14 @@ export class Composer {
 
   /** `ask` is what waits for an answer, and `stop` why the last run can be resumed. */
   update(state) {
+    if (state.active !== this.#state.active) this.#showTerms(false);
     const { active, ask, stop } = (this.#state = state);
     const replying = ask?.type === "question_asked";
     redraw(this.#send, [replying], () => (replying ? "Reply" : "Send"));
     this.#resume.hidden = !stop;
-    this.#toggle.disabled = active;
-    if (active) this.#showTerms(false);
     this.#box.element.placeholder =
-      (replying && "Your reply…") ||
-      (ask && active && "A message, read once you have answered…") ||
+      (replying && `Your reply to: ${shortened(ask.question.replace(/\s+/g, " "), 60)}`) ||
+      (ask && active && "A message for after your answer…") ||
       (active && "Steer the agent…") ||
       (stop ? "A message for Resume, or a new task…" : "Ask for something more…");
   }
@@ -71,8 +75,9 @@ export class Composer {
     fill(this.#summary, parts.length ? parts.map((part) => h("span", part)) : "no checks or limits of yours");
   }
 
+  /** During a run they cannot be changed, so only their summary unfolds. */
   #showTerms(shown) {
-    this.terms.element.hidden = !shown;
+    this.terms.element.hidden = !shown || Boolean(this.#state.active);
     this.#toggle.ariaExpanded = String(shown);
   }
 

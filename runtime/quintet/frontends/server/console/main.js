@@ -143,7 +143,9 @@ $("#help").onclick = KEYS["?"];
 $("#skip").onclick = () => (showList(false), KEYS["/"]());
 $("#menu").onclick = () => (showList(true), $("#close").focus());
 $("#close").onclick = () => (showList(false), $("#menu").focus());
-$("#side").onclick = ({ target }) => target.closest("a") && showList(false);
+addEventListener("click", ({ target }) => {
+  if (target === document.body || target.closest("#side a")) showList(false); // the body shows beside the drawer
+});
 $("#theme").onclick = () => {
   const dark = root.style.colorScheme
     ? root.style.colorScheme === "dark"

@@ -17,6 +17,7 @@ export class Review {
   #files = h(".files", { tabIndex: 0, onscroll: () => this.#scrolled() });
   #position = h("small.position");
   #undo = button("Undo", () => this.session.undo(this.#selection), "quiet");
+  #undone = h("span.pill.idle", { hidden: true });
   #blocks = [];
   #at = 0;
   #jumpedTo = null; // the last files may be too short to reach the top
@@ -36,7 +37,7 @@ export class Review {
     const steps = [arrow("↑", "Previous file", -1), arrow("↓", "Next file", 1)];
     this.element = h(
       ".diff",
-      h(".toolbar", this.#choice, this.#jump, this.#position, steps, fold, this.#undo),
+      h(".toolbar", this.#choice, this.#undone, this.#jump, this.#position, steps, fold, this.#undo),
       this.#list,
       this.#files,
     );
@@ -62,6 +63,10 @@ export class Review {
 
   drawChoices() {
     const { tasks } = this.session.state;
+    if (tasks.length !== this.#memory.get("runs")) {
+      this.#memory.set("runs", tasks.length);
+      if (![LATEST, ALL].includes(this.chosen)) this.choose(LATEST); // a new run's work is what one looks for next
+    }
     const label = ({ prompt, undone }, index) =>
       `Run ${index + 1}${undone ? " (undone)" : ""}: ${shortened(prompt, 60)}`;
     const runs = tasks.map((task, index) => [task.runId, label(task, index), task.changed]);
@@ -70,7 +75,16 @@ export class Review {
       choices.map(([value, words]) => h("option", { value }, words)),
     );
     this.#choice.value = this.chosen;
-    this.#undo.hidden = this.session.active || !this.#blocks.length;
+    const changed = tasks.filter((task) => task.changed);
+    const shown =
+      { [LATEST]: changed.slice(-1), [ALL]: changed }[this.chosen] ??
+      changed.filter(({ runId }) => runId === this.chosen);
+    const undone = this.session.active && this.chosen === LATEST ? [] : shown.filter((task) => task.undone);
+    const wholly = undone.length > 0 && undone.length === shown.length;
+    redraw(this.#undone, [wholly], () => (wholly ? "Undone" : "Partly undone"));
+    this.#undone.hidden = !undone.length;
+    this.total.className = wholly ? "undone" : "";
+    this.#undo.hidden = this.session.active || wholly || !this.#blocks.length;
   }
 
   async load() {

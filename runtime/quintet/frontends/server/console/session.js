@@ -198,7 +198,8 @@ export class SessionPage {
     const { info, active } = this;
     const { run } = this.state;
     if (info.seq === this.#seq) this.#transcript.setOpenAsks(info.asks, CUT_OFF.includes(info.status));
-    const [ask] = this.#transcript.asks.values();
+    const asks = [...this.#transcript.asks.values()];
+    const ask = asks.find(({ question }) => question) ?? asks[0];
     const ending = this.#status === "undone" ? run.result?.reason : this.#status;
     const stop = !active && !["new", "completed"].includes(ending) && ending;
     if (run && run.terms !== this.#adopted) this.#composer.terms.adopt((this.#adopted = run.terms));

@@ -107,16 +107,16 @@ export class Transcript {
     if (reasoning) this.#add(event, h("details.thought", h("summary", "Reasoning"), h("p.aside", reasoning)));
     const work = calls.filter(({ name }) => name !== "finish"); // a claim is shown by its verdict
     const element = text.trim() && this.#add(event, prose(text));
-    if (element) this.#said.set(event.run_id, { text: text.trim(), element: !work.length && element });
+    if (element) this.#said.set(event.run_id, { text: text.trim(), element, last: !work.length });
     for (const call of work) this.#call(event, call.id, call.name, call.arguments);
   }
 
-  /** An answer is shown once. Words just before it that it repeats give way, and those further up stay in its stead. */
+  /** An answer is shown once. Earlier words that it repeats give way, but for a claim that was rejected. */
   #once(answer, { run_id }) {
     const said = this.#said.get(run_id);
     this.#said.set(run_id, { text: answer.trim() });
     if (!said?.element) return said?.text === answer.trim() ? "" : answer;
-    if (answer.includes(said.text)) said.element.remove();
+    if (said.last ? answer.includes(said.text) : answer.trim() === said.text) said.element.remove();
     return answer;
   }
 
@@ -157,6 +157,7 @@ export class Transcript {
     this.#asked.set(id, card);
     this.asks.set(id, card);
     this.#add(event, card.element);
+    this.#attempts?.asker(id).then((number) => number && card.attribute(`Attempt ${number}`));
   }
 
   permission_resolved(outcome, event) {
@@ -191,7 +192,10 @@ export class Transcript {
   }
 
   notice({ message }, event) {
-    this.#note(event, message);
+    this.#note(
+      event,
+      message.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part)),
+    );
   }
 
   skill_activated({ name }, event) {
@@ -238,7 +242,8 @@ export class Transcript {
     const actions = { showDiff: () => session.showDiff(task.runId), undo: () => session.undo({ run_id: task.runId }) };
     this.abandon();
     for (const attempt of result.attempts ?? []) this.attempt_started(attempt, event);
-    const card = resultCard({ ...result, answer: this.#once(result.answer, event) }, task.terms, actions);
+    const answer = this.#once(result.answer, event) || (result.reason === "completed" && result.answer);
+    const card = resultCard({ ...result, answer }, task.terms, actions);
     this.#add(event, Object.assign(card, { task, seq: event.seq }));
   }
 
