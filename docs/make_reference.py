@@ -124,7 +124,7 @@ def default_of(value: ast.expr | None) -> str:
 def comment_on(node: ast.stmt, lines: list[str]) -> str:
     above = re.search(r"(?:^ *#: .*\n)*\Z", "".join(f"{line}\n" for line in lines[: node.lineno - 1]), re.MULTILINE)[0]
     beside = lines[node.end_lineno - 1].encode()[node.end_col_offset :].decode().strip().removeprefix("# ")
-    return sentence(above.replace("#: ", "").strip() or beside)
+    return above.replace("#: ", "").strip() or beside
 
 
 def flag(action: argparse.Action) -> tuple[str, str]:
@@ -180,10 +180,7 @@ def tools() -> Iterator[str]:
 
 def events() -> Iterator[str]:
     def row(name: str, payload: type) -> tuple[str, ...]:
-        parts = [
-            code(each.name) + (f" ({each.comment[0].lower()}{each.comment[1:]})" if each.comment else "")
-            for each in fields(payload)
-        ]
+        parts = [code(each.name) + (f" ({each.comment})" if each.comment else "") for each in fields(payload)]
         return f"`{name}`, `{payload.__name__}`", docstring(payload), ", ".join(parts)
 
     yield "## Events\n\nThe classes are in `quintet.events`.\n"
@@ -194,7 +191,7 @@ def options() -> Iterator[str]:
     def rows(kind: type, declared: Mapping[str, quintet.Option]) -> Iterator[tuple[str, ...]]:
         for each in fields(kind):
             if option := declared.get(each.name):
-                meaning = ". ".join(filter(None, [sentence(option.help), each.comment]))
+                meaning = ". ".join(sentence(part) for part in (option.help, each.comment) if part)
                 given_by = "" if option.kind is quintet.Budget else option.flag or ""  # its fields have the flags
                 yield code(each.name), code(each.type.removesuffix(" | None")), code(given_by), meaning
 
@@ -244,7 +241,7 @@ def describe(name: str, kind: type) -> Iterator[str]:
         return
     shown = [each for each in fields(kind) if each.name in ONLY.get(name, [each.name])]
     if any(each.comment for each in shown):
-        rows = ((code(each.name), code(each.type), code(each.default), each.comment) for each in shown)
+        rows = ((code(each.name), code(each.type), code(each.default), sentence(each.comment)) for each in shown)
         yield table(("Field", "Type", "Default", "Meaning"), rows)
     elif shown:
         yield f"Fields: {names(f'{each.name}={each.default}'.removesuffix('=') for each in shown)}.\n"
