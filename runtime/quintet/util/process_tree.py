@@ -117,18 +117,23 @@ def remove(prefix: str) -> None:
 
 
 def _watch(mark: str, scratch: str) -> None:
-    """Follow the lines after a first one of older processes: `+PID`, `-PID`, and the same for `/PATH-IN-HEX`.
+    """After a first line of older processes, follow `+PID`, `-PID`, and the same for `/PATH` and `!ARGV` in hex.
 
-    The input ends when Quintet does. Once the processes have ended too, the paths are touched to say when that was.
+    The input ends when Quintet does. Once the processes have ended too, the paths are touched to say when that was, and
+    the programs are run.
     """
     older, watched = frozenset(sys.stdin.readline().split()), set[str]()
     for line in sys.stdin:
         (watched.add if line[0] == "+" else watched.discard)(line[1:].strip())
     leaders = set(filter(str.isdigit, watched))
     end(map(int, leaders), mark, older - leaders)
-    for path in watched - leaders:
+    for name in sorted(watched - leaders, reverse=True):  # the paths first
+        words = bytes.fromhex(name[1:]).split(b"\0")
         with suppress(OSError):
-            os.close(os.open(bytes.fromhex(path[1:]), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+            if name[0] == "/":
+                os.close(os.open(words[0], os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+            else:
+                os.waitpid(os.posix_spawn(words[0], words, {}), 0)
     remove(scratch)
 
 

@@ -240,6 +240,17 @@ class Processes:
         finally:
             self._spawner.submit(self._tell, f"-{name}")
 
+    @contextmanager
+    def run_on_crash(self, argv: Sequence[str]) -> Iterator[None]:
+        """If Quintet is killed inside the block, this runs once its commands have ended, before scratch space goes."""
+        name = "!" + os.fsencode("\0".join(argv)).hex()
+        self._spawner.submit(self._watch)
+        self._spawner.submit(self._tell, f"+{name}")  # the same thread starts the commands, so this comes first
+        try:
+            yield
+        finally:
+            self._spawner.submit(self._tell, f"-{name}")
+
     def _watch(self, older: frozenset[str] = frozenset()) -> None:
         if self._watchdog is None:
             older = older or process_tree.listed()

@@ -29,7 +29,8 @@ from ..withheld import FILES, Withheld
 from .caches import Overlays
 from .description import describe
 from .git.mounts import needs_draft
-from .layout import ISOLATE, OUTER, Layout, Mount, variables
+from .git.rescue import rescue_command
+from .layout import ISOLATE, OUTER, Layout, Mount, hides_network_failure, variables
 from .long_job import is_new_repository, while_guarded
 from .mount_planner import MountPlanner, RunFiles
 from .probe import PROBE, cache_overlays, can_overlay
@@ -123,6 +124,12 @@ class BubblewrapLauncher:
         return ".git" in unguarded(self._source)
 
     async def run(self, invocation: Invocation) -> Exit:
+        if not invocation.rights.git or self._placement.is_copy:
+            return await self._run_and_settle(invocation)
+        with self._processes.run_on_crash(rescue_command(self._planner.scratch)):
+            return await self._run_and_settle(invocation)
+
+    async def _run_and_settle(self, invocation: Invocation) -> Exit:
         before = await self._processes.in_thread(partial(unguarded, self._source))
         try:
             exit = await self._run(invocation)
@@ -180,7 +187,7 @@ class BubblewrapLauncher:
             return None
         done = await resident.run(invocation.argv[-1], invocation.timeout, invocation.sink or OutputBuffer())
         if done.status == 0:
-            return exit_of(done)
+            return await self._passed(exit_of(done), invocation, resident.layout)
         return await self._processes.in_thread(partial(self._explain, exit_of(done), invocation, resident.layout))
 
     def _resident_for(
@@ -231,7 +238,7 @@ class BubblewrapLauncher:
             if isinstance(done, Exit):
                 return done
             if done.status == 0:
-                return exit_of(done)
+                return await self._passed(exit_of(done), invocation, layout)
             return await self._processes.in_thread(
                 lambda: self._explain(_unless_refused(exit_of(done), report), invocation, layout)
             )
@@ -259,6 +266,14 @@ class BubblewrapLauncher:
             inherited.callback(os.close, fd)
             words += ["--ro-bind-fd", str(fd), mount_point]
         return [*words, "--"]
+
+    async def _passed(self, exit: Exit, invocation: Invocation, layout: Layout) -> Exit:
+        said, network = exit.output[-ADVICE_WINDOW:], self._network or invocation.rights.network
+        if network or not hides_network_failure(invocation.argv[-1], said):
+            return exit
+        return _noted(
+            exit, await self._processes.in_thread(partial(layout.advice, said, invocation.cwd, network=False))
+        )
 
     def _explain(self, exit: Exit, invocation: Invocation, layout: Layout) -> Exit:
         network = self._network or invocation.rights.network

@@ -24,9 +24,10 @@ MAX_PATHS_TRIED = 20  # of those that a failed command printed
 _NO_NETWORK = re.compile(
     r"Network is unreachable|name resolution|not resolve (host|proxy)|Name or service not known|getaddrinfo"
     r"|ENETUNREACH|EAI_AGAIN|\bENOTFOUND|dns error|dial tcp|UnknownHost"
-    r"|Connection refused|ECONNREFUSED|Failed to connect",
+    r"|Connection refused|ECONNREFUSED|Failed to connect|network (was|connectivity is) disabled",
     re.IGNORECASE,
 )
+_PIPES_ERRORS = re.compile(r"2>&1\s*\||\|&")
 _READ_ONLY = re.compile(r"Read-only file system|\bEROFS|Device or resource busy|\bEBUSY", re.IGNORECASE)
 _SEALED = re.compile(r"Permission denied|\bEACCES\b", re.IGNORECASE)
 _STAND_IN = re.compile(r"hash(-path)? mismatch")
@@ -214,6 +215,11 @@ class Layout:
         if self.mode_at(path) is Mount.KERNEL or any(mount.is_relative_to(path) for mount in self.mounts):
             return False
         return not self.shows(path) and os.path.exists(path)
+
+
+def hides_network_failure(line: str, output: str) -> bool:
+    """Whether a line that exited with 0 lacked the network, as `cargo test 2>&1 | tail` may."""
+    return bool(_PIPES_ERRORS.search(line) and _NO_NETWORK.search(output))
 
 
 def variables(env: Mapping[str, str]) -> Iterator[str]:

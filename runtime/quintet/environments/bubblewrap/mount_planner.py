@@ -128,6 +128,8 @@ class MountPlanner:
         layout.stamps.add([*venvs, *self._homes.caches, *self._homes.settings, *self._readable, *self._writable])
         self._show(layout, Mount.EMPTY if check else Mount.SCRATCH)
         online, job = self._online or invocation.rights.network, bool(invocation.as_job)
+        if not online and "UV_OFFLINE" not in self._env:  # else uv fails to refresh an index that its cache has
+            layout.variables["UV_OFFLINE"] = "1"
         mount_caches(layout, self._homes, self._shared.fetched, overlays, online=online, check=bool(check), job=job)
         started, found = time.time_ns(), self._look(for_check=bool(check))
         finds = self._by_kind(found)

@@ -64,6 +64,10 @@ class Draft:
         self._index: list[IndexEntry] = []
         self._masked_index: tuple[int, int] | None = None
 
+    @property
+    def hidden_paths(self) -> set[str]:
+        return {entry.path for entry in self._hidden}
+
     def others(self) -> list[Path]:
         """What the draft lacks of the real folder, such as the hooks, and other worktrees. They stay read-only."""
         copied = (*_FOLDERS, "config", "objects", "lfs", SHARED)

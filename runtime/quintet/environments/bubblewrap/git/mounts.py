@@ -23,6 +23,7 @@ from .history import History, Objects
 from .masked_index import MaskedIndex
 from .refs import Made
 from .repository import IndexEntry, Repository, git_folders, small_file
+from .rescue import Rescue
 
 # It locks the index to look at what is staged, and needs nothing that it writes there to last.
 _LOCKS_THE_INDEX = re.compile(r"\bpre[-_]commit run\b")
@@ -78,8 +79,12 @@ class GitMounts:
                 self._show(layout, known, masked, writable=drafts and (own or inside))
                 if rights.git and own:
                     layout.add(_hooks_outside(known.repository, self._root), Mount.READ)
-        if rights.git:  # git can neither stage nor stash a device
-            for path in masked:
+        if rights.git:
+            for draft, known, objects in self._drafts.values():
+                top = known.repository.top
+                paths = {str(path.relative_to(top)) for path in masked if path.is_relative_to(top)}
+                Rescue(draft, objects.hidden, frozenset(paths | draft.hidden_paths), rights.drop).save()
+            for path in masked:  # git can neither stage nor stash a device
                 if layout.placement.on_disk(path).is_file():
                     layout.mount(path, Mount.HIDE, "--dev-bind", os.devnull)
         if rights.git and not os.path.lexists(self._root / ".git"):  # a new repository ignores them from the start
@@ -113,7 +118,10 @@ class GitMounts:
             try:
                 notes += draft.bring_back(partial(known.hides_entry, objects), may_drop=may_drop)
             except (OSError, WorkspaceError) as error:
-                notes.append(f"Git's refs and index are as before this command, though files may differ: {error}.")
+                notes.append(
+                    f"Git's refs, stashes and index are as before this command: {error}. Files may differ: "
+                    "`quintet undo` brings back any that it stashed or overwrote."
+                )
             process_tree.remove(str(draft.folder))
         return notes
 

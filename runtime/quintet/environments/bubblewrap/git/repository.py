@@ -53,6 +53,7 @@ class Repository:
                 input=stdin,
                 capture_output=True,
                 timeout=GIT_SECONDS,
+                start_new_session=True,  # Ctrl-C must not stop it halfway through keeping a command's work
             )
         except subprocess.TimeoutExpired:
             raise WorkspaceError(f"git {words[0]} took over {GIT_SECONDS} s in {self.top}") from None
