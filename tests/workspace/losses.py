@@ -33,9 +33,9 @@ from pathlib import Path
 import trio
 
 import quintet
-from quintet.files.snapshots import rescan
+from quintet.files.snapshots import borrowed, rescan
 from quintet.testing import ScriptedModel, call, finish
-from tests.workspace.trees import contents
+from tests.workspace.trees import contents, git
 
 FOLDERS = ["", "", "src/", "src/deep/", "lib/", "uploads/"]
 NAMES = ["a", "b", "c d", "dev.db", os.fsdecode(b"caf\xe9")]
@@ -59,6 +59,9 @@ class Story:
             trouble = self.dice.choice(["", "", "", "", " killed", " full"]) if step in ("run", "undo", "redo") else ""
             self.steps += [step + trouble, *(["audit"] if step == "run" and self.dice.random() < 0.5 else [])]
         self.steps.append("reckon")
+        if seed % 3 == 0:
+            self.steps.insert(5, "commit")
+            self.steps.insert(-2, "drop_repository")
         self.root.mkdir()
         (self.root / ".gitignore").write_text("*.db\n/uploads/\n")
 
@@ -154,6 +157,13 @@ class Story:
     async def user(self):
         self.change("user")
 
+    async def commit(self):
+        for command in ("init -q", "add -A", "commit -qm all"):
+            git(self.root, *command.split())
+
+    async def drop_repository(self):
+        shutil.rmtree(self.root / ".git")
+
     async def run(self):
         def think(prompt):
             self.thinking = True
@@ -225,6 +235,7 @@ def _is_alive(pid):
 
 def play(seed):
     """The counts of what happened, or None after printing what went wrong."""
+    borrowed.MIN_INDEX_BYTES = 0
     rescan.SMALL_WORKSPACE = 0 if seed % 4 else math.inf  # every fourth seed has no quick looks
     with tempfile.TemporaryDirectory() as name:
         story = Story(Path(os.path.realpath(name)), seed)

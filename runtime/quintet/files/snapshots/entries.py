@@ -7,6 +7,7 @@ from io import BufferedReader
 
 from .. import disk
 from ..patches import blob_hash
+from .borrowed import id_of
 from .keeping import Allowance, is_source
 from .object_store import FLAGS, PIECE_BYTES, ObjectStore, digest_of, digest_of_file
 
@@ -32,6 +33,8 @@ def entry_of(
         return outline(name, status)
     if size <= MAX_HASHED_BYTES:
         with suppress(PermissionError), disk.open_in(folder, name) as file:
+            if objects.borrowed and objects.borrowed.size(blob := _blob_id(file, size)) is not None:
+                return f"{status.st_mode:o}-{blob}"
             kept = ignored or is_source(size, file.peek()) or allowance.takes(size, None)
             return f"{status.st_mode:o}-{objects.put_file(file) if kept else _hash_only(file, size, objects)}"
     return _by_times(status)
@@ -51,12 +54,18 @@ def _by_times(status: os.stat_result) -> str:
 
 def _hash_only(file: BufferedReader, size: int, objects: ObjectStore) -> str:
     """Git's id is noted too, since a patch that replaces or deletes the file needs it."""
-    digest, blob = digest_of_file(file), blob_hash(size)
-    file.seek(0)
+    blob, digest = _blob_id(file, size), digest_of_file(file)
+    objects.rows("REPLACE INTO blob_ids VALUES (?, ?)", digest, blob)
+    return digest
+
+
+def _blob_id(file: BufferedReader, size: int) -> str:
+    """Git's id of a file, which can then be read again."""
+    blob = blob_hash(size)
     while piece := file.read(PIECE_BYTES):
         blob.update(piece)
-    objects.rows("REPLACE INTO blob_ids VALUES (?, ?)", digest, blob.hexdigest())
-    return digest
+    file.seek(0)
+    return blob.hexdigest()
 
 
 def entry_at(root: str, path: str, objects: ObjectStore) -> str:
@@ -82,11 +91,13 @@ def entries_at(root: str, path: str) -> set[str]:
         return {""}
     with disk.parent_of(root, path) as (folder, name):
         if stat.S_ISLNK(status.st_mode):
-            return {f"{stat.S_IFLNK:o}-{digest_of(os.fsencode(os.readlink(name, dir_fd=folder)))}"}
+            target = os.fsencode(os.readlink(name, dir_fd=folder))
+            return {f"{stat.S_IFLNK:o}-{digest}" for digest in (digest_of(target), id_of(target))}
         if not stat.S_ISREG(status.st_mode):
             return {"", outline(name, status)}
         found = {outline(name, status), _by_times(status)}
         if status.st_size <= MAX_HASHED_BYTES:
             with suppress(PermissionError), disk.open_in(folder, name) as file:
-                found.add(f"{status.st_mode:o}-{digest_of_file(file)}")
+                digests = _blob_id(file, status.st_size), digest_of_file(file)
+                found.update(f"{status.st_mode:o}-{digest}" for digest in digests)
         return found

@@ -23,6 +23,7 @@ from quintet_actors.state.facts import Change, ChangeKind
 from ..disk import display
 from ..ignore_rules import IgnoreRules, Scope
 from ..patterns import Glob
+from .borrowed import Clean
 from .entries import plain
 from .journal import Journal
 from .object_store import FILE, IGNORED, Damaged, ObjectStore, gone, is_damage, run_of, set_aside, tree_of
@@ -62,7 +63,7 @@ class Snapshots:
     @property
     def objects(self) -> ObjectStore:
         """Opened on first use, so that a run that only searches stores nothing."""
-        self._objects = self._objects or ObjectStore(self.directory)
+        self._objects = self._objects or ObjectStore(self.directory, Path(self.root))
         return self._objects
 
     @property
@@ -110,12 +111,13 @@ class Snapshots:
         try:
             result = job(self, *arguments)
             if self.is_open:
+                self.objects.rest()
                 self.objects.commit()
             return result
         except BaseException as error:
             if self.is_open:
                 with suppress(sqlite3.Error):
-                    self.objects.db.rollback()
+                    self.objects.rollback()
             vars(self).pop("_listings", None)  # they may vouch for contents that were not stored
             self._listed_for, self.files_listed = "", 0
             self.watch.close()
@@ -159,11 +161,11 @@ class Snapshots:
     def baseline(self, quick: bool = False) -> str:
         """With `quick`, later looks may be quick ones."""
         rules, known = IgnoreRules(list(self.protect), list(self.skip)), self._listings
-        self.objects.run = None
+        self.objects.run, clean = None, {} if self.is_copy else self.objects.borrow(Path(self.root), self.spend)
         self.objects.rows("UPDATE large SET run = NULL WHERE run IS NOT NULL")  # this run may need them too
         self.watch.close()
         self.watch.changed(known)
-        scan = self._walk(Scope.above(self.root, rules), run := os.urandom(8).hex(), watched=quick, gather=True)
+        scan = self._walk(Scope.above(self.root, rules), run := os.urandom(8).hex(), watched=quick, clean=clean)
         stored = (self.objects.put(json.dumps(value).encode()) for value in (asdict(rules), scan.modes))
         self.objects.rows("INSERT INTO runs VALUES (?, ?, ?)", run, *stored)
         if scan.listings != known:
@@ -191,9 +193,11 @@ class Snapshots:
             self._walk(scope, run, watched=watch.is_on or (quick and watch.is_worth_it(self._listings)))
         return self._last(run)
 
-    def _walk(self, scope: Scope, run: str, *, watched: bool, gather: bool = False) -> Scan:
+    def _walk(self, scope: Scope, run: str, *, watched: bool, clean: Clean | None = None) -> Scan:
+        """Only a baseline's walk is given `clean`."""
         watcher = self.watch.watcher if watched else None
-        scan = Scan(self.root, self.objects, self._listings, self.spend, watcher, gather=gather)
+        scan = Scan(self.root, self.objects, self._listings, self.spend, watcher, gather=clean is not None)
+        scan.clean = clean or {}
         may_skip = self.may_fork and self._listed_for == run and watched == self.watch.is_on
         scan.run(scope, unchanged_folders(self.root, self._listings) if may_skip else {})
         self._listings, self._listed_for, self.was_quick = scan.listings, run, False

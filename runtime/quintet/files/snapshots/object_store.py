@@ -7,13 +7,16 @@ import sqlite3
 import stat
 import time
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
 from quintet_actors.errors import SnapshotGone, WorkspaceError
+
+from . import borrowed
+from .borrowed import Borrowed, Clean
 
 # Another process may be storing a large baseline of the same workspace.
 BUSY_SECONDS = 60
@@ -104,15 +107,18 @@ def set_aside(directory: Path) -> Path:
     os.rename(directory / FILE, aside)
     with suppress(FileNotFoundError):
         os.rename(directory / f"{FILE}-journal", f"{aside}-journal")
+    with suppress(FileNotFoundError):
+        os.rename(directory / borrowed.FOLDER, f"{aside}-{borrowed.FOLDER}")
     return aside
 
 
 class ObjectStore:
     """While one is open, in any process, pruning leaves its workspace alone. Writes last from `commit()` on."""
 
-    def __init__(self, directory: Path, *, pruning: bool = False) -> None:
+    def __init__(self, directory: Path, root: Path | None = None, *, pruning: bool = False) -> None:
         self._in_use = _hold(directory, fcntl.LOCK_EX | fcntl.LOCK_NB if pruning else fcntl.LOCK_SH)
-        self.directory = directory
+        self.directory, self._root = directory, root
+        self._borrowed: Borrowed | None = None
         self.run: str | None = None  # the run whose look this is, which may drop the large files that only it stored
         try:
             self.db = sqlite3.connect(directory / FILE, timeout=BUSY_SECONDS, check_same_thread=False)
@@ -143,7 +149,45 @@ class ObjectStore:
             self.rows(f"PRAGMA user_version = {len(_MIGRATIONS)}")
             self.commit()
 
+    @property
+    def borrowed(self) -> Borrowed:
+        """It is settled before anything is stored, so that equal contents always have one digest."""
+        if self._borrowed is not None:
+            return self._borrowed
+        is_settled = not self._is_empty()
+        found = self.rows("SELECT value FROM marks WHERE name = 'borrowed'")
+        contents = Borrowed(self.directory, found[0][0] if found else b"", self._root)
+        self._borrowed = contents if found or is_settled else None
+        return contents
+
+    def borrow(self, root: Path, spend: Callable[[int], None]) -> Clean:
+        """In a new store, borrow what git holds of a checkout. Gives the files that need not be read."""
+        if not self._is_empty():
+            return {}
+        self.rows("DELETE FROM marks WHERE name = 'borrowed'")  # it waits for any other process's first snapshot
+        if not self._is_empty():
+            self.rollback()
+            return {}
+        catalogue, clean = borrowed.borrow(root, self.directory, spend)
+        self.rows("INSERT INTO marks VALUES ('borrowed', ?)", catalogue)
+        self._borrowed = None
+        return clean
+
+    def _is_empty(self) -> bool:
+        return not self.rows("SELECT 1 FROM objects LIMIT 1")
+
+    def rest(self) -> None:
+        """End the git that reads borrowed contents."""
+        if self._borrowed:
+            self._borrowed.close()
+
+    def rollback(self) -> None:
+        self.rest()
+        self._borrowed = None
+        self.db.rollback()
+
     def close(self) -> None:
+        self.rest()
         self.db.close()
         self._note_use()
         os.close(self._in_use)
@@ -161,12 +205,17 @@ class ObjectStore:
         return self.db.execute(query, values).fetchall()
 
     def has(self, digest: str) -> bool:
-        return self._is_in("objects", digest) or self._is_in("large", digest)
+        return self._is_in("objects", digest) or self._is_in("large", digest) or self.borrowed.size(digest) is not None
 
     def _is_in(self, table: str, digest: str) -> bool:
         return bool(self.rows(f"SELECT 1 FROM {table} WHERE digest = ?", digest))
 
-    def put(self, data: bytes, table: str = "objects") -> str:
+    def put(self, data: bytes) -> str:
+        if self.borrowed and self.borrowed.size(blob := borrowed.id_of(data)) is not None:
+            return blob
+        return self._put(data, "objects")
+
+    def _put(self, data: bytes, table: str) -> str:
         if not self._is_in(table, digest := digest_of(data)):
             # Compressing media gains nothing, and takes most of the time that storing it does.
             is_dense = len(data) == PIECE_BYTES and len(zlib.compress(data[-4096:], 1)) > 4000
@@ -179,7 +228,7 @@ class ObjectStore:
         whole, pieces = hashlib.sha256(), []
         while data:
             whole.update(data)
-            pieces.append(self.put(data, "pieces"))
+            pieces.append(self._put(data, "pieces"))
             data = file.read(PIECE_BYTES)
         digest = whole.hexdigest()[:DIGEST_LENGTH]
         shared = "ON CONFLICT (digest) DO UPDATE SET run = NULL WHERE run != coalesce(excluded.run, '')"
@@ -195,12 +244,16 @@ class ObjectStore:
             if not all(found):
                 raise Damaged("a part of a file is missing")
             return b"".join(zlib.decompress(rows[0][0]) for rows in found)
-        return None
+        return self.borrowed.get(digest)
+
+    def own_digest(self, digest: str) -> str:
+        """What `digest_of` gives for the contents, also if they are borrowed."""
+        return digest if (data := self.borrowed.get(digest)) is None else digest_of(data)
 
     def least_size(self, digest: str) -> int:
         """The contents are at least this long. It reads none of them."""
         found = self.rows("SELECT pieces FROM large WHERE digest = ?", digest)
-        return found[0][0].count(" ") * PIECE_BYTES if found else 0
+        return found[0][0].count(" ") * PIECE_BYTES if found else self.borrowed.size(digest) or 0
 
     def drop_large(self, digests: Collection[str]) -> None:
         if digests:
@@ -217,23 +270,30 @@ class ObjectStore:
     def put_tree(self, entries: Mapping[str, str]) -> str:
         """The entry for a folder. Its subfolders' names end with a slash. One with no files has no entry."""
         lines = [f"{entry} {name}" for name, entry in sorted(entries.items()) if entry]
-        return TREE + self.put(os.fsencode("\0".join(lines))) if lines else ""
+        return TREE + self._put(os.fsencode("\0".join(lines)), "objects") if lines else ""
 
     def tree(self, entry: str) -> dict[str, str]:
-        lines = os.fsdecode(self.need(split_entry(entry)[1])).split("\0") if entry else ()
-        return {name: entry for entry, name in (line.split(" ", 1) for line in lines)}
+        return _parsed(self._lines(entry))
+
+    def _lines(self, tree: str) -> list[str]:
+        return os.fsdecode(self.need(split_entry(tree)[1])).split("\0") if tree else []
 
     def differences(self, before: str, after: str, folder: str = "") -> Iterator[tuple[str, str, str]]:
         """Each file's path with its entries in two trees, where they differ. Equal subtrees are not read."""
         if before == after:
             return
-        old, new = self.tree(before), self.tree(after)
+        old_lines, new_lines = set(self._lines(before)), set(self._lines(after))
+        old, new = _parsed(old_lines - new_lines), _parsed(new_lines - old_lines)
         for name in sorted(old.keys() | new.keys()):
             pair = old.get(name, ""), new.get(name, "")
             if name.endswith("/"):
                 yield from self.differences(*pair, folder + name)
-            elif pair[0] != pair[1]:
+            else:
                 yield folder + name, *pair
+
+
+def _parsed(lines: Iterable[str]) -> dict[str, str]:
+    return {name: entry for entry, name in (line.split(" ", 1) for line in lines)}
 
 
 def gone() -> SnapshotGone:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from quintet_actors.errors import WorkspaceError
 
-from . import provenance
+from . import borrowed, provenance
 from .object_store import FILE, IN_USE, TREE, WRITER_ENDED, ObjectStore, position_of, run_of, split_entry, tree_of
 from .restore import DRAFTS, SAVED
 
@@ -32,7 +32,7 @@ def prune(data_dir: Path, keep: Collection[str], since: int) -> int:
 
 def _remove(directory: Path) -> None:
     """The lock goes last, since a run may start afresh here as soon as it has gone."""
-    for name in (DRAFTS, SAVED):
+    for name in (DRAFTS, SAVED, borrowed.FOLDER):
         shutil.rmtree(directory / name, ignore_errors=True)
     for name in (FILE, f"{FILE}-journal", WRITER_ENDED, provenance.JOBS_ENDED, IN_USE):
         (directory / name).unlink(missing_ok=True)

@@ -135,11 +135,15 @@ def changed_by_others(snapshots: Snapshots, author: Author, path: str, seen: str
     own = "undone_by IS NULL AND record IN (SELECT number FROM records WHERE session = ? AND kind = ?)"
     values = os.fsencode(path), author.session, author.kind.value
     for edit in reversed(snapshots.journal.edits(f"path = ? AND {own}", *values) if snapshots.exists else ()):
-        if not edit.after or split_entry(edit.after)[1] != now:
+        if not edit.after or _digest(snapshots, edit.after) != now:
             return True
-        if not edit.before or seen in (None, now := split_entry(edit.before)[1]):
+        if not edit.before or seen in (None, now := _digest(snapshots, edit.before)):
             return False
     return seen is not None
+
+
+def _digest(snapshots: Snapshots, entry: str) -> str:
+    return snapshots.objects.own_digest(split_entry(entry)[1])
 
 
 def own_paths(snapshots: Snapshots, baseline: str) -> set[str] | None:

@@ -1,6 +1,7 @@
 """The walk that turns a folder into a tree. What has not changed since the last walk costs one `lstat`."""
 
 import os
+import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from quintet_actors.errors import WorkspaceError
 from ..disk import FOLDER_FLAGS
 from ..ignore_rules import Scope
 from ..watcher import Watcher
+from .borrowed import Clean, key_of
 from .entries import entry_of, outline, plain
 from .keeping import Allowance, Keep, keep_of
 from .object_store import IGNORED, UNCHECKED, ObjectStore
@@ -73,6 +75,7 @@ class Scan:
         gather: bool = False,
     ) -> None:
         self.watcher = watcher
+        self.clean: Clean = {}  # the files whose contents git knows
         self.root, self.objects, self.known, self.spend, self.gather = root, objects, known, spend, gather
         self.listings: dict[str, Listing] = {}
         self.modes: dict[str, int] = {}  # of the folders
@@ -163,9 +166,11 @@ class Scan:
         try:
             if (status := os.lstat(name, dir_fd=fd)).st_nlink > 1 or name.endswith(MAPPED):
                 polled.append(name)
+            if not flag and (blob := self.clean.get(key_of(status))) and stat.S_ISREG(status.st_mode):
+                return self._mark(status), f"{status.st_mode:o}-{blob}"
             if hash(_identity(status)) == known[0]:
                 return known
-            if plain(known[1]) == outline(name, status):  # it was not kept, and it is the same file
+            if known[1] and plain(known[1]) == outline(name, status):  # it was not kept, and it is the same file
                 return self._mark(status), known[1]
             self.spend(4 + status.st_size // BYTES_PER_STEP)
             entry = entry_of(fd, name, status, self.objects, self.allowance, group if flag == UNCHECKED else None)
