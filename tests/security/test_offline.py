@@ -11,9 +11,12 @@ from pathlib import Path
 
 import pytest
 
+import quintet
+from quintet.testing import ScriptedModel, finish
 from quintet_actors.ports.environment import Rights
 from tests.security.kit import needs_sandbox, output_of, shell_in
 from tests.security.test_caches import can_overlay
+from tests.support import shell as shell_call
 
 pytestmark = needs_sandbox
 UV = shutil.which("uv", path=Path(sys.executable).parent)
@@ -55,3 +58,18 @@ async def test_a_pipe_does_not_hide_that_the_network_was_lacking(tmp_path):
     async with shell_in(tmp_path / "work") as shell:
         assert "network=true" in await output_of(shell, "bash -c ': < /dev/tcp/127.0.0.1/1' 2>&1 | tail")
         assert await output_of(shell, "echo Connection refused") == "Connection refused\n"
+
+
+@pytest.mark.parametrize("conversation", [True, False])
+async def test_downloads_last_for_a_conversation_and_no_longer(tmp_path, monkeypatch, conversation):
+    for name in ("work", "scratch"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "scratch"))
+    fetch, build = shell_call("touch ~/.cache/uv/tiny", network=True), shell_call("cp ~/.cache/uv/tiny built")
+    model, rules = ScriptedModel([fetch, finish(), build, finish()]), quintet.Rules(allow=["network(*)"])
+    async with quintet.open_host(store=tmp_path / "store.db") as host:
+        session = await host.create_session(tmp_path / "work", model=model, rules=rules, keep_jobs=conversation)
+        await session.run("Fetch it")
+        await session.run("Build it")
+    assert (tmp_path / "work/built").exists() == conversation
+    assert not list((tmp_path / "scratch").iterdir())

@@ -3,12 +3,16 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import trio
+from attrs import evolve
 
 from quintet_actors.state.facts import Exit
 
+from ..util import process_tree
 from ..util.processes import LOOK_SECONDS, Processes
+from .bubblewrap.caches import Fetched
 from .jobs import Jobs, ShellJob
 from .loopback import Loopback, listening, network_of
 
@@ -26,6 +30,23 @@ class KeptJobs(Jobs):
         self.loopback = Loopback(processes, nursery)
         self._processes = processes
         self._halted_by: set[object] = set()
+        self._fetched: Fetched | None = None
+
+    def keep_fetched(self, new: Fetched) -> Fetched:
+        """The layer of downloaded packages that the conversation's runs share: the first that is offered."""
+        if self._fetched is None:
+            self._fetched = evolve(new, kept=True)
+            self.nursery.start_soon(self._remove_at_the_end, new.folder)
+        return self._fetched
+
+    async def _remove_at_the_end(self, folder: Path) -> None:
+        try:
+            await trio.sleep_forever()
+        finally:
+            with trio.CancelScope(shield=True):
+                for job in self.alive:
+                    await job.ended.wait()
+                await self._processes.in_thread(partial(process_tree.remove, str(folder)))
 
     async def halt(self, shell: object) -> None:
         """Pause them. One that will not keep still is ended."""

@@ -82,6 +82,8 @@ async def shell_spec(
             resources.private_paths, root, private + await idle_neighbours(resources, root, sandbox.readable)
         )
         shared = RunFiles.named(processes.scratch_prefix, resources.workspaces.data_dir / "git-history")
+        if kept:
+            shared.fetched = kept.keep_fetched(shared.fetched)
         backend = Bubblewrap(
             processes=processes,
             settings=sandbox,

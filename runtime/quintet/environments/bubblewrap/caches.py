@@ -30,6 +30,7 @@ class Fetched:
 
     folder: Path
     version: int = 0  # it grows with each such command, since older layers above would cover the new files
+    kept: bool = False  # it is a conversation's, so that a later reply need not fetch again
 
 
 def mount_caches(

@@ -88,7 +88,8 @@ class Bubblewrap:
         return describe(self.settings, self.rules)
 
     def close(self) -> None:
-        process_tree.remove(str(self.shared.fetched.folder))
+        if not self.shared.fetched.kept:
+            process_tree.remove(str(self.shared.fetched.folder))
 
     async def for_view(self, placement: Placement, scratch: Path, *, network: bool) -> "Bubblewrap":
         settings = evolve(self.settings, network=self.settings.network and network)
