@@ -86,6 +86,8 @@ async def test_an_amend_a_gc_and_a_prune_lose_nothing(root, workspaces):
     await redo(workspaces, root)
     assert contents(root) == after
     await undo(workspaces, root)
+    async with a_run(workspaces, root) as run, run.call():
+        pass  # its baseline finds that no work of a model's is left
     await workspaces.prune(kept)
     assert not list(workspaces.data_dir.iterdir())
 
