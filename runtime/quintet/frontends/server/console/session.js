@@ -7,13 +7,14 @@ import { button, confirmation, h, redraw } from "./dom.js";
 import { Drafts } from "./drafts.js";
 import { panel } from "./panel.js";
 import { Review } from "./review.js";
-import { SessionState } from "./state.js";
+import { ASK_TYPES, SessionState } from "./state.js";
 import { Transcript } from "./transcript.js";
 import { folder, status } from "./words.js";
 
 const PHASES = ["plan", "execute", "verify"];
 const CUT_OFF = ["crashed", "suspended"];
 const CHANGING = ["stop_reason_decided", "changes_undone", "changes_redone"];
+const TURNING = ["run_started", "stop_reason_decided", "permission_resolved", ...ASK_TYPES];
 // A reader this near the end wants to stay there.
 const NEAR_END_PX = 60;
 const DRAW_MS = 50;
@@ -162,7 +163,9 @@ export class SessionPage {
         this.#soon("diff", DIFF_MS, () => this.review.load());
       }
     }
-    this.#soon("draw", DRAW_MS, () => this.#draw());
+    // What the message box does must change in the same moment as the card that shows why.
+    if (this.element.isConnected && events.some(({ type }) => TURNING.includes(type))) this.#draw();
+    else this.#soon("draw", DRAW_MS, () => this.#draw());
   }
 
   async #loadEarlier() {
