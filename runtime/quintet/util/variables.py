@@ -92,11 +92,19 @@ def _holds(value: str, secret: str) -> bool:
 
 def find_program(name: str, root: Path | None) -> str | None:
     """Find a program that will run outside the sandbox. Folders of PATH that the model can write to do not count."""
-    folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
-    return shutil.which(name, path=os.pathsep.join(f for f in folders if not (root and passes_through(Path(f), root))))
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        if (found := shutil.which(name, path=folder)) and not (root and passes_through(Path(folder), root)):
+            return found
+    return None
 
 
 def passes_through(path: Path, root: Path) -> bool:
     """Whether the way to `path` leads through `root`, so that whoever writes there decides where it ends."""
-    real_root = os.path.realpath(root)
-    return any(Path(os.path.realpath(step)).is_relative_to(real_root) for step in (path, *path.parents))
+    inside, real = os.path.join(os.path.realpath(root), ""), "" if path.is_absolute() else os.getcwd()
+    for name in path.parts or ["."]:
+        real = os.path.join(real, name)
+        if name == ".." or os.path.islink(real):
+            real = os.path.realpath(real)
+        if os.path.join(real, "").startswith(inside):
+            return True
+    return not path.is_absolute() and os.path.join(os.getcwd(), "").startswith(inside)

@@ -41,6 +41,7 @@ COMMANDS = {
     "serve": (".serve:serve", "serve the HTTP API and the web console"),
     "worker": (".worker:worker", "drive the runs that Temporal hands out"),
 }
+YOUNG_OBJECTS = 20_000  # between two collections. Python's own 700 has it search mostly what will stay
 _EPILOG = """\
 With no command, quintet starts a conversation. Each command has its own --help.
 
@@ -98,6 +99,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The process is ours. Searching the imported modules for garbage, above all at exit, takes 0.1 s.
         gc.freeze()
         atexit.register(gc.freeze)
+        gc.set_threshold(YOUNG_OBJECTS)
     try:
         return _carry_out(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:

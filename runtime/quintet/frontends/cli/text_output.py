@@ -53,6 +53,7 @@ class TextOutput:
     def __init__(self, stream: OutputStream, arguments: Namespace, *, replay: bool) -> None:
         self._arguments, self._replay = arguments, replay
         self._screen, self._view = Redrawing(stream), EventView()
+        self.moves = self._screen.renderer.can_redraw
         self._asks: dict[str, Ask] = {}
         self._unanswered: list[Ask] = []
         self._stored = not getattr(arguments, "scratch", False)

@@ -102,7 +102,7 @@ class Watcher:
 
     async def _follow(self, run: Run) -> None:
         async with trio.open_nursery() as nursery, run.events() as events:
-            if not isinstance(self._sink, JsonLines):
+            if not isinstance(self._sink, JsonLines) and self._sink.moves:
                 nursery.start_soon(self._tick, self._sink)
             while batch := await next_batch(events):
                 async with self._terminal:

@@ -1,6 +1,7 @@
 """Finds the command that runs a project's tests, from its files alone."""
 
 import json
+import os
 import re
 from collections import Counter
 from contextlib import suppress
@@ -16,7 +17,10 @@ from .text import text_of
 
 MAX_FILES = 5_000  # that are looked at, shallow ones first
 MAX_READ = 20  # Python test files that are read to tell pytest's from unittest's
-_PYTHON_TEST = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test|tests?)\.py$")
+_PYTHON_TEST = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test)\.py$")
+_HOLDS_TESTS = re.compile(
+    r"\bdef (test|load_tests|runTest)|\bTestCase\)|import (\*|.*Tests?\b)|^\s*assert ", re.MULTILINE
+)
 _PYTHON_CONFIGS = ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pytest.toml", "requirements-dev.txt")
 _NEEDS_PYTEST = re.compile(r"^(?:(?:async )?def test|import pytest|from pytest|class Test\w*:)", re.MULTILINE)
 
@@ -32,7 +36,7 @@ async def suite_in(reader: FileReader) -> Check | None:
 def _find(reader: FileReader) -> Check | None:
     """The suite of the language with the most files. A make target comes last, since it may also install or lint."""
     paths = list(islice(reader.walk(), MAX_FILES))
-    suffixes = Counter(PurePosixPath(path).suffix for path in paths)
+    suffixes = Counter(os.path.splitext(path)[1] for path in paths)
     suites = [
         (_python(reader, paths), ".py"),
         (_node(reader), ".js .mjs .cjs .jsx .ts .tsx .mts .vue .svelte"),
@@ -46,7 +50,7 @@ def _find(reader: FileReader) -> Check | None:
 
 
 def _python(reader: FileReader, paths: list[str]) -> Check | None:
-    if not (tests := [path for path in paths if _PYTHON_TEST.search(path)]):
+    if not (tests := [path for path in paths if _is_python_test(reader, path)]):
         return None
     config = "".join(text_of(reader, name) for name in _PYTHON_CONFIGS)
     sets_path = "pythonpath" in config
@@ -61,6 +65,13 @@ def _python(reader: FileReader, paths: list[str]) -> Check | None:
     if folder == "." or f"{folder}/__init__.py" in paths:
         return Check("python3 -m unittest", env=env)
     return Check(["python3", "-m", "unittest", "discover", "-s", folder], env=env)
+
+
+def _is_python_test(reader: FileReader, path: str) -> bool:
+    """A module called `test` or `tests` may as well be a command, or a library's helpers for its users' tests."""
+    if path.rpartition("/")[2] in ("test.py", "tests.py"):
+        return bool(_HOLDS_TESTS.search(text_of(reader, path)))
+    return bool(_PYTHON_TEST.search(path))
 
 
 def _node(reader: FileReader) -> Check | None:
