@@ -54,7 +54,6 @@ AGENTS: dict[str, Callable[[str, Path], Command]] = {
     "mini-swe-agent": _mini,
     "Codex": _codex,
 }
-SANDBOXED = ("Quintet", "Codex")
 
 
 def install() -> dict[str, str]:

@@ -53,6 +53,10 @@ def megabytes(file: str, name: str) -> float:
     return sum(int(size) for text in _of_others(file) for size in re.findall(rf"(?m)^{name}:\s+(\d+)", text)) / 1024
 
 
+def count(program: str) -> int:
+    return _of_others("comm").count(f"{program}\n")
+
+
 def _of_others(file: str) -> list[str]:
     texts = []
     for pid in set(filter(str.isdigit, os.listdir("/proc"))) - {"1"}:
