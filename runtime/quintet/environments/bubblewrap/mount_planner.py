@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
-from attrs import Factory, define, frozen
+from attrs import Factory, define
 
 from quintet_actors.errors import WorkspaceError
 from quintet_actors.ports.tool import Verdict
@@ -56,13 +56,13 @@ class RunFiles:
         return cls(history_cache, Fetched(folder))
 
 
-@frozen
+@define
 class _Plan:
     """A layout, with what it was made from besides its own stamps."""
 
     layout: Layout
     found: Found
-    private: list[Path]  # the host's paths that it would otherwise show
+    hidden: list[Path]
     fetches: int
 
 
@@ -144,15 +144,17 @@ class MountPlanner:
                 "Let the read and write rules name whole folders, or allow the secrets files that are harmless."
             )
         self._started = started
-        self._latest = _Plan(layout, found, layout.under_shown(hidden), self._shared.fetched.version)
+        self._latest = _Plan(layout, found, list(hidden), self._shared.fetched.version)
         return layout
 
     def keeps(self, layout: Layout, hidden: Sequence[Path]) -> bool:
         """Whether a command like the last one, which starts now, would get the same mounts. It then counts as begun."""
         started, plan = time.time_ns(), self._latest
-        if not plan or plan != _Plan(layout, self._look(), layout.under_shown(hidden), self._shared.fetched.version):
+        if not plan or (plan.layout, plan.fetches, plan.found) != (layout, self._shared.fetched.version, self._look()):
             return False
-        self._started = started
+        if hidden != plan.hidden and layout.under_shown(hidden) != layout.under_shown(plan.hidden):
+            return False
+        self._started, plan.hidden = started, list(hidden)
         return layout.stamps.hold()
 
     def close(self) -> None:
@@ -214,7 +216,7 @@ class MountPlanner:
 
     def _is_hidden_folder(self, folder: str) -> bool:
         above, _, name = folder.rpartition("/")
-        if self._root.is_relative_to(folder or "/"):
+        if f"{self._root}/".startswith(f"{folder}/"):
             return False
         return self._hides_folder(above) or self._is_hidden(f"{above}/", name, is_dir=True)
 

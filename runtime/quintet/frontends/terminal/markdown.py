@@ -1,89 +1,30 @@
 """A model's Markdown, shown as it streams. Each block is parsed for good once, so the cost is linear."""
 
 import re
-from functools import cache
-from typing import ClassVar
 
-from attrs import frozen
-from markdown_it import MarkdownIt
-from rich import markdown
-from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.console import Group, RenderableType
 from rich.constrain import Constrain
-from rich.segment import Segment
-from rich.syntax import Syntax
-from rich.table import Table
-from rich.theme import Theme
+from rich.text import Text
 
 from ..shared.sanitize import readable
-from .render import Hanging, Verbatim
+from .render import Verbatim
 
 PROSE_COLUMNS = 120  # longer lines are hard to read
 MAX_PARSED_CHARS = 100_000  # past this, parsing and wrapping would hold up the screen for seconds
-MAX_DEPTH = 12  # six lists in one another; much deeper, the parser drops the text
 TAIL_LINES, TAIL_CHARS = 12, 1500  # of the open block, which is parsed again for every frame
 
 _PIECE = re.compile(r"[^\n]*\n|[^\n]+")
 _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})")
-# rich's own paint a black background, which suits only black terminals.
-_THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none"})
-
-
-class _Code(markdown.CodeBlock):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield Hanging("  ", Syntax(str(self.text).rstrip(), self.lexer_name, theme="ansi_dark", word_wrap=True))
-
-
-class _Heading(markdown.Heading):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield self.text
-
-
-class _Table(markdown.TableElement):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for table in super().__rich_console__(console, options):
-            for column in table.columns if isinstance(table, Table) else ():
-                column.overflow = "fold"
-            yield table
-
-
-_ELEMENTS = {"fence": _Code, "code_block": _Code, "heading_open": _Heading, "table_open": _Table}
-
-
-@cache
-def _parser() -> MarkdownIt:
-    """A parser that hides nothing: `List<String>` is text, and so is the address of an image or a reference."""
-    return MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable(["image", "reference"])
-
-
-class _Markdown(markdown.Markdown):
-    elements: ClassVar = markdown.Markdown.elements | _ELEMENTS
-
-    def __init__(self, text: str) -> None:
-        super().__init__("", hyperlinks=False)  # a link shows where it leads
-        self.parsed = _parser().parse(text)
-        for token in (child for block in self.parsed for child in block.children or ()):
-            token.type = "hardbreak" if token.type == "softbreak" else token.type  # models mean their line breaks
-
-
-@frozen
-class _Trimmed:
-    """Markdown without the blank lines that rich puts around lists and tables."""
-
-    body: _Markdown
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        with console.use_theme(_THEME):
-            lines = list(Segment.split_lines(console.render(self.body, options)))
-        filled = [number for number, line in enumerate(lines) if any(each.text.strip() for each in line)]
-        for line in lines[filled[0] : filled[-1] + 1] if filled else ():
-            yield from (*line, Segment.line())
+_SENTENCES = re.compile(r"[A-Za-z][A-Za-z0-9 ,.;:'?!/()-]{0,1000}\n*")  # which Markdown leaves as they are
 
 
 def prose(text: str) -> RenderableType:
-    text = readable(text)
-    body = _Markdown(text) if len(text) <= MAX_PARSED_CHARS else None
-    if body and all(token.level <= MAX_DEPTH for token in body.parsed):
-        return Constrain(_Trimmed(body), PROSE_COLUMNS)
+    if _SENTENCES.fullmatch(text := readable(text)):
+        return Constrain(Text(text.rstrip()), PROSE_COLUMNS)
+    from .marked_up import marked_up
+
+    if len(text) <= MAX_PARSED_CHARS and (body := marked_up(text)):
+        return Constrain(body, PROSE_COLUMNS)
     return Group(*map(Verbatim, text.rstrip().split("\n")))
 
 
