@@ -3,11 +3,11 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from attrs import define, evolve, field, frozen
+from attrs import define, field, frozen
 
 from ..util.variables import find_program
 from .disk import open_in
@@ -21,6 +21,7 @@ UNSEEN = frozenset({
 })  # fmt: skip
 # Caches that are known by their place, since their names alone are common.
 UNSEEN_PLACES = ("node_modules/.cache", "node_modules/.vite", "node_modules/.vite-temp")
+_CACHE_NAMES = frozenset(os.path.basename(path) + end for path in (*UNSEEN, *UNSEEN_PLACES) for end in ("", "/"))
 # Real ignore files are a few kilobytes; a huge one would take minutes to compile.
 MAX_IGNORE_BYTES = 1 << 20
 
@@ -37,7 +38,7 @@ class IgnoreRules:
 
     def gather(self, root: str, folder: str, fd: int) -> None:
         """Add what this folder on disk says."""
-        if text := _text(".gitignore", fd):
+        if os.access(".gitignore", os.F_OK, dir_fd=fd) and (text := _text(".gitignore", fd)):
             self.ignores[folder] = text
         if not folder or os.access(".git", os.F_OK, dir_fd=fd):
             self._gather_repository(Path(root, folder), folder, find_program("git", Path(root)))
@@ -103,7 +104,7 @@ class Scope:
         if text := self.rules.ignores.get(folder):
             lists, key = (("", len(folder), parse(text)), *lists), _key(key, folder, text)
         in_cache = self.in_cache or _is_cache(folder.removesuffix("/"))
-        return evolve(self, folder=folder, lists=lists, tracked=tracked, key=key, ignored=ignored, in_cache=in_cache)
+        return Scope(self.rules, self.globs, key, folder, lists, tracked, ignored, in_cache)
 
     def judge(self, name: str) -> bool | None:
         """None if the entry is not seen, else whether it is ignored. A folder's name ends with a slash."""
@@ -119,6 +120,14 @@ class Scope:
         if path == plain:
             return any(glob.covers(path) for glob in self.globs) or None
         return path in self.tracked or any(glob.may_reach(path) for glob in self.globs) or None
+
+    def unusual(self, names: Collection[str]) -> Collection[str]:
+        """The names that need judging. All others are seen, and not ignored."""
+        if self.ignored or self.in_cache:
+            return set(names)
+        own = (path.removeprefix(self.folder) for path in self.rules.skip)
+        found = {*_CACHE_NAMES.intersection(names), *(name + end for name in own for end in ("", "/"))}
+        return found.union(*(patterns.spoken_of(way + self.folder[cut:], names) for way, cut, patterns in self.lists))
 
     def _named(self, path: str) -> bool:
         for way, cut, patterns in self.lists:

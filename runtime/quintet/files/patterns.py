@@ -5,7 +5,7 @@ pattern that a repository or a model chooses.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby, takewhile
 
@@ -51,6 +51,13 @@ class Patterns:
             if names.fullmatch(name) or paths.fullmatch(path):
                 return verdict
         return None
+
+    def spoken_of(self, folder: str, names: Collection[str]) -> set[str]:
+        """Those of a folder's names that `verdict` is not silent about. It is several times faster than asking."""
+        paths, found = {folder + name: name for name in names}, set[str]()
+        for by_name, by_path, _ in self._stretches:
+            found.update(filter(by_name.fullmatch, names), map(paths.__getitem__, filter(by_path.fullmatch, paths)))
+        return found
 
 
 @lru_cache(maxsize=1024)

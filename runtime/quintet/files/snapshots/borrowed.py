@@ -10,6 +10,7 @@ import shutil
 import subprocess
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -27,8 +28,9 @@ MIN_INDEX_BYTES, INDEX_BYTES_PER_STEP = 100_000, 100
 
 Clean = dict[tuple[int, int, int], str]  # git's id of a file's contents, by `key_of`
 
-_LINE_BYTES = 50  # of a catalogue: an id, a space, a size of up to eight hexadecimal digits, and a line end
-_INDEX_ENTRY = re.compile(r"(\d+) (\w+) \d\t[^\0]*\0  ctime: (\d+):(\d+)\n.*\n.*\tino: (\d+)\n.*\n  size: (\d+)\t.*\n")
+_LINE_BYTES = 50  # of a catalogue: an id, a space, and a size of up to nine digits
+_INDEX_BLOB = re.compile(r"\d+ (\w+) [^\0]*\0")
+_INDEX_ENTRY = re.compile(r"\d+ (\w+) \d\t[^\0]*\0  ctime: (\d+):(\d+)\n.*\n.*\tino: (\d+)\n.*\n  size: (\d+)\t.*\n")
 # Git's other conversions, of line ends and of `$Id$`, change a file's size, by which they are found.
 _UNFILTERED = ":(attr:!filter !working-tree-encoding)"
 
@@ -52,15 +54,19 @@ def borrow(root: Path, directory: Path, spend: Callable[[int], None]) -> tuple[b
     except OSError:  # as when the store is on another file system
         shutil.rmtree(directory / FOLDER, ignore_errors=True)
         return b"", {}
-    listed = _INDEX_ENTRY.findall(git("ls-files", "-z", "--stage", "--debug", _UNFILTERED))
-    sizes = _sizes(program, directory / FOLDER, sorted({each[1] for each in listed if each[0].startswith("100")}))
+    with ThreadPoolExecutor(1) as beside:
+        asked = beside.submit(
+            lambda: _sizes(program, directory / FOLDER, _INDEX_BLOB.findall(git("ls-files", "-z", "--stage")))
+        )
+        listed = _INDEX_ENTRY.findall(git("ls-files", "-z", "--stage", "--debug", _UNFILTERED))
+        sizes = asked.result()
     # A file that is as new as the index may have been written again within the same tick of the clock.
     clean = {
         (changed, int(inode), int(size)): blob
-        for _, blob, seconds, nanoseconds, inode, size in listed
+        for blob, seconds, nanoseconds, inode, size in listed
         if sizes.get(blob) == size and (changed := int(seconds) * 10**9 + int(nanoseconds)) < index.st_mtime_ns
     }
-    return "".join([f"{blob} {int(size):8x}\n" for blob, size in sizes.items()]).encode(), clean
+    return "".join(sorted([f"{blob} {size:>9}" for blob, size in sizes.items()])).encode(), clean
 
 
 def _sizes(program: str, repository: Path, blobs: list[str]) -> dict[str, str]:
@@ -76,16 +82,14 @@ def _link_objects(objects: Path, repository: Path, spend: Callable[[int], None])
     (repository / "refs").mkdir(parents=True)
     (repository / "objects").mkdir()
     (repository / "HEAD").write_text("ref: refs/heads/none\n")
-    made = [repository / "objects", repository]
     for folder in filter(re.compile("pack|[0-9a-f]{2}").fullmatch, os.listdir(objects)):
-        made.append(target := repository / "objects" / folder)
-        target.mkdir()
+        (target := repository / "objects" / folder).mkdir()
         for item in _object_files(objects / folder):
             spend(1)
             with suppress(FileNotFoundError):  # a gc is at work. What it took is found missing, and copied
                 os.link(item.path, f"{target}/{item.name}", follow_symlinks=False)
-    for place in (*made, repository / "HEAD"):
-        os.fsync(fd := os.open(place, os.O_RDONLY))
+    for place in filter(Path.exists, (repository / name for name in ("objects/pack", "objects", "HEAD", ""))):
+        os.fsync(fd := os.open(place, os.O_RDONLY))  # as by git, nothing is done for loose objects
         os.close(fd)
 
 
@@ -115,7 +119,7 @@ class Borrowed:
         text, wanted = self._catalogue, blob.encode()
         lines = range(0, len(text), _LINE_BYTES)
         at = bisect_left(lines, wanted, key=lambda start: text[start : start + 40]) * _LINE_BYTES
-        return int(text[at + 40 : at + _LINE_BYTES], 16) if text[at : at + 40] == wanted else None
+        return int(text[at + 40 : at + _LINE_BYTES]) if text[at : at + 40] == wanted else None
 
     def get(self, blob: str) -> bytes | None:
         if (size := self.size(blob)) is None:

@@ -49,6 +49,7 @@ class Listing(NamedTuple):
     trees: tuple[str, str]  # that which checks see, and the whole: with the files that are recorded for undo alone
 
 
+_USUAL = "", Keep.ALL
 UNKNOWN = Listing(None, [], [], [], {}, [], [], [], [], ("", ""))
 
 
@@ -118,9 +119,10 @@ class Scan:
 
     def _judged(self, fd: int, scope: Scope, names: list[str], keeps: bool) -> Listing:
         """Which of these are files, subfolders and places."""
-        found = UNKNOWN._replace(names=[], flags=[], subfolders=[], places={})
+        found = Listing(None, [], [], [], {}, *UNKNOWN[5:])
+        unusual = scope.unusual(names)
         for name in names:
-            flag, keep = _judge(fd, scope, name, keeps)
+            flag, keep = _judge(fd, scope, name, keeps) if name in unusual else _USUAL
             if flag is None:
                 with suppress(*VANISHED, PermissionError):
                     if keep is Keep.PLACE:
@@ -189,7 +191,7 @@ def _judge(fd: int, scope: Scope, name: str, keeps: bool) -> tuple[str | None, K
     Where `keeps` is false, as in node_modules, only protected files are recorded.
     """
     if (ignored := scope.judge(name)) is False:
-        return "", Keep.ALL
+        return _USUAL
     keep = keep_of(fd, scope, name) if keeps else Keep.NOTHING
     if ignored:
         return IGNORED, keep

@@ -3,13 +3,12 @@
 A long walk in a thread would fight every other session for the interpreter's lock, and could not be cancelled.
 """
 
-import gc
 import os
 import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -22,6 +21,7 @@ from quintet_actors.errors import QuintetError, WorkspaceError
 from ...util.threads import in_thread
 from ...util.variables import passes_through
 from ..repository import user_config
+from .child import LENGTH_BYTES, serve
 from .history import Snapshots, TooHeavy
 
 P = ParamSpec("P")
@@ -29,9 +29,7 @@ T = TypeVar("T")
 
 # About what it costs to start a child: the first snapshot of four thousand small files.
 THREAD_ALLOWANCE = 25_000
-# With more files than this even an unchanged snapshot is heavy, so the child stays for the rest of the run.
-LARGE_WORKSPACE = 8000
-_LENGTH_BYTES, _SMALL_BYTES = 8, 16 << 10
+_SMALL_BYTES = 16 << 10  # an answer that takes less time to unpickle than to hand to a thread
 
 
 def python_calling(function: Callable[..., None], root: str) -> tuple[list[str], dict[str, str]]:
@@ -43,12 +41,21 @@ def python_calling(function: Callable[..., None], root: str) -> tuple[list[str],
     def trusted(path: str) -> bool:
         return os.path.isabs(path) and (path.endswith("-packages") or not passes_through(Path(path), Path(root)))
 
-    paths = [*filter(trusted, sys.path), str(Path(__file__).parents[3]), str(Path(errors.__file__).parents[1])]
-    code = f"import sys; sys.path += {paths!a}; from {function.__module__} import {function.__name__} as main"
+    runtime, core = Path(__file__).parents[2], Path(errors.__file__).parent
+    paths = [*filter(trusted, sys.path), str(runtime.parent), str(core.parent)]
+    # These two import Trio and the whole public API, which takes longer than most jobs do. The child has them empty.
+    emptied = {"quintet": str(runtime), "quintet_actors.ports": str(core / "ports")}
+    code = f"""import sys, types
+sys.path += {paths!a}
+for name, folder in {emptied!a}.items():
+    sys.modules[name] = package = types.ModuleType(name)
+    package.__path__ = [folder]
+from {function.__module__} import {function.__name__} as main
+main(*sys.argv[1:])"""
     env = {name: os.environ[name] for name in ("LANG", "LC_ALL", "LC_CTYPE") if name in os.environ} | user_config()
     for name in os.environ.keys() & {"PATH", "LD_LIBRARY_PATH"}:
         env[name] = os.pathsep.join(filter(trusted, os.environ[name].split(os.pathsep)))
-    return [sys.executable, "-I", "-c", code + "; main(*sys.argv[1:])"], env
+    return [sys.executable, "-I", "-c", code], env
 
 
 class Worker:
@@ -109,11 +116,6 @@ class Worker:
                 await child.stdio.aclose()
 
 
-def _framed(value: object) -> bytes:
-    data = pickle.dumps(value)
-    return len(data).to_bytes(_LENGTH_BYTES) + data
-
-
 async def _send(child: trio.Process, value: object) -> None:
     assert child.stdin
     await child.stdin.send_all(pickle.dumps(value))
@@ -124,24 +126,7 @@ async def _receive(child: trio.Process) -> Any:
     data = bytearray()
     async for chunk in child.stdout:
         data += chunk
-        if len(data) - _LENGTH_BYTES >= int.from_bytes(data[:_LENGTH_BYTES]):
-            load = partial(pickle.loads, data[_LENGTH_BYTES:])
+        if len(data) - LENGTH_BYTES >= int.from_bytes(data[:LENGTH_BYTES]):
+            load = partial(pickle.loads, data[LENGTH_BYTES:])
             return load() if len(data) < _SMALL_BYTES else await in_thread(load)
     raise EOFError
-
-
-def serve() -> None:
-    """The child's life. It ends when its parent does, since that closes its input."""
-    gc.disable()  # it holds millions of objects and makes next to no cycles
-    snapshots = Snapshots(*pickle.load(sys.stdin.buffer))
-    snapshots.may_fork = True
-    while True:
-        try:
-            result = snapshots.do(*pickle.load(sys.stdin.buffer))
-        except QuintetError as error:
-            result = error
-        if not (stays := snapshots.files_listed >= LARGE_WORKSPACE):
-            with suppress(WorkspaceError):  # then the next job merely reads the files again
-                snapshots.do(Snapshots.save_listings, ())
-        sys.stdout.buffer.write(_framed((result, stays)))
-        sys.stdout.buffer.flush()
