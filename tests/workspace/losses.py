@@ -33,7 +33,7 @@ from pathlib import Path
 import trio
 
 import quintet
-from quintet.files.snapshots import borrowed, rescan
+from quintet.files.snapshots import borrowed, drafts, rescan
 from quintet.testing import ScriptedModel, call, finish
 from tests.workspace.trees import contents, git
 
@@ -235,7 +235,7 @@ def _is_alive(pid):
 
 def play(seed):
     """The counts of what happened, or None after printing what went wrong."""
-    borrowed.MIN_INDEX_BYTES = 0
+    borrowed.MIN_INDEX_BYTES, drafts.MIN_DRAFTS = 0, 1 if seed % 5 == 0 else 64
     rescan.SMALL_WORKSPACE = 0 if seed % 4 else math.inf  # every fourth seed has no quick looks
     with tempfile.TemporaryDirectory() as name:
         story = Story(Path(os.path.realpath(name)), seed)

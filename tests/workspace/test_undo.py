@@ -1,6 +1,7 @@
 import os
 import random
 import shutil
+import sys
 from contextlib import suppress
 
 import pytest
@@ -270,3 +271,21 @@ async def test_a_cut_off_undo_is_finished_by_the_next_and_taken_back_as_one(root
     assert await undo(workspaces, root) == Undone(("b", "c"), ())
     assert texts(root) == dict.fromkeys("abc", "0")
     assert await redo(workspaces, root) == Undone(("a", "b", "c"), ())
+
+
+async def test_many_files_come_back_with_few_flushes(root, workspaces, monkeypatch):
+    put(root, {f"{n % 7}/{n}": str(n) for n in range(200)})
+    (root / "0/0").chmod(0o751)
+    (root / "link").symlink_to("0/0")
+    before = contents(root)
+    async with a_run(workspaces, root) as run, run.call():
+        shutil.rmtree(root / "0")
+        (root / "link").unlink()
+        put(root, dict.fromkeys(contents(root), "new"))
+    put(root, {"1/1": "the user's"})
+    flushes, fsync = [], os.fsync
+    monkeypatch.setattr(os, "fsync", lambda fd: flushes.append(fsync(fd)))
+    assert (await undo(workspaces, root)).skipped == ("1/1",)
+    assert contents(root) == before | {"1/1": (before["1/1"][0], b"the user's")}
+    assert len(flushes) < 5 or sys.platform != "linux"
+    assert not list(workspaces.data_dir.glob("*/drafts/*"))

@@ -8,8 +8,9 @@ from pathlib import Path
 from quintet_actors.errors import WorkspaceError
 
 from . import borrowed, provenance
+from .drafts import DRAFTS
 from .object_store import FILE, IN_USE, TREE, WRITER_ENDED, ObjectStore, position_of, run_of, split_entry, tree_of
-from .restore import DRAFTS, SAVED
+from .restore import SAVED
 
 
 def prune(data_dir: Path, keep: Collection[str], since: int) -> int:

@@ -9,12 +9,12 @@ from contextlib import suppress
 from attrs import Factory, define
 
 from .. import disk
+from .drafts import MAX_DRAFTS, Drafts
 from .entries import entries_at, plain
 from .journal import Edit
 from .object_store import ObjectStore, split_entry
 
-DRAFTS = "drafts"  # a folder beside the store, so that a kill leaves no draft in the workspace
-SAVED = "saved"  # another, for versions that an undo could not put back, and repositories that it removed
+SAVED = "saved"  # a folder beside the store, for versions that an undo could not put back, and removed repositories
 
 
 def is_restorable(objects: ObjectStore, entry: str) -> bool:
@@ -37,13 +37,19 @@ class Restore:
         edits = [Edit(path, plain(before), plain(after)) for path, before, after in edits]
         moves = self.moves(edits)
         last_copies = self._last_copies(edits, moves)
-        rest = set(edits) - set(moves.values())
         # Removals go first, since a file may stand where a folder belongs, or the other way round.
-        for edit in sorted(rest, key=lambda edit: (bool(edit.after), edit.of_folder, edit.path)):
+        rest = sorted(set(edits) - set(moves.values()), key=lambda edit: (bool(edit.after), edit.of_folder, edit.path))
+        drafts = Drafts(self.root, self.objects)
+        for share in (rest[at : at + MAX_DRAFTS] for at in range(0, len(rest), MAX_DRAFTS)):
+            with drafts.ahead({} if self.dry_run else {path: wanted for path, _, wanted in share if wanted}):
+                self._make_each(share, moves, last_copies, drafts)
+
+    def _make_each(self, edits: list[Edit], moves: Mapping[str, Edit], last_copies: set[str], drafts: Drafts) -> None:
+        for edit in edits:
             source = moves.get(edit.path)
             paths = [edit.path, source.path] if source else [edit.path]
             try:
-                if (outcome := self._make(edit, source, last_copies)) is not None:
+                if (outcome := self._make(edit, source, last_copies, drafts)) is not None:
                     (self.done if outcome else self.skipped).extend(paths)
             except OSError as error:
                 if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -80,7 +86,7 @@ class Restore:
                     removals |= dict.fromkeys(now, edit)
         return {edit.path: source for edit in lost if (source := removals.pop(plain(edit.after), None))}
 
-    def _make(self, edit: Edit, source: Edit | None, last_copies: set[str]) -> bool | None:
+    def _make(self, edit: Edit, source: Edit | None, last_copies: set[str], drafts: Drafts) -> bool | None:
         """None if there is nothing to do."""
         path, expected, wanted = edit
         now = entries_at(self.root, path)
@@ -94,15 +100,14 @@ class Restore:
             return False
         if self.dry_run:
             return True
-        if wanted:
+        if wanted and not expected:
             self._make_room(path)
         if source:
             with disk.parent_of(self.root, source.path) as old, disk.parent_of(self.root, path) as new:
                 os.rename(old[1], new[1], src_dir_fd=old[0], dst_dir_fd=new[0])
             self._remove_empty_folders(source.path)
         elif wanted:
-            mode, digest = split_entry(wanted)
-            disk.put(self.root, path, self.objects.need(digest), mode, drafts=str(self.objects.directory / DRAFTS))
+            drafts.put(path, wanted)
         else:
             with disk.parent_of(self.root, path) as (folder, name):
                 os.unlink(name, dir_fd=folder)

@@ -14,12 +14,13 @@ from quintet_actors.ports.environment import BEFORE_UNDO, Undone
 
 from .. import disk
 from ..disk import display
+from .drafts import DRAFTS
 from .entries import entries_at, plain
 from .history import Snapshots
 from .journal import Author, Edit, Kind, Record, numbers
 from .object_store import position_of, run_of, split_entry, tree_of
 from .provenance import last_commit
-from .restore import DRAFTS, SAVED, Restore
+from .restore import SAVED, Restore
 
 
 @frozen
