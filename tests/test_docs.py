@@ -11,9 +11,13 @@ import pytest
 from attrs import fields_dict
 
 import quintet
+from quintet.files.snapshots import object_store
 from quintet.frontends.cli import COMMANDS, main
+from quintet.store import schema
 from quintet.util.labels import COLOURS
+from quintet_actors.events import PAYLOAD_VERSION
 from quintet_actors.session.stop import outcome_of
+from quintet_actors.state import checkpoint
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -100,6 +104,12 @@ def test_every_link_leads_somewhere(path):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], target
+
+
+def test_the_changelog_names_the_formats_in_force():
+    stores = f"Store {len(schema.MIGRATIONS)}, snapshots {len(object_store._MIGRATIONS)}"
+    formats = f"{stores}, checkpoint {checkpoint.VERSION}, event `payload_version` {PAYLOAD_VERSION}."
+    assert formats in (ROOT / "CHANGELOG.md").read_text()
 
 
 def test_the_readme_lists_every_page():
