@@ -1,6 +1,7 @@
 import math
 import os
 import subprocess
+from unittest.mock import Mock
 
 import pytest
 
@@ -26,6 +27,15 @@ def empty_home(tmp_path_factory, monkeypatch):
 def quick_looks(monkeypatch):
     """Small workspaces are watched as large ones are. With TEST_WALKS=1 none is, as where there is no inotify."""
     monkeypatch.setattr(rescan, "SMALL_WORKSPACE", math.inf if os.environ.get("TEST_WALKS") else 0)
+
+
+@pytest.fixture(autouse=True)
+def kept_sandboxes(monkeypatch):
+    """With TEST_WALKS=1 no sandbox is kept either, and secrets files are found by walking."""
+    if os.environ.get("TEST_WALKS"):
+        unavailable = Mock(return_value=Mock(changed=lambda: None))
+        monkeypatch.setattr("quintet.environments.inventory.Watcher", unavailable)
+        monkeypatch.setattr("quintet.environments.bubblewrap.launcher.Resident", Mock(side_effect=OSError))
 
 
 @pytest.fixture

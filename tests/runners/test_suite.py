@@ -16,6 +16,8 @@ NPM = '{"scripts": {"test": "jest"}}'
         ({"test_a.py": CASE, "pytest.ini": "[pytest]\npythonpath = ."}, "pytest -q"),
         ({"test_a.py": CASE}, "python3 -m unittest"),
         ({"tests/test_a.py": CASE}, "python3 -m unittest discover -s tests"),
+        ({"tests.py": CASE}, "python3 -m unittest"),
+        ({"commands/test.py": "def handle(): pass"}, None),
         ({"package.json": f"\ufeff{NPM}\r\n"}, "npm test"),
         ({"package.json": NPM.replace("jest", "vitest")}, "CI=true npm test"),
         ({"package.json": NPM, "a.js": "", "b.js": "", "tools/test_a.py": PLAIN}, "npm test"),

@@ -19,7 +19,9 @@ from .kit import Sleeper, git, needs_sandbox, output_of, put, repository, shell_
 
 async def is_kept(shell):
     """In a new sandbox, the first command is process 2."""
-    return int(await output_of(shell, "echo $$")) > 3
+    if os.environ.get("TEST_WALKS"):
+        pytest.skip("no sandbox is kept")
+    return await output_of(shell, "echo $$") != "2\n"
 
 
 @needs_sandbox

@@ -11,6 +11,7 @@ from quintet.frontends.terminal import markdown
 from quintet.frontends.terminal.asks import question_for
 from quintet.frontends.terminal.diffs import show_diff
 from quintet.frontends.terminal.event_view import EventView
+from quintet.frontends.terminal.marked_up import marked_up
 from quintet.frontends.terminal.render import Renderer
 from quintet.testing import call, finish, say, together
 from tests.support import CHECK, fix, plan, read
@@ -25,6 +26,12 @@ class Terminal(io.StringIO):
 
 def text(*parts, width=80, file=None):
     return Renderer(file or io.StringIO()).text(parts, width)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.text("ab 1,.;:'?!/()-", max_size=60))
+def test_a_plain_sentence_looks_as_markdown_would_draw_it(rest):
+    assert text(markdown.prose(f"A{rest}"), width=20) == text(marked_up(f"A{rest}"), width=20)
 
 
 def event(payload):

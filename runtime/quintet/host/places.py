@@ -11,8 +11,8 @@ from quintet_actors.ports.environment import Notify
 
 from ..options.session import SessionSpec
 
-# Descriptors held by a run in a workspace (its lock, snapshots and their reader), an MCP server, and a child process.
-WORKSPACE, MCP_SERVER, PROCESS = 6, 6, 8
+# Descriptors held by a run in a workspace (its lock, snapshots, their reader, its sandbox), an MCP server, and a child.
+WORKSPACE, MCP_SERVER, PROCESS = 8, 6, 8
 MIN_SPARE = 64  # for the store, threads at work on files, and the program around the host
 
 

@@ -195,21 +195,25 @@ class BubblewrapLauncher:
         self, invocation: Invocation, plan: Callable[[], Layout], enter: Sequence[str]
     ) -> Resident | None:
         """The kept sandbox, made anew if it is out of date. Other commands end it, since they mount the same layers."""
-        ordinary = _is_ordinary(invocation)
-        if (kept := self._resident) and ordinary and enter == self._resident_enter and not kept.ended:  # noqa: SIM102
-            if self._planner.keeps(kept.layout, self._hidden()) and kept.is_as_new():
-                return kept
-        self._end_resident()
-        if ordinary and self._bash:
-            layout = plan()
-            with InheritedFiles(layout.scratch) as inherited:
-                bwrap, report = self._prepare(invocation, layout, inherited)
-                try:
-                    made = Resident(self._processes, layout, [*enter, *bwrap], inherited.fds, report, self._bash)
-                    self._resident, self._resident_enter = made, enter
-                except OSError:  # a sandbox of the command's own may work, or else says why not
-                    self._may_keep = False
+        ordinary, kept = _is_ordinary(invocation), self._resident
+        usable = kept if kept and ordinary and enter == self._resident_enter and not kept.ended else None
+        if not (usable and self._planner.keeps(usable.layout, self._hidden()) and usable.is_as_new()):
+            self._end_resident()
+            if ordinary:
+                self._start_resident(invocation, plan(), enter)
+        if self._resident:
+            self._resident.renew_pipe()
         return self._resident
+
+    def _start_resident(self, invocation: Invocation, layout: Layout, enter: Sequence[str]) -> None:
+        assert self._bash
+        with InheritedFiles(layout.scratch) as inherited:
+            bwrap, report = self._prepare(invocation, layout, inherited)
+            try:
+                made = Resident(self._processes, layout, [*enter, *bwrap], inherited.fds, report, self._bash)
+                self._resident, self._resident_enter = made, enter
+            except OSError:  # a sandbox of the command's own may work, or else says why not
+                self._may_keep = False
 
     def _end_resident(self) -> None:
         if self._resident:

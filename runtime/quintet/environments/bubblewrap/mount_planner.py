@@ -131,7 +131,7 @@ class MountPlanner:
         if not online and "UV_OFFLINE" not in self._env:  # else uv fails to refresh an index that its cache has
             layout.variables["UV_OFFLINE"] = "1"
         mount_caches(layout, self._homes, self._shared.fetched, overlays, online=online, check=bool(check), job=job)
-        started, found = time.time_ns(), self._look(for_check=bool(check))
+        started, found = time.time_ns(), self._look(for_check=bool(check), thorough=invocation.rights.network)
         finds = self._by_kind(found)
         layout.stamps.add_details(path for kind, path in found if kind in (PathKind.SECRET, PathKind.REPOSITORY))
         self._hide(layout, finds, [path for path in layout.under_shown(hidden) if path != self._root], check)
@@ -277,11 +277,11 @@ class MountPlanner:
                     if kind in (PathKind.SECRET, PathKind.HIDDEN):
                         yield kind, self._root / Path(path).relative_to(top)
 
-    def _look(self, *, for_check: bool = False) -> Found:
+    def _look(self, *, for_check: bool = False, thorough: bool = False) -> Found:
         """What the inventories hold now. Stale bytecode is dropped on the way."""
         found, inside = [], f"{self._root}/"
         for top, inventory in self._inventories.items():
-            inventory.update(thorough=for_check)
+            inventory.update(thorough=thorough or for_check)
             found += [each for each in inventory.finds() if top == self._root or not each[1].startswith(inside)]
         self._inventories[self._root].drop_stale_bytecode(for_check=for_check)
         return found

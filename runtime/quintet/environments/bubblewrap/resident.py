@@ -9,7 +9,6 @@ import fcntl
 import json
 import os
 import re
-import resource
 import select
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -47,8 +46,6 @@ class Resident:
         """`bwrap` is bubblewrap's command as far as the mounts of `layout`. It inherits `fds`, and writes `report`."""
         if layout.mounts[Path("/dev")] is not Mount.KERNEL:
             raise OSError("the sandbox has no /dev of its own")
-        if report.fileno() > resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2:
-            raise OSError("few file descriptors are left")
         self.layout, self.ended, self._processes = layout, False, processes
         self._output = layout.scratch / "pipes" / OUTPUT.name
         self._output.parent.mkdir(exist_ok=True)
@@ -75,11 +72,15 @@ class Resident:
             return self._tree.child.poll() is None and self._read_state() == self._state and self._files.hold()
         return False
 
+    def renew_pipe(self) -> None:
+        """Call it before each line, so that nobody who was handed an earlier line's output can write to this one's."""
+        self._output.unlink(missing_ok=True)
+        os.mkfifo(self._output, 0o600)
+
     async def run(self, line: str, timeout: float, output: OutputBuffer) -> Finished:
         """However this is left, the line's processes have ended. If that took the sandbox along, it has `ended`."""
         if b"\0" in (text := os.fsencode(line)):
             raise ValueError("the line holds a NUL character")
-        os.mkfifo(self._output, 0o600)  # a new one, so that nobody who kept an earlier line's can write to it
         status, served = None, False
         try:
             with (
@@ -95,7 +96,6 @@ class Resident:
                     holder.close()
                     nursery.cancel_scope.relative_deadline = LINGER_SECONDS
         finally:
-            self._output.unlink(missing_ok=True)
             if not served:
                 with trio.CancelScope(shield=True):
                     await self._processes.in_thread(self._end)

@@ -31,6 +31,8 @@ class Stamps:
 
 
 def _identity(path: str) -> Stamp:
+    if not os.access(path, os.F_OK):  # most are missing, and an exception costs more than the call
+        return None
     try:
         status = os.stat(path)
     except OSError:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .text_output import TextOutput
 
 TICK_SECONDS = 0.1
+FRAME_SECONDS = 1 / 30  # between two writes for a person. Each has a fixed cost, and no eye is quicker
 # How long an interrupted run's last words wait for a reader that has stopped reading.
 FINAL_OUTPUT_SECONDS = 3
 NOBODY = "Nobody is here to answer."
@@ -109,6 +110,8 @@ class Watcher:
                     await off_loop(partial(self._sink.show, batch))
                 for event in batch:
                     self._shown_asks.note(event)
+                if not (isinstance(self._sink, JsonLines) or events.ready or isinstance(batch[-1].payload, Result)):
+                    await trio.sleep(FRAME_SECONDS)
             async with self._terminal:
                 nursery.cancel_scope.cancel()
 
