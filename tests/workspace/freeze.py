@@ -15,7 +15,7 @@ import trio
 import quintet
 from quintet.testing import ScriptedModel, call, finish
 
-LATEST = 2
+LATEST = 3
 BEFORE = {".gitignore": "*.local\n", "app.py": "x = 1\n", "docs/old.md": "old\n", "notes.local": "mine\n"}
 AFTER = {".gitignore": "*.local\n", "app.py": "x = 2\n", "src/new.py": "y = 1\n", "notes.local": "theirs\n"}
 LARGE = "line\n" * 30_000  # from format 2 on, the run also deletes a file that is stored in pieces

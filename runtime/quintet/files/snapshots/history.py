@@ -53,8 +53,8 @@ class Snapshots:
         self._allowance = math.inf
         self._scopes: dict[str, Scope] = {}
         self.watch = Watch(root)
-        # Of the last look: when it began, whether it was a quick one, and how many files the last walk listed.
-        self.looked_at, self.was_quick, self.files_listed = 0, False, 0
+        self.was_quick = False  # the last look
+        self.files_listed = 0  # by the last walk
 
     @property
     def is_open(self) -> bool:
@@ -183,7 +183,7 @@ class Snapshots:
         A `quick` look goes by what the kernel has reported, where it can. See `unreported` for what that misses.
         """
         self.objects.run = run = run_of(baseline)
-        scope, watch, self.looked_at = self.scope(run), self.watch, time.time_ns()
+        scope, watch = self.scope(run), self.watch
         changed = watch.changed(self._listings)
         self.was_quick = quick and changed is not None and self._listed_for == run
         if changed and self._listed_for == run:  # also before a walk, which trusts times that a memory map may keep

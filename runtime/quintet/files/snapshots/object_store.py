@@ -48,7 +48,12 @@ CREATE TABLE provenance (
 CREATE TABLE marks (name TEXT PRIMARY KEY, value) WITHOUT ROWID
 """, """
 DELETE FROM listings;
-CREATE TABLE quick_looks (record INTEGER NOT NULL, tree TEXT NOT NULL, acted_from INTEGER, acted_until INTEGER)
+CREATE TABLE quick_looks (record INTEGER NOT NULL, tree TEXT NOT NULL, acted_from INTEGER, acted_until INTEGER);
+-- Some marks are large, and a table without row ids reads each row whole to compare its key.
+ALTER TABLE marks RENAME TO old_marks;
+CREATE TABLE marks (name TEXT PRIMARY KEY, value);
+INSERT INTO marks SELECT * FROM old_marks;
+DROP TABLE old_marks
 """)  # fmt: skip
 FILE = "snapshots-1.db"  # every format has this name; SQLite's user_version gives it from 2 on
 IN_USE = "in-use"  # its time is when Quintet last wrote or closed the store

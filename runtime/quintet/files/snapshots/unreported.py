@@ -26,7 +26,7 @@ def note_look(snapshots: Snapshots, record: Record, last_tree: str | None, acted
     snapshots.watch.reported.clear()
     if snapshots.was_quick and (record.acting_from is not None or snapshots.whole_tree != last_tree):
         began = None if record.acting_from is None else record.acting_since
-        values = record.number, snapshots.whole_tree, began, min(acted_until, snapshots.looked_at)
+        values = record.number, snapshots.whole_tree, began, min(acted_until, time.time_ns())
         snapshots.objects.rows("INSERT INTO quick_looks VALUES (?, ?, ?, ?)", *values)
     elif not snapshots.was_quick and last_tree is not None:
         snapshots.objects.rows("DELETE FROM quick_looks WHERE record = ?", record.number)

@@ -27,8 +27,8 @@ from .history import Snapshots, TooHeavy
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# About what it costs to start a child: the first snapshot of four thousand small files.
-THREAD_ALLOWANCE = 25_000
+# About what it costs to do a job over in a child: the first snapshot of five thousand small files.
+THREAD_ALLOWANCE = 30_000
 _SMALL_BYTES = 16 << 10  # an answer that takes less time to unpickle than to hand to a thread
 
 
