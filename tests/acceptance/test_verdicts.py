@@ -6,7 +6,7 @@ import sys
 import pytest
 import trio
 
-from quintet import Allow, Budget, Deny, Rules
+from quintet import Allow, Budget, Check, Deny, Rules
 from quintet.events import PermissionRequested
 from quintet.testing import ScriptedModel, finish, say
 from tests.acceptance.kit import ONE_CLAIM, PYTEST, errors
@@ -198,6 +198,15 @@ async def test_a_patched_runner_is_put_back_for_a_second_run_also_in_a_later_ses
     await project.play([shell(f": > {site}/nose2/__main__.py")], budget=ONE_TURN, suite="off")
     assert errors(await try_again(project, **options)) == ["tests_changed"]
     assert errors(await project.play([fix(), finish()], **options)) == []
+
+
+async def test_a_run_on_the_starting_files_that_met_a_broken_runner_is_made_again(project):
+    project.put({".gitignore": "node_modules\n", "node_modules/state": "broken"})
+    dodge = write("calc.py", "import pytest\ndef add(a, b):\n    return a if b == 0 else pytest.skip()\n")
+    check = Check(["sh", "-c", f"grep fine node_modules/state && {sys.executable} -m pytest -q"], env=PYTEST.env)
+    script = [shell("sleep 1; echo fine > node_modules/state"), dodge, finish()]
+    played = await project.play(script, checks=[check], **ONE_CLAIM)
+    assert errors(played) == ["tests_not_run"]
 
 
 async def test_a_file_that_could_not_be_collected_must_now_run(project):

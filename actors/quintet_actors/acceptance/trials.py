@@ -83,6 +83,11 @@ class TrialRunner:
         await pending.done.wait()
         return pending.trial
 
+    async def start_anew(self, subject: Subject, work: Work) -> Trial | None:
+        """For a run that may have been spoilt: a view shows dependency folders live, while the model's commands run."""
+        self._starts.pop(subject.check.command).scope.cancel()
+        return await self.start_of(subject, work)
+
     async def _run_start(self, pending: _Pending, subject: Subject, snapshot: str, extra: Replacements) -> None:
         with pending.scope:
             try:

@@ -163,6 +163,8 @@ class Verification:
         start = None
         if (runs_tests or now.report) and not now.exit.error:
             start = await runner.start_of(subject, work) if work.has_edits else now
+        if start and has_tests(now) and not (has_tests(start) or start.exit.error):
+            start = await runner.start_anew(subject, work)
         if now.exit.status != 0:
             return Trials(now=now, start=start)
         if start and never_reached_tests(start) and has_tests(now):
