@@ -113,12 +113,29 @@ async def test_an_editable_install_tests_the_copy(project, sandbox):
     assert (played.result.verified_by, project.get("src/calc.py")) == ("caller", FIXED)
 
 
-async def test_ignored_files_land_only_if_they_are_the_work(project):
-    script = [write("wanted.log"), shell("echo x > report.log; echo x > noise.log"), finish()]
-    played = await project.play(script, artifacts=["report.log"], isolate=True)
-    assert sorted(path.name for path in project.root.glob("*.log")) == ["report.log", "wanted.log"]
-    await played.session.undo()
-    assert list(project.root.glob("*.log")) == []
+async def test_ignored_files_land_but_for_build_output_that_is_not_the_work(project):
+    project.put({".gitignore": "*.local\nbuild/\n"})
+    made = shell("mkdir build; echo x | tee settings.local build/report build/noise")
+    script = [made, write("build/wanted"), meanwhile(project, {"mine.txt": "new"}, finish())]
+    await project.play(script, artifacts=["build/report"], checks=["cat settings.local"], isolate=True)
+    assert sorted(path.name for path in project.root.glob("build/*")) == ["report", "wanted"]
+    assert project.get("settings.local") == "x\n"
+
+
+@pytest.mark.parametrize("files", [{}, {"mine.txt": "new"}])
+async def test_a_log_that_both_sides_write_holds_nothing_up(project, files):
+    script = [fix(), shell("echo copy > app.log"), meanwhile(project, {"app.log": "server", **files}, finish())]
+    played = await project.play(script, checks=[CHECK], isolate=True)
+    assert (played.result.reason, project.get("calc.py"), project.get("app.log")) == ("completed", FIXED, "server")
+
+
+async def test_one_attempt_is_chosen_also_if_none_is_to_land(project):
+    def model(prompt):
+        return finish() if prompt.messages[-1].role == "tool" else fix()
+
+    played = await project.play(model, checks=[CHECK], attempts=3, land=False)
+    assert (sum(each.chosen for each in played.result.attempts), project.get("calc.py")) == (1, BUGGY)
+    assert b"+    return a + b" in await played.session.patch()
 
 
 async def test_tools_and_rules_go_by_the_copy(project):

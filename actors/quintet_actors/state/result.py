@@ -74,7 +74,7 @@ class Attempt:
 def best_attempt(attempts: Sequence[Attempt]) -> Attempt:
     """The one that speaks for the run: the first of those that came nearest to being accepted."""
     nearest = (StopReason.COMPLETED, StopReason.ACCEPTANCE_BLOCKED, StopReason.ACCEPTANCE_FAILED)
-    return min(attempts, key=lambda each: (*nearest, each.reason).index(each.reason))
+    return min(attempts, key=lambda each: (not each.chosen, (*nearest, each.reason).index(each.reason)))
 
 
 @frozen(kw_only=True)

@@ -35,7 +35,8 @@ class CopyOrigin:
         return await self._copy.do(merging.merge_into_copy, base, theirs, frozenset(byproducts))
 
     async def land(self, base: str, final: str, paths: Collection[str], artifacts: Collection[str]) -> str | None:
-        workspace, ignored = self._workspace, await self._copy.do(merging.ignored_work, base, tuple(artifacts))
+        workspace = self._workspace
+        ignored = await self._copy.do(merging.ignored_work, base, tuple(artifacts), str(workspace.placement.source))
         with trio.CancelScope(shield=True):
             landed = await workspace.do(merging.land, base, final, frozenset(paths), ignored, self._author)
             await workspace.do(provenance.end, base, workspace.placement, [], False)

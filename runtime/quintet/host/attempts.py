@@ -65,8 +65,11 @@ class SessionAttempts:
         name = state.attempts[0].session_id.partition(".")[0]
         spec = evolve(state.terms, attempts=1, budget=own, attempt_of=(self._start.session_id, name))
 
+        def decided() -> bool:
+            return any(each.chosen for each in attempts.values())
+
         async def finish(attempt: Attempt, result: Result) -> None:
-            attempts[attempt.number] = _finished(attempt, result)
+            attempts[attempt.number] = _finished(attempt, result, decided())
             await ended(attempts[attempt.number])
 
         async def play(attempt: Attempt) -> None:
@@ -83,12 +86,11 @@ class SessionAttempts:
                 nursery.cancel_scope.cancel()
 
         for attempt in state.attempts:
-            if result := await self._accepted(attempt):  # before a crash
+            if not attempt.chosen and (result := await self._accepted(attempt)):  # before a crash
                 await finish(attempt, result)
-        decided = any(each.chosen for each in attempts.values())
         async with trio.open_nursery() as nursery:
             for attempt in state.attempts:
-                if not decided and attempt.reason in (None, StopReason.USER_INTERRUPT):
+                if not decided() and attempt.reason in (None, StopReason.USER_INTERRUPT):
                     nursery.start_soon(play, attempt)
 
     async def outcome(self, attempt: Attempt) -> tuple[Checkpoint | None, tuple[Message, ...]]:
@@ -161,7 +163,7 @@ def _task(messages: tuple[Message, ...]) -> tuple[tuple[Message, ...], User]:
     )
 
 
-def _finished(attempt: Attempt, result: Result) -> Attempt:
+def _finished(attempt: Attempt, result: Result, too_late: bool) -> Attempt:
     return evolve(
         attempt,
         reason=result.reason,
@@ -169,5 +171,5 @@ def _finished(attempt: Attempt, result: Result) -> Attempt:
         verified_by=result.verified_by,
         usage=result.usage,
         changed_files=result.changed_files,
-        chosen=result.reason is StopReason.COMPLETED,
+        chosen=result.reason is StopReason.COMPLETED and not too_late,
     )

@@ -12,7 +12,7 @@ from quintet_actors.ports import Step
 from quintet_actors.ports.environment import Undone
 from quintet_actors.session.notes import note
 from quintet_actors.state.checkpoint import Checkpoint
-from quintet_actors.state.result import Result, StopReason
+from quintet_actors.state.result import Result, StopReason, best_attempt
 from quintet_actors.state.transcript import open_calls
 
 from ..files.snapshots import showing, undoing
@@ -36,11 +36,11 @@ class Changes:
     _run_id: str | None = None
 
     async def diff(self) -> str:
-        async with self._open() as (files, selection):
+        async with (await self._shown())._open() as (files, selection):
             return await files.do(showing.diff, selection)
 
     async def patch(self) -> bytes:
-        async with self._open() as (files, selection):
+        async with (await self._shown())._open() as (files, selection):
             return await files.do(showing.patch, selection)
 
     async def undo(self, dry_run: bool) -> Undone:
@@ -48,6 +48,15 @@ class Changes:
 
     async def redo(self, dry_run: bool) -> Undone:
         return await self._take_back(redo=True, dry_run=dry_run)
+
+    async def _shown(self) -> "Changes":
+        """If the last run was of attempts and none has landed, the best one's work stands for it."""
+        last = await self._drivers.resources.store.checkpoint(self._session_id)
+        if last and last.attempts and self._run_id in (None, last.run_id):
+            best = best_attempt(last.attempts)
+            if best.changed_files and not (best.chosen and last.terms.land):
+                return Changes(self._drivers, best.session_id, self._root, self._runs)
+        return self
 
     async def _take_back(self, *, redo: bool, dry_run: bool) -> Undone:
         """Restore the files, then store the event and tell the model."""

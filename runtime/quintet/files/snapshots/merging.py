@@ -11,9 +11,9 @@ from ..merge import merge
 from . import recording
 from .entries import entry_at, plain
 from .history import Snapshots
-from .journal import Author, Edit, Kind
+from .journal import Author, Edit, Kind, Record
 from .object_store import ObjectStore, run_of, split_entry, tree_of
-from .restore import Restore
+from .restore import Restore, is_restorable
 
 
 def merge_into_copy(copy: Snapshots, base: str, theirs: str, byproducts: Collection[str]) -> Merge:
@@ -50,19 +50,30 @@ def _merged(objects: ObjectStore, base: str, ours: str, theirs: str) -> str | No
 def rebase(copy: Snapshots, baseline: str) -> None:
     """Make the run's record say how the copy differs from `baseline`, after a merge or in a new copy."""
     if record := copy.journal.find(run_of(baseline)):
-        edits = _between(copy, baseline, copy.snapshot(baseline))
+        edits = _between(copy, baseline, copy.snapshot(baseline)) + _left_ignored(copy, record)
         copy.objects.rows("DELETE FROM edits WHERE record = ?", record.number)
         copy.journal.add(record, edits)
         copy.journal.set_acting(record, None)
 
 
-def ignored_work(copy: Snapshots, baseline: str, artifacts: Collection[str]) -> dict[str, str]:
-    """The entries of the ignored files that are part of the work: artifacts, and what a file tool wrote."""
-    run = run_of(baseline)
-    paths = {os.fsdecode(path) for (path,) in copy.objects.rows("SELECT path FROM unseen WHERE run = ?", run)}
+def ignored_work(copy: Snapshots, baseline: str, artifacts: Collection[str], workspace: str) -> dict[str, str]:
+    """The entries of the ignored files that are part of the work: artifacts, and what a file tool wrote.
+
+    So is what a command wrote, since a check may have passed on it, unless it has changed in the `workspace` too.
+    """
+    run, objects = run_of(baseline), copy.objects
+    paths = {os.fsdecode(path) for (path,) in objects.rows("SELECT path FROM unseen WHERE run = ?", run)}
     paths |= {path for artifact in artifacts for path in _files_at(copy.root, artifact)}
-    entries = {path: entry_at(copy.root, path, copy.objects) for path in paths if not copy.scope(run).sees(path)}
+    left = _left_ignored(copy, record) if (record := copy.journal.find(run)) else []
+    paths |= {path for path, before, _ in left if entry_at(workspace, path, objects) == plain(before)}
+    entries = {path: entry_at(copy.root, path, objects) for path in paths if not copy.scope(run).sees(path)}
     return {path: entry for path, entry in entries.items() if entry}
+
+
+def _left_ignored(copy: Snapshots, record: Record) -> list[Edit]:
+    """The ignored files that a run wrote and the store holds. Build output and dependencies are not among them."""
+    edits = copy.journal.net(edit for edit in copy.journal.edits_of([record]) if edit.unchecked)
+    return [edit for edit in edits if edit.after and not edit.of_folder and is_restorable(copy.objects, edit.after)]
 
 
 def _files_at(root: str, path: str) -> Iterator[str]:
