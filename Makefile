@@ -4,7 +4,7 @@ BIN := .venv/bin
 EXTRAS := acp,azure,bedrock,mcp,postgres,server,temporal,vertex
 API_SAMPLES := tests/typing/api.py examples/fix_a_bug.py examples/many_sessions.py
 
-.PHONY: demo docs test test-slow test-cluster test-live simulate crash-test loss-test lint bench bench-peers bench-verdicts
+.PHONY: demo docs test test-slow test-cluster test-live simulate crash-test loss-test lint bench bench-coding bench-peers bench-verdicts
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -83,6 +83,9 @@ lint: .venv/dev .venv/trio-typing/ready
 
 bench: .venv/base
 	@$(BIN)/python -m benchmarks --only saving long paced start in-process
+
+bench-coding: .venv/base
+	@$(BIN)/python -m benchmarks.coding --record
 
 bench-verdicts: .venv/base .venv/runners/ready
 	@$(BIN)/python -m benchmarks.verdicts

@@ -58,8 +58,10 @@ async def test_any_line_arrives_whole(tmp_path):
 async def test_a_line_cannot_reach_the_first_process(tmp_path):
     tries = "echo 0 >/proc/1/fd/1; echo 0 >/proc/1/fd/11; : </proc/1/mem; : </proc/1/environ; : >/dev/.quintet/x"
     async with shell_in(tmp_path) as shell:
+        await shell.run("true", 20)
+        assert await is_kept(shell)
         exit = await shell.run(f"{tries}; kill -STOP 1; kill -KILL 1; exit 7", 20)
-        assert (exit.status, exit.output.count("Permission denied"), exit.output.count("Read-only")) == (7, 4, 1), exit
+        assert (exit.status, exit.output.count("Permission denied"), exit.output.count("Read-only")) == (7, 4, 1)
         assert (await shell.run("exit 5", 20)).status == 5
         assert await is_kept(shell)
 
