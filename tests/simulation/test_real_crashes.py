@@ -18,7 +18,7 @@ def test_a_killed_run_loses_nothing_repeats_nothing_and_leaves_nothing(tmp_path,
 def test_a_full_disk_ends_the_run_with_one_clear_line_and_it_can_be_resumed(tmp_path):
     trial = Trial(tmp_path, seed=0)
     with trial.model:
-        with trial.spawn("sh", "-c", 'ulimit -f 800 && exec "$@"', "sh") as process:
+        with trial.spawn("sh", "-c", 'ulimit -f 1600 && exec "$@"', "sh") as process:
             trial.take(process.stdout)
             assert (process.wait(), process.stderr.read().count(b"\n") <= 1) == (4, True)
         result = trial.printed[-1]["payload"]
