@@ -1,6 +1,7 @@
 """The ProviderActor makes model calls. It never decides to stop, and never picks context."""
 
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from itertools import count
 
@@ -67,11 +68,7 @@ class ProviderActor:
         self, prompt: Prompt, on_delta: OnDelta, estimate: int, turns: int
     ) -> Completion | Overflow | Failure:
         """A model port may be the caller's own code, so its reply is checked. Charge it before the next await."""
-        async with AsyncExitStack() as reserved:
-            for budget in self._ports.shared_budgets:
-                most = Tokens(input=estimate, output=prompt.max_output)
-                entry = reconcile("", most, None, self._models[self._model].capabilities.prices)
-                await budget.reserve(Usage().plus(entry, turns), reserved, self._link.queued)
+        async with self._reserved(prompt, estimate, turns) if self._ports.shared_budgets else nullcontext():
             connection = self._connections[self._model]
             if self._hook:
                 reply = await self._hook.complete(connection, prompt, on_delta, partial(self._charge_extra, estimate))
@@ -81,6 +78,16 @@ class ProviderActor:
             return reply
         who = "The model port or its hook" if self._hook else "The model port"
         return Failure(message=f"{who} returned {type(reply).__name__}, not a Completion, Overflow or Failure.")
+
+    @asynccontextmanager
+    async def _reserved(self, prompt: Prompt, estimate: int, turns: int) -> AsyncIterator[None]:
+        """Set aside the most that a call can use, in each shared budget."""
+        most = Tokens(input=estimate, output=prompt.max_output)
+        entry = reconcile("", most, None, self._models[self._model].capabilities.prices)
+        async with AsyncExitStack() as reserved:
+            for budget in self._ports.shared_budgets:
+                await budget.reserve(Usage().plus(entry, turns), reserved, self._link.queued)
+            yield
 
     async def _charge_extra(self, estimate: int, reply: Completion) -> None:
         await self._link.post(Charge(self._entry("hook", estimate, reply, turns=0)))

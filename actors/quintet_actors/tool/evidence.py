@@ -12,7 +12,6 @@ MAX_COMPARED = 200_000  # characters of a result: several times what the model i
 
 # Results of these say only what the model has just said itself.
 BOOKKEEPING = frozenset({"plan", "todo_write", "finish"})
-MAX_SCANNED = 1 << 18  # characters: several times what the model is shown
 
 # What differs between two runs of one command. Each pattern starts with a literal or a digit, which is far quicker to
 # search for than one pattern with alternatives.
@@ -34,7 +33,6 @@ def fingerprint(*parts: str) -> str:
 
 def gist(output: str) -> str:
     """The output without timings and ids. Of a huge one only the two ends count, since a scan holds up every run."""
-    output = clip(output, MAX_SCANNED)
     output = clip(output, MAX_COMPARED)
     if _UUID_TAIL.search(output):
         output = _UUID.sub("", output)

@@ -23,6 +23,8 @@ from .search import add_names, add_words
 from .writer import Writer, explain
 
 T = TypeVar("T")
+_Row = tuple[Any, ...]
+_Commit = tuple[_Row, Step]  # the session's new values, which begin with its id, seq and step number
 
 # Reading is mostly decoding, which more threads would only slow.
 READERS = 2
@@ -139,21 +141,18 @@ class Store:
         seq, number = lease.seq + len(step.events), lease.step + 1
         start = seq if step.restart else lease.start_seq
         status = step.status or lease.status
-        checkpoint = to_json(step.checkpoint) if step.checkpoint else b""
         owner = None if step.last else self._owner
         run_id = None if step.last and status != RUNNING else lease.run_id
-        head = (lease.session_id, seq, number, start, status, owner, checkpoint, run_id, lease.asks)
-        sent = to_json(step.sent) if step.sent else b""
-        row = (lease.session_id, seq, number, int(step.restart), to_json(step.events), to_json(step.messages), sent)
+        head = (lease.session_id, seq, number, start, status, owner, run_id, lease.asks)
         if lease.settings or ticket:
-            await self.writer.submit(self._append_first, ((head, row), lease, ticket))
+            await self.writer.submit(self._append_first, ((head, step), lease, ticket))
         else:
-            await self.writer.submit(self._append, (head, row))
+            await self.writer.submit(self._append, (head, step))
         lease.seq, lease.step, lease.start_seq, lease.status, lease.settings = seq, number, start, status, None
         lease.prompt = ""
 
     def _append_first(
-        self, connection: SqlConnection, firsts: Sequence[tuple[Any, Lease, Ticket | None]]
+        self, connection: SqlConnection, firsts: Sequence[tuple[_Commit, Lease, Ticket | None]]
     ) -> Sequence[None]:
         """The first commits of runs, which also store the session's settings, title and ticket."""
         results = self._append(connection, [commit for commit, _, _ in firsts])
@@ -172,7 +171,7 @@ class Store:
                 connection.execute("UPDATE sessions SET ticket = ? WHERE id = ?", (to_json(ticket), lease.session_id))
         return results
 
-    def _append(self, connection: SqlConnection, commits: Sequence[tuple[Any, Any]]) -> Sequence[None]:
+    def _append(self, connection: SqlConnection, commits: Sequence[_Commit]) -> Sequence[None]:
         """Append a group of commits in two statements, since each statement contends for the interpreter lock.
 
         The group is padded to a power of two, because the statement for each size stays prepared with its values:
@@ -180,11 +179,11 @@ class Store:
         """
         size = 1 << (len(commits) - 1).bit_length()
         padding = [((None,) * 9, (None,) * 7)] * (size - len(commits))
-        heads, rows = zip(*commits, *padding, strict=True)
+        heads, rows = zip(*map(_rows_of, commits), *padding, strict=True)
         moved = connection.execute(
             "UPDATE sessions SET seq = new.column2, step = new.column3, start_seq = new.column4, status = new.column5, "
-            "owner = new.column6, run = new.column8, asks = new.column9, "
-            "checkpoint = CASE length(new.column7) WHEN 0 THEN checkpoint ELSE new.column7 END, "
+            "owner = new.column6, run = new.column7, asks = new.column8, "
+            "checkpoint = CASE length(new.column9) WHEN 0 THEN checkpoint ELSE new.column9 END, "
             f"ticket = CASE new.column5 WHEN '{RUNNING}' THEN ticket END "
             f"FROM (VALUES {placeholders(len(heads), 9)}) AS new "
             "WHERE id = new.column1 AND owner = ? AND step = new.column3 - 1",
@@ -296,6 +295,13 @@ class Store:
     async def put(self, key: str, value: bytes) -> None:
         sql = "INSERT INTO cache VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
         await self.writer.call(lambda connection: connection.execute(sql, (key, value)).rowcount)
+
+
+def _rows_of(commit: _Commit) -> tuple[_Row, _Row]:
+    """A commit's values for `sessions` and `steps`. The writer encodes them, so a commit that waits holds no JSON."""
+    head, step = commit
+    checkpoint, sent = (to_json(value) if value else b"" for value in (step.checkpoint, step.sent))
+    return (*head, checkpoint), (*head[:3], int(step.restart), to_json(step.events), to_json(step.messages), sent)
 
 
 def _transcript(connection: SqlConnection, session_id: str, start_seq: int) -> tuple[Message, ...]:
