@@ -17,6 +17,7 @@ from attrs import frozen
 
 from quintet_actors.errors import ConfigError, describe, first_error
 
+from .chunk_joiner import ChunkJoiner
 from .endpoint import Endpoint, split_url
 from .faults import Fault, FaultKind
 
@@ -230,7 +231,7 @@ class _HttpStream(httpcore2.AsyncNetworkStream):
     """A Trio stream for httpcore2. Writes wait for the next read, so that headers and body leave in one send."""
 
     def __init__(self, stream: trio.abc.Stream) -> None:
-        self._stream = stream
+        self._stream, self._chunks = stream, ChunkJoiner()
         self._unsent: list[bytes] = []
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
@@ -239,10 +240,10 @@ class _HttpStream(httpcore2.AsyncNetworkStream):
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         if self._unsent:
             await self._flush()
-        return bytes(await self._stream.receive_some(max_bytes))
+        return self._chunks.join(bytes(await self._stream.receive_some(max_bytes)))
 
     async def _flush(self) -> None:
-        data, self._unsent = b"".join(self._unsent), []
+        data, self._unsent, self._chunks = b"".join(self._unsent), [], ChunkJoiner()
         # A server may refuse a large request and close before it has all of it. Its answer is still worth reading.
         with suppress(trio.BrokenResourceError):
             await self._stream.send_all(data)
