@@ -32,8 +32,15 @@ class _CallQueue:
 
     def post(self, call: Callable[[], object]) -> None:
         """It is dropped if the other side has ended."""
+        self.add(call)
+        self.flush()
+
+    def add(self, call: Callable[[], object]) -> None:
+        """It waits for the next `flush`."""
         self._calls.append(call)
-        if not self._awake:
+
+    def flush(self) -> None:
+        if self._calls and not self._awake:
             self._wake()
 
     def _wake(self) -> None:
@@ -49,6 +56,16 @@ class _CallQueue:
         except BaseException:  # Ctrl-C lands anywhere, and the loop runs on to clean up
             self._wake()
             raise
+
+
+class _FlushEachTick(trio.abc.Instrument):
+    """Wakes the loop once for all that Trio's tasks posted in a tick. Woken for each call, it would interrupt them."""
+
+    def __init__(self, queue: _CallQueue) -> None:
+        self._queue = queue
+
+    def before_io_wait(self, timeout: float) -> None:
+        self._queue.flush()
 
 
 class _Pending(asyncio.Event, Generic[T]):
@@ -73,7 +90,8 @@ class Bridge:
 
     def __init__(self) -> None:
         self._loop, self._owner = asyncio.get_running_loop(), threading.current_thread()
-        self.post = _CallQueue(self._loop.call_soon_threadsafe).post  # from Trio, to have a sync call made on the loop
+        self._to_loop = _CallQueue(self._loop.call_soon_threadsafe)
+        self.post = self._to_loop.add  # from Trio, to have a sync call made on the loop
         self._to_trio = _CallQueue(lambda _: None)  # until the thread is up
         self._nursery: trio.Nursery | None = None
         self._pending: set[_Pending[Any]] = set()
@@ -125,7 +143,9 @@ class Bridge:
 
     async def to_loop(self, call: Callable[[], Awaitable[T]]) -> T:
         """From Trio. Cancellation is forwarded, and waited for up to GRACE_SECONDS."""
-        done, results, tasks = trio.Event(), list[outcome.Outcome[T]](), list[asyncio.Task[None]]()
+        done = trio.Event()
+        results: list[outcome.Outcome[T]] = []
+        tasks: list[asyncio.Task[None]] = []
 
         async def work() -> None:
             try:
@@ -178,7 +198,8 @@ class Bridge:
         pending.set()
 
     def _run(self, manager: AbstractAsyncContextManager[T], entered: _Pending[T], left: _Pending[None]) -> None:
-        self.post(partial(self._end, left, outcome.capture(trio.run, self._main, manager, entered)))
+        result = outcome.capture(trio.run, self._main, manager, entered, instruments=[_FlushEachTick(self._to_loop)])
+        self._to_loop.post(partial(self._end, left, result))
 
     def _end(self, left: _Pending[None], result: outcome.Outcome[None]) -> None:
         self._ended = True
