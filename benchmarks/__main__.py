@@ -45,15 +45,19 @@ def record(results: Results, root: Path) -> None:
     report.rewrite(root / "docs/benchmarks.md", text)
 
 
-def _without_peers(workload: Workload) -> Workload:
-    field = tuple(each for each in workload.contestants if each not in PEERS)
+def _among(peers: Sequence[Contestant], workload: Workload) -> Workload:
+    """The workload without the other peers."""
+    field = tuple(each for each in workload.contestants if each in peers or each not in PEERS)
+    if peers:
+        return evolve(workload, contestants=field)
     return evolve(workload, title=workload.title.partition(", the peers")[0], contestants=field, times_peer=None)
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="these workloads alone")
-    parser.add_argument("--peers", action="store_true", help="install the peers under .cache/, and run them too")
+    names = [peer.name for peer in PEERS]
+    parser.add_argument("--peers", nargs="*", choices=names, help="install these peers, or all, and run them too")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="multiply each workload's size")
     parser.add_argument("--disk", type=Path, default=CACHE / "bench", help="the folder for the stores")
@@ -66,12 +70,12 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> int:
     given = _arguments()
-    peers = PEERS if given.peers else ()
+    peers = [] if given.peers is None else [each for each in PEERS if each.name in given.peers or not given.peers]
     for peer in peers:
         setting.install(peer)
     versions = setting.versions(peers)
     workloads = [WORKLOADS[name].scaled(given.scale) for name in given.only]
-    races = [Race(workload if peers else _without_peers(workload)) for workload in workloads]
+    races = [Race(_among(peers, workload)) for workload in workloads]
     compete(races, given.rounds, given.disk)
     results = Results(f"{datetime.now(UTC):%Y-%m-%d}", setting.machine(given.disk), versions, races)
     print(f"\n{report.summary(results)}")
