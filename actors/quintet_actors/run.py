@@ -22,12 +22,12 @@ log = logging.getLogger("quintet")
 
 async def run_actors(start: Start, ports: Ports, mailbox: Mailbox) -> Result:
     """Drive a run to its one stop reason. Stop it with Interrupt: cancelling this leaves it as a crash would."""
-    links = [SessionLink(mailbox, ports) for _ in range(4)]
+    link = SessionLink(mailbox, ports)
     actors = (
-        ProviderActor(start, ports, links[0]),
-        ToolActor(start, ports, links[1], run_actors),
-        AcceptanceActor(start, ports, links[2]),
-        ProgressActor(start, links[3]),
+        ProviderActor(start, ports, link),
+        ToolActor(start, ports, link, run_actors),
+        AcceptanceActor(start, ports, link),
+        ProgressActor(start, link),
     )
     addresses = {}
     async with trio.open_nursery() as nursery:
@@ -39,8 +39,7 @@ async def run_actors(start: Start, ports: Ports, mailbox: Mailbox) -> Result:
         finally:
             if not mailbox.parked:
                 mailbox.close()
-            for link in links:
-                link.close()
+            link.close()
             for address in addresses.values():
                 address.close()
 

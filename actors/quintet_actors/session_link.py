@@ -1,4 +1,4 @@
-"""One actor's link to the SessionActor: its replies, reports, commits and asks."""
+"""The other actors' link to the SessionActor: their replies, reports, commits and asks."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager

@@ -32,20 +32,22 @@ _NOTICES = {
 
 class ProviderActor:
     name = "provider"
-    _connections: list[Connection]  # one for each model
 
     def __init__(self, start: Start, ports: Ports, link: SessionLink) -> None:
         self._ports, self._link, self._session_id = ports, link, start.session_id
         self._models, self._model, self._filtered = ports.models, 0, 0
+        self._connections: list[Connection] = []  # one for each model
         self._call_ids = {call.id for m in start.messages if isinstance(m, Assistant) for call in m.calls}
         self._streamed: list[str] = []
         self._hook = ModelHook(hook, link) if (hook := ports.plugins.around_model) else None
         self._summary_epochs = count(-1, -1)  # no summary extends an earlier prompt
 
     async def run(self, inbox: trio.MemoryReceiveChannel[Envelope[CallModel | Compact]]) -> None:
-        async with AsyncExitStack() as stack:
-            self._connections = [await stack.enter_async_context(model.port.connect()) for model in self._models]
-            await self._link.serve(inbox, self._handle)
+        """Connect to the next model, and serve once all are connected. An exit stack would take 1 KB a run."""
+        async with self._models[len(self._connections)].port.connect() as connection:
+            self._connections.append(connection)
+            connected = len(self._connections) == len(self._models)
+            await (self._link.serve(inbox, self._handle) if connected else self.run(inbox))
 
     async def _handle(self, request: CallModel | Compact, scope: trio.CancelScope) -> Done:
         self._streamed.clear()

@@ -198,7 +198,7 @@ class Bridge:
         pending.set()
 
     def _run(self, manager: AbstractAsyncContextManager[T], entered: _Pending[T], left: _Pending[None]) -> None:
-        result = outcome.capture(trio.run, self._main, manager, entered, instruments=[_FlushEachTick(self._to_loop)])
+        result = outcome.capture(trio.run, self._main, manager, entered)
         self._to_loop.post(partial(self._end, left, result))
 
     def _end(self, left: _Pending[None], result: outcome.Outcome[None]) -> None:
@@ -208,6 +208,7 @@ class Bridge:
             self._settle(pending, None)
 
     async def _main(self, manager: AbstractAsyncContextManager[T], entered: _Pending[T]) -> None:
+        trio.lowlevel.add_instrument(_FlushEachTick(self._to_loop))
         self._to_trio = _CallQueue(trio.lowlevel.current_trio_token().run_sync_soon)
         async with trio.open_nursery() as self._nursery:
             result = await outcome.acapture(self._hold, manager, entered)

@@ -7,6 +7,7 @@ from quintet_actors.state.ledger import Estimate
 from quintet_actors.state.transcript import Message, User
 from quintet_actors.text import clip
 
+from ..util.interning import interned
 from ..util.tokens import count_message, count_text, count_tools
 
 # The share of the window that instructions and skills may take together, and that the repository's parts may.
@@ -45,7 +46,7 @@ class Composer:
 
 def system_prompt(own: Iterable[str], found: Sequence[str], window: int) -> str:
     """`own` is Quintet's and the caller's text, which stays whole. `found` came from files, and is trimmed to fit."""
-    return "\n\n".join(filter(None, [*own, *within(found, int(window * INSTRUCTIONS_SHARE))]))
+    return interned("\n\n".join(filter(None, [*own, *within(found, int(window * INSTRUCTIONS_SHARE))])))
 
 
 def repository_text(parts: Sequence[tuple[str, str]], window: int) -> str:

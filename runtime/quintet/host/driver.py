@@ -181,10 +181,10 @@ class Driver:
                     if self.launch_attempt:
                         attempts = SessionAttempts(self._resources, session, start, journal.run, self.launch_attempt)
                         ports = evolve(ports, attempts=attempts)
-                    on_idle = partial(timer.set_idle, environment=ports.environment)
+                    ports = evolve(ports, on_idle=partial(timer.set_idle, environment=ports.environment))
                     if journal.lease.ticket and not start.woken:
                         await self._drivers.control.deliver()  # what was sent while it was queued
-                    result = await run_actors(start, evolve(ports, on_idle=on_idle), mailbox)
+                    result = await run_actors(start, ports, mailbox)
             except Exception as error:
                 if result:
                     log.exception("The run %s could not be cleared away", journal.run.id)
@@ -211,17 +211,17 @@ class Driver:
         """Shielded, because a run is ended by an interrupt and never torn. Nothing escapes to the other runs."""
         outcome: Result | Exception = RuntimeError("The host was torn down.")
         try:
-            with trio.CancelScope(shield=True):
-                async with trio.open_nursery() as journal.nursery:
-                    try:
-                        while start:
-                            result, start = await play(start), None
-                            if journal.run.mailbox.parked:
-                                start = await self._parked(journal, result)
-                        outcome = result
-                    except QuintetError as error:
-                        outcome = error
-                    journal.nursery.cancel_scope.cancel()
+            async with trio.open_nursery() as journal.nursery:
+                journal.nursery.cancel_scope.shield = True
+                try:
+                    while start:
+                        result, start = await play(start), None
+                        if journal.run.mailbox.parked:
+                            start = await self._parked(journal, result)
+                    outcome = result
+                except QuintetError as error:
+                    outcome = error
+                journal.nursery.cancel_scope.cancel()
         except Exception as error:
             log.exception("The run %s could not be set up or cleared away", journal.run.id)
             outcome = outcome if isinstance(outcome, Result) else error

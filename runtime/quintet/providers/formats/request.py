@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -13,6 +12,7 @@ from quintet_actors.ports.model import Prompt
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
 from ...util.codec import to_json
+from ...util.interning import interned
 from ..faults import DroppablePart
 from ..presets import Dialect
 from .reply import ReplyReader
@@ -23,8 +23,6 @@ Json = dict[str, Any]
 NO_REPLY, NO_TEXT = "(no reply)", "(empty)"
 IMAGE_LEFT_OUT = "\n[An image is left out here, since this model cannot be shown it.]"
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
-# The distinct system prompts and tool lists that runs can share at one time.
-MAX_SHARED = 256
 
 _object = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _TOOL_NAME = re.compile(r"[^a-zA-Z0-9_-]")
@@ -113,12 +111,7 @@ class BodyEncoder:
         fields = _merged(format.fields(prompt, options), extra)
         fields.pop(format.history_field, None)
         head = b'%b,"%b":[' % (to_json(fields)[:-1], format.history_field.encode())
-        return [_interned(head), _interned(to_json(format.opening(prompt))[1:-1])]
-
-
-@lru_cache(MAX_SHARED)
-def _interned(encoded: bytes) -> bytes:
-    return encoded
+        return [interned(head), interned(to_json(format.opening(prompt))[1:-1])]
 
 
 def _merged(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Json:
