@@ -15,7 +15,7 @@ from . import agents, project
 from .namespace import run_apart
 
 RECORD = Path(__file__).with_name("results.json")
-LARGE, CROWD = 100_000, 1000
+LARGE = 100_000
 
 
 def trial(agent: str, files: int = 0, under: str = "") -> Figures:
@@ -33,7 +33,7 @@ def show(name: str, trials: list[Figures]) -> None:
 
 
 def side_by_side(rounds: int) -> None:
-    """The order reverses from round to round. The crowds take minutes, and run once."""
+    """The order reverses from round to round."""
     found = {"Quintet": versions([])["quintet"]} | agents.install()
     entries = {name: partial(trial, name) for name in agents.AGENTS}
     entries[f"Quintet, {LARGE:,} files"] = partial(trial, "Quintet", LARGE)
@@ -43,15 +43,13 @@ def side_by_side(rounds: int) -> None:
             trials[name].append(entries[name]())
     for name, each in trials.items():
         show(name, each)
-    for sessions in (0, CROWD):
-        show(name := f"Quintet, beside {sessions:,} sessions", trials.setdefault(name, [crowd(sessions)]))
     record = {"date": str(date.today()), "machine": machine(project.HOME), "versions": found, "trials": trials}
     RECORD.write_text(json.dumps(record, indent=1) + "\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.coding", description=__doc__)
-    parser.add_argument("--record", action="store_true", help="run everything side by side, and rewrite results.json")
+    parser.add_argument("--record", action="store_true", help="run the agents side by side, and rewrite results.json")
     parser.add_argument("--rounds", type=int, default=3, help="for --record")
     parser.add_argument("--agent", choices=agents.AGENTS, default="Quintet")
     parser.add_argument("--files", type=int, default=0, help="add files to the checkout until it has this many")
