@@ -136,6 +136,10 @@ async def test_one_attempt_is_chosen_also_if_none_is_to_land(project):
     played = await project.play(model, checks=[CHECK], attempts=3, land=False)
     assert (sum(each.chosen for each in played.result.attempts), project.get("calc.py")) == (1, BUGGY)
     assert b"+    return a + b" in await played.session.patch()
+    assert [info.id for info in await project.host.list_sessions(limit=1)] == [played.session.id]
+    assert len(await project.host.list_sessions(attempts=True)) == 4
+    await project.host.delete_session(played.session.id)
+    assert await project.host.list_sessions(attempts=True) == []
 
 
 async def test_tools_and_rules_go_by_the_copy(project):

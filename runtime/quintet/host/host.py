@@ -163,12 +163,14 @@ class Host:
         status: str | None = None,
         search: str | None = None,
         waiting: bool = False,
+        attempts: bool = False,
         limit: int = 100,
         after: str | None = None,
     ) -> list[SessionInfo]:
         """A page of sessions, the most recently used first. For the next page, pass the last one's `cursor`.
 
         `search` keeps those whose prompts, folder name and id hold all its words, and `waiting` those with an ask.
+        `attempts` adds the sessions of each run's attempts.
         """
         if not 0 < limit <= MAX_PAGE:
             raise ConfigError(f"A page holds 1 to {MAX_PAGE} sessions.")
@@ -178,22 +180,27 @@ class Host:
         while page := await self.store.sessions(
             workspace=root, statuses=statuses, before=_position(after), limit=limit, search=search, waiting=waiting
         ):
-            found += [info for info in page if status in (None, info.status)]
+            wanted = (info for info in page if attempts or "attempt_of" not in info.metadata)
+            found += [info for info in wanted if status in (None, info.status)]
             if len(found) >= limit or len(page) < limit:
                 break
             after = page[-1].cursor
         return found[:limit]
 
     async def delete_session(self, id: str) -> None:
-        """Delete its events, transcript and checkpoint. `prune` frees its snapshots."""
+        """Delete its events, transcript and checkpoint, and those of its attempts. `prune` frees its snapshots."""
         async with self._drivers.hold(_known(id)):
+            for event in await self.store.events(id, 0, ("attempt_started",)):
+                if event.type == "attempt_started":
+                    with suppress(SessionNotFound):
+                        await self.delete_session(event.payload.session_id)
             await self.store.delete(id)
 
     async def prune(self, older_than: timedelta | None = None) -> Pruned:
         """Delete the sessions that have not been used for so long, then the snapshots that no session needs."""
         deleted = 0
         after = older_than is not None and f"{(datetime.now(UTC) - older_than).timestamp()}:"
-        while after and (page := await self.list_sessions(limit=MAX_PAGE, after=after)):
+        while after and (page := await self.list_sessions(attempts=True, limit=MAX_PAGE, after=after)):
             after = page[-1].cursor
             for info in page:
                 with suppress(SessionBusy, SessionNotFound):

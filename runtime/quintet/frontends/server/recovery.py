@@ -46,7 +46,7 @@ class _Recovery:
 
     async def sweep(self) -> None:
         found = [info for status in CUT_OFF for info in await self._service.find(status=status)]
-        waiting = [info.id for info in found if "attempt_of" not in info.metadata]  # its run picks up an attempt
+        waiting = [info.id for info in found]
         self._reported.intersection_update(waiting)
 
         async def work() -> None:

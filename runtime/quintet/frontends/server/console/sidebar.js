@@ -19,7 +19,7 @@ async function pagesOf(query, most) {
     next = page.next;
   }
   // An attempt is shown in the session that made it, which also has its asks.
-  return { sessions: [...sessions.values()].filter(({ metadata }) => !metadata.attempt_of), more: next !== null };
+  return { sessions: [...sessions.values()], more: next !== null };
 }
 
 export class Sidebar {
