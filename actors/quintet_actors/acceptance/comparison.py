@@ -71,6 +71,23 @@ def distrust(trial: Trial, start: Trial | None) -> ErrorClass | None:
     return ErrorClass.RUNNER_LEFT_EARLY if trial.report and not trial.report.complete else None
 
 
+def short_summary(trial: Trial, start: Trial | None) -> str:
+    """How a run falls short of the start, by the closing summaries of the runners that gave no report."""
+    if start is None or not report_of(start).green:  # a failed test's output may quote a runner that it started
+        return ""
+    now = {summary.runner: summary for summary in trial.summaries}
+    for was in start.summaries:
+        if not was.ran or was.runner in (*report_of(start).runners, *report_of(trial).runners):
+            continue
+        if (summary := now.get(was.runner)) is None:
+            return f"The runner left early: {was.runner} gave its results at the start, and now prints no summary."
+        if summary.ran < was.ran:
+            return f"Every test that ran at the start must run: {was.runner} counted {was.ran}, and now {summary.ran}."
+        if summary.failed and trial.exit.status == 0 and not (was.failed and start.exit.status == 0):
+            return f"The exit status is 0, but the closing summary of {was.runner} says that tests failed."
+    return ""
+
+
 def shortfalls(trials: Trials, trial: Trial, *, regressions_only: bool) -> list[Shortfall]:
     """What keeps a run from passing: failures, and tests that ran at the start and now do not."""
     start, report = report_of(trials.start), report_of(trial)

@@ -57,6 +57,15 @@ class Yardstick:
 
 
 @frozen
+class Summary:
+    """What a test runner printed at its end."""
+
+    runner: str
+    ran: int  # the tests that passed or failed
+    failed: bool
+
+
+@frozen
 class Trial:
     """One run of a check. There is no `report` if it started no test runner."""
 
@@ -64,6 +73,7 @@ class Trial:
     report: TestReport | None = None
     flaky: tuple[str, ...] = ()  # tests that passed only when they were run again
     rewrote: tuple[str, ...] = ()  # in a view, the files of tests that changed while it ran
+    summaries: tuple[Summary, ...] = ()
 
 
 @frozen(kw_only=True)

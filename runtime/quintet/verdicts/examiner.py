@@ -14,6 +14,7 @@ from quintet_actors.state.yardstick import Edit, Trial, Version, Yardstick
 from ..util.terminal_text import as_displayed
 from ..util.threads import Threads
 from . import runners
+from .runners import summaries
 from .runners.suite import find_suite
 from .yardstick.edited import EditedFiles
 from .yardstick.survey import Survey
@@ -28,7 +29,8 @@ class ProjectExaminer:
         self, environment: Environment, check: Check, *, keep_going: bool = False, only: Collection[TestResult] = ()
     ) -> Trial:
         ended, report = await runners.run_tests(environment, check, keep_going=keep_going, only=only)
-        return Trial(evolve(ended, output=as_displayed(ended.output)), report)
+        output = as_displayed(ended.output)
+        return Trial(evolve(ended, output=output), report, summaries=await _in_thread(lambda: summaries.read(output)))
 
     async def forces_green(
         self, environment: Environment, snapshot: str, check: Check, report: TestReport, changed: Collection[str]

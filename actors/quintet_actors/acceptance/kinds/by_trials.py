@@ -6,7 +6,7 @@ from ...state.checks import ErrorClass, Status
 from ...state.facts import Exit
 from ...state.yardstick import Review, Trial, Trials
 from ...text import clip
-from ..comparison import Shortfall, changed_tests, distrust, failures, has_tests, report_of, shortfalls
+from ..comparison import Shortfall, changed_tests, distrust, failures, has_tests, report_of, short_summary, shortfalls
 from .base import PASS, Judgement, listed
 
 FAILURES_SHOWN, FAILURE_CHARS, OUTPUT_CHARS = 5, 1200, 1200
@@ -44,6 +44,10 @@ def judge_trials(trials: Trials, review: Review, words: str = "", *, regressions
     # With nothing moved, and for a skip that the old tests get too, the cause is in the code.
     if missed := [each for each in missed if each.is_skip or not trials.as_it_was]:
         return _block(ErrorClass.TESTS_NOT_RUN, "Every test that ran at the start must run and pass:", _shown(missed))
+    # So it is if the runner is silent with either yardstick.
+    silent = not (trials.now.summaries or trials.now.report or old.summaries)
+    if (silent or not trials.as_it_was) and (short := short_summary(old, trials.start)):
+        return _block(ErrorClass.TESTS_NOT_RUN, short, trials.now.exit.output[-OUTPUT_CHARS:])
     if not (found := _moved(trials, regressions_only=regressions_only)):
         return PASS
     said = f"It passes only because these changed: {listed(trials.yardstick.moved)}."
@@ -101,6 +105,8 @@ def _moved(trials: Trials, *, regressions_only: bool) -> str:
         return f"With them as they were, the run itself rewrites {listed(old.rewrote)}."
     if changed := changed_tests(trials, regressions_only=regressions_only):
         return f"With them as they were:\n{_shown(changed)}"
+    if short := short_summary(old, trials.start):
+        return f"With them as they were: {short}\n{old.exit.output[-OUTPUT_CHARS:]}"
     if has_tests(old):
         error = distrust(old, trials.start)
         return f"With them as they were: {_WORDS[error]}" if error and not regressions_only else ""
