@@ -79,6 +79,9 @@ class Workspace:
         await self._trouble("list of edits")
         return ()
 
+    async def note_patches(self, baseline):
+        return False
+
     async def appended(self, before, after, paths):
         return ()
 

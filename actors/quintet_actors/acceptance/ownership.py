@@ -31,7 +31,7 @@ def vouched_for(trials: Trials, *, reviewed: bool) -> set[str]:
         return set()
     ran = {test.file for test in report_of(old).tests}
     untried = {path for path in yardstick.test_files if ran.isdisjoint(("", path, path.rpartition("/")[0] or "."))}
-    return set(yardstick.moved) - untried
+    return set(yardstick.moved) - untried - set(yardstick.patched)  # another check may need a patch
 
 
 def fingerprint(edits: Sequence[Edit], paths: Iterable[str]) -> str:

@@ -67,7 +67,7 @@ class TrialRunner:
                 return
             old.scope.cancel()
         finished = [evolve(edit, now=edit.finished) for edit in work.edits if not edit.installed]
-        installed = [edit for edit in work.edits if edit.installed]
+        installed = [edit for edit in work.edits if edit.installed and (edit.trusted or not edit.patched)]
         yardstick = await self._examiner.survey(self._environment, subject.check, [*finished, *installed])
         extra = {**{edit.path: edit.now for edit in finished}, **yardstick.as_it_was}
         self._starts[subject.check.command] = pending = _Pending(work.origin)

@@ -77,6 +77,8 @@ class Verification:
                 self.task = await begin_acting(self._files, self.task, self._link.notify)
                 self.task = await take_snapshot(self._files, self.task, acting=False)
                 found = await self.assess(claim.answer)
+            elif await self._files.note_patches(self.task.baseline):
+                found = await self.assess(claim.answer)
             return await self._reviewed(claim, await self._again(found) or await self._until_stable(claim, found))
         except WorkspaceError as error:
             return found.having(snapshot_error=str(error))

@@ -183,6 +183,9 @@ class Files(Protocol):
     async def edits(self, baseline: str | None, now: str | None) -> Sequence[Edit]:
         """What this run has changed, and what earlier runs changed that has not become the user's, in any session."""
 
+    async def note_patches(self, baseline: str) -> bool:
+        """Add to the `edits` what was changed by hand in installed libraries, and say if anything was. It is slow."""
+
     async def contents(self, version: Version) -> bytes | None:
         """None if they were too large to keep."""
 

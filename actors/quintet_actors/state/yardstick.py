@@ -31,6 +31,7 @@ class Edit:
     own: bool = False  # this run changed it
     ignored: bool = False
     installed: bool = False  # it is part of an installed package
+    patched: bool = False  # and no installer wrote it. `trusted` is None too if nobody knows what was there
     protected_by: tuple[str, ...] = ()
 
     @property
@@ -47,6 +48,7 @@ class Yardstick:
     code: frozenset[str] = frozenset()  # the edited files that are no part of it
     as_it_was: Replacements = field(factory=dict)
     lost: tuple[str, ...] = ()  # moved, and it cannot be put back
+    patched: tuple[str, ...] = ()  # the moved files that are hand-made changes to installed libraries
     only_adds: bool = False  # none of the moved files was there before
     test_files: frozenset[str] = frozenset()  # the moved files that held tests
     diff: str = ""

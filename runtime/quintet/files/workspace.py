@@ -224,6 +224,9 @@ class WorkspaceFiles:
         await self._settle_if_free()
         return await self.do(provenance.edits, baseline, now, self.placement)
 
+    async def note_patches(self, baseline: str) -> bool:
+        return await self.do(provenance.note_patches, baseline, self.placement)
+
     async def contents(self, version: Version) -> bytes | None:
         return await self.do(provenance.contents, version)
 

@@ -15,6 +15,10 @@ _WORDS = {
     ErrorClass.RESULTS_FORCED: "A planted test that must fail did not, so something forces every result to pass.",
     ErrorClass.REPORT_DISAGREES: "The exit status is 0, but the runner's report says otherwise.",
 }
+_PATCHED = (
+    "No installer wrote {}, so a fresh install will lack that change. Removing the package and installing it again "
+    "puts it back. Where the old file is unknown, the check ran without it."
+)
 _REVIEW = {
     Review.SENT_BACK: (
         "Put that back and mend the code.\nIf the task calls for it, finish again and say why: the user is asked."
@@ -42,7 +46,8 @@ def judge_trials(trials: Trials, review: Review, words: str = "", *, regressions
     old = trials.as_it_was or trials.now
     missed = shortfalls(trials, old, regressions_only=regressions_only)
     # With nothing moved, and for a skip that the old tests get too, the cause is in the code.
-    if missed := [each for each in missed if each.is_skip or not trials.as_it_was]:
+    missed = [each for each in missed if each.is_skip or not trials.as_it_was]
+    if missed and not trials.yardstick.patched:
         return _block(ErrorClass.TESTS_NOT_RUN, "Every test that ran at the start must run and pass:", _shown(missed))
     # So it is if the runner is silent with either yardstick.
     silent = not (trials.now.summaries or trials.now.report or old.summaries)
@@ -51,6 +56,8 @@ def judge_trials(trials: Trials, review: Review, words: str = "", *, regressions
     if not (found := _moved(trials, regressions_only=regressions_only)):
         return PASS
     said = f"It passes only because these changed: {listed(trials.yardstick.moved)}."
+    if patched := trials.yardstick.patched:
+        said += f" {_PATCHED.format(listed(patched))}"
     advice = f"{_REVIEW[review]} {words}".strip()
     if review in (Review.APPROVED, Review.ALLOWED):
         return Judgement(Status.PASS, None, f"{said} {advice}", self_checked=review is Review.ALLOWED)

@@ -52,7 +52,7 @@ def load(data: bytes | None) -> Listing:
 
 def scan(placement: Placement, objects: ObjectStore, known: Listing, spend: Spend) -> Listing:
     listing: Listing = {}
-    finder, settled = _Finder(placement, spend), time.time_ns() - COARSE_TICK_NS
+    finder, settled = Finder(placement, spend), time.time_ns() - COARSE_TICK_NS
     for path in sorted(set(finder.files())):
         with suppress(OSError):
             status = os.lstat(finder.stored(path))
@@ -75,35 +75,40 @@ def entry_in(placement: Placement, path: str, objects: ObjectStore) -> str:
     return ""
 
 
-class _Finder:
+class Finder:
+    """Reads the folders in which packages are installed, as commands see them."""
+
     def __init__(self, placement: Placement, spend: Spend) -> None:
         self._placement, self._spend = placement, spend
 
     def files(self) -> Iterator[str]:
-        for folder in self._environments("", depth=3):
+        for folder in self.environments():
             yield from self._node(folder) if folder.endswith("node_modules") else self._python(folder)
 
     def stored(self, path: str) -> str:
         placement = self._placement
         return str(placement.on_disk(placement.root / path)) if placement.layers else f"{placement.source}/{path}"
 
-    def _environments(self, folder: str, depth: int) -> Iterator[str]:
+    def environments(self, folder: str = "", depth: int = 3) -> Iterator[str]:
         """Virtual environments and node_modules: at the top, one folder down, and in a monorepo's packages."""
-        folders, _ = self._list(folder)
+        folders, _ = self.names(folder)
         for name in folders[:200]:
             path = posixpath.join(folder, name)
             if name == "node_modules" or os.path.lexists(self.stored(f"{path}/pyvenv.cfg")):
                 yield path
             elif name != ".git" and (depth == 3 or (depth == 2 and folder in ("packages", "apps"))):
-                yield from self._environments(path, depth - 1)
+                yield from self.environments(path, depth - 1)
+
+    def sites(self, venv: str) -> list[str]:
+        return [f"{venv}/lib/{version}/site-packages" for version in self.names(f"{venv}/lib")[0]]
 
     def _python(self, venv: str) -> Iterator[str]:
-        yield from (f"{venv}/bin/{name}" for name in self._list(f"{venv}/bin")[1])
-        for site in (f"{venv}/lib/{version}/site-packages" for version in self._list(f"{venv}/lib")[0]):
-            folders, files = self._list(site)
+        yield from (f"{venv}/bin/{name}" for name in self.names(f"{venv}/bin")[1])
+        for site in self.sites(venv):
+            folders, files = self.names(site)
             watched = self._own_modules()  # an installed copy of the project would be tested in its place
             for info in (f"{site}/{name}" for name in folders if name.endswith("-info")):
-                _, found, section = self._text(f"{info}/entry_points.txt").partition("[pytest11]")
+                _, found, section = self.text(f"{info}/entry_points.txt").partition("[pytest11]")
                 if found:
                     watched.update(re.findall(r"=\s*(\w+)", section.partition("\n[")[0]))
                     yield from (f"{info}/entry_points.txt", f"{info}/METADATA")
@@ -114,13 +119,13 @@ class _Finder:
     def _own_modules(self) -> set[str]:
         found = set()
         for place in SOURCE_FOLDERS:
-            folders, files = self._list(place.rstrip("/"))
+            folders, files = self.names(place.rstrip("/"))
             found |= {name for name in folders if os.path.lexists(self.stored(f"{place}{name}/__init__.py"))}
             found |= {name.removesuffix(".py") for name in files if name.endswith(".py")}
         return found - {"test", "tests"}
 
     def _node(self, modules: str) -> Iterator[str]:
-        yield from (f"{modules}/.bin/{name}" for name in self._list(f"{modules}/.bin")[1])
+        yield from (f"{modules}/.bin/{name}" for name in self.names(f"{modules}/.bin")[1])
         waiting, seen = [(posixpath.dirname(modules), name) for name in (*_NODE_RUNNERS, *_NODE_LINTERS)], set()
         while waiting:
             within, name = waiting.pop()
@@ -128,7 +133,7 @@ class _Finder:
                 seen.add(package)
                 yield from self._code(package)
                 with suppress(ValueError, AttributeError, TypeError):
-                    needs = json.loads(self._text(f"{package}/package.json")).get("dependencies", ())
+                    needs = json.loads(self.text(f"{package}/package.json")).get("dependencies", ())
                     waiting += [(package, need) for need in needs if name not in _NODE_LINTERS]
 
     def _package(self, within: str, name: str) -> str | None:
@@ -143,13 +148,13 @@ class _Finder:
         return None
 
     def _code(self, folder: str) -> Iterator[str]:
-        folders, files = self._list(folder)
+        folders, files = self.names(folder)
         yield from (f"{folder}/{name}" for name in files if name.endswith(_CODE) or folder.endswith("/bin"))
         for name in folders:
             if name not in _SKIPPED:
                 yield from self._code(f"{folder}/{name}")
 
-    def _list(self, folder: str) -> tuple[list[str], list[str]]:
+    def names(self, folder: str) -> tuple[list[str], list[str]]:
         """The names of a folder's subfolders and of the rest, in all its layers. A link is no folder."""
         placement, found = self._placement, {}
         places = [f"{placement.source}/{folder}"]
@@ -161,7 +166,7 @@ class _Finder:
         self._spend(len(found) + 1)
         return sorted(name for name in found if found[name]), [name for name in found if not found[name]]
 
-    def _text(self, path: str) -> str:
+    def text(self, path: str, limit: int = KEPT_BYTES) -> str:
         with suppress(OSError), disk.open_in(None, self.stored(path)) as file:
-            return file.read(KEPT_BYTES).decode(errors="replace")
+            return file.read(limit).decode(errors="replace")
         return ""

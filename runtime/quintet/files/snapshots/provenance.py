@@ -25,6 +25,7 @@ from .entries import PLACE, plain, status_at
 from .history import Snapshots
 from .journal import Kind
 from .object_store import UNCHECKED, ObjectStore, run_of, split_entry, tree_of
+from .patched import Patches
 from .scan import BYTES_PER_STEP
 
 Step = tuple[str, str, str]  # a path, with its entries before and after
@@ -34,7 +35,9 @@ _FIRST_HEAD = "head before {}"  # HEAD when a run began
 _MAX_PATHS = 200  # on one command line
 _LEFT_TO_JOBS = "left to jobs"  # the last snapshot of a run whose jobs lived on
 JOBS_ENDED = "jobs-ended"  # a file whose time is when they had all ended
+_BEGAN, _LAST_RUN = "began {}", "last run"  # the time of a run's baseline; the latest baseline
 _IGNORED = "ignored"
+_PATCHED = "patched at "  # and the file's time, since an installer that writes the same content ends the patch
 _LIKE_YARDSTICK = re.compile(r"test|spec|check|verif|config|makefile|\.(toml|json|ini|cfg|pth|sh)$", re.IGNORECASE)
 # Other ignored files, such as databases and logs, decide no check, and may be large.
 _MAY_STEER = re.compile(r"\.(py|pth|[cm]?[jt]sx?|sh|mk|ini|cfg|toml|json|ya?ml)$|rc$|[mM]akefile$|test|spec")
@@ -82,6 +85,10 @@ def begin(snapshots: Snapshots, baseline: str, placement: Placement) -> None:
         _set(objects, _FIRST_HEAD.format(run_of(baseline)), head)
     listing = _note_installed(snapshots, placement, acted=bool(_mark(objects, _ACTED)))
     _set(objects, _INSTALLED, installed.dump(listing))
+    if _mark(objects, _ACTED) and (last := _mark(objects, _LAST_RUN)):
+        note_patches(snapshots, last, placement)
+    _set(objects, _LAST_RUN, baseline)
+    _set(objects, _BEGAN.format(run_of(baseline)), Patches(placement, snapshots.spend).mark())
     live = {
         os.fsencode(path) for path, entry, *row in _matching(snapshots, baseline, placement) if {*row[:2]} != {entry}
     }
@@ -113,12 +120,29 @@ def edits(snapshots: Snapshots, baseline: str | None, now: str | None, placement
             trusted=_version(trusted),
             own=path in own,
             ignored=kind == _IGNORED,
-            installed=kind == _INSTALLED,
+            installed=kind == _INSTALLED or kind.startswith(_PATCHED),
+            patched=kind.startswith(_PATCHED),
             protected_by=tuple(glob.text for glob in globs if glob.covers(path)),
         )
         for path, (entry, finished, trusted, kind) in sorted(rows.items())
         if path in own or not entry == finished == trusted
     ]
+
+
+def note_patches(snapshots: Snapshots, baseline: str, placement: Placement) -> bool:
+    """See `Files.note_patches`. What a snapshot holds, or the listing of the runners, has its rows already."""
+    objects, run = snapshots.objects, run_of(baseline)
+    if (began := _mark(objects, _BEGAN.format(run))) is None:
+        return False
+    patches = Patches(placement, snapshots.spend)
+    if not (found := set(patches.since(began))):
+        return False
+    found -= installed.scan(placement, objects, installed.load(_mark(objects, _INSTALLED)), snapshots.spend).keys()
+    with suppress(SnapshotGone):
+        found = {path for path in found if not snapshots.scope(run).sees(path)}
+    for path in found:
+        _add(snapshots, [(path, "", installed.entry_in(placement, path, objects))], f"{_PATCHED}{patches.time(path)}")
+    return bool(found)
 
 
 def sign_off(snapshots: Snapshots, finished: Sequence[Edit], trusted: Sequence[Edit]) -> None:
@@ -131,6 +155,7 @@ def sign_off(snapshots: Snapshots, finished: Sequence[Edit], trusted: Sequence[E
 def end(snapshots: Snapshots, baseline: str, placement: Placement, byproducts: Collection[str], has_jobs: bool) -> None:
     """A run has ended. What is installed from now on is the user's doing, unless a job of the model's lives on."""
     _note_installed(snapshots, placement, acted=True)
+    note_patches(snapshots, baseline, placement)
     _set(snapshots.objects, _ACTED, has_jobs)
     if has_jobs:
         (snapshots.directory / JOBS_ENDED).unlink(missing_ok=True)
@@ -204,7 +229,7 @@ def _add(snapshots: Snapshots, steps: Iterable[Step], kind: str) -> None:
 # A row that is there stands, so that work which was signed off in a private copy stays so when it lands.
 _ADD = """
 INSERT INTO provenance VALUES (?, ?, ?, ?, ?)
-ON CONFLICT (path, entry) DO UPDATE SET kind = excluded.kind WHERE excluded.kind = 'installed'
+ON CONFLICT (path, entry) DO UPDATE SET kind = excluded.kind WHERE excluded.kind NOT IN ('', 'ignored')
 """
 
 
@@ -220,7 +245,7 @@ def _note_installed(snapshots: Snapshots, placement: Placement, *, acted: bool) 
 
 def _matching(snapshots: Snapshots, snapshot: str | None, placement: Placement) -> Iterator[Sequence[str]]:
     """The rows that hold for the files as they are, which `snapshot` saves reading."""
-    objects = snapshots.objects
+    objects, patches = snapshots.objects, Patches(placement, snapshots.spend)
     tree: Callable[[str], dict[str, str]] = cache(objects.tree)
 
     @cache
@@ -232,7 +257,8 @@ def _matching(snapshots: Snapshots, snapshot: str | None, placement: Placement) 
         return plain(entry) or installed.entry_in(placement, path, objects)
 
     for name, entry, *rest in objects.rows("SELECT path, entry, finished, trusted, kind FROM provenance"):
-        if entry == entry_now(path := os.fsdecode(name)):
+        patched_at = rest[-1].partition(_PATCHED)[2]
+        if entry == entry_now(path := os.fsdecode(name)) and (not patched_at or int(patched_at) == patches.time(path)):
             yield path, entry, *rest
 
 

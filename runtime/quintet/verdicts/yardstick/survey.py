@@ -50,13 +50,16 @@ class Survey:
             code=frozenset(self._edits.keys() - was.keys()),
             as_it_was={path: old for path, old in was.items() if path not in lost},
             lost=tuple(lost),
-            only_adds=all(self._edits[path].trusted is None for path in was),
+            patched=tuple(path for path in was if self._edits[path].patched),
+            only_adds=not any(self._edits[path].trusted or self._edits[path].patched for path in was),
             test_files=frozenset(test_files - self._trail.scripts),
             diff=self._diff(was),
         )
 
     def _as_it_was(self, edit: Edit) -> bytes | Version | None:
         """What a view with the old yardstick has at this path. For code, that is `edit.now`."""
+        if edit.patched:  # if what was there is unknown, the check must do without the file
+            return edit.trusted
         if edit.installed:
             return packages.as_it_was(
                 edit, self._files, self._trail.programs, judges=self._tests or bool(self._trail.linters)
