@@ -131,6 +131,18 @@ async def test_look_alike_characters_are_pointed_out(project, text, old, named):
     assert named in result.output
 
 
+async def test_an_edit_and_its_undo_keep_extended_attributes(project):
+    project.put({"notes": "a"})
+    try:
+        os.setxattr(project.root / "notes", "user.origin", b"mail")
+    except OSError:
+        pytest.skip("This file system has no extended attributes.")
+    played = await project.play([call("edit_file", path="notes", old="a", new="b"), finish()])
+    assert (project.get("notes"), os.getxattr(project.root / "notes", "user.origin")) == ("b", b"mail")
+    await played.session.undo()
+    assert (project.get("notes"), os.getxattr(project.root / "notes", "user.origin")) == ("a", b"mail")
+
+
 async def test_an_edit_says_that_it_broke_a_hard_link(project):
     project.put({"f": "a"})
     os.link(project.root / "f", project.root / "twin")

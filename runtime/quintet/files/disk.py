@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedReader
@@ -12,6 +13,7 @@ from quintet_actors.errors import ToolError
 
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DRAFT = re.compile(r"\.quintet-[0-9a-f]{12}")
+_BOUND_TO_CONTENTS = {"security.capability", "security.ima", "security.evm"}
 
 
 @contextmanager
@@ -73,7 +75,7 @@ def open_file(root: str, path: str) -> BufferedReader:
 
 
 def put(root: str, path: str, data: bytes, mode: int | None = None, *, drafts: str | None = None) -> None:
-    """Replace a file all at once, or not at all. It keeps its owner, and its mode unless one is given.
+    """Replace a file all at once, or not at all. It keeps its owner and attributes, and its mode unless one is given.
 
     The new file is drafted in the folder `drafts` if that is on the same mount, and otherwise beside the old.
     """
@@ -96,7 +98,7 @@ def _replace(drafts: int, folder: int, name: str, data: bytes, mode: int | None)
         if mode is not None and stat.S_ISLNK(mode):
             os.symlink(data, draft, dir_fd=drafts)
         else:
-            _write(drafts, draft, data, mode, _status(folder, name))
+            _write(drafts, draft, data, mode, _status(folder, name), _attributes(folder, name))
         os.replace(draft, name, src_dir_fd=drafts, dst_dir_fd=folder)
     except OSError:
         with suppress(OSError):
@@ -118,7 +120,19 @@ def _status(folder: int, name: str) -> os.stat_result | None:
         return None
 
 
-def _write(folder: int, name: str, data: bytes, mode: int | None, old: os.stat_result | None) -> None:
+def _attributes(folder: int, name: str) -> dict[str, bytes]:
+    """A file's extended attributes, its access control list among them. Python reads them on Linux alone."""
+    if sys.platform == "linux":
+        path = f"/proc/self/fd/{folder}/{name}"
+        with suppress(OSError):
+            keys = set(os.listxattr(path, follow_symlinks=False)) - _BOUND_TO_CONTENTS
+            return {key: os.getxattr(path, key, follow_symlinks=False) for key in keys}
+    return {}
+
+
+def _write(
+    folder: int, name: str, data: bytes, mode: int | None, old: os.stat_result | None, attributes: dict[str, bytes]
+) -> None:
     if mode is None and old and stat.S_ISREG(old.st_mode):
         mode = old.st_mode
     fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600, dir_fd=folder)
@@ -128,6 +142,9 @@ def _write(folder: int, name: str, data: bytes, mode: int | None, old: os.stat_r
         if old:
             with suppress(OSError):  # only root may give a file away
                 os.fchown(fd, old.st_uid, old.st_gid)
+        for key, value in attributes.items():
+            with suppress(OSError):  # some are root's to set
+                os.setxattr(fd, key, value)
         if mode is not None:
             os.fchmod(fd, stat.S_IMODE(mode))
         os.fsync(fd)
