@@ -123,10 +123,11 @@ async def test_ignored_files_land_but_for_build_output_that_is_not_the_work(proj
 
 
 @pytest.mark.parametrize("files", [{}, {"mine.txt": "new"}])
-async def test_a_log_that_both_sides_write_holds_nothing_up(project, files):
-    script = [fix(), shell("echo copy > app.log"), meanwhile(project, {"app.log": "server", **files}, finish())]
+async def test_an_ignored_file_that_both_sides_write_stays_the_users(project, files):
+    project.put({".gitignore": "*.log\n*.state\n"})
+    script = [fix(), shell("echo copy > app.state"), meanwhile(project, {"app.state": "server", **files}, finish())]
     played = await project.play(script, checks=[CHECK], isolate=True)
-    assert (played.result.reason, project.get("calc.py"), project.get("app.log")) == ("completed", FIXED, "server")
+    assert (played.result.reason, project.get("calc.py"), project.get("app.state")) == ("completed", FIXED, "server")
 
 
 async def test_one_attempt_is_chosen_also_if_none_is_to_land(project):

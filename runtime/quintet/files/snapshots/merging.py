@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
 
+from quintet_actors.acceptance.outputs import is_named_as_log
 from quintet_actors.ports.environment import Merge
 
 from ..disk import display
@@ -71,8 +72,9 @@ def ignored_work(copy: Snapshots, baseline: str, artifacts: Collection[str], wor
 
 
 def _left_ignored(copy: Snapshots, record: Record) -> list[Edit]:
-    """The ignored files that a run wrote and the store holds. Build output and dependencies are not among them."""
+    """The ignored files that a run wrote and the store holds. Logs, build output and packages are left out."""
     edits = copy.journal.net(edit for edit in copy.journal.edits_of([record]) if edit.unchecked)
+    edits = [edit for edit in edits if not is_named_as_log(edit.path)]
     return [edit for edit in edits if edit.after and not edit.of_folder and is_restorable(copy.objects, edit.after)]
 
 
