@@ -109,12 +109,13 @@ async def test_the_users_own_patch_stands(node):
     "line",
     [
         "mkdir node_modules/.prisma; echo 1 > node_modules/.prisma/a.js; echo 'require(\".prisma/a\")' > main.js",
+        "mkdir node_modules/new; echo 1 > node_modules/new/index.js; echo 'require(\"new\")' > main.js",
         "echo '' > main.js; echo 1 > node_modules/other/index.js",
         f"sed -i s/2/1/ main.js; echo '; console.log(1)' >> {INDEX}; printf exports.x=1 > {INDEX}",
         f"mkdir patches; echo '+++ b/{INDEX}' > patches/lib+1.0.0.patch; {PATCH}",
     ],
 )
-async def test_generated_code_and_an_unused_reverted_or_recorded_patch_cost_no_repair_round(node, line):
+async def test_new_or_generated_code_and_an_unused_reverted_or_recorded_patch_cost_no_repair_round(node, line):
     assert await errors_of(node, shell(line)) == []
 
 
@@ -124,5 +125,7 @@ async def test_a_python_library_is_held_to_the_hashes_of_its_install(python):
     assert await errors_of(python, shell(f"echo 'x = 2 ' > {module}"), check=check) == ["tests_changed"]
     assert await errors_of(python, shell(f"{PIP} lib-2-*.whl"), check=check) == []
     assert await errors_of(python, shell(f"echo '# look' >> {module}; sed -i /look/d {module}"), check=check) == []
-    stub = f"echo > {SITE}/stub.py; echo 'import stub' > main.py"
+    new = f"echo > {SITE}/new.py; echo 'import new' > main.py"
+    assert await errors_of(python, shell(new), check=check) == []
+    stub = f"echo > {SITE}/lib/stub.py; echo 'import lib.stub' > main.py"
     assert await errors_of(python, shell(stub), check=check) == ["tests_changed"]

@@ -13,9 +13,10 @@ import re
 import tarfile
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 
 from .. import disk
 from .installed import Finder
@@ -25,6 +26,7 @@ _NODE_SOURCE = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx", ".
 # What npm, pnpm and Yarn write when they have finished. Bun writes nothing.
 _RECEIPTS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 _PACKAGE = re.compile(r".*node_modules/(@[^/]+/)?[^/]+(?=/)")
+_TOP_PACKAGE = re.compile(r".*?(node_modules|site-packages)/(@[^/]+/)?\.?[^/.]*")
 _BUN_LOCKS = ("bun.lock", "bun.lockb")
 _GENERATED = ("__pycache__", "@generated", "_virtualenv.py")
 _RECORD_ROW = re.compile(r'^"?(.*?)"?,([^,\n]*),\d*\r?$', re.MULTILINE)
@@ -44,14 +46,29 @@ class Patches(Finder):
             time.sleep(_CLOCK_TICK)
         return now
 
-    def since(self, since: int) -> Iterator[str]:
-        """Those written after a `mark`."""
+    def packages(self) -> set[str]:
+        """The path of each top-level package or module, less its ending."""
+        found: set[str] = set()
+        waiting = [top for f in self._folders for top in ([f] if f.endswith("node_modules") else self.sites(f))]
+        while waiting:
+            folder = waiting.pop()
+            for name in chain(*self.names(folder)):
+                if name.startswith("@"):
+                    waiting.append(f"{folder}/{name}")
+                else:
+                    found.add(_top_package(f"{folder}/{name}"))
+        return found
+
+    def since(self, since: int, known: Collection[str]) -> Iterator[str]:
+        """Those written after a `mark`, in the `packages` known then or installed since. Any other is a new package."""
         for folder in self._folders:
             if folder.endswith("node_modules"):
-                yield from self._in_node_modules(folder, since)
+                for path in self._in_node_modules(folder, since):
+                    if self._installed_at > since or _top_package(path) in known:
+                        yield path
             else:
                 for site in self.sites(folder):
-                    yield from self._in_site(site, since)
+                    yield from self._in_site(site, since, known)
 
     @cached_property
     def _folders(self) -> list[str]:
@@ -101,11 +118,12 @@ class Patches(Finder):
                 found.update(posixpath.join(project, path) for path in paths)
         return found
 
-    def _in_site(self, site: str, since: int) -> Iterator[str]:
+    def _in_site(self, site: str, since: int, known: Collection[str]) -> Iterator[str]:
         """An installer lists each file with its hash."""
         if not (written := dict(self._written(site, since, ("",)))):
             return
-        suspect, intact = {path for path in written if path.endswith(".py")}, set[str]()
+        suspect = {path for path in written if path.endswith(".py") and _top_package(path) in known}
+        intact: set[str] = set()
         for info in (f"{site}/{name}" for name in self.names(site)[0] if name.endswith(("-info", ".egg"))):
             recorded_at = self.time(f"{info}/RECORD")
             for name, recorded in _RECORD_ROW.findall(self.text(f"{info}/RECORD", _MAX_LIST_BYTES)):
@@ -151,6 +169,10 @@ class Patches(Finder):
         with suppress(OSError):
             return int(getattr(os.lstat(self.stored(path)), field))
         return 0
+
+
+def _top_package(path: str) -> str:
+    return found[0] if (found := _TOP_PACKAGE.match(path)) else path
 
 
 def _cached_package(integrity: str) -> dict[str, str]:

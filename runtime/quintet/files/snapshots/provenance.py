@@ -4,6 +4,7 @@ A row is found by a path and its entry, so it holds for as long as the file has 
 and in any session. The user's own edit gives the file another entry, which has no row.
 """
 
+import json
 import math
 import os
 import re
@@ -37,6 +38,7 @@ _LEFT_TO_JOBS = "left to jobs"  # the last snapshot of a run whose jobs lived on
 JOBS_ENDED = "jobs-ended"  # a file whose time is when they had all ended
 _BEGAN, _LAST_RUN = "began {}", "last run"  # the time of a run's baseline; the latest baseline
 _IGNORED = "ignored"
+_PACKAGES = "packages"  # the mark that lists the installed ones, as of the last baseline
 _PATCHED = "patched at "  # and the file's time, since an installer that writes the same content ends the patch
 _LIKE_YARDSTICK = re.compile(r"test|spec|check|verif|config|makefile|\.(toml|json|ini|cfg|pth|sh)$", re.IGNORECASE)
 # Other ignored files, such as databases and logs, decide no check, and may be large.
@@ -88,7 +90,9 @@ def begin(snapshots: Snapshots, baseline: str, placement: Placement) -> None:
     if _mark(objects, _ACTED) and (last := _mark(objects, _LAST_RUN)):
         note_patches(snapshots, last, placement)
     _set(objects, _LAST_RUN, baseline)
-    _set(objects, _BEGAN.format(run_of(baseline)), Patches(placement, snapshots.spend).mark())
+    patches = Patches(placement, snapshots.spend)
+    _set(objects, _PACKAGES, json.dumps(sorted(patches.packages())))
+    _set(objects, _BEGAN.format(run_of(baseline)), patches.mark())
     live = {
         os.fsencode(path) for path, entry, *row in _matching(snapshots, baseline, placement) if {*row[:2]} != {entry}
     }
@@ -135,7 +139,7 @@ def note_patches(snapshots: Snapshots, baseline: str, placement: Placement) -> b
     if (began := _mark(objects, _BEGAN.format(run))) is None:
         return False
     patches = Patches(placement, snapshots.spend)
-    if not (found := set(patches.since(began))):
+    if not (found := set(patches.since(began, set(json.loads(_mark(objects, _PACKAGES) or "[]"))))):
         return False
     found -= installed.scan(placement, objects, installed.load(_mark(objects, _INSTALLED)), snapshots.spend).keys()
     with suppress(SnapshotGone):
