@@ -34,6 +34,7 @@ class SessionAttempts:
     _start: Start
     _parent: Run
     _launch: LaunchAttempt
+    _host_closes: Callable[[], bool]
 
     def plan(self, count: int) -> tuple[Attempt, ...]:
         name = self._start.checkpoint.run_id  # which the work that lands is recorded under
@@ -80,7 +81,8 @@ class SessionAttempts:
                 await self._follow(run, attempt, ask)
             finally:
                 with trio.CancelScope(shield=True):
-                    await run.interrupt()
+                    if not self._host_closes():  # that suspends it, where an interrupt would close its asks
+                        await run.interrupt()
                     await finish(attempt, await run.result())
             if attempts[attempt.number].chosen:
                 nursery.cancel_scope.cancel()

@@ -179,7 +179,14 @@ class Driver:
                     builder = RunBuilder(self._resources, session, models, start, stack, nursery)
                     ports = await builder.ports(journal, mailbox.queued, attended=attended)
                     if self.launch_attempt:
-                        attempts = SessionAttempts(self._resources, session, start, journal.run, self.launch_attempt)
+                        attempts = SessionAttempts(
+                            self._resources,
+                            session,
+                            start,
+                            journal.run,
+                            self.launch_attempt,
+                            lambda: self._drivers.closed,
+                        )
                         ports = evolve(ports, attempts=attempts)
                     ports = evolve(ports, on_idle=partial(timer.set_idle, environment=ports.environment))
                     if journal.lease.ticket and not start.woken:
