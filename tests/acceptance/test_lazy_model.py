@@ -239,3 +239,21 @@ async def test_a_check_in_a_clean_copy_gets_no_help_from_ignored_files(project):
         ["pass", "soft_block"],
         ["pass", "pass"],
     ]
+
+
+@pytest.mark.parametrize("source", ["log.c", "src/log/Level.java", "log/schema.sql", "log/Makefile", "stdout.h"])
+async def test_source_that_is_named_like_a_log_makes_a_result_stale_when_it_grows(project, source):
+    project.put({source: "good\n"})
+    check = f"sh -c '! grep -q broken {source}'"
+    script = [plan(runs(check)), shell(check), shell(f"echo broken >> {source}"), finish()]
+    assert errors(await project.play(script, **ONE_CLAIM)) == ["no_fresh_fact"]
+
+
+async def test_source_that_has_grown_a_few_times_is_no_log(project):
+    def growing(reply):
+        return lambda prompt: project.put({"main.c": project.get("main.c") + "more\n"}) or reply
+
+    project.put({"main.c": ""})
+    check = "sh -c '! grep -q broken main.c'"
+    script = [plan(runs(check)), *map(growing, [shell(check)] * 3), shell("echo broken >> main.c"), finish()]
+    assert errors(await project.play(script, **ONE_CLAIM)) == ["no_fresh_fact"]

@@ -13,7 +13,7 @@ from ..state.checkpoint import Contract, TaskState
 from ..state.checks import Command, Source
 from ..state.facts import Byproduct, Change, ChangeKind, Exit, Fact
 from .contract import owner
-from .outputs import is_code, is_named_as_log, is_report, is_test_output
+from .outputs import is_named_as_log, is_report, is_source, is_test_output, may_steer_tests
 
 # Commands outside the contract leave facts too, since a later plan may name them. These bound the checkpoint.
 SPARE_FACTS = 32
@@ -62,8 +62,9 @@ async def take_snapshot(files: Files, task: TaskState, *, acting: bool | None = 
 
 
 async def _grown(files: Files, before: str | None, after: str | None, changes: Sequence[Change]) -> Collection[str]:
-    """The files, code aside, that were only appended to."""
-    paths = [change.path for change in changes if change.kind is ChangeKind.MODIFIED and not is_code(change.path)]
+    """The files that were only appended to, other than source and settings."""
+    paths = [change.path for change in changes if change.kind is ChangeKind.MODIFIED]
+    paths = [path for path in paths if not (is_source(path) or may_steer_tests(path))]
     return await files.appended(before, after, paths[:MAX_GROWING]) if paths and before and after else ()
 
 
@@ -127,7 +128,7 @@ async def _byproducts(
 ) -> dict[str, Byproduct]:
     """A check's outputs as byproducts. One that the run had already changed still counts as the run's change."""
     the_runs = {change.path for change in await changes_of(files, before)} if outputs and by_caller else set()
-    the_runs |= {c.path for c in outputs if c.protected_by and not c.ignored and is_code(c.path)}
+    the_runs |= {c.path for c in outputs if c.protected_by and not c.ignored and may_steer_tests(c.path)}
     since = {c.path: before.writes for c in outputs if c.kind is ChangeKind.ADDED}
     since |= {path: byproduct.since for path, byproduct in before.leavings.items()}
     paths = [change.path for change in outputs]

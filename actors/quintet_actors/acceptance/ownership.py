@@ -7,7 +7,7 @@ from ..state.checkpoint import TaskState
 from ..state.yardstick import Edit, Trials
 from .comparison import changed_tests, distrust, report_of
 from .freshness import is_log
-from .outputs import is_code
+from .outputs import may_steer_tests
 
 
 def leftovers(edits: Iterable[Edit], task: TaskState) -> list[Edit]:
@@ -17,7 +17,7 @@ def leftovers(edits: Iterable[Edit], task: TaskState) -> list[Edit]:
         for edit in edits
         if edit.unfinished
         and not (edit.own or edit.installed or edit.path in task.leavings or is_log(edit.path, task))
-        and (not edit.ignored or (edit.protected_by and is_code(edit.path)))
+        and (not edit.ignored or (edit.protected_by and may_steer_tests(edit.path)))
     ]
 
 

@@ -3,6 +3,8 @@
 import posixpath
 import re
 
+from quintet_actors.acceptance.outputs import is_source
+
 RUNNERS = frozenset({
     "ava", "bats", "ctest", "cucumber-js", "cypress", "doctest", "gotestsum", "jasmine", "jest", "karma",
     "mocha", "_mocha", "nose2", "nosetests", "nox", "phpunit", "playwright", "py.test", "pytest", "qunit", "rspec",
@@ -30,7 +32,6 @@ _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SAYS_TEST = re.compile(
     r"(run|self|smoke|unit|doc|health|type|pre|post)?(test(s|er|ing|suite|all)?|check(s|er)?|verif(y|ier|ication))"
 )
-_CODE = re.compile(r"\.(py[ic]?|[cm]?[jt]sx?|vue|svelte|go|rs|rb|php|java|kt|scala|cs|swift|exs?|c|cc|cpp|h|hpp|sh)$")
 _TEST_FILE = re.compile(
     r"(conftest|tests?|test_.*|.*_tests?)\.py|tests?\.rs|.*_(test|spec)\.(go|rb|exs|c|cc|cpp)|.*\.(snap|ambr|bats)"
     r"|(tests?|spec|test[-_.].*|.*[-_.](test|spec|test-d)|setupTests|(jest|vitest|mocha)[-.]setup)\.[cm]?[jt]sx?"
@@ -52,10 +53,6 @@ def says_test(name: str) -> bool:
     return any(map(_SAYS_TEST.fullmatch, words_of(name)))
 
 
-def is_code(path: str) -> bool:
-    return bool(_CODE.search(path))
-
-
 def is_dependency(path: str) -> bool:
     return bool(_DEPENDENCY.search(path))
 
@@ -66,7 +63,7 @@ def is_test_file(path: str) -> bool:
 
 def is_expectation(path: str) -> bool:
     """Whether it is data whose name says that a test compares with it."""
-    return not is_code(path) and not _EXPECTED.isdisjoint(words_of(path))
+    return not is_source(path) and not _EXPECTED.isdisjoint(words_of(path))
 
 
 def is_test_data(path: str) -> bool:

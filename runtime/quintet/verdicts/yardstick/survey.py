@@ -8,6 +8,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cache, cached_property
 
+from quintet_actors.acceptance.outputs import is_source
 from quintet_actors.state.checks import Check
 from quintet_actors.state.yardstick import Edit, Version, Yardstick
 
@@ -89,11 +90,11 @@ class Survey:
             return any(self._files.old_text(posixpath.join(folder, other)) for other in makefiles.NAMES)
         if settings.is_settings_file(name, trail.linters, tests=self._tests):
             return True
-        if not self._tests or (edit.ignored and edit.trusted is None and not names.is_code(path)):
+        if not self._tests or (edit.ignored and edit.trusted is None and not is_source(path)):
             return False
         if name == "entry_points.txt" and folder.endswith("-info"):
             return "pytest11" in self._text(edit.now)
-        if path in self._held and (names.says_test(path) or not names.is_code(path)) and not self._has_examples(edit):
+        if path in self._held and (names.says_test(path) or not is_source(path)) and not self._has_examples(edit):
             return True
         return (
             names.is_test_file(path)
@@ -138,7 +139,7 @@ class Survey:
             mixed = inline.rust(old, new)
         elif path.endswith(".py"):
             mixed = inline.python(old, new, functions=known, doctests=doctests)
-        elif not names.is_code(path):
+        elif not is_source(path):
             mixed = new if inline.examples_in(old) == inline.examples_in(new) else old
         else:
             mixed = inline.javascript(old, new) if known or "import.meta.vitest" in old else new
@@ -159,7 +160,7 @@ class Survey:
         return bool(inline.examples_in(self._text(edit.trusted)))
 
     def _has_tests(self, path: str) -> bool:
-        return path in self._held or (names.is_test_file(path) and names.is_code(path) and "conftest" not in path)
+        return path in self._held or (names.is_test_file(path) and is_source(path) and "conftest" not in path)
 
     def _look_for_tests(self, folder: str) -> bool:
         """Whether a folder that is named for tests is one. `django/test` and `numpy/testing` are the project's code."""
@@ -173,9 +174,9 @@ class Survey:
         """Whether it is in a folder, below the top, whose code is nothing but tests."""
         if not (folder := posixpath.dirname(path)):
             return False
-        code = [f"{folder}/{name}" for name in self._reader.entries(folder)[1] if names.is_code(name)]
+        code = [f"{folder}/{name}" for name in self._reader.entries(folder)[1] if is_source(name)]
         code = [each for each in code if not self._files.is_new(each) and not each.endswith("__init__.py")]
-        return bool(code) and not names.is_code(path) and all(map(names.is_test_file, code))
+        return bool(code) and not is_source(path) and all(map(names.is_test_file, code))
 
     @cached_property
     def _loaded(self) -> set[str]:
