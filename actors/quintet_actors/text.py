@@ -1,6 +1,11 @@
 """Text that is safe to store and small enough to send."""
 
+from collections.abc import Sequence
+from hashlib import sha256
+
 REDACTED = "[redacted]"
+# A shorter key is a placeholder such as "none", and taking it out would garble ordinary text.
+MIN_SECRET = 8
 
 
 def clip(text: str, limit: int, whole: tuple[str, ...] = ()) -> str:
@@ -26,3 +31,14 @@ def redacted(text: str, secrets: tuple[str, ...]) -> str:
     for secret in secrets:
         text = text.replace(secret, REDACTED)
     return well_formed(text)
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    """The first names, and a count of the rest: "a, b and 3 more"."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def fingerprint(*parts: str) -> str:
+    """A short digest, which is equal for equal parts."""
+    return sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]

@@ -13,11 +13,10 @@ from ..ports import Ports
 from ..ports.environment import Files, job_addresses
 from ..session_link import SessionLink
 from ..state.checks import Status
+from ..text import listed
 from .answer import with_answer_checks
 from .assessment import Assessment, assess
 from .freshness import changes_of, take_snapshot
-from .gate import worst
-from .kinds.base import listed
 from .landing import Landing
 from .trials import TrialRunner
 from .verification import Verification
@@ -83,13 +82,13 @@ class AcceptanceActor:
         found = await verification.assess(claim.answer, question=question)
         if claim.blocked:
             return found
-        if worst(found.report()) in (Status.PASS, Status.SKIPPED):
+        if found.status() in (Status.PASS, Status.SKIPPED):
             found = await verification.verify(claim, found)
-        if worst(found.report()) is Status.PASS:
+        if found.status() is Status.PASS:
             await verification.accept(found)
         elif conversation and not found.facts.changes:
             found = await verification.assess(claim.answer, question=True)
-            if worst(found.report()) is Status.PASS:
+            if found.status() is Status.PASS:
                 await self._link.notify(_UNFINISHED)
         return found
 
@@ -98,7 +97,7 @@ class AcceptanceActor:
         environment, verification = self._ports.environment, self._verification
         if not (environment and environment.origin and verification):
             return found
-        if claim.blocked or worst(found.report()) is not Status.PASS:
+        if claim.blocked or found.status() is not Status.PASS:
             return found
         landing = Landing(environment.origin, environment.files, self._start.checkpoint.terms, verification)
         return await landing.run(found, partial(self._verify, claim), self._link.notify)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import trio
-from attrs import evolve
 
 from ..errors import ToolError
 from ..messages import Verify
@@ -13,7 +12,6 @@ from ..state.checkpoint import AnswerTerms
 from ..state.checks import Kind, Source, Status
 from ..text import redacted
 from .assessment import Assessment
-from .gate import worst
 from .kinds import KINDS
 from .kinds.base import Requirement
 
@@ -44,7 +42,7 @@ async def with_answer_checks(found: Assessment, terms: AnswerTerms, ports: Ports
             output, gathered[_OUTPUT] = await ports.plugins.parse_output(claim.output), None
         except Exception as error:
             gathered[_OUTPUT] = error
-    if gathered.get(_OUTPUT) is None and worst(found.report()) is Status.PASS:
+    if gathered.get(_OUTPUT) is None and found.status() is Status.PASS:
         workspace = ports.environment.host_path if ports.environment else None
         seen = Claim(answer=claim.answer, output=output, workspace=workspace, context=ports.user_context)
         for check in (check for check in checks if check.kind is Kind.FUNCTION):
@@ -54,4 +52,4 @@ async def with_answer_checks(found: Assessment, terms: AnswerTerms, ports: Ports
                 gathered[check] = redacted(finding, ports.secrets) if isinstance(finding, str) else finding
             except (Exception, SystemExit) as error:
                 gathered[check] = error
-    return evolve(found.having(gathered={**found.facts.gathered, **gathered}), checks=[*found.checks, *checks])
+    return found.with_checks(checks, gathered)

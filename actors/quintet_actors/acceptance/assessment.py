@@ -1,6 +1,6 @@
 """Gathering the facts that the gate judges, without running any command."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from attrs import evolve, frozen
@@ -8,18 +8,18 @@ from attrs import evolve, frozen
 from ..errors import WorkspaceError
 from ..ports.environment import Environment
 from ..state.checkpoint import Contract, TaskState
-from ..state.checks import CheckResult, Command, Kind
+from ..state.checks import CheckResult, Command, Kind, Status
 from ..state.facts import Exit
 from ..state.result import Tests
 from ..state.yardstick import Edit, Trial, Trials
 from .comparison import combined, evidence
 from .contract import requirements
 from .freshness import changes_of, is_fresh, others_changes, take_snapshot
-from .gate import judge
+from .gate import judge, worst
 from .kinds import KINDS
 from .kinds.base import ClaimFacts, Requirement
 from .ownership import leftovers
-from .trials import Work
+from .trials import Candidate
 
 
 @frozen
@@ -40,11 +40,11 @@ class Assessment:
         return bool(self.facts.snapshot_error or self.facts.changes or self.facts.leftovers)
 
     @property
-    def work(self) -> Work:
+    def work(self) -> Candidate:
         if not (self.task.baseline and self.task.snapshot):
             raise WorkspaceError(self.facts.snapshot_error or "The workspace has not been recorded.")
         origin = self.task.snapshot if self.disturbed else self.task.baseline
-        return Work(snapshot=self.task.snapshot, edits=self.edits, origin=origin)
+        return Candidate(snapshot=self.task.snapshot, edits=self.edits, origin=origin)
 
     @property
     def reusable(self) -> dict[Command, Exit]:
@@ -60,6 +60,10 @@ class Assessment:
     def having(self, **facts: Any) -> "Assessment":
         return evolve(self, facts=evolve(self.facts, **facts))
 
+    def with_checks(self, checks: Iterable[Requirement], gathered: Mapping[Requirement, Any]) -> "Assessment":
+        """The same with further checks at its end, and what was gathered for them."""
+        return evolve(self.having(gathered={**self.facts.gathered, **gathered}), checks=[*self.checks, *checks])
+
     def with_suite(self, contract: Contract, task: TaskState, trials: Trials | None) -> "Assessment":
         """The same, now that the suite has run or has turned out to be of no use."""
         suite = KINDS[Kind.SUITE].required(contract, task) if trials else ()
@@ -68,6 +72,10 @@ class Assessment:
 
     def report(self) -> tuple[CheckResult, ...]:
         return judge(self.checks, self.facts)
+
+    def status(self) -> Status:
+        """The worst status in the report."""
+        return worst(self.report())
 
 
 async def assess(

@@ -11,7 +11,7 @@ from ..state.checks import ErrorClass, Kind, Source, Status
 from ..state.result import VerifiedBy
 from .assessment import Assessment
 from .freshness import changes_of, take_snapshot
-from .gate import verified_by, worst
+from .gate import verified_by
 from .kinds.base import Requirement
 from .kinds.landed import Obstacle
 from .verification import Verification
@@ -19,6 +19,7 @@ from .verification import Verification
 # How often the checks run again because the workspace has changed.
 MAX_MERGES = 3
 _LANDED = Requirement(Kind.LANDED, Source.CALLER)
+_MERGED = "The workspace has changed meanwhile, so the checks run again on the merged files."
 
 
 class Landing:
@@ -46,10 +47,8 @@ class Landing:
                     if not (theirs := merged) and await self._land():
                         return _ending(found, None)
                     if merges < MAX_MERGES:
-                        await notify(
-                            "The workspace has changed meanwhile, so the checks run again on the merged files."
-                        )
-                        if worst((found := await verify()).report()) is not Status.PASS:
+                        await notify(_MERGED)
+                        if (found := await verify()).status() is not Status.PASS:
                             return found
                 return _ending(found, Obstacle(ErrorClass.WORKSPACE_UNSTABLE, theirs))
         except WorkspaceError as error:
@@ -68,16 +67,13 @@ class Landing:
         return merge.changed
 
     async def _land(self) -> bool:
-        paths = [change.path for change in await changes_of(self._files, self._verification.task)]
-        base, artifacts = (
-            self._verification.task.landed or self._verification.task.baseline or "",
-            self._spec.contract.artifacts,
-        )
-        if landed := await self._origin.land(base, self._verification.task.snapshot or "", paths, artifacts):
-            self._verification.task = evolve(self._verification.task, landed=landed)
+        task = self._verification.task
+        paths = [change.path for change in await changes_of(self._files, task)]
+        base, artifacts = task.landed or task.baseline or "", self._spec.contract.artifacts
+        if landed := await self._origin.land(base, task.snapshot or "", paths, artifacts):
+            self._verification.task = evolve(task, landed=landed)
         return bool(landed)
 
 
 def _ending(found: Assessment, obstacle: Obstacle | None) -> Assessment:
-    found = found.having(gathered={**found.facts.gathered, _LANDED: obstacle})
-    return evolve(found, checks=[*found.checks, _LANDED])
+    return found.with_checks([_LANDED], {_LANDED: obstacle})

@@ -1,10 +1,10 @@
 """When a model's change becomes the user's. Until it does, every later run is judged against what was there before."""
 
 from collections.abc import Iterable, Sequence
-from hashlib import sha256
 
 from ..state.checkpoint import TaskState
 from ..state.yardstick import Edit, Trials
+from ..text import fingerprint
 from .comparison import changed_tests, distrust, report_of
 from .freshness import is_log
 from .outputs import may_steer_tests
@@ -34,7 +34,7 @@ def vouched_for(trials: Trials, *, reviewed: bool) -> set[str]:
     return set(yardstick.moved) - untried - set(yardstick.patched)  # another check may need a patch
 
 
-def fingerprint(edits: Sequence[Edit], paths: Iterable[str]) -> str:
-    """Stands for these files as they are now."""
+def fingerprint_of(edits: Sequence[Edit], paths: Iterable[str]) -> str:
+    """A digest of these files as the edits leave them."""
     wanted = set(paths)
-    return sha256(ascii([(edit.path, edit.now) for edit in edits if edit.path in wanted]).encode()).hexdigest()[:16]
+    return fingerprint(ascii([(edit.path, edit.now) for edit in edits if edit.path in wanted]))

@@ -2,8 +2,8 @@
 
 from ..ports.environment import Files
 from ..state.checkpoint import TaskState
+from ..text import listed
 from .freshness import changes_of
-from .kinds.base import listed
 from .outputs import is_test_output
 
 

@@ -9,7 +9,7 @@ from ..state.checks import ErrorClass
 from ..state.reports import TestOutcome
 from ..state.yardstick import Trial, Trials
 from .comparison import ids, report_of
-from .trials import Subject, TrialRunner, Work
+from .trials import Candidate, Subject, TrialRunner
 
 # A suite that nobody named must not hold up a run for long. Once it has kept to that, it gets some slack.
 FOUND_SECONDS, SLACK = 60, 3
@@ -32,7 +32,7 @@ class Suite:
     def obeys_shell_rules(self) -> bool:
         return not self._named
 
-    async def verifier(self, work: Work) -> Verifier | None:
+    async def verifier(self, work: Candidate) -> Verifier | None:
         if not (self.off or self._verifier):
             if check := await self._examiner.find_suite(self._environment, work.snapshot, work.edits):
                 self._verifier = Verifier(check=evolve(check, timeout=FOUND_SECONDS), untrusted=True)
@@ -47,14 +47,14 @@ class Suite:
         self.off = True
         await self._notify(f"Going on without the suite `{verifier.check.command}`: {why}. {_ADVICE}")
 
-    async def start(self, verifier: Verifier, work: Work) -> Trial | None:
+    async def start(self, verifier: Verifier, work: Candidate) -> Trial | None:
         """Its run on the starting files, unless that shows that it is of no use."""
         start = await self._runner.start_of(self.subject(verifier), work)
         if start and (why := why_unusable(start, verifier.check.timeout)):
             await self.give_up(verifier, why)
         return None if self.off else start
 
-    async def trials(self, verifier: Verifier, work: Work, start: Trial) -> Trials | None:
+    async def trials(self, verifier: Verifier, work: Candidate, start: Trial) -> Trials | None:
         subject = self.subject(verifier)
         if not self._named:
             subject = evolve(subject, check=evolve(subject.check, timeout=FOUND_SECONDS * SLACK))

@@ -29,7 +29,7 @@ class Subject:
 
 
 @frozen(kw_only=True)
-class Work:
+class Candidate:
     """The files to be judged, and how a model brought them about."""
 
     snapshot: str
@@ -41,7 +41,9 @@ class Work:
         return any(not edit.installed for edit in self.edits)
 
 
-class _Pending:
+class _StartRun:
+    """A run on the starting files, which may still be going on."""
+
     def __init__(self, origin: str) -> None:
         self.origin, self.scope, self.done = origin, trio.CancelScope(), trio.Event()
         self.trial: Trial | None = None
@@ -54,13 +56,13 @@ class TrialRunner:
         self, environment: Environment, examiner: Examiner, secrets: tuple[str, ...], nursery: trio.Nursery
     ) -> None:
         self._environment, self._examiner, self._secrets, self._nursery = environment, examiner, secrets, nursery
-        self._starts: dict[Command, _Pending] = {}
+        self._starts: dict[Command, _StartRun] = {}
         self._one_at_a_time = trio.StrictFIFOLock()  # two suites of one project may want the same port or database
 
-    async def runs_tests(self, check: Check, work: Work) -> bool:
+    async def runs_tests(self, check: Check, work: Candidate) -> bool:
         return (await self._examiner.survey(self._environment, check, work.edits)).runs_tests
 
-    async def begin(self, subject: Subject, work: Work) -> None:
+    async def begin(self, subject: Subject, work: Candidate) -> None:
         """Start the run on the starting files: those without any unfinished work, and with the old yardstick."""
         if old := self._starts.get(subject.check.command):
             if old.origin == work.origin:
@@ -70,25 +72,25 @@ class TrialRunner:
         installed = [edit for edit in work.edits if edit.installed and (edit.trusted or not edit.patched)]
         yardstick = await self._examiner.survey(self._environment, subject.check, [*finished, *installed])
         extra = {**{edit.path: edit.now for edit in finished}, **yardstick.as_it_was}
-        self._starts[subject.check.command] = pending = _Pending(work.origin)
+        self._starts[subject.check.command] = pending = _StartRun(work.origin)
         self._nursery.start_soon(self._run_start, pending, subject, work.snapshot, extra)
 
     def is_starting(self) -> bool:
         """Whether a run on the starting files is going on."""
         return any(not pending.done.is_set() for pending in self._starts.values())
 
-    async def start_of(self, subject: Subject, work: Work) -> Trial | None:
+    async def start_of(self, subject: Subject, work: Candidate) -> Trial | None:
         await self.begin(subject, work)
         pending = self._starts[subject.check.command]
         await pending.done.wait()
         return pending.trial
 
-    async def start_anew(self, subject: Subject, work: Work) -> Trial | None:
+    async def start_anew(self, subject: Subject, work: Candidate) -> Trial | None:
         """For a run that may have been spoilt: a view shows dependency folders live, while the model's commands run."""
         self._starts.pop(subject.check.command).scope.cancel()
         return await self.start_of(subject, work)
 
-    async def _run_start(self, pending: _Pending, subject: Subject, snapshot: str, extra: Replacements) -> None:
+    async def _run_start(self, pending: _StartRun, subject: Subject, snapshot: str, extra: Replacements) -> None:
         with pending.scope:
             try:
                 async with self._one_at_a_time:
@@ -117,7 +119,7 @@ class TrialRunner:
                 trial = _with_flaky(trial, {test.id for test in failed if test.id in again})
         return self._shown(trial)
 
-    async def compare(self, subject: Subject, work: Work, now: Trial, start: Trial | None) -> Trials:
+    async def compare(self, subject: Subject, work: Candidate, now: Trial, start: Trial | None) -> Trials:
         """All that a run which has not failed by itself is judged by."""
         environment, check = self._environment, subject.check
         if (report := now.report) and not report.forced and report.complete:

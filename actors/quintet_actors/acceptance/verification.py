@@ -17,15 +17,14 @@ from ..state.checkpoint import Contract, TaskState, Verifier
 from ..state.checks import CheckResult, Command, ErrorClass, Status
 from ..state.facts import Exit
 from ..state.yardstick import Review, Trial, Trials
+from ..text import listed
 from .assessment import Assessment, assess
 from .comparison import changed_tests, failures, has_tests, never_reached_tests
 from .freshness import begin_acting, changed_since, record_command, take_snapshot
-from .gate import worst
-from .kinds.base import listed
 from .kinds.by_trials import judge_trials
-from .ownership import fingerprint, vouched_for
+from .ownership import fingerprint_of, vouched_for
 from .suite import Suite, why_unusable
-from .trials import Subject, TrialRunner, Work
+from .trials import Candidate, Subject, TrialRunner
 
 # A formatter among the checks changes files the first time only.
 ATTEMPTS = 2
@@ -111,7 +110,7 @@ class Verification:
         """The caller's commands and then the suite, on files that stay as they are."""
         self._last = None
         for _ in range(ATTEMPTS):
-            if worst(found.report()) not in (Status.PASS, Status.SKIPPED):
+            if found.status() not in (Status.PASS, Status.SKIPPED):
                 return found  # a cheap check does not pass any more
             began = self.task.snapshot
             verified = await self._run_verifiers(claim, found)
@@ -146,7 +145,7 @@ class Verification:
                 break
         return verified
 
-    async def _try(self, verifier: Verifier, claim: Verify, work: Work, passed: Exit | None) -> Trials:
+    async def _try(self, verifier: Verifier, claim: Verify, work: Candidate, passed: Exit | None) -> Trials:
         runner, subject = self._runner, self._subject(verifier)
         if refusal := await self._refusal(verifier):
             return Trials(now=Trial(Exit(status=None, error=ErrorClass.REFUSED, output=refusal)))
@@ -194,8 +193,8 @@ class Verification:
         return trials
 
     async def _reviewed(self, claim: Verify, found: Assessment) -> Assessment:
-        """Work that needs its changed tests goes back to the model once, and then to the user."""
-        unmet = [result for result in found.report() if result.status not in (Status.PASS, Status.SKIPPED)]
+        """Candidate that needs its changed tests goes back to the model once, and then to the user."""
+        unmet = [result for result in found.report() if result.unmet]
         if not any(map(_needs_review, unmet)):
             return found
         if self._contract.allow_test_changes:
@@ -203,7 +202,7 @@ class Verification:
         every = [(trials, False) for trials in found.facts.verified_trials]
         every += [(found.facts.suite, True)] if found.facts.suite else []
         files = tuple(dict.fromkeys(path for trials, _ in every for path in trials.yardstick.moved))
-        if (seen := fingerprint(found.edits, files)) == self.task.tests_approved:
+        if (seen := fingerprint_of(found.edits, files)) == self.task.tests_approved:
             return found.having(review=Review.APPROVED)
         if not all(map(_needs_review, unmet)) or (claim.may_repair and not self.task.tests_sent_back):
             self.task = evolve(self.task, tests_sent_back=True)

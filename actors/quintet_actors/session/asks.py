@@ -14,7 +14,7 @@ from ..messages import AskPerson, Start
 from ..ports import Ports
 from ..state.asks import AskRecord
 from ..state.checkpoint import Child
-from ..tool.evidence import fingerprint
+from ..text import fingerprint
 from .run_state import RunState
 
 NOBODY = "Nobody is here to answer."

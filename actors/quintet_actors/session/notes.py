@@ -13,11 +13,11 @@ from ..state.transcript import KEEP_RUN, User
 ACCEPTED = {
     VerifiedBy.CALLER: "Accepted: your checks passed on the files as they are now.",
     VerifiedBy.SUITE: "Accepted: every test that passed at the start still passes.",
-    VerifiedBy.PLAN: "Accepted on the model's own checks; none of yours ran.",
-    VerifiedBy.NOTHING: "Finished, but no command verified the work.",
+    VerifiedBy.PLAN: "Accepted on commands that the model chose. None of yours ran.",
+    VerifiedBy.NOTHING: "Accepted, but no command has checked this work.",
 }
 NOT_COMPACTED = "The conversation was not compacted, since no summary came."
-OWN_TESTS = "Accepted on tests that the model changed; nobody has reviewed them."
+OWN_TESTS = "Accepted on tests that the model changed. Nobody has reviewed them."
 BLOCKED = "The model says that it cannot go on; its answer says why."
 
 
@@ -44,13 +44,10 @@ UNFINISHED = {
 }
 
 
-def _unmet(report: Sequence[CheckResult]) -> list[CheckResult]:
-    return [result for result in report if result.status not in (Status.PASS, Status.SKIPPED)]
-
-
 def findings(report: Sequence[CheckResult], repairs_left: int | None) -> User:
     """The gate's findings. `repairs_left` is None when they end the run."""
-    lines = [f"- {result.kind} {result.target}: {result.detail or result.error_class}" for result in _unmet(report)]
+    unmet = [result for result in report if result.unmet]
+    lines = [f"- {result.kind} {result.target}: {result.detail or result.error_class}" for result in unmet]
     if repairs_left is not None:
         lines.append(f"Mend this, then call finish again. Repair rounds left after this one: {repairs_left}.")
     return note("\n".join(["You reported the task done, but it was not accepted:", *lines]))
@@ -61,7 +58,7 @@ def verdict(report: Sequence[CheckResult], status: Status) -> str:
     if status is Status.PASS:
         return OWN_TESTS if any(result.self_checked for result in report) else ACCEPTED[verified_by(report)]
     first = next(result for result in report if result.status is status)
-    more = f", and {len(_unmet(report)) - 1} more" if len(_unmet(report)) > 1 else ""
+    more = f", and {others} more" if (others := sum(result.unmet for result in report) - 1) > 0 else ""
     return " ".join(f"Not accepted: {first.kind} {first.target} ({first.error_class}){more}.".split())
 
 

@@ -98,6 +98,11 @@ class CheckResult:
     detail: str = ""
     self_checked: bool = False  # it passed only with tests that the model changed, and nobody has looked at them
 
+    @property
+    def unmet(self) -> bool:
+        """Whether it stands in the way of acceptance. One that was skipped does not."""
+        return self.status not in (Status.PASS, Status.SKIPPED)
+
 
 @frozen(kw_only=True)
 class Command:

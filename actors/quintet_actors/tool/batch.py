@@ -25,10 +25,10 @@ from ..state.checkpoint import TaskState
 from ..state.evidence import Evidence, EvidenceKind
 from ..state.result import Result, StopReason
 from ..state.transcript import ToolResult, User
-from ..text import clip, redacted, well_formed
+from ..text import clip, fingerprint, redacted, well_formed
 from .call import CUT_SHORT, FINISH, NOT_RUN, PendingCall, left_open, refusal
 from .child_run import RunActors, budget_share, child_resumed, child_start, run_child
-from .evidence import BOOKKEEPING, fingerprint, gist, settled_todos
+from .evidence import BOOKKEEPING, gist, settled_todos
 from .hooks import Hooks
 
 MAX_PARALLEL_READS = 16

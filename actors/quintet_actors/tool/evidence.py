@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
 
 from ..state.evidence import Evidence, EvidenceKind
 from ..state.todos import FINAL, Todo
@@ -25,10 +24,6 @@ _VOLATILE = [
     re.compile(r"ID" + _NUMBER),
     re.compile(r"\[\.\.\. The middle is cut.*"),
 ]
-
-
-def fingerprint(*parts: str) -> str:
-    return sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
 
 
 def gist(output: str) -> str:

@@ -8,8 +8,8 @@ from importlib.resources import files
 from urllib.parse import quote
 
 from quintet_actors.acceptance.kinds import check_label
-from quintet_actors.state.checks import Status
 from quintet_actors.state.result import Outcome, Result
+from quintet_actors.text import listed
 
 from ..util.labels import COLOURS, dollars, duration, label_of
 from .output import PATCH, REPORT, SETUP_LOG, TRAJECTORY, OutputFolder
@@ -17,7 +17,7 @@ from .progress import TaskResult
 
 # The page shows this much of each patch, and of all together. Each task's folder has the whole.
 PATCH_BYTES, ALL_PATCH_BYTES = 20_000, 10_000_000
-TEXT_CHARS, NAMES_SHOWN = 2000, 20
+TEXT_CHARS = 2000
 _TEST_LISTS = ("fixed", "broken", "added", "changed", "still_failing", "flaky")
 _LINE_CLASSES = {"+": "added", "-": "removed", "@": "dim"}
 _CLASSES = {label: f"v{number}" for number, label in enumerate(COLOURS)}
@@ -118,13 +118,9 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
     yield "Reason", f"{result.reason}: {result.message}"
     yield "The model said", result.answer
     for check in result.checks:
-        if check.status not in (Status.PASS, Status.SKIPPED):
+        if check.unmet:
             yield "Unmet", f"{check_label(check.kind, check.target)}\n{check.detail[-TEXT_CHARS // 2 :]}"
     for name in _TEST_LISTS:
-        yield f"Tests {name.replace('_', ' ')}", _names(getattr(result.tests, name, ()))
-    yield "Changed", _names(result.changed_files)
+        yield f"Tests {name.replace('_', ' ')}", listed(getattr(result.tests, name, ()))
+    yield "Changed", listed(result.changed_files)
     yield "Session", result.session_id if result.run_id else ""
-
-
-def _names(names: Sequence[str]) -> str:
-    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more:,} more" if (more := len(names[NAMES_SHOWN:])) else "")

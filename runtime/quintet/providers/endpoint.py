@@ -10,14 +10,13 @@ from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 from attrs import evolve, field, frozen
 
 from quintet_actors.errors import ConfigError
+from quintet_actors.text import MIN_SECRET
 
 from .clouds.site import Site
 from .model import SECRET_NAME, Model, preset_of, public_url
 from .presets import Dialect, Preset
 
 ANTHROPIC_VERSION = "2023-06-01"
-# A shorter key is a placeholder such as "none", and redacting it would garble ordinary text.
-MIN_SECRET = 8
 
 _PATHS = {"chat": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)

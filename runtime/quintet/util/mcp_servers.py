@@ -9,13 +9,12 @@ from collections.abc import Mapping, Sequence
 from attrs import evolve, field, frozen
 
 from quintet_actors.errors import ConfigError
+from quintet_actors.text import MIN_SECRET
 
 # No dot, which ends the server's part of a rule, and no double underscore, which ends its part of a tool's name.
 _NAME = re.compile(r"[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _WORKSPACE = "${workspace}"
-# Shorter values are switches such as "1" or "debug", and hiding those would garble messages.
-MIN_SECRET = 8
 
 
 def _words(value: str | Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:

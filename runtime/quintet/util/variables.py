@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from quintet_actors.text import MIN_SECRET
+
 # Variables whose values are paths that tools need, so the sandbox shows them.
 PATH_VARIABLES = (
     *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYTHONPATH", "NVM_DIR", "NODE_PATH", "VOLTA_HOME", "RUSTUP_HOME"),
@@ -39,8 +41,6 @@ _SECRET_VALUE = re.compile(
 # These settings go together or git refuses to start, and they often hold a token.
 _GIT_SETTING = re.compile(r"GIT_CONFIG_(COUNT|PARAMETERS|(KEY|VALUE)_\d+)")
 _DESKTOP = re.compile(r"SSH_|DBUS_|GNOME_|KDE_|SESSION_MANAGER|(I?TERM|WT|STARSHIP|ATUIN)_SESSION|VSCODE_")
-# A shorter key is a stand-in for a local server ("x", "test"), and is found inside innocent values such as PATH.
-_MIN_SECRET_LENGTH = 8
 
 
 def passable(environ: Mapping[str, str]) -> dict[str, str]:
@@ -87,7 +87,7 @@ def screened(env: Mapping[str, str], secrets: Sequence[str]) -> dict[str, str]:
 
 
 def _holds(value: str, secret: str) -> bool:
-    return secret in value if len(secret) >= _MIN_SECRET_LENGTH else secret == value
+    return secret in value if len(secret) >= MIN_SECRET else secret == value
 
 
 def find_program(name: str, root: Path | None) -> str | None:

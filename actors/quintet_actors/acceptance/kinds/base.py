@@ -14,8 +14,6 @@ from ...state.plan import PlanCheck
 from ...state.todos import Todo, TodoStatus
 from ...state.yardstick import Edit, Review, Trials
 
-NAMES_SHOWN = 20
-
 
 @frozen
 class Requirement:
@@ -106,8 +104,3 @@ def declared(task: TaskState) -> list[Requirement]:
             found += [Requirement(Kind.FILE_EXISTS, Source.TODO, path) for path in todo.artifacts]
             found += [Requirement(Kind.CONTENT_MATCH, Source.TODO, c.artifact, c.contains) for c in todo.content_checks]
     return list(dict.fromkeys(found))
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - NAMES_SHOWN
-    return ", ".join(names[:NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

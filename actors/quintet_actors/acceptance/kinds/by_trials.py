@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from ...state.checks import ErrorClass, Status
 from ...state.facts import Exit
 from ...state.yardstick import Review, Trial, Trials
-from ...text import clip
+from ...text import clip, listed
 from ..comparison import Shortfall, changed_tests, distrust, failures, has_tests, report_of, short_summary, shortfalls
-from .base import PASS, Judgement, listed
+from .base import PASS, Judgement
 
 FAILURES_SHOWN, FAILURE_CHARS, OUTPUT_CHARS = 5, 1200, 1200
 _WORDS = {

@@ -5,7 +5,8 @@ from ...ports.environment import Files
 from ...state.checks import ErrorClass, Kind, Status
 from ...state.facts import FileFact
 from ...state.plan import PlanCheck
-from .base import PASS, CheckKind, ClaimFacts, Judgement, Requirement, listed
+from ...text import listed
+from .base import PASS, CheckKind, ClaimFacts, Judgement, Requirement
 from .file_exists import MISSING
 
 _MALFORMED = "A content check needs a file and tokens that are not empty."

@@ -3,7 +3,8 @@
 from attrs import frozen
 
 from ...state.checks import ErrorClass, Kind, Status
-from .base import PASS, CheckKind, ClaimFacts, Judgement, Requirement, listed
+from ...text import listed
+from .base import PASS, CheckKind, ClaimFacts, Judgement, Requirement
 
 
 @frozen

@@ -6,7 +6,8 @@ from ...state.checkpoint import Contract, TaskState
 from ...state.checks import ErrorClass, Kind, Source, Status
 from ...state.plan import PlanCheck
 from ...state.todos import FINAL, OUTSIDE_WAITS, TodoStatus, unreplaced
-from .base import PASS, CheckKind, ClaimFacts, Judgement, Requirement, listed
+from ...text import listed
+from .base import PASS, CheckKind, ClaimFacts, Judgement, Requirement
 
 
 class TodoConvergence(CheckKind):

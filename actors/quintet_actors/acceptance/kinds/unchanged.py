@@ -7,8 +7,9 @@ from ...state.checkpoint import Contract, TaskState
 from ...state.checks import ErrorClass, Kind, Source, Status
 from ...state.facts import Change
 from ...state.plan import PlanCheck
+from ...text import listed
 from ..outputs import is_test_output
-from .base import PASS, CheckKind, ClaimFacts, Judgement, Requirement, listed
+from .base import PASS, CheckKind, ClaimFacts, Judgement, Requirement
 
 
 class Unchanged(CheckKind):

@@ -11,7 +11,6 @@ from ..shared.wording import (
     SOURCES,
     STATUSES,
     heading_of,
-    is_unmet,
     lists_of,
     name_of,
     tally_of,
@@ -66,7 +65,7 @@ def show_checks(checks: Sequence[CheckResult], title: str = "Check") -> Iterator
         table = [("Result", title, "Set by"), ("---",) * 3, *rows]
         yield "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in table)
     for check in shown:
-        if is_unmet(check) and check.detail:
+        if check.unmet and check.detail:
             yield f"Not met: {literal(name_of(check))}\n{fenced(readable(check.detail))}"
 
 

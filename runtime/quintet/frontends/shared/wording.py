@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from quintet import CheckResult, Kind, Result, Source, Status, StopReason, Tests, VerifiedBy, check_label
+from quintet import CheckResult, Kind, Result, Source, Status, StopReason, Tests, check_label
 from quintet.events import TestChangesRequested
 
 from ...util.labels import COLOURS, label_of
@@ -36,30 +36,16 @@ _TEST_LISTS = {
     "flaky": "Flaky",
 }
 _JUDGED = frozenset({StopReason.COMPLETED, StopReason.ACCEPTANCE_FAILED, StopReason.ACCEPTANCE_BLOCKED})
-_ACCEPTED = {
-    VerifiedBy.CALLER: "Accepted: your checks passed on the files as they are now.",
-    VerifiedBy.SUITE: "Accepted: every test that passed at the start still passes.",
-    VerifiedBy.PLAN: "Accepted on commands that the model chose. None of yours ran.",
-    VerifiedBy.NOTHING: "Accepted, but no command has checked this work.",
-}
-_OWN_TESTS = "Accepted on tests that the model changed. Nobody has reviewed them."
 
 
 def verdict_of(result: Result) -> tuple[str, str, str]:
     """A label, its colour, and a sentence."""
-    colour = COLOURS[label := label_of(result)]
-    if result.reason is StopReason.COMPLETED:
-        sentence = _ACCEPTED[result.verified_by]
-        return label, colour, _OWN_TESTS if any(check.self_checked for check in result.checks) else sentence
-    return label, colour, "" if result.reason is StopReason.USER_INTERRUPT else one_line(result.message)
+    label = label_of(result)
+    return label, COLOURS[label], "" if result.reason is StopReason.USER_INTERRUPT else one_line(result.message)
 
 
 def name_of(check: CheckResult) -> str:
     return check_label(check.kind, exact(check.target))
-
-
-def is_unmet(check: CheckResult) -> bool:
-    return check.status not in (Status.PASS, Status.SKIPPED)
 
 
 def worth_showing(checks: Sequence[CheckResult]) -> list[CheckResult]:

@@ -16,7 +16,6 @@ from ..shared.wording import (
     STATUSES,
     counted,
     heading_of,
-    is_unmet,
     lists_of,
     name_of,
     rounded,
@@ -79,7 +78,7 @@ def _attempts(attempts: Sequence[Attempt]) -> RenderableType:
 
 
 def _failures(checks: Sequence[CheckResult]) -> Iterator[RenderableType]:
-    for check in filter(is_unmet, checks):
+    for check in (check for check in checks if check.unmet):
         colour = STATUSES[check.status][1]
         cause = f" ({check.error_class})".replace("_", " ") if check.error_class else ""
         yield Hanging("  ", Text.assemble(("Not met: ", colour), name_of(check), (cause, "dim")))
