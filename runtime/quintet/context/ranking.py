@@ -34,6 +34,7 @@ _DEFINITION = re.compile(
     r"(?:def|class|fn|func|function|type|struct|enum|trait|interface|module|const|let|var|val|fun|define)"
     r" (?:\([^()\n]{0,80}\) )?(\w+)"
 )
+_DEFINITION_CHARS = 100  # the most that it matches before the name
 _ASIDE = re.compile(
     r"(?:^|[/_.-])(?:tests?|spec|docs?|examples?|fixtures?|vendor|dist|locales?|changelog|changes|lock|min)[/_.-]"
     r"|\.(?:md|rst|txt|json|svg|csv|po|map|snap|lock|log)$"
@@ -72,10 +73,16 @@ def file_score(weights: Mapping[str, float], path: str, counts: Mapping[str, int
     """BM25, with more for a term in the path. With the file's `text`, its length and its definitions count too."""
     length = 1 - _LENGTH_EFFECT + _LENGTH_EFFECT * len(text) / USUAL_BYTES if text else 1
     score = sum(weights[term] * count / (count + _SATURATION * length) for term, count in counts.items())
-    path, defined = path.lower(), set(_DEFINITION.findall(text.lower()))
+    path, text = path.lower(), text.lower()
     score += PATH_WEIGHT * sum(weight for term, weight in weights.items() if term in path)
-    score += DEFINITION_WEIGHT * sum(weights[term] for term in weights.keys() & defined)
+    score += DEFINITION_WEIGHT * sum(weights[term] for term in counts if text and _defines(text, term))
     return score * ASIDE_WEIGHT if _ASIDE.search(path) else score
+
+
+def _defines(text: str, term: str) -> bool:
+    """Only the text just before each mention is read, since the pattern is slow on a whole file."""
+    *befores, _ = re.split(rf" {re.escape(term)}\b", text)
+    return any(term in _DEFINITION.findall(f"{before[-_DEFINITION_CHARS:]} {term}") for before in befores)
 
 
 def line_score(weights: Mapping[str, float], line: str) -> float:

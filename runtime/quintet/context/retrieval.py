@@ -63,6 +63,7 @@ class Search:
     listed: bool = False  # `files` is whole
     searched: bool = False  # and every file was searched
     _counts: Counts = field(factory=dict)
+    _named: Sequence[str] = ()  # the files whose paths fit the terms best, which are read however far the search came
 
     @classmethod
     async def begin(cls, reader: FileReader, query: str) -> "Search":
@@ -86,9 +87,10 @@ class Search:
     def _list(self, deadline: float) -> None:
         self.files += takewhile(lambda _: time.monotonic() < deadline, self._walk)
         self.listed = time.monotonic() < deadline
+        self._named = self._best_paths()
 
     def _scan(self, deadline: float) -> None:
-        for path in dict.fromkeys([*self._named(), *self.files]) if self.terms else ():
+        for path in dict.fromkeys([*self._named, *self.files]) if self.terms else ():
             if time.monotonic() > deadline:
                 return
             if counts := ranking.counts_in(content(self.reader, path).decode(errors="replace"), self.terms):
@@ -113,8 +115,7 @@ class Search:
         for path, text in occurrences.items():
             self._counts.setdefault(path, {}).update(ranking.counts_in(text, terms))
 
-    def _named(self) -> list[str]:
-        """The files whose paths fit the terms best. They are always read, however far the search came."""
+    def _best_paths(self) -> list[str]:
         lowered = [path.lower() for path in self.files]
         holders = {term: [at for at, path in enumerate(lowered) if term in path] for term in self.terms}
         scores = Counter[int]()
@@ -128,7 +129,7 @@ class Search:
         known = set(self.files)
         found = (path for path in self._counts if path in known or not self.listed)
         best = heapq.nlargest(4 * CANDIDATES, found, lambda path: ranking.file_score(weights, path, self._counts[path]))
-        candidates = [*islice(_shown(best, readable), CANDIDATES), *_shown(self._named(), readable)]
+        candidates = [*islice(_shown(best, readable), CANDIDATES), *_shown(self._named, readable)]
         ranked = sorted(self._judge(weights, dict.fromkeys(candidates)), key=lambda each: (-each[0], each[1]))
         good = [each for each in ranked[:files] if each[0] > MIN_SHARE * ranked[0][0]]
         return [hit for score, path, data in good for hit in _lines(weights, path, data, score, lines)]
@@ -160,10 +161,11 @@ def _shown(paths: Iterable[str], readable: Readable) -> Iterator[str]:
 
 def _lines(weights: Mapping[str, float], path: str, data: bytes, score: float, limit: int) -> Sequence[Hit]:
     digest = hashlib.sha256(data).hexdigest()[:8]
-    lines = [
-        " ".join(line[: 2 * MAX_LINE].split())[:MAX_LINE] for line in data.decode("utf-8-sig", "replace").split("\n")
-    ]
-    scores = [ranking.line_score(weights, line) for line in lines]
-    first, *rest = heapq.nlargest(limit, range(len(lines)), scores.__getitem__)
+    whole = data.decode("utf-8-sig", "replace").split("\n")
+    lowered = list(map(str.lower, whole))
+    telling = sorted({0, *(at for term in weights for at, line in enumerate(lowered) if term in line)})
+    lines = {at: " ".join(whole[at][: 2 * MAX_LINE].split())[:MAX_LINE] for at in telling}
+    scores = {at: ranking.line_score(weights, line) for at, line in lines.items()}
+    first, *rest = heapq.nlargest(limit, scores, scores.__getitem__)
     chosen = [first, *(at for at in rest if scores[at] > MIN_SHARE * scores[first])]
     return [Hit(path=path, line=at + 1, hash=digest, text=lines[at], score=score) for at in chosen]

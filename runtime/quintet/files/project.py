@@ -20,19 +20,21 @@ def project_files(root: str) -> Iterator[str]:
     while waiting:
         with suppress(OSError):
             scope, files, folders = _read_folder(root, *waiting.popleft())
-            yield from (scope.folder + name for name in files if scope.judge(name) is not None)
-            waiting += ((scope.folder + name, scope) for name in folders if scope.judge(name) is not None)
+            unseen = {name for name in scope.unusual(files + folders) if scope.judge(name) is None}
+            yield from [scope.folder + name for name in files if name not in unseen]
+            waiting += [(scope.folder + name, scope) for name in folders if name not in unseen]
 
 
 def _read_folder(root: str, folder: str, outer: Scope) -> tuple[Scope, list[str], list[str]]:
     """A folder's rules, files and subfolders. Nothing is seen in a virtual environment."""
-    fd = os.open(os.path.join(root, folder), disk.FOLDER_FLAGS)
+    fd = os.open(f"{root}/{folder}", disk.FOLDER_FLAGS)
     try:
-        outer.rules.gather(root, folder, fd)
-        with os.scandir(fd) as found:
-            entries = [entry for entry in found if entry.name not in FOREIGN_FOLDERS]
-        files = sorted(entry.name for entry in entries if entry.is_file(follow_symlinks=False))
-        folders = sorted(entry.name + "/" for entry in entries if entry.is_dir(follow_symlinks=False))
+        entries = {entry.name: entry for entry in os.scandir(fd)}
+        if not folder or ".gitignore" in entries or ".git" in entries:
+            outer.rules.gather(root, folder, fd)
+        names = sorted(entries.keys() - FOREIGN_FOLDERS)
+        files = [name for name in names if entries[name].is_file(follow_symlinks=False)]
+        folders = sorted([name + "/" for name in names if entries[name].is_dir(follow_symlinks=False)])
     finally:
         os.close(fd)
     return (outer, [], []) if folder and "pyvenv.cfg" in files else (outer.enter(folder, False), files, folders)
