@@ -38,6 +38,7 @@ class OutputStream:
         if stream is None:
             raise OutputError("Standard output is closed. Send it to /dev/null instead.")
         self._fd, self.encoding = stream.fileno(), stream.encoding
+        self._terminal = os.isatty(self._fd)  # rich asks eight times for each write
 
     async def send(self, data: bytes) -> None:
         await off_loop(partial(self.write_bytes, data))
@@ -71,4 +72,4 @@ class OutputStream:
         return self._fd
 
     def isatty(self) -> bool:
-        return os.isatty(self._fd)
+        return self._terminal

@@ -6,6 +6,7 @@ import termios
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -14,7 +15,7 @@ import trio
 import quintet
 from quintet import Allow, Answer, Ask, Deny, Event, Result, Run
 
-from ..shared.batches import next_batch
+from ..shared.batches import MAX_BATCH, next_batch
 from .exits import open_signals
 from .opening import settled_by_yes
 from .stdio import OutputError, OutputStream, off_loop
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
     from .text_output import TextOutput
 
 TICK_SECONDS = 0.1
-FRAME_SECONDS = 1 / 30  # between two writes for a person. Each has a fixed cost, and no eye is quicker
+# Between two writes for a person, since each has a fixed cost: to a terminal, and to a log, where nothing moves.
+FRAME_SECONDS, LOG_SECONDS = 1 / 30, 0.1
 # How long an interrupted run's last words wait for a reader that has stopped reading.
 FINAL_OUTPUT_SECONDS = 3
 NOBODY = "Nobody is here to answer."
@@ -110,8 +112,9 @@ class Watcher:
                     await off_loop(partial(self._sink.show, batch))
                 for event in batch:
                     self._shown_asks.note(event)
-                if not (isinstance(self._sink, JsonLines) or events.ready or isinstance(batch[-1].payload, Result)):
-                    await trio.sleep(FRAME_SECONDS)
+                if not isinstance(self._sink, JsonLines) and len(batch) < MAX_BATCH:
+                    with trio.move_on_after(FRAME_SECONDS if self._sink.moves else LOG_SECONDS), suppress(Exception):
+                        await run.result()  # `watch` raises what this does
             async with self._terminal:
                 nursery.cancel_scope.cancel()
 

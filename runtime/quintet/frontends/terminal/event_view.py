@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from rich.console import Group, RenderableType
+from rich.console import Group, NewLine, RenderableType
 from rich.text import Text
 
 from quintet import Ask, Event, Result, events
@@ -65,7 +65,7 @@ class EventView:
         """Paragraphs that are to be printed, each with a blank line before it."""
         if paragraphs:
             self._announced, self._listing, self.printed = None, False, ""
-        return [part for paragraph in paragraphs for part in (Text(), paragraph)]
+        return [part for paragraph in paragraphs for part in (NewLine(), paragraph)]
 
     def unfinished(self) -> list[RenderableType]:
         """The end of the reply that is streaming, or of a running command's output."""
