@@ -12,12 +12,11 @@ from quintet_actors.state.reports import TestReport, TestResult
 from quintet_actors.state.yardstick import Edit, Trial, Version, Yardstick
 
 from ..util.terminal_text import as_displayed
-from ..util.threads import Threads
+from ..util.threads import Threads, preload
 from . import runners
 from .runners import summaries
 from .runners.suite import find_suite
 from .yardstick.edited import EditedFiles
-from .yardstick.survey import Survey
 
 # A survey waits for threads of the usual pool, so it cannot be in one.
 _in_thread = Threads(8).run
@@ -49,6 +48,9 @@ class ProjectExaminer:
     async def survey(
         self, environment: Environment, check: Check, edits: Sequence[Edit], held: Collection[str] = ()
     ) -> Yardstick:
+        await preload("quintet.verdicts.yardstick.survey")  # a run that has nothing to check never needs it
+        from .yardstick.survey import Survey
+
         files = environment.files
         reader = await files.reader()
 

@@ -100,6 +100,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.freeze()
         atexit.register(gc.freeze)
         gc.set_threshold(YOUNG_OBJECTS)
+        gc.enable()
     try:
         return _carry_out(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
