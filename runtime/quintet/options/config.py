@@ -3,10 +3,9 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_origin
+from typing import Any, Literal, TypeVar
 
 from attrs import field, fields_dict, frozen
 
@@ -18,10 +17,7 @@ from ..environments.settings import Sandbox
 from ..permissions.rules import Rules
 from ..providers.model import ModelEntry
 from ..util.mcp_servers import McpServer
-from .hooks import Hook, Hooks
-
-if TYPE_CHECKING:
-    from cattrs import Converter
+from .hooks import Hooks
 
 PROJECT_FILE = "quintet.toml"
 MAX_BYTES = 1 << 20
@@ -127,102 +123,8 @@ def _refuse_namesakes(path: Path) -> None:
 
 
 def _structure(table: dict[str, Any], kind: type[C]) -> C:
-    from cattrs import BaseValidationError, transform_error
+    from .tables import structure  # cattrs is slow to import, and most starts find no file
 
-    if kind is ProjectConfig and (
-        wider := [key for key in table if key in fields_dict(Config).keys() - fields_dict(kind)]
-    ):
+    if wider := [key for key in table if key in fields_dict(Config).keys() - fields_dict(kind)]:
         raise ConfigError(f"{wider[0]!r} may be set only in the user's own config, {user_config_path()}.")
-    try:
-        return _converter().structure(table, kind)
-    except BaseValidationError as error:
-        what, _, where = transform_error(error, "", _in_words)[0].rpartition(" @ ")
-        where = where.lstrip(".").replace("['", ".").replace("']", "")
-        raise ConfigError(f"{where}: {what}" if where else what) from None
-
-
-def _in_words(error: BaseException, kind: type | None) -> str:
-    from difflib import get_close_matches
-
-    from cattrs.errors import ForbiddenExtraKeysError
-
-    if isinstance(error, ForbiddenExtraKeysError):
-        key, known = min(error.extra_fields), [name for name, each in fields_dict(error.cl).items() if each.init]
-        near = get_close_matches(key.strip().lower(), known, 1)
-        return f"unknown key {key!r}. " + (f"Did you mean {near[0]!r}?" if near else f"Known keys: {', '.join(known)}.")
-    return "this key is required." if isinstance(error, KeyError) else str(error)
-
-
-def _generic(origin: object) -> Callable[[Any], bool]:
-    return lambda kind: get_origin(kind) is origin
-
-
-@cache
-def _converter() -> "Converter":
-    """cattrs by itself would take `"false"` for true and a string for a list of letters."""
-    from attrs import has
-    from cattrs import Converter
-    from cattrs.cols import homogenous_tuple_structure_factory, mapping_structure_factory
-    from cattrs.gen import make_dict_structure_fn
-
-    converter = Converter(forbid_extra_keys=True)
-
-    def expecting(types: tuple[type, ...], words: str, hook: Any = lambda value, _: value) -> Any:
-        def structure(value: Any, kind: Any) -> Any:
-            if type(value) not in types:
-                raise ConfigError(f"expected {words}, not {type(value).__name__}.")
-            return hook(value, kind)
-
-        return structure
-
-    for kind, types, words in (
-        (str, (str,), "a string"),
-        (bool, (bool,), "true or false"),
-        (int, (int,), "a whole number"),
-        (float, (int, float), "a number"),
-    ):
-        converter.register_structure_hook(kind, expecting(types, words))
-    converter.register_structure_hook_factory(
-        _generic(tuple),
-        lambda kind: expecting((list, tuple), "a list", homogenous_tuple_structure_factory(kind, converter)),
-    )
-    converter.register_structure_hook_factory(
-        _generic(Mapping),
-        lambda kind: expecting((dict,), "a table", mapping_structure_factory(kind, converter)),
-    )
-    converter.register_structure_hook_factory(
-        has, lambda kind: expecting((dict,), "a table", make_dict_structure_fn(kind, converter))
-    )
-    names = converter.get_structure_hook(tuple[str, ...])
-    converter.register_structure_hook(
-        str | tuple[str, ...], lambda value, _: value if isinstance(value, str) else names(value, tuple[str, ...])
-    )
-    as_sandbox = converter.get_structure_hook(Sandbox)
-
-    def sandbox(value: Any, _: Any) -> Any:
-        named = isinstance(value, dict) and "env" in value  # it may name variables, whose values are looked up
-        return as_sandbox(value | {"env": Sandbox(env=value["env"]).env} if named else value, Sandbox)
-
-    converter.register_structure_hook_func(lambda kind: kind is Sandbox, sandbox)
-    hook_table = converter.get_structure_hook(Hook)
-    converter.register_structure_hook_func(
-        lambda kind: kind == tuple[Hook, ...],
-        lambda value, _: tuple(
-            hook_table({"run": each} if isinstance(each, str) else each, Hook)
-            for each in (value if isinstance(value, list) else [value])
-        ),
-    )
-    as_table = converter.get_structure_hook(Check)
-
-    def check(value: Any, _: Any) -> Any:
-        table = {"argv": value} if isinstance(value, str | list) else value
-        if isinstance(table, dict) and isinstance(table.get("argv"), str):
-            table = table | {"argv": Check(table["argv"]).argv}
-        return as_table(table, Check)
-
-    as_check = expecting((str, list, dict), "a command line, a list of words or a table", check)
-    converter.register_structure_hook_func(lambda kind: kind is Check, as_check)
-    converter.register_structure_hook(
-        Check | Literal[False], lambda value, _: value is not False and as_check(value, _)
-    )
-    return converter
+    return structure(table, kind)

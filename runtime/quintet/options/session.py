@@ -16,14 +16,14 @@ from quintet_actors.ports.tool import Tool
 
 from ..environments.settings import Sandbox
 from ..permissions.rules import Rules
-from ..providers.model import Model, keeping_own_key, resolve
+from ..providers.model import Model
 from ..util.codec import to_json
 from ..util.ids import new_id
 from ..util.mcp_servers import McpServer, check_mcp
 from .answer import AnswerChecks
 from .config import Config
 from .declaration import Option, declared
-from .fallbacks import Fallbacks, given_fallbacks, storable
+from .models import Models, given_model, given_models, storable
 
 T = TypeVar("T", bound=AttrsInstance)
 
@@ -92,8 +92,8 @@ class SessionSpec:
     stored: bytes
     given: SessionOptions = field(repr=False)  # for a fork
     model: Model | ModelPort | None
-    fallbacks: Fallbacks
-    attempt_models: Fallbacks
+    fallbacks: Models
+    attempt_models: Models
     tools: tuple[Tool, ...]
     sandbox: Sandbox
     env: Mapping[str, str] = field(repr=False)
@@ -113,24 +113,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
     """Lay the given options over the stored settings."""
     refuse_unknown(options, SessionOptions)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    model = given.get("model")
-    if isinstance(model, str | Model):
-        model = resolve(keeping_own_key(model, settings.own_key), config.models)
-        settings = evolve(settings, model=model.storable(), model_name=model.name, own_key=model.own_key)
-    elif model is not None:
-        if not (hasattr(model, "connect") and hasattr(model, "name")):
-            raise ConfigError(f"A model is 'PROVIDER:NAME', a Model or a model port, not {type(model).__name__}.")
-        settings = evolve(settings, model=None, model_name=model.name)
-    fallbacks: Fallbacks = settings.fallbacks or ()
-    if "fallback_model" in given:
-        fallbacks = given_fallbacks(given["fallback_model"], config, own_key=settings.own_key)
-        settings = evolve(settings, fallbacks=storable(fallbacks))
-    elif settings.fallbacks is None and settings.model and not settings.own_key:
-        fallbacks = given_fallbacks(config.fallback_model, config, own_key=False)
-    others: Fallbacks = settings.attempt_models
-    if "attempt_models" in given:
-        others = given_fallbacks(given["attempt_models"], config, own_key=settings.own_key)
-        settings = evolve(settings, attempt_models=storable(others))
+    settings, model, fallbacks, others = _with_models(settings, given, config)
     sandbox = given.get("sandbox")
     sandbox = evolve(config.sandbox, mode=sandbox) if isinstance(sandbox, str) else sandbox
     sandbox = None if sandbox is None else value_of(Sandbox, "sandbox", sandbox)
@@ -152,7 +135,7 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         settings=settings,
         stored=_encoded(settings),
         given=cast(SessionOptions, given),
-        model=model or settings.model,
+        model=model,
         fallbacks=fallbacks,
         attempt_models=others,
         tools=tools,
@@ -164,6 +147,30 @@ def resolve_session(settings: Settings, options: SessionOptions, config: Config)
         shared_budgets=shared_budgets(given.get("shared_budget")),
         hooks=hooks,
     )
+
+
+def _with_models(
+    settings: Settings, given: Mapping[str, Any], config: Config
+) -> tuple[Settings, Model | ModelPort | None, Models, Models]:
+    """The settings with the given models in them, then the session's model, its fallbacks and those of its attempts."""
+    model = given.get("model")
+    if model is not None:
+        model = given_model(model, config, own_key=settings.own_key)
+        if isinstance(model, Model):
+            settings = evolve(settings, model=model.storable(), model_name=model.name, own_key=model.own_key)
+        else:
+            settings = evolve(settings, model=None, model_name=model.name)
+    fallbacks: Models = settings.fallbacks or ()
+    if "fallback_model" in given:
+        fallbacks = given_models(given["fallback_model"], config, own_key=settings.own_key)
+        settings = evolve(settings, fallbacks=storable(fallbacks))
+    elif settings.fallbacks is None and settings.model and not settings.own_key:
+        fallbacks = given_models(config.fallback_model, config, own_key=False)
+    others: Models = settings.attempt_models
+    if "attempt_models" in given:
+        others = given_models(given["attempt_models"], config, own_key=settings.own_key)
+        settings = evolve(settings, attempt_models=storable(others))
+    return settings, model or settings.model, fallbacks, others
 
 
 def shared_budgets(given: object, *others: SharedBudget) -> tuple[SharedBudget, ...]:
