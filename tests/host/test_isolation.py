@@ -41,6 +41,17 @@ async def test_accepted_work_lands_as_one_step_that_undo_takes_back(project, san
     assert [project.get(name) for name in ("calc.py", "new.txt", "draft.txt")] == [BUGGY, None, "uncommitted"]
 
 
+async def test_work_in_a_large_workspace_is_merged_and_lands(project):
+    project.put({"notes.txt": LINES} | {f"many/{n // 100}/{n}": str(n) for n in range(2100)})
+    script = [fix(), shell("mv many/1 moved; rm many/2/200"), edit("line 1\n", "mine\n")]
+    script.append(meanwhile(project, {"notes.txt": LINES + "theirs\n", "many/3/300": "theirs"}, finish()))
+    played = await project.play(script, checks=[CHECK], isolate=True)
+    assert (played.result.verified_by, len(played.result.changed_files)) == ("caller", 203)
+    names = "calc.py", "moved/100", "many/1/100", "many/2/200", "many/3/300"
+    assert [project.get(name) for name in names] == [FIXED, "100", None, None, "theirs"]
+    assert project.get("notes.txt") == LINES.replace("line 1\n", "mine\n") + "theirs\n"
+
+
 async def test_other_work_lands_nothing_and_can_be_seen_and_resumed(project):
     played = await project.play(
         [write("a.txt"), fix(), finish()], checks=[CHECK], isolate=True, budget={"max_turns": 1}

@@ -9,7 +9,9 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import trio
 
+from quintet.environments.bases import Bases
 from quintet.environments.bubblewrap.launcher import Bubblewrap
 from quintet.environments.bubblewrap.mount_planner import RunFiles
 from quintet.environments.bubblewrap.probe import PROBE, sandboxed
@@ -51,9 +53,20 @@ async def environment_in(
                 shared=RunFiles.named(processes.scratch_prefix, Path.home() / "history"),
             )
         env = child_environment({**(env or {}), **sandbox.env}, secrets)
-        spec = ShellSpec(processes=processes, backend=backend, env=env, secrets=secrets)
-        async with open_environment(files, spec) as environment:
-            yield environment
+        async with open_bases(processes) as bases:
+            spec = ShellSpec(processes=processes, backend=backend, bases=bases, env=env, secrets=secrets)
+            async with open_environment(files, spec) as environment:
+                yield environment
+
+
+@asynccontextmanager
+async def open_bases(processes):
+    try:
+        async with trio.open_nursery() as nursery:
+            yield Bases(nursery, processes)
+            nursery.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        raise group.exceptions[0] from None
 
 
 @asynccontextmanager

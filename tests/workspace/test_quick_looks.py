@@ -99,7 +99,7 @@ def test_a_quick_look_gives_the_trees_of_a_walk(root, tmp_path, seed):
             seen = quick.snapshot(baselines[0], step % 20 < 19), walker.snapshot(baselines[1])
             assert quick.was_quick == (step % 20 < 19)
             assert (seen[0][16:], quick.whole_tree) == (seen[1][16:], walker.whole_tree)
-            assert set(quick.watch.watcher) == set(walker._listings)
+            assert set(quick.watch.watcher) == set(walker.listings)
     assert quick.watch.watcher not in {owner for owners in watcher._queue.owners.values() for owner, _ in owners}
 
 

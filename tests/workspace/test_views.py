@@ -24,13 +24,15 @@ FILES = {
 IGNORED = {f".venv/lib/{n}": "package\n" for n in range(5)} | {"out/x": "built\n", "my.local": "mine\n"}
 
 
-@pytest.fixture(params=["off", *(pytest.param(way, marks=needs_sandbox) for way in ("overlay", "copy"))])
+@pytest.fixture(params=["off", *(pytest.param(way, marks=needs_sandbox) for way in ("base", "overlay", "copy"))])
 def mode(request, monkeypatch):
     async def cannot(*_):
         return False
 
     if request.param == "copy":
-        monkeypatch.setattr(launcher, "can_overlay", cannot)
+        monkeypatch.setattr(launcher.Bubblewrap, "can_layer", cannot)
+    if request.param == "base":
+        monkeypatch.setattr(checkout, "MAX_COPIED_FILES", 0)
     return "off" if request.param == "off" else "required"
 
 
@@ -65,7 +67,7 @@ async def test_a_view_shows_a_snapshot_whatever_is_written_before_or_meanwhile(p
             assert view.at_own_path == (view.root == str(project)) == (mode != "off")
 
 
-async def test_chosen_paths_are_as_they_were_and_given_files_are_added(project, mode):
+async def test_a_current_view_shows_the_files_as_they_are_and_given_ones_are_added(project, mode):
     put(project, {"run": "#!/bin/sh\n", ".venv/tool": "#!/bin/sh\n"})
     for name in ("run", ".venv/tool"):
         (project / name).chmod(0o755)
@@ -73,10 +75,8 @@ async def test_chosen_paths_are_as_they_were_and_given_files_are_added(project, 
         start = await environment.files.snapshot(None)
         await say(environment, "echo new | tee tests/a tests/c src/lib.py; rm tests/b; mkdir tests/b; touch tests/b/x")
         extra = {"deep/new": b"extra\n", "run": b"#!/bin/sh\necho 1", ".venv/tool": b"#!/bin/sh\necho 2"}
-        async with environment.view(start, only=["tests"], extra=extra) as view:
-            assert (
-                await say(view, "cat tests/* src/* deep/new; ./run; .venv/tool") == "old a\nold b\nnew\nextra\n1\n2\n"
-            )
+        async with environment.view(start, current=True, extra=extra) as view:
+            assert await say(view, "ls tests/b; cat src/* deep/new; ./run; .venv/tool") == "x\nnew\nextra\n1\n2\n"
         with pytest.raises(WorkspaceError, match="plain path"):
             async with environment.view(start, extra={"../escaped": b""}):
                 pass
@@ -86,15 +86,14 @@ async def test_writes_are_private_can_be_read_and_are_thrown_away(project, mode,
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     before = contents(project)
-    async with environment_in(project, mode) as environment:
-        async with environment.view(await environment.files.snapshot(None)) as view:
-            line = "echo report | tee report.xml .venv/lib/1 my.local > src/lib.py; rm -r out .venv/lib/2"
-            assert (await view.commands.verify(Check(["sh", "-ec", line]))).status == 0
-            assert await say(view, "ls .venv/lib; cat .venv/lib/1") == "0\n1\n3\n4\nreport\n"
-            assert await read(view, "report.xml") == await read(view, f"{view.root}/.venv/lib/1") == b"report\n"
-            assert await read(view, ".venv/lib/0") == b"package\n"
-            assert (await view.files.inspect("report.xml", ["report"])).missing == ()
-        assert (contents(project), os.listdir(scratch)) == (before, [])
+    async with environment_in(project, mode) as outer, outer.view(await outer.files.snapshot(None)) as view:
+        line = "echo report | tee report.xml .venv/lib/1 my.local > src/lib.py; rm -r out .venv/lib/2"
+        assert (await view.commands.verify(Check(["sh", "-ec", line]))).status == 0
+        assert await say(view, "ls .venv/lib; cat .venv/lib/1") == "0\n1\n3\n4\nreport\n"
+        assert await read(view, "report.xml") == await read(view, f"{view.root}/.venv/lib/1") == b"report\n"
+        assert await read(view, ".venv/lib/0") == b"package\n"
+        assert (await view.files.inspect("report.xml", ["report"])).missing == ()
+    assert (contents(project), os.listdir(scratch)) == (before, [])
 
 
 async def test_a_view_has_snapshots_and_views_of_its_own(project, mode):

@@ -395,11 +395,11 @@ class Environment(Protocol):
         self,
         snapshot: str,
         *,
-        only: Collection[str] | None = None,
+        current: bool = False,
         extra: Replacements | None = None,
         network: bool = True,
     ) -> AbstractAsyncContextManager["Environment"]:
-        """A private copy of the workspace as of `snapshot`, or as it is now with `only` these paths as of then.
+        """A private copy of the workspace as of `snapshot`, or with `current` as it is now.
 
         `extra` adds, replaces or removes files. Ignored files are as they are now. `network=False` takes away a
         sandbox's network. Leaving throws away all that was written. WorkspaceError if it cannot be made.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
@@ -70,10 +71,6 @@ class Backend(Protocol):
     def keeps_path(self) -> bool:
         """It can show a copy at the workspace's own path."""
 
-    @property
-    def overlays(self) -> bool:
-        """It can show a `Placement` that has layers."""
-
     def launcher(self, placement: Placement, env: Mapping[str, str]) -> Launcher:
         """It blocks."""
 
@@ -83,8 +80,13 @@ class Backend(Protocol):
     def close(self) -> None:
         """Remove what its launchers shared, once they have all been closed. It blocks."""
 
-    async def for_view(self, placement: Placement, scratch: Path, *, network: bool) -> "Backend":
-        """The backend for a view of these files that is kept in `scratch`."""
+    def for_view(self, *, network: bool) -> "Backend": ...
+
+    async def can_layer(self, root: Path) -> bool:
+        """Whether `mount` is worth trying."""
+
+    def mount(self, placement: Placement, scratch: Path) -> AbstractAsyncContextManager[Placement | None]:
+        """The placement with its layers mounted, for the block. None if they cannot be."""
 
 
 def exit_of(done: Finished) -> Exit:

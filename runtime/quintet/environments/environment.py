@@ -1,7 +1,7 @@
 """The `Environment` port for a workspace on this machine, whichever backend runs its commands."""
 
-from collections.abc import AsyncIterator, Collection
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 
 from attrs import evolve, frozen
 
@@ -11,12 +11,14 @@ from quintet_actors.state.yardstick import Replacements
 from ..files.private_copy import CopyOrigin
 from ..files.snapshots import merging
 from ..files.snapshots.checkout import Checkout
+from ..files.snapshots.history import Snapshots
 from ..files.snapshots.journal import Author, Kind
 from ..files.workspace import WorkspaceFiles
 from ..util.threads import in_thread
 from .redirect import redirected
 from .scratch import open_scratch
 from .shell import Shell, ShellSpec, open_shell
+from .views import placed
 from .withheld import VARIABLES, listed
 
 
@@ -60,11 +62,15 @@ class MachineEnvironment:
         return open_environment(self.files, evolve(self._spec, kept_jobs=None, nested=True))
 
     @asynccontextmanager
-    async def isolated(self, work: TaskState, lands_as: Author) -> AsyncIterator["MachineEnvironment"]:
-        """A private copy for a whole run: of the workspace as it is, or as the run last had it."""
+    async def isolated(self, work: TaskState, lands_as: Author, *, plain: bool) -> AsyncIterator["MachineEnvironment"]:
+        """A private copy for a whole run: of the workspace as it is, or as the run last had it.
+
+        `plain` is for a run in which code outside the sandbox uses `host_path`.
+        """
         baseline = work.baseline or await self.files.baseline_for_copy()
-        async with evolve(self, spec=evolve(self._spec, kept_jobs=None)).view(work.snapshot or baseline) as copy:
-            copy.files.record_in(self.files, baseline)
+        snapshot, workspace = work.snapshot or baseline, evolve(self, spec=evolve(self._spec, kept_jobs=None))
+        async with workspace.view(snapshot, plain=plain) as copy:
+            copy.files.record_in(self.files, baseline, snapshot)
             copy.files.author = evolve(self.files.author, kind=Kind.COPY)
             await copy.files.do(merging.rebase, baseline)
             yield evolve(copy, origin=CopyOrigin(self.files, copy.files, lands_as))
@@ -74,25 +80,22 @@ class MachineEnvironment:
         self,
         snapshot: str,
         *,
-        only: Collection[str] | None = None,
+        current: bool = False,
         extra: Replacements | None = None,
         network: bool = True,
+        plain: bool = False,
     ) -> AsyncIterator["MachineEnvironment"]:
-        here = self.files.placement
-        async with open_scratch(self._spec.processes) as scratch:
-            backend = await self._spec.backend.for_view(here, scratch, network=network)
-            wanted = Checkout(
-                snapshot=snapshot,
-                only=None if only is None else frozenset(only),
-                extra=dict(extra or {}),
-                target=scratch / "files" / (here.root.name or "root"),
-                may_layer=backend.overlays,
-                layered={f"{folder.relative_to(here.root)}/" for folder in here.layers},
-            )
-            files = await self.files.copy(wanted, here.root if backend.keeps_path else wanted.target, scratch)
+        root, backend = self.files.placement.root, self._spec.backend.for_view(network=network)
+        snapshot = await self.files.do(Snapshots.snapshot, snapshot) if current else snapshot
+        async with AsyncExitStack() as stack:
+            scratch = await stack.enter_async_context(open_scratch(self._spec.processes))
+            target = scratch / "files" / (root.name or "root")
+            wanted = Checkout(snapshot=snapshot, extra=dict(extra or {}), target=str(target))
+            placement = await stack.enter_async_context(placed(self.files, self._spec, wanted, scratch, plain=plain))
+            files = await self.files.of_view(placement, scratch)
             spec = evolve(self._spec, backend=backend, in_view=True, nested=True)
             if not backend.keeps_path:
-                spec = evolve(spec, env=await in_thread(lambda: redirected(self._spec.env, here.root, wanted.target)))
+                spec = evolve(spec, env=await in_thread(lambda: redirected(self._spec.env, root, target)))
             async with aclosing(files), open_environment(files, spec) as view:
                 yield view
 

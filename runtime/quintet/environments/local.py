@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -24,7 +25,7 @@ class Local:
     """The backend that confines nothing."""
 
     name = "none"
-    keeps_path = overlays = False
+    keeps_path = False
 
     processes: Processes
 
@@ -37,8 +38,14 @@ class Local:
     def close(self) -> None:
         """Its launchers share nothing."""
 
-    async def for_view(self, placement: Placement, scratch: Path, *, network: bool) -> "Local":
+    def for_view(self, *, network: bool) -> "Local":
         return self
+
+    async def can_layer(self, root: Path) -> bool:
+        return False
+
+    def mount(self, placement: Placement, scratch: Path) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
 
 
 @define

@@ -1,7 +1,6 @@
 """The private network that sandboxed commands share once there is a job, and the user's way in to its servers."""
 
 import errno
-import math
 import os
 import socket
 import sys
@@ -12,8 +11,8 @@ from pathlib import Path
 import trio
 
 from ..util.processes import Processes
+from .namespaces import START_SECONDS, held
 
-START_SECONDS = 10
 MAX_CONNECTIONS = 256  # through one port at once; a browser opens six, and a few web sockets
 _HOSTS = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::1"}
 _LISTENING = "0A"
@@ -62,29 +61,26 @@ class Loopback:
         self._lock = trio.Lock()
         self._maker: trio.socket.SocketType | None = None
 
-    async def open(self, bwrap: str, nsenter: str, probe: Sequence[str]) -> None:
-        """`probe` is a command that must work inside. If it does not, this stays closed."""
+    async def open(self, within: Sequence[str], bwrap: str, nsenter: str, probe: Sequence[str]) -> None:
+        """`within` enters a view's namespace. `probe` is a command that must work inside, or this stays closed."""
         async with self._lock:
             if not self.enter:
-                await self._nursery.start(self._hold, bwrap, nsenter, probe)
+                await self._nursery.start(self._hold, within, bwrap, nsenter, probe)
 
-    async def _hold(self, bwrap: str, nsenter: str, probe: Sequence[str], task_status: trio.TaskStatus[None]) -> None:
-        """Keep an idle process in the network, for commands to join."""
-        idle = ("/bin/sh", "-c", "echo $$; read _")
-        argv = [bwrap, "--unshare-user", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/", *idle]
-        async with self._processes.child(argv, cwd="/", env={}, stdin=True, split=True) as holder:
-            assert holder.stdout
-            with trio.move_on_after(START_SECONDS):
-                await trio.lowlevel.wait_readable(holder.stdout.fileno())
-                pid = holder.stdout.read(32).decode().strip()
-                enter = (nsenter, f"--target={pid}", "--user", "--net", "--preserve-credentials")
-                tried = await self._processes.run([*enter, *probe], cwd="/", env={}, timeout=math.inf, queue=False)
+    async def _hold(
+        self, within: Sequence[str], bwrap: str, nsenter: str, probe: Sequence[str], task_status: trio.TaskStatus[None]
+    ) -> None:
+        argv = [*within, bwrap, "--unshare-user", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]
+        async with held(self._processes, argv) as holder:
+            if holder:
+                enter = (*within, nsenter, f"--target={holder.pid}", "--user", "--net", "--preserve-credentials")
+                tried = await self._processes.run([*enter, *probe], cwd="/", env={}, timeout=START_SECONDS, queue=False)
                 if tried.status == 0:
-                    self.enter, self.network = enter, network_of(pid)
+                    self.enter, self.network = enter, network_of(holder.pid)
             task_status.started()
-            if self.enter:
+            if holder and self.enter:
                 try:
-                    await trio.lowlevel.wait_readable(holder.stdout.fileno())  # until it is gone
+                    await holder.wait()
                 finally:
                     self.enter, self._maker = (), None
 

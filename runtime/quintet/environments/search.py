@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import trio
 from attrs import asdict, evolve
@@ -17,6 +16,7 @@ from quintet_actors.ports.environment import FoundLine, GrepQuery, Matches
 from ..files import disk, project
 from ..files import grep as fallback
 from ..files.ignore_rules import UNSEEN
+from ..files.placement import Placement
 from ..files.repository import user_config
 from ..files.snapshots.worker import python_calling
 from ..util.processes import OutputBuffer, Processes
@@ -43,9 +43,9 @@ _FOR_WORDS = (
 )
 
 
-async def grep(processes: Processes, root: Path, query: GrepQuery, timeout: float) -> Matches:
+async def grep(processes: Processes, placement: Placement, query: GrepQuery, timeout: float) -> Matches:
     """The caller holds a process slot. Files that ripgrep cannot decode or show well are searched again in Python."""
-    search = partial(_search, processes, root, timeout)
+    root, search = placement.source, partial(_search, processes, placement, timeout)
     python, env = python_calling(fallback.main, str(root))
 
     async def in_python(files: Sequence[str] = ()) -> Matches:
@@ -71,8 +71,14 @@ async def grep(processes: Processes, root: Path, query: GrepQuery, timeout: floa
 
 
 async def _search(
-    processes: Processes, root: Path, timeout: float, argv: Sequence[str], env: dict[str, str], stdin: bytes = b""
+    processes: Processes,
+    placement: Placement,
+    timeout: float,
+    argv: Sequence[str],
+    env: dict[str, str],
+    stdin: bytes = b"",
 ) -> Matches:
+    argv, root = [*placement.enter, *argv], placement.source
     with disk.reported("search", "."):
         done = await processes.run(
             argv, cwd=root, env=env, timeout=timeout, stdin=stdin, split=True, cap=GREP_BYTES, queue=False
@@ -94,14 +100,14 @@ def _parsed(output: bytes) -> Iterator[FoundLine]:
 
 
 async def find_words(
-    processes: Processes, root: Path, words: Sequence[str], timeout: float, limit: int
+    processes: Processes, placement: Placement, words: Sequence[str], timeout: float, limit: int
 ) -> tuple[dict[str, str], bool] | None:
-    if not (ripgrep := await in_thread(partial(find_program, "rg", root))):
+    if not (ripgrep := await in_thread(partial(find_program, "rg", placement.source))):
         return None
     argv = [ripgrep, *_FOR_WORDS, *(f"--regexp={word}" for word in sorted(words, key=len, reverse=True)), "."]
     whole, output = False, _UntilFull(limit, trio.move_on_after(timeout))
     with output.scope, suppress(OSError):
-        await processes.run(argv, cwd=root, env={}, timeout=timeout, sink=output)
+        await processes.run([*placement.enter, *argv], cwd=placement.source, env={}, timeout=timeout, sink=output)
         whole = not output.scope.cancel_called
     return await in_thread(output.by_path), whole
 

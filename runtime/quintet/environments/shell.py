@@ -21,6 +21,7 @@ from ..util.processes import Processes, WhileQueued
 from ..util.variables import find_program, left_out, screened
 from . import search
 from .backend import Backend, Invocation, Launcher
+from .bases import Bases
 from .git import GitRunner, find_git
 from .jobs import Jobs, ShellJob
 from .output import MAX_SAVED, CommandOutput
@@ -34,6 +35,7 @@ class ShellSpec:
 
     processes: Processes
     backend: Backend
+    bases: Bases
     env: Mapping[str, str] = field(repr=False)
     secrets: Sequence[str] = field(repr=False)
     withheld: Sequence[str] = ()  # the names of the user's variables that are not in `env`
@@ -151,10 +153,10 @@ class Shell:
 
     async def grep(self, query: GrepQuery, timeout: float) -> Matches:
         async with self._slot():
-            return await search.grep(self._spec.processes, self._placement.source, query, timeout)
+            return await search.grep(self._spec.processes, self._placement, query, timeout)
 
     async def find_words(self, words: Sequence[str], timeout: float, limit: int) -> tuple[dict[str, str], bool] | None:
-        return await search.find_words(self._spec.processes, self._placement.source, words, timeout, limit)
+        return await search.find_words(self._spec.processes, self._placement, words, timeout, limit)
 
     def _explained(self, exit: Exit, invocation: Invocation) -> Exit:
         if not exit.status:

@@ -3,7 +3,7 @@
 import os
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -23,6 +23,7 @@ class Bounds:
 
     root: str
     own: tuple[str, ...]
+    resolve: Callable[[str], str] = os.path.realpath  # follows links as commands would
 
     @classmethod
     def of(cls, root: Path, own: Iterable[Path]) -> "Bounds":
@@ -36,7 +37,7 @@ class Bounds:
     def locate(self, path: str) -> str:
         """The path relative to the root with all links resolved, or "." for the root. ToolError if out of bounds."""
         try:
-            real = os.path.realpath(os.path.join(self.root, path))
+            real = self.resolve(os.path.join(self.root, path))
             os.fsencode(real)
         except ValueError:
             raise ToolError(f"{path!a} is not a valid path.") from None
@@ -48,7 +49,7 @@ class Bounds:
 
     def locate_for_writing(self, path: str) -> str:
         relative = self.locate(path)
-        targets = (self._relative(os.path.realpath(os.path.join(self.root, name))) for name in RESERVED)
+        targets = (self._relative(self.resolve(os.path.join(self.root, name))) for name in RESERVED)
         linked = any(_under(relative, target) for target in targets if target)
         if linked or is_reserved(relative) or is_reserved(os.path.relpath(os.path.join(self.root, path), self.root)):
             raise ToolError(f"{path} may not be written: .git and {CONFIG_NAME} are the user's. Leave it as it is.")

@@ -1,47 +1,61 @@
 """Where a workspace's files really are: at its own path or, for a view, in a copy."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from attrs import Factory, frozen
+
+MAX_LINKS = 40  # on the way to one file, as in Linux
 
 
 @frozen
 class Placement:
     """Commands see at `root` what is stored in `source`.
 
-    A large ignored folder is not copied. Its copy holds only what the view wrote, over the folders that `layers` lists
-    for it, topmost first.
+    A layered folder is not copied. `source` holds only what was written in it, over the folders that `layers` lists
+    for it, topmost first. They are mounted together on `source`, in a mount namespace of the view's own.
     """
 
     root: Path
     source: Path
-    layers: Mapping[Path, tuple[Path, ...]] = Factory(dict)  # by the folder's path under `root`
+    layers: Mapping[Path, tuple[Path, ...]] = Factory(dict)  # by the folder's path under `root`, or `root` itself
+    namespace: str = ""  # where this process finds that namespace's root. `realpath` would lose the way there
+    enter: Sequence[str] = ()  # the words that run a program in it
 
     @property
     def is_copy(self) -> bool:
         return self.root != self.source
 
-    def layer_of(self, path: Path) -> Path | None:
-        """The layered folder that is at or above a path."""
-        return next((step for step in (path, *path.parents) if step in self.layers), None) if self.layers else None
+    @property
+    def merged(self) -> Path:
+        """Where this process finds all the files."""
+        return Path(f"{self.namespace}{self.source}") if self.namespace else self.source
 
     def in_source(self, path: Path) -> Path:
-        return self.source / path.relative_to(self.root) if self.is_copy and path.is_relative_to(self.root) else path
-
-    def shown(self, path: Path) -> Path:
-        return self.root / path.relative_to(self.source) if self.is_copy and path.is_relative_to(self.source) else path
+        """Where a program that has entered the namespace finds what is shown at `path`."""
+        return self._moved(path, self.root, self.source)
 
     def on_disk(self, path: Path) -> Path:
-        """Where the file that is shown at `path` is stored. For a layered folder, that is its lowest part."""
-        top = self.in_source(path)
-        if not (layer := self.layer_of(path)):
-            return top
-        candidates = (top, *(lower / path.relative_to(layer) for lower in self.layers[layer]))
-        found = list(filter(os.path.lexists, candidates)) or [top]
-        return found[-1] if os.path.isdir(found[0]) and not os.path.islink(found[0]) else found[0]
+        """Where this process finds what is shown at `path`."""
+        return self._moved(path, self.root, self.merged)
+
+    def shown(self, path: Path) -> Path:
+        return self._moved(self._moved(path, self.merged, self.root), self.source, self.root)
 
     def resolve(self, path: Path) -> Path:
         """The path with its links resolved, as commands would see it."""
-        return self.shown(Path(os.path.realpath(self.in_source(path))))
+        if not self.is_copy:
+            return Path(os.path.realpath(path))
+        done, names, links = Path("/"), list(reversed(self.shown(path).parts)), 0
+        while names:
+            step = done.parent if (name := names.pop()) == ".." else done / name
+            if links < MAX_LINKS and os.path.islink(stored := self.on_disk(step)):
+                names += reversed(Path(os.readlink(stored)).parts)
+                links += 1
+            else:
+                done = step
+        return done
+
+    def _moved(self, path: Path, old: Path, new: Path) -> Path:
+        return new / path.relative_to(old) if self.is_copy and path.is_relative_to(old) else path

@@ -8,6 +8,7 @@ from attrs import frozen
 
 from quintet_actors.ports.environment import Merge, Notify
 
+from ..util.threads import in_thread
 from .snapshots import merging, provenance
 from .snapshots.journal import Author
 from .workspace import WorkspaceFiles
@@ -35,8 +36,9 @@ class CopyOrigin:
         return await self._copy.do(merging.merge_into_copy, base, theirs, frozenset(byproducts))
 
     async def land(self, base: str, final: str, paths: Collection[str], artifacts: Collection[str]) -> str | None:
-        workspace = self._workspace
-        ignored = await self._copy.do(merging.ignored_work, base, tuple(artifacts), str(workspace.placement.source))
+        workspace, reader = self._workspace, await self._copy.reader()
+        located = await in_thread(lambda: [reader.locate(path) for path in artifacts])
+        ignored = await self._copy.do(merging.ignored_work, base, located, str(workspace.placement.source))
         with trio.CancelScope(shield=True):
             landed = await workspace.do(merging.land, base, final, frozenset(paths), ignored, self._author)
             await workspace.do(provenance.end, base, workspace.placement, [], False)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from attrs import evolve
+
 from quintet_actors.ports.environment import FileInfo
 
 from . import disk
@@ -15,24 +17,24 @@ from .project import project_files
 
 class DiskReader:
     def __init__(self, placement: Placement, bounds: Bounds) -> None:
-        self._placement, self._bounds = placement, bounds
+        """`bounds` are those of `placement.root`."""
+        self._placement, self._top = placement, str(placement.merged)
+        self._bounds = evolve(bounds, resolve=self.resolve) if placement.is_copy else bounds
         self.root, self.is_own = str(placement.root), bounds.is_own
 
     def locate(self, path: str) -> str:
-        return self._bounds.locate(self._in_source(path))
+        return self._bounds.locate(self._shown(path))
 
     def locate_for_writing(self, path: str) -> str:
-        return self._bounds.locate_for_writing(self._in_source(path))
+        return self._bounds.locate_for_writing(self._shown(path))
 
     def resolve(self, path: str) -> str:
         return str(self._placement.resolve(Path(self.root, path)))
 
     def open(self, path: str) -> BinaryIO:
         stored = str(self.on_disk(path))
-        if stored.startswith(inside := f"{self._bounds.root}/"):
-            return disk.open_file(self._bounds.root, stored.removeprefix(inside))
-        if self._placement.layers:
-            return disk.as_file(disk.open_exactly(stored, os.O_RDONLY))
+        if stored.startswith(inside := f"{self._top}/"):
+            return disk.open_file(self._top, stored.removeprefix(inside))
         return disk.open_in(None, stored)
 
     def info(self, path: str) -> FileInfo | None:
@@ -50,16 +52,14 @@ class DiskReader:
         )
 
     def entries(self, directory: str) -> tuple[list[str], list[str]]:
-        places = {self.on_disk(directory), self._placement.in_source(Path(self.root, directory))}  # a layer has two
-        listings = [next(os.walk(place), ("", [], [])) for place in places]
-        directories = {name for _, names, _ in listings for name in names}
-        return sorted(directories), sorted({name for _, _, names in listings for name in names} - directories)
+        _, directories, files = next(os.walk(self.on_disk(directory)), ("", [], []))
+        return sorted(directories), sorted(files)
 
     def walk(self) -> Iterator[str]:
-        return project_files(self._bounds.root)
+        return project_files(self._top)
 
-    def _in_source(self, path: str) -> str:
-        return str(self._placement.in_source(Path(path))) if os.path.isabs(path) else path
+    def _shown(self, path: str) -> str:
+        return str(self._placement.shown(Path(path))) if os.path.isabs(path) else path
 
     def on_disk(self, path: str) -> Path:
         return self._placement.on_disk(Path(self.root, path))

@@ -25,9 +25,9 @@ from .lock import WorkspaceLock
 from .placement import Placement
 from .reader import DiskReader
 from .snapshots import activity, format1, object_store, provenance, recording, showing, undoing
-from .snapshots.checkout import Checkout, check_out
 from .snapshots.history import Snapshots
 from .snapshots.journal import Author
+from .snapshots.layered import Layers
 from .snapshots.undoing import Reverted, Selection
 from .snapshots.worker import Worker
 
@@ -67,6 +67,7 @@ class WorkspaceFiles:
         self._parts: _Parts | None = None
         self.author = Author()
         self._original: tuple[Path, str] | None = None  # of an isolated run's copy: the workspace, and its baseline
+        self._layers: Layers | None = None
         self.job_watchers: list[Callable[[], float]] = []  # each gives a shell's `jobs_until`
         self.touched_on_crash: Callable[[Path], AbstractContextManager[object]] = nullcontext
         self._while_writing = ExitStack()
@@ -86,6 +87,10 @@ class WorkspaceFiles:
 
     async def reader(self) -> DiskReader:
         return (await self._open()).reader
+
+    async def directory(self) -> Path:
+        """Where its snapshots are kept."""
+        return (await self._open()).directory
 
     async def find(self, start: str, pattern: str, limit: int) -> tuple[list[str], int]:
         return await self.do(finder.find, start, pattern, limit)
@@ -114,9 +119,11 @@ class WorkspaceFiles:
         await self.do(provenance.begin, baseline := await self.snapshot(None), self.placement)
         return baseline
 
-    def record_in(self, workspace: "WorkspaceFiles", baseline: str) -> None:
-        """Have this copy, before its first use, keep its snapshots with those of the workspace and its baseline."""
+    def record_in(self, workspace: "WorkspaceFiles", baseline: str, snapshot: str) -> None:
+        """Have this copy of a snapshot, before its first use, keep its own with the workspace's, under a baseline."""
         self._storage, self._original = workspace._storage, (workspace.placement.source, baseline)
+        if self.placement.layers:
+            self._layers = Layers(str(self.placement.source), object_store.tree_of(snapshot))
 
     async def snapshot(self, baseline: str | None, *, acting: bool | None = None, quick: bool = False) -> str:
         in_call = self._in_call if acting is None else acting
@@ -239,13 +246,9 @@ class WorkspaceFiles:
     async def named_snapshots(self) -> dict[str, str]:
         return await self.do(Snapshots.checkpoints)
 
-    async def copy(self, wanted: Checkout, shown_at: Path, storage: Path) -> "WorkspaceFiles":
+    async def of_view(self, placement: Placement, storage: Path) -> "WorkspaceFiles":
         """The files of a view, which the caller closes. Their own snapshots go into `storage`."""
-        here, layers = self.placement, {}
-        for folder in await self.do(check_out, wanted):
-            layers[shown_at / folder] = (here.source / folder, *here.layers.get(here.root / folder, ()))
-        placement = Placement(shown_at, wanted.target, layers)
-        own = [wanted.target / path for path in (await self._open()).skip]  # a layer may hold them
+        own = [placement.root / path for path in (await self._open()).skip]  # a layer may hold them
         return WorkspaceFiles(placement, storage, own, self._protect, self._new_children)
 
     async def _open(self) -> _Parts:
@@ -255,15 +258,15 @@ class WorkspaceFiles:
         return self._parts
 
     def _make_parts(self) -> _Parts:
-        source = os.path.realpath(self.placement.source)
+        source = Path(os.path.realpath(self.placement.source))
+        placement = self.placement if self.placement.is_copy else Placement(source, source)
         directory = self._storage / object_store.digest_of(
             os.fsencode(os.path.realpath(self._original[0]) if self._original else source)
         )
-        bounds = Bounds.of(Path(source), (directory, *self._own))
-        snapshots = Snapshots(source, directory, bounds.skip, self._protect, self._original is not None)
-        placement = self.placement if self.placement.is_copy else Placement(Path(source), Path(source))
+        bounds, is_copy = Bounds.of(placement.root, (directory, *self._own)), self._original is not None
+        snapshots = Snapshots(str(placement.merged), directory, bounds.skip, self._protect, is_copy, self._layers)
         worker = Worker(snapshots, self._new_children)
-        return _Parts(DiskReader(placement, bounds), WorkspaceLock(Path(source)), worker, directory, bounds.skip)
+        return _Parts(DiskReader(placement, bounds), WorkspaceLock(source), worker, directory, bounds.skip)
 
 
 def _touch(path: Path) -> None:

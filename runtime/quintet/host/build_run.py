@@ -95,7 +95,13 @@ async def shell_spec(
         )
     env = await processes.in_thread(partial(with_project_venv, env, root))
     return ShellSpec(
-        processes=processes, backend=backend, env=env, secrets=secrets, withheld=withheld(env, secrets), kept_jobs=kept
+        processes=processes,
+        backend=backend,
+        bases=resources.bases,
+        env=env,
+        secrets=secrets,
+        withheld=withheld(env, secrets),
+        kept_jobs=kept,
     )
 
 
@@ -162,7 +168,10 @@ class RunBuilder:
         shell = evolve(shell, while_queued=while_queued)
         workspaces = self._resources.workspaces
         workspaces = evolve(workspaces, skip=(*workspaces.skip, *map(Path, self._session.settings.hidden)))
-        return await enter_environment(self._stack, workspaces, root, shell, self._start)
+        session, hooks = self._session, self._resources.config.hooks
+        outside = session.tools, session.mcp, session.hooks, hooks.before_tool, hooks.after_tool
+        plain = any(outside) or bool(session.answer and session.answer.functions)
+        return await enter_environment(self._stack, workspaces, root, shell, self._start, plain=plain)
 
     async def _gather(
         self, tools: list[Tool], environment: Environment | None, guard: Guard, notify: Notify

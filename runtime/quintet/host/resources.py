@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from ..context.skills import HOME_FOLDER
+from ..environments.bases import Bases
 from ..files.workspaces import Workspaces
 from ..options.config import Config
 from ..providers.registry import Providers
@@ -40,6 +41,7 @@ class Resources:
         skills = [] if user_files else [Path(os.path.expanduser(HOME_FOLDER))]
         self._own_paths = [path.resolve() for path in (*database.files, self.workspaces.data_dir, *skills)]
         self.kept_jobs: dict[Path, KeptJobs] = {}  # of conversations, by workspace
+        self.bases = Bases(nursery, processes)
         self.providers = Providers(store, nursery)
         self.roots: dict[str, Path] = {}  # the workspaces that have a run, by session
         self.places = places

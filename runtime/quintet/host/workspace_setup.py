@@ -40,9 +40,12 @@ _WHERE = "environment"  # the `keep` key of the note on where commands run
 
 
 async def enter_environment(
-    stack: AsyncExitStack, workspaces: Workspaces, root: Path, shell: ShellSpec, start: Start
+    stack: AsyncExitStack, workspaces: Workspaces, root: Path, shell: ShellSpec, start: Start, *, plain: bool
 ) -> Environment:
-    """The run's environment, which `stack` closes. ConfigError if the contract cannot be checked in it."""
+    """The run's environment, which `stack` closes. ConfigError if the contract cannot be checked in it.
+
+    `plain` says that the caller's own code, outside the sandbox, is told where the files are.
+    """
     contract = start.checkpoint.terms.contract
     files = await stack.enter_async_context(workspaces.open(root, contract.protect))
     environment = await stack.enter_async_context(open_environment(files, shell))
@@ -60,7 +63,7 @@ async def enter_environment(
                 await _require_a_check(environment, contract)
             return environment
         lands_as = Author(*spec.attempt_of) if spec.attempt_of else files.author
-        return await stack.enter_async_context(environment.isolated(start.checkpoint.work, lands_as))
+        return await stack.enter_async_context(environment.isolated(start.checkpoint.work, lands_as, plain=plain))
     if start.resumed_from:
         with suppress(WorkspaceError):  # the run's next snapshot fails too, and says why
             await files.catch_up(start.session_id, start.checkpoint)

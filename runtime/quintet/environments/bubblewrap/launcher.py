@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractAsyncContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -16,7 +16,6 @@ from quintet_actors.ports.environment import NO_RIGHTS
 from quintet_actors.state.checks import Check, ErrorClass
 from quintet_actors.state.facts import Exit
 
-from ...files import disk
 from ...files.placement import Placement
 from ...permissions.guard import Rules
 from ...util import process_tree
@@ -30,10 +29,11 @@ from .caches import Overlays
 from .description import describe
 from .git.mounts import needs_draft
 from .git.rescue import rescue_command
-from .layout import ISOLATE, OUTER, Layout, Mount, hides_network_failure, variables
+from .layers import mounted
+from .layout import ISOLATE, Layout, Mount, hides_network_failure, variables
 from .long_job import is_new_repository, while_guarded
 from .mount_planner import MountPlanner, RunFiles
-from .probe import PROBE, cache_overlays, can_overlay
+from .probe import PROBE, cache_overlays
 from .reserved import set_aside, unguarded
 from .resident import Resident
 from .supervisor import supervised, unless_started
@@ -76,12 +76,9 @@ class Bubblewrap:
     shared: RunFiles
     checks: Sequence[Check] = ()
     loopback: Loopback | None = None  # that of a conversation's jobs
-    overlays: bool = False  # they are known to work, which is tried only for views
 
     def launcher(self, placement: Placement, env: Mapping[str, str]) -> "BubblewrapLauncher":
-        planner = MountPlanner(
-            placement, self.settings, env, self.rules, self.checks, self.shared, self.hidden(), overlays=self.overlays
-        )
+        planner = MountPlanner(placement, self.settings, env, self.rules, self.checks, self.shared, self.hidden())
         return BubblewrapLauncher(self, placement, planner)
 
     def describe(self) -> list[str]:
@@ -91,11 +88,14 @@ class Bubblewrap:
         if not self.shared.fetched.kept:
             process_tree.remove(str(self.shared.fetched.folder))
 
-    async def for_view(self, placement: Placement, scratch: Path, *, network: bool) -> "Bubblewrap":
-        settings = evolve(self.settings, network=self.settings.network and network)
-        return evolve(
-            self, settings=settings, loopback=None, overlays=await can_overlay(self.processes, placement, scratch)
-        )
+    def for_view(self, *, network: bool) -> "Bubblewrap":
+        return evolve(self, settings=evolve(self.settings, network=self.settings.network and network), loopback=None)
+
+    async def can_layer(self, root: Path) -> bool:
+        return await cache_overlays(self.processes, root) is Overlays.LASTING
+
+    def mount(self, placement: Placement, scratch: Path) -> AbstractAsyncContextManager[Placement | None]:
+        return mounted(self.processes, placement, scratch)
 
 
 class BubblewrapLauncher:
@@ -103,7 +103,7 @@ class BubblewrapLauncher:
 
     def __init__(self, backend: Bubblewrap, placement: Placement, planner: MountPlanner) -> None:
         self._processes, self._hidden, self._network = backend.processes, backend.hidden, backend.settings.network
-        self._source, self._planner, root = placement.source, planner, placement.root
+        self._source, self._planner, root = placement.merged, planner, placement.root
         self._bwrap, self._nsenter = find_program("bwrap", root) or "/usr/bin/bwrap", find_program("nsenter", root)
         self._placement, self._withheld = placement, Withheld(FILES)
         self._bash = find_program("bash", root)
@@ -111,8 +111,7 @@ class BubblewrapLauncher:
         self._resident: Resident | None = None
         self._resident_enter: Sequence[str] = ()
         self._resident_turn = trio.Lock()
-        # The file tools write under a layer, and a mounted one would not show that.
-        self._may_keep = bool(self._bash) and not placement.layers
+        self._may_keep = bool(self._bash)
 
     def scratch_path(self, name: str) -> tuple[str, str]:
         (folder := self._planner.scratch / "tmp").mkdir(exist_ok=True)
@@ -161,9 +160,10 @@ class BubblewrapLauncher:
 
     async def _run(self, invocation: Invocation) -> Exit:
         network = self._network or invocation.rights.network
-        enter = () if invocation.apart or network else self._enter
+        joins = () if invocation.apart or network else self._enter
         overlays = await cache_overlays(self._processes, self._placement.root)
-        plan = partial(self._plan, invocation, overlays, own_network=not network and not enter)
+        plan = partial(self._plan, invocation, overlays, own_network=not network and not joins)
+        enter = joins or self._placement.enter
         if self._may_keep and not self._resident_turn.locked():
             self._resident_turn.acquire_nowait()
             try:
@@ -223,10 +223,7 @@ class BubblewrapLauncher:
     async def _run_in_new(self, invocation: Invocation, layout: Layout, enter: Sequence[str]) -> Exit:
         with InheritedFiles(layout.scratch) as inherited:
             bwrap, report = await self._processes.in_thread(partial(self._prepare, invocation, layout, inherited))
-            outer = (
-                await self._processes.in_thread(partial(self._mount_lowers, layout, inherited)) if layout.lowers else []
-            )
-            argv = [*enter, *outer, *bwrap, *supervised(self._bash, invocation.linger), *invocation.argv]
+            argv = [*enter, *bwrap, *supervised(self._bash, invocation.linger), *invocation.argv]
             run = partial(
                 self._processes.run,
                 argv,
@@ -263,15 +260,6 @@ class BubblewrapLauncher:
         options, report = inherited.add(os.fsencode("".join(f"{word}\0" for word in words))), inherited.add(b"")
         return [self._bwrap, "--args", str(options.fileno()), "--json-status-fd", str(report.fileno())], report
 
-    def _mount_lowers(self, layout: Layout, inherited: InheritedFiles) -> list[str]:
-        """An outer bubblewrap that mounts open folders, since the model could swap a folder's path for a link."""
-        words = [self._bwrap, *OUTER]
-        for mount_point, lower in layout.lowers.items():
-            inherited.fds.append(fd := disk.open_exactly(str(lower), disk.FOLDER_FLAGS))
-            inherited.callback(os.close, fd)
-            words += ["--ro-bind-fd", str(fd), mount_point]
-        return [*words, "--"]
-
     async def _passed(self, exit: Exit, invocation: Invocation, layout: Layout) -> Exit:
         said, network = exit.output[-ADVICE_WINDOW:], self._network or invocation.rights.network
         if network or not hides_network_failure(invocation.argv[-1], said):
@@ -289,7 +277,7 @@ class BubblewrapLauncher:
     async def share_loopback(self, nursery: trio.Nursery) -> bool:
         if not self._network and self._nsenter:
             self._loopback = self._loopback or Loopback(self._processes, nursery)
-            await self._loopback.open(self._bwrap, self._nsenter, [self._bwrap, *PROBE])
+            await self._loopback.open(self._placement.enter, self._bwrap, self._nsenter, [self._bwrap, *PROBE])
         return self._network or bool(self._enter)
 
     @property

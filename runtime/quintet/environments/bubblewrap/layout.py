@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from pathlib import Path
@@ -59,7 +58,6 @@ class Layout:
     mounts: dict[Path, Mount] = Factory(lambda: {Path("/proc"): Mount.KERNEL, Path("/dev"): Mount.KERNEL})
     texts: dict[Path, bytes] = Factory(dict)  # files that are written into EMPTY folders as the command starts
     variables: dict[str, str] = Factory(dict)  # that go with these mounts
-    lowers: dict[str, Path] = Factory(dict)  # the layers' lower folders, by where `arguments` expects each mounted
     own_network: bool = True
     stamps: Stamps = Factory(Stamps)  # of the paths that these mounts depend on
     _covers: dict[Path, Path] = Factory(dict)
@@ -93,7 +91,7 @@ class Layout:
     def protect(self, paths: Iterable[Path], mode: Mount) -> None:
         """Hide what is shown of these paths, or make them read-only."""
         for path in paths:
-            self.stamps.add([self.placement.in_source(path)])
+            self.stamps.add([self.placement.on_disk(path)])
             if self.shows(real := self.placement.resolve(path)) and os.path.exists(self.placement.on_disk(real)):
                 self.mounts[real] = mode
 
@@ -148,14 +146,8 @@ class Layout:
                 return "--ro-bind", str(self._covers[path])
             case Mount.READ:
                 return "--ro-bind-try", str(source)
-            case Mount.WRITE:
+            case Mount.WRITE | Mount.LAYER:
                 return "--dev-bind" if path.is_relative_to("/dev") else "--bind", str(source)
-            case Mount.LAYER:
-                words = []
-                for lower in reversed(self.placement.layers[path]):
-                    self.lowers[held := tempfile.mkdtemp(dir=self.scratch)] = lower
-                    words += ["--overlay-src", held]
-                return *words, "--overlay", str(source), tempfile.mkdtemp(dir=self.scratch)
             case Mount.DISCARD:
                 return "--overlay-src", str(path), "--tmp-overlay"
             case Mount.KERNEL:

@@ -5,7 +5,7 @@ import re
 import tempfile
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -24,7 +24,7 @@ from ...permissions.secrets import SECRET_FOLDERS, is_secret_name, is_test_key
 from ...util import process_tree
 from ...util.variables import passes_through
 from ..backend import Invocation
-from ..inventory import DEPENDENCIES, Inventory, PathKind, find_once
+from ..inventory import Inventory, PathKind, find_once
 from ..settings import Sandbox
 from . import host_paths
 from .caches import Fetched, Overlays, mount_caches, mount_settings
@@ -78,11 +78,9 @@ class MountPlanner:
         checks: Sequence[Check],
         shared: RunFiles,
         hidden: Sequence[Path],
-        *,
-        overlays: bool,
     ) -> None:
         self._root = root = placement.root
-        self._placement, self._overlays, self._home = placement, overlays, _home_of(env)
+        self._placement, self._home = placement, _home_of(env)
         self._env = {name: env[name] for name in env if name not in _ELSEWHERE}
         self._env |= {"TMPDIR": "/tmp", "HOME": str(self._home)}
         self._homes, self._shared, self._online = tool_homes(root, self._home, env), shared, sandbox.network
@@ -101,8 +99,7 @@ class MountPlanner:
         self._inventories = {top: Inventory(top, partial(_classify, None), writes=False) for top in self._projects}
         permissions = Permissions(rules, root, sandboxed=True, ask_first=False)
         self._classify = partial(_classify, permissions)
-        self._inventories[root] = Inventory(placement.source, self._classify)
-        self._lower_finds = list(self._finds_in_layers())
+        self._inventories[root] = Inventory(placement.merged, self._classify)
         self._made_here: dict[Path, int | None] = {}  # of each secrets file and nested `.git`: when, if a command did
         self._started = 0
         self._latest: _Plan | None = None
@@ -126,7 +123,7 @@ class MountPlanner:
         layout, check = Layout(self.scratch, self._placement), invocation.check
         venvs = (venv / name for venv in host_paths.venvs(self._root) for name in ("pyvenv.cfg", "bin/python"))
         layout.stamps.add([*venvs, *self._homes.caches, *self._homes.settings, *self._readable, *self._writable])
-        self._show(layout, Mount.EMPTY if check else Mount.SCRATCH)
+        self._show(layout, Mount.EMPTY if check else Mount.SCRATCH, overlays)
         online, job = self._online or invocation.rights.network, bool(invocation.as_job)
         if not online and "UV_OFFLINE" not in self._env:  # else uv fails to refresh an index that its cache has
             layout.variables["UV_OFFLINE"] = "1"
@@ -237,10 +234,10 @@ class MountPlanner:
             self._made_here[path] = changed if own else None
         return self._made_here.get(path) is None
 
-    def _show(self, layout: Layout, scratch: Mount) -> None:
+    def _show(self, layout: Layout, scratch: Mount, overlays: Overlays) -> None:
         layout.mounts |= {Path("/tmp"): scratch, Path("/var/tmp"): Mount.EMPTY}
         layout.mounts[self._root] = Mount.WRITE
-        self._show_writable(layout)
+        self._show_writable(layout, overlays)
         home = self._home.resolve()
         if not layout.shows(home) and home not in (Path("/"), *layout.mounts):
             layout.add([self._home], Mount.EMPTY)
@@ -253,29 +250,20 @@ class MountPlanner:
         if layout.mode_at(home / ".gitconfig") is Mount.EMPTY:
             layout.texts[home / ".gitconfig"] = self._git_config
 
-    def _show_writable(self, layout: Layout) -> None:
+    def _show_writable(self, layout: Layout, overlays: Overlays) -> None:
         """A view's writes stay in the view, also those to the paths that the user has granted."""
         if not self._placement.is_copy:
             layout.add(self._writable, Mount.WRITE)
             return
-        layout.mounts |= dict.fromkeys(self._placement.layers, Mount.LAYER)
-        layout.pin(self._placement.layers)
+        layout.mounts |= dict.fromkeys(ignored := self._placement.layers.keys() - {self._root}, Mount.LAYER)
+        layout.pin(ignored)
         for path in sorted(self._writable):
             if path.is_relative_to("/dev"):
                 layout.add([path], Mount.WRITE)
             elif not path.resolve().is_relative_to(self._root):
                 apart = not self.scratch.resolve().is_relative_to(path.resolve())
-                layout.add([path], Mount.DISCARD if self._overlays and apart and path.is_dir() else Mount.READ)
-
-    def _finds_in_layers(self) -> Iterator[tuple[PathKind, Path]]:
-        """What must be hidden in the folders that a view shows without having copied them."""
-        for folder, lowers in self._placement.layers.items():
-            relative = folder.relative_to(self._root)
-            for lower in lowers if folder.name not in (".git", *DEPENDENCIES) else ():
-                top = lower.parents[len(relative.parts) - 1]
-                for kind, path in find_once(top, self._classify, f"{relative}/"):
-                    if kind in (PathKind.SECRET, PathKind.HIDDEN):
-                        yield kind, self._root / Path(path).relative_to(top)
+                discards = overlays is not Overlays.NONE and apart and path.is_dir()
+                layout.add([path], Mount.DISCARD if discards else Mount.READ)
 
     def _look(self, *, for_check: bool = False, thorough: bool = False) -> Found:
         """What the inventories hold now. Stale bytecode is dropped on the way."""
@@ -288,8 +276,6 @@ class MountPlanner:
 
     def _by_kind(self, found: Found) -> Finds:
         finds: Finds = {kind: [] for kind in PathKind}
-        for kind, lower in self._lower_finds:
-            finds[kind].append(lower)
         for kind, path in found:
             finds[kind].append(self._placement.shown(Path(path)))
         return finds

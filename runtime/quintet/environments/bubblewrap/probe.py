@@ -12,7 +12,6 @@ from attrs import Factory, define
 
 from quintet_actors.errors import ConfigError
 
-from ...files.placement import Placement
 from ...util.processes import Processes
 from ...util.variables import find_program
 from ..scratch import open_scratch
@@ -74,25 +73,17 @@ async def sandbox_trouble(processes: Processes, root: Path | None = None) -> str
         return trial.trouble
 
 
-async def can_overlay(processes: Processes, placement: Placement, scratch: Path) -> bool:
-    """Whether writes to these files can be sent to `scratch`. That depends on bubblewrap and on both file systems."""
-    upper, work = scratch / "probe-upper", scratch / "probe-work"
-    for folder in (upper, work):
-        await processes.in_thread(folder.mkdir)
-    overlay = ("--overlay-src", str(placement.source), "--overlay", str(upper), str(work), str(upper))
-    return not await _probe(processes, placement.root, overlay)
-
-
 async def cache_overlays(processes: Processes, root: Path) -> Overlays:
-    """What can be laid over a cache. It is tried once per host."""
+    """What can be laid over a cache, or a view's files. It is tried once per host."""
     trial = _trials.setdefault(processes, _Trial())
     async with trial.turn:
         if trial.overlays is None:
             async with open_scratch(processes) as scratch:
-                await processes.in_thread((lower := scratch / "lower").mkdir)
-                if await can_overlay(processes, Placement(root, lower), scratch):
+                lower, upper, work = (str(scratch / name) for name in ("lower", "upper", "work"))
+                await processes.in_thread(lambda: list(map(os.mkdir, (lower, upper, work))))
+                if not await _probe(processes, root, ("--overlay-src", lower, "--overlay", upper, work, upper)):
                     trial.overlays = Overlays.LASTING
-                elif await _probe(processes, root, ("--overlay-src", str(lower), "--tmp-overlay", str(lower))):
+                elif await _probe(processes, root, ("--overlay-src", lower, "--tmp-overlay", lower)):
                     trial.overlays = Overlays.NONE
                 else:
                     trial.overlays = Overlays.PASSING

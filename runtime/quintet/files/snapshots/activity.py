@@ -10,7 +10,7 @@ MAX_ENTRIES = 100_000
 
 def written_since(snapshots: Snapshots, moment_ns: int) -> bool:
     """Also true if that cannot be told."""
-    root, skip, waiting, seen = snapshots.root, snapshots.skip, [""], 0
+    root, skip, waiting, seen = snapshots.written, snapshots.skip, [""], 0
     try:
         if os.stat(root).st_ctime_ns > moment_ns:
             return True

@@ -26,6 +26,7 @@ from ..patterns import Glob
 from .borrowed import Clean
 from .entries import plain
 from .journal import Journal
+from .layered import LayeredScan, Layers
 from .object_store import FILE, IGNORED, Damaged, ObjectStore, gone, is_damage, run_of, set_aside, tree_of
 from .rescan import Rescan, Watch
 from .scan import Listing, Scan
@@ -35,6 +36,7 @@ T = TypeVar("T")
 
 # A thread that makes many short system calls takes the interpreter's lock back before the event loop can get it.
 STEPS_PER_PAUSE, PAUSE_SECONDS = 400, 0.00005
+LISTINGS_VERSION = 1  # stored listings of any other are not used, so the next walk reads the files again
 
 
 class TooHeavy(Exception):
@@ -43,9 +45,16 @@ class TooHeavy(Exception):
 
 class Snapshots:
     def __init__(
-        self, root: str, directory: Path, skip: Sequence[str], protect: Sequence[str], is_copy: bool = False
+        self,
+        root: str,
+        directory: Path,
+        skip: Sequence[str],
+        protect: Sequence[str],
+        is_copy: bool = False,
+        layers: Layers | None = None,
     ) -> None:
         self.root, self.directory, self.skip, self.protect = root, directory, skip, protect
+        self.layers, self.written = layers, layers.written if layers else root
         self.may_fork = False
         self.is_copy = is_copy  # `root` is a private copy, and `directory` the store of its workspace
         self._objects: ObjectStore | None = None
@@ -53,6 +62,7 @@ class Snapshots:
         self._allowance = math.inf
         self._scopes: dict[str, Scope] = {}
         self.watch = Watch(root)
+        self.watch.watcher.failed |= layers is not None  # it would have to watch the folders that no walk enters
         self.was_quick = False  # the last look
         self.files_listed = 0  # by the last walk
 
@@ -75,7 +85,8 @@ class Snapshots:
         return Journal(self.objects)
 
     @cached_property
-    def _listings(self) -> dict[str, Listing]:
+    def listings(self) -> dict[str, Listing]:
+        """What the last look found, by folder."""
         return {} if self.is_copy else self.stored_listings()
 
     def stored_listings(self) -> dict[str, Listing]:
@@ -84,19 +95,20 @@ class Snapshots:
             self.spend(size // 100)
         try:
             stored = [marshal.loads(data) for (data,) in self.objects.rows("SELECT data FROM listings")]
-            return {folder: Listing(*fields) for listings in stored for folder, fields in listings.items()}
+            usable = [each[1] for each in stored if isinstance(each, tuple) and each[0] == LISTINGS_VERSION]
+            return {folder: Listing(*fields) for listings in usable for folder, fields in listings.items()}
         except (EOFError, ValueError, TypeError) as error:
             raise Damaged(error) from None
 
     @property
     def whole_tree(self) -> str:
         """The tree of the last walk, with the ignored files that are recorded for undo."""
-        return self._listings[""].trees[1]
+        return self.listings[""].trees[1]
 
     def listed_entry(self, path: str) -> str | None:
         """What the last look found at a path, if it found a file."""
         folder, slash, name = path.rpartition("/")
-        listing = self._listings.get(folder + slash) if self._listed_for else None
+        listing = self.listings.get(folder + slash) if self._listed_for else None
         return listing.entries[listing.names.index(name)] if listing and name in listing.names else None
 
     def close(self) -> None:
@@ -118,7 +130,7 @@ class Snapshots:
             if self.is_open:
                 with suppress(sqlite3.Error):
                     self.objects.rollback()
-            vars(self).pop("_listings", None)  # they may vouch for contents that were not stored
+            vars(self).pop("listings", None)  # they may vouch for contents that were not stored
             self._listed_for, self.files_listed = "", 0
             self.watch.close()
             if is_damage(error):
@@ -160,7 +172,7 @@ class Snapshots:
 
     def baseline(self, quick: bool = False) -> str:
         """With `quick`, later looks may be quick ones."""
-        rules, known = IgnoreRules(list(self.protect), list(self.skip)), self._listings
+        rules, known = IgnoreRules(list(self.protect), list(self.skip)), self.listings
         self.objects.run, clean = None, {} if self.is_copy else self.objects.borrow(Path(self.root), self.spend)
         self.objects.rows("UPDATE large SET run = NULL WHERE run IS NOT NULL")  # this run may need them too
         self.watch.close()
@@ -174,8 +186,10 @@ class Snapshots:
 
     def save_listings(self) -> None:
         if self._listed_for and not self.is_copy:
-            data = {folder: tuple(listing) for folder, listing in self._listings.items()}
-            self.objects.rows("REPLACE INTO listings (rowid, data) VALUES (1, ?)", marshal.dumps(data))
+            data = {folder: tuple(listing) for folder, listing in self.listings.items()}
+            self.objects.rows(
+                "REPLACE INTO listings (rowid, data) VALUES (1, ?)", marshal.dumps((LISTINGS_VERSION, data))
+            )
 
     def snapshot(self, baseline: str, quick: bool = False) -> str:
         """Look at the workspace under a run's rules. This is the one place that asks what has changed.
@@ -184,30 +198,36 @@ class Snapshots:
         """
         self.objects.run = run = run_of(baseline)
         scope, watch = self.scope(run), self.watch
-        changed = watch.changed(self._listings)
+        changed = watch.changed(self.listings)
         self.was_quick = quick and changed is not None and self._listed_for == run
         if changed and self._listed_for == run:  # also before a walk, which trusts times that a memory map may keep
-            rescan = Rescan(self.root, self.objects, self._listings, self.spend, watch.watcher)
+            rescan = Rescan(self.root, self.objects, self.listings, self.spend, watch.watcher)
             self.was_quick &= rescan.update(scope, changed, watch)
         if not self.was_quick:
-            self._walk(scope, run, watched=watch.is_on or (quick and watch.is_worth_it(self._listings)))
+            self._walk(scope, run, watched=watch.is_on or (quick and watch.is_worth_it(self.listings)))
         return self._last(run)
+
+    def look_unless_listed(self, snapshot: str) -> None:
+        """Have `listings` by the rules of a snapshot's run."""
+        if self._listed_for != run_of(snapshot):
+            self.snapshot(snapshot)
 
     def _walk(self, scope: Scope, run: str, *, watched: bool, clean: Clean | None = None) -> Scan:
         """Only a baseline's walk is given `clean`."""
         watcher = self.watch.watcher if watched else None
-        scan = Scan(self.root, self.objects, self._listings, self.spend, watcher, gather=clean is not None)
+        parts = self.root, self.objects, self.listings, self.spend
+        scan = LayeredScan(self.layers, *parts) if self.layers else Scan(*parts, watcher, gather=clean is not None)
         scan.clean = clean or {}
         may_skip = self.may_fork and self._listed_for == run and watched == self.watch.is_on
-        scan.run(scope, unchanged_folders(self.root, self._listings) if may_skip else {})
-        self._listings, self._listed_for, self.was_quick = scan.listings, run, False
+        scan.run(scope, unchanged_folders(self.root, self.listings) if may_skip else {})
+        self.listings, self._listed_for, self.was_quick = scan.listings, run, False
         self.files_listed = sum(len(listing.names) + 1 for listing in scan.listings.values())
         if watched:
             self.watch.follow(scan)
         return scan
 
     def _last(self, run: str) -> str:
-        return f"{run}.{self._listings[''].trees[0]}"
+        return f"{run}.{self.listings[''].trees[0]}"
 
     def changes(self, before: str, after: str) -> list[Change]:
         globs = [Glob(text, self.root) for text in self.protect]

@@ -68,9 +68,7 @@ def scan(placement: Placement, objects: ObjectStore, known: Listing, spend: Spen
 
 def entry_in(placement: Placement, path: str, objects: ObjectStore) -> str:
     """The entry of whatever commands see at a path now. No link is followed."""
-    stored = str(placement.on_disk(placement.root / path))
-    top = stored.removesuffix(f"/{path}")
-    with suppress(OSError), disk.parent_of(top, path) as (folder, name):
+    with suppress(OSError), disk.parent_of(str(placement.merged), path) as (folder, name):
         return entry_of(folder, name, os.lstat(name, dir_fd=folder), objects, _Sources(), None)
     return ""
 
@@ -79,15 +77,14 @@ class Finder:
     """Reads the folders in which packages are installed, as commands see them."""
 
     def __init__(self, placement: Placement, spend: Spend) -> None:
-        self._placement, self._spend = placement, spend
+        self._placement, self._top, self._spend = placement, str(placement.merged), spend
 
     def files(self) -> Iterator[str]:
         for folder in self.environments():
             yield from self._node(folder) if folder.endswith("node_modules") else self._python(folder)
 
     def stored(self, path: str) -> str:
-        placement = self._placement
-        return str(placement.on_disk(placement.root / path)) if placement.layers else f"{placement.source}/{path}"
+        return f"{self._top}/{path}"
 
     def environments(self, folder: str = "", depth: int = 3) -> Iterator[str]:
         """Virtual environments and node_modules: at the top, one folder down, and in a monorepo's packages."""
@@ -155,14 +152,10 @@ class Finder:
                 yield from self._code(f"{folder}/{name}")
 
     def names(self, folder: str) -> tuple[list[str], list[str]]:
-        """The names of a folder's subfolders and of the rest, in all its layers. A link is no folder."""
-        placement, found = self._placement, {}
-        places = [f"{placement.source}/{folder}"]
-        if placement.layers and (layer := placement.layer_of(shown := placement.root / folder)):
-            places += [str(lower / shown.relative_to(layer)) for lower in placement.layers[layer]]
-        for place in reversed(places):
-            with suppress(OSError), os.scandir(place) as items:
-                found.update({item.name: item.is_dir(follow_symlinks=False) for item in items})
+        """The names of a folder's subfolders and of the rest. A link is no folder."""
+        found = {}
+        with suppress(OSError), os.scandir(self.stored(folder)) as items:
+            found = {item.name: item.is_dir(follow_symlinks=False) for item in items}
         self._spend(len(found) + 1)
         return sorted(name for name in found if found[name]), [name for name in found if not found[name]]
 

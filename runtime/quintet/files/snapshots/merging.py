@@ -64,7 +64,7 @@ def ignored_work(copy: Snapshots, baseline: str, artifacts: Collection[str], wor
     """
     run, objects = run_of(baseline), copy.objects
     paths = {os.fsdecode(path) for (path,) in objects.rows("SELECT path FROM unseen WHERE run = ?", run)}
-    paths |= {path for artifact in artifacts for path in _files_at(copy.root, artifact)}
+    paths |= {path for artifact in artifacts for path in _files_at(copy.written, artifact)}
     left = _left_ignored(copy, record) if (record := copy.journal.find(run)) else []
     paths |= {path for path, before, _ in left if entry_at(workspace, path, objects) == plain(before)}
     entries = {path: entry_at(copy.root, path, objects) for path in paths if not copy.scope(run).sees(path)}
@@ -79,8 +79,8 @@ def _left_ignored(copy: Snapshots, record: Record) -> list[Edit]:
 
 
 def _files_at(root: str, path: str) -> Iterator[str]:
-    yield (top := os.path.relpath(os.path.realpath(os.path.join(root, path)), root))
-    for folder, _, names in os.walk(os.path.join(root, top)):
+    yield path
+    for folder, _, names in os.walk(os.path.join(root, path)):
         yield from (os.path.relpath(os.path.join(folder, name), root) for name in names)
 
 

@@ -297,6 +297,24 @@ class ObjectStore:
                 yield folder + name, *pair
 
 
+class Trees:
+    """Looks paths up in one tree. Each of its folders is read once."""
+
+    def __init__(self, objects: ObjectStore, tree: str) -> None:
+        self._objects, self._tree = objects, tree
+        self._folders: dict[str, dict[str, str]] = {}
+
+    def of(self, folder: str) -> dict[str, str]:
+        """The entries in a folder, which is "" or ends with a slash."""
+        if folder not in self._folders:
+            self._folders[folder] = self._objects.tree(self.entry(folder) if folder else self._tree)
+        return self._folders[folder]
+
+    def entry(self, path: str) -> str:
+        cut = path.rfind("/", 0, -1) + 1
+        return self.of(path[:cut]).get(path[cut:], "")
+
+
 def _parsed(lines: Iterable[str]) -> dict[str, str]:
     return {name: entry for entry, name in (line.split(" ", 1) for line in lines)}
 

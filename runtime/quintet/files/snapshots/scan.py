@@ -41,7 +41,7 @@ class Listing(NamedTuple):
     names: list[str]
     flags: list[str]  # of their entries
     subfolders: list[tuple[str, str, bool]]  # each with its flag, and whether its ignored files are recorded
-    places: dict[str, str]  # the entries of the subfolders that are not entered
+    places: dict[str, str]  # the entries of what is not looked into: "" for what is only passed by
     marks: list[int | None]
     entries: list[str]
     polled: list[str]  # the names of the files that may change without a report from the kernel
@@ -123,10 +123,12 @@ class Scan:
         unusual = scope.unusual(names)
         for name in names:
             flag, keep = _judge(fd, scope, name, keeps) if name in unusual else _USUAL
-            if flag is None:
+            if flag is None and keep is Keep.PLACE:
                 with suppress(*VANISHED, PermissionError):
-                    if keep is Keep.PLACE:
-                        found.places[name[:-1]] = outline(name[:-1], os.lstat(name[:-1], dir_fd=fd)) + UNCHECKED
+                    found.places[name[:-1]] = outline(name[:-1], os.lstat(name[:-1], dir_fd=fd)) + UNCHECKED
+            elif flag is None:
+                if name != "__pycache__/" and scope.folder + name.removesuffix("/") not in scope.rules.skip:
+                    found.places[name.removesuffix("/")] = ""
             elif name.endswith("/"):
                 found.subfolders.append((name, flag, keep is Keep.ALL))
             else:

@@ -104,7 +104,8 @@ class Worker:
         self._child = child = await trio.lowlevel.open_process(
             argv, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
         )
-        await _send(child, (snapshots.root, snapshots.directory, snapshots.skip, snapshots.protect, snapshots.is_copy))
+        places = snapshots.root, snapshots.directory, snapshots.skip, snapshots.protect
+        await _send(child, (*places, snapshots.is_copy, snapshots.layers))
         return child
 
     async def _end_child(self) -> None:

@@ -52,7 +52,7 @@ async def forces_green(
     planted = await in_thread(partial(plant, reader, report, changed))
     if not planted.doomed:
         return False
-    async with environment.view(snapshot, only=(), extra=planted.files) as view:
+    async with environment.view(snapshot, current=True, extra=planted.files) as view:
         _, again = await run_tests(view, check, keep_going=True, only=[group[0] for group in planted.doomed])
     passed = {test.id for test in again.tests if test.outcome is TestOutcome.PASSED} if again else set()
     return any(all(test.id in passed for test in group) for group in planted.doomed)
