@@ -9,8 +9,6 @@ from quintet_actors.state.checks import Command
 from .grammar import REDIRECT, Parser, Unreadable
 from .script import Part, Redirect, Script, Word, joined
 
-__all__ = ["MAX_LINE", "Part", "Redirect", "Script", "Word", "cd_target", "plain_command", "read"]
-
 MAX_LINE = 120_000  # Linux passes no longer argument to bash
 
 _ROUGH_TOKEN = re.compile(

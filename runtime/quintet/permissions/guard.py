@@ -15,10 +15,10 @@ from quintet_actors.ports.tool import Access, ConfinedRead, Effect, OnDeny, Ruli
 from ..files.bounds import is_reserved
 from ..util.threads import Threads
 from . import bash
-from .bash import Part, Script, Word
 from .grammar import TOO_DEEP
 from .rights import ShellAccess, drops_refs, pushes, writes_git
 from .rules import Rule, Rules, parse_rule
+from .script import Part, Script, Word
 from .secrets import is_secret
 from .wrappers import read_nested, readings, runnable_words
 
@@ -162,6 +162,10 @@ class Permissions:
         """The strictest rule that matches. `matches` is told whether to match widely."""
         return next((each for each in self._rules.get(kind, ()) if matches(each[1], each[0] != Verdict.ALLOW)), None)
 
+    def _restriction(self, kind: str) -> tuple[Verdict, Rule] | None:
+        """The strictest ask or deny rule of a kind, whatever it names."""
+        return self._match(kind, lambda _, widely: widely)
+
     # Paths
 
     def _locate(self, path: str) -> list[tuple[str | None, str]]:
@@ -212,7 +216,7 @@ class Permissions:
 
     def _unseen(self, script: Script) -> Objections:
         """The objections to what a line may run besides its parts."""
-        if script.unread and (found := self._match("shell", lambda _, widely: widely)):
+        if script.unread and (found := self._restriction("shell")):
             why = f"the line cannot be checked against the rule {found[1]}, since it has {script.unread}"
             yield Objection(found[0], f"{why}. Write it more plainly")
         words = runnable_words(script) if self._rules else set()
@@ -220,9 +224,7 @@ class Permissions:
             why = f"the line holds the words of the rule {found[1]}, and might put them together"
             yield Objection(found[0], f"{why}. Split the line, and write plain text with write_file")
         computed = any(word.computed for part in script.parts for word in part.argv)
-        guards_files = not self._sandboxed and any(
-            self._match(kind, lambda _, widely: widely) for kind in ("read", "write")
-        )
+        guards_files = not self._sandboxed and any(self._restriction(kind) for kind in ("read", "write"))
         if script.unread or script.evaluates or (guards_files and (computed or words)):
             yield from self._by_default("no rule can allow a line that is not fully understood", general=False)
 
@@ -259,7 +261,7 @@ class Permissions:
             if not redirect.to_file or _DEVICES.fullmatch(path):
                 continue
             if redirect.target.expands or not (folders or os.path.isabs(path)):
-                if found := self._match(kind, lambda _, widely: widely):
+                if found := self._restriction(kind):
                     yield Objection(found[0], f"{path} cannot be checked against the rule {found[1]}. Name it plainly")
                 yield from self._by_default(f"it is not known which file {path} is", general=False)
             for folder in folders or ["."]:
@@ -284,7 +286,7 @@ class Permissions:
         for part in commands:
             yield from _by_rule(self._command_rule("network", part))
         if not script.understood:
-            yield from _by_rule(self._match("network", lambda _, widely: widely))
+            yield from _by_rule(self._restriction("network"))
         if not self._offline or self._match("network", lambda rule, widely: not widely and rule.pattern == "*"):
             return
         needy = [part for part in commands if bash.cd_target(part) is None and part.words[0].text not in _FILTERS]

@@ -8,7 +8,7 @@ from attrs import asdict, frozen
 from quintet_actors.ports.environment import NO_RIGHTS, Rights
 from quintet_actors.ports.tool import Access
 
-from .bash import Part, Word
+from .script import Part, Word
 from .wrappers import read_nested, readings
 
 _OPTIONS_WITH_VALUE = frozenset({"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"})

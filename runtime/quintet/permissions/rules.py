@@ -14,7 +14,7 @@ from quintet_actors.ports.tool import OnDeny
 
 from ..files.patterns import Glob
 from . import bash
-from .bash import Word
+from .script import Word
 
 _RULE = re.compile(r"\s*(shell|network|read|write|web|mcp|tool)\s*\((.*\S.*)\)\s*", re.IGNORECASE)
 _HOST = re.compile(r"(?P<host>\[[0-9a-f:.]+\]|[^\s/:@]+?)\.?(?::(?P<port>\d+|\*))?")

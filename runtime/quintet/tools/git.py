@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from quintet_actors.errors import ToolError, WorkspaceError
+from quintet_actors.errors import ToolError
 from quintet_actors.ports.environment import Git, Rights
-from quintet_actors.ports.tool import Access, Effect, ToolContext, ToolOutput
+from quintet_actors.ports.tool import Access, Effect, ToolContext
 from quintet_actors.text import clip, well_formed
 
 from ..permissions.bash import MAX_LINE
@@ -27,18 +27,16 @@ COMMIT_SECONDS = 600  # a hook may run a test suite
 
 _STATES = {"M": "modified", "T": "modified", "A": "added", "D": "deleted", "U": "conflict", "?": "untracked"}
 _COMMIT_FIELDS = ("commit", "author", "date", "message")
+_FORMAT = "--format=%h%x00%an%x00%aI%x00"  # all but the message
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 
 
 async def _preview(call: Any, context: ToolContext) -> str:
     if call.action != "commit":
         return ""
-    try:
-        repository = await _open(context)
-        files = await repository.committable(call.paths or ())
-        patch = await repository.patch("diff", [await repository.base()], files)
-    except WorkspaceError as error:
-        raise ToolError(str(error)) from None
+    repository = await _open(context)
+    files = await repository.committable(call.paths or ())
+    patch = await repository.patch("diff", [await repository.base()], files)
     return well_formed(f"{call.message}\n\n" + "".join(f"  {path}\n" for path in files) + patch.partition("\n")[2])
 
 
@@ -54,28 +52,24 @@ async def git(
     paths: list[str] | None = None,
     message: str | None = None,
     limit: Annotated[int, msgspec.Meta(ge=1)] | None = None,
-) -> ToolOutput:
+) -> str:
     """Read git, or commit `paths` with `message` (only if asked to). `diff` compares the files with `ref`
     (default HEAD), or takes a range A..B."""
-    try:
-        repository, paths = await _open(context), paths or []
-        match action:
-            case "status":
-                text = await repository.status(paths)
-            case "diff":
-                text = await repository.patch("diff", [_commits(ref) if ref else await repository.base()], paths)
-            case "log":
-                text = _json(await repository.log(ref, paths, min(limit or 20, MAX_FILES), "%s"))
-            case "show":
-                text = await repository.show(ref, paths)
-            case "commit":
-                text = await repository.commit(context, message or "", paths)
-    except WorkspaceError as error:
-        raise ToolError(str(error)) from None
-    return ToolOutput(text=text)
+    repository, paths = await _open(context), paths or []
+    match action:
+        case "status":
+            return await repository.status(paths)
+        case "diff":
+            return await repository.patch("diff", [_commits(ref) if ref else await repository.base()], paths)
+        case "log":
+            return _json(await repository.log(ref, paths, min(limit or 20, MAX_FILES)))
+        case "show":
+            return await repository.show(ref, paths)
+        case "commit":
+            return await repository.commit(context, message or "", paths)
 
 
-class Repository:
+class GitActions:
     """The tool's actions on one repository."""
 
     def __init__(self, git: Git, root: str, readable: Callable[[str], bool]) -> None:
@@ -87,17 +81,16 @@ class Repository:
         branch = await self._text("symbolic-ref", "--short", "-q", "HEAD", may_fail=True)
         return _json({"branch": branch or None, **_listed(files, len(changes))})
 
-    async def log(self, ref: str | None, paths: Sequence[str], limit: int, message: str) -> list[dict[str, str]]:
+    async def log(self, ref: str | None, paths: Sequence[str], limit: int) -> list[dict[str, str]]:
         if not ref and not await self._head():
             return []
         within = self._specs(paths) if paths or self._git.prefix else []
-        form = f"--format=%h%x00%an%x00%aI%x00{message}"
-        fields = await self._git.fields("log", f"-{limit}", form, _commits(ref or "HEAD"), "--", *within)
+        fields = await self._git.fields("log", f"-{limit}", f"{_FORMAT}%s", _commits(ref or "HEAD"), "--", *within)
         return [dict(zip(_COMMIT_FIELDS, fields[at : at + 4], strict=False)) for at in range(0, len(fields), 4)]
 
     async def show(self, ref: str | None, paths: Sequence[str]) -> str:
         commit = await self._text("rev-parse", "--verify", _commits(ref or "HEAD"))
-        fields = await self._git.fields("log", "-1", "--format=%h%x00%an%x00%aI%x00%B", commit, "--")
+        fields = await self._git.fields("log", "-1", f"{_FORMAT}%B", commit, "--")
         about = dict(zip(_COMMIT_FIELDS, fields, strict=False))
         return await self.patch("show", ["--format=", "--diff-merges=first-parent", commit], paths, **about)
 
@@ -167,8 +160,8 @@ class Repository:
     async def _head(self) -> str:
         return await self._text("rev-parse", "-q", "--verify", "HEAD", may_fail=True)
 
-    async def _text(self, command: str, *arguments: str, stdin: bytes = b"", may_fail: bool = False) -> str:
-        output = await self._git.run(command, *arguments, stdin=stdin, may_fail=may_fail)
+    async def _text(self, command: str, *arguments: str, may_fail: bool = False) -> str:
+        output = await self._git.run(command, *arguments, may_fail=may_fail)
         return output.decode(errors="replace").strip("\n")
 
     def _counted(self, added: str, removed: str, path: str) -> dict[str, Any]:
@@ -183,10 +176,10 @@ class Repository:
         return [f":(literal){name}" for name in names]
 
 
-async def _open(context: ToolContext) -> Repository:
+async def _open(context: ToolContext) -> GitActions:
     if not (found := await context.environment.commands.git(contents=True)):
         raise ToolError("The workspace is not in a git repository, or is an isolated copy. Try git in the shell.")
-    return Repository(found, context.environment.root, await visible_to(context))
+    return GitActions(found, context.environment.root, await visible_to(context))
 
 
 def _commits(ref: str) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Annotated
@@ -13,6 +12,7 @@ from quintet_actors.errors import ToolError
 from quintet_actors.ports.environment import FileReader, GrepQuery, Matches
 from quintet_actors.ports.tool import Access, Effect, ToolContext
 
+from ..context.files import is_folder
 from ..files import disk
 from ..files.encodings import SNIFF_BYTES, require_text
 from ..util.threads import in_thread
@@ -84,7 +84,7 @@ async def grep(
 
 def _searchable(reader: FileReader, path: str) -> str:
     start = reader.locate(path)
-    if not ((info := reader.info(start)) and stat.S_ISDIR(info.mode)):
+    if not is_folder(reader, start):
         with disk.reported("search", path), reader.open(start) as file:
             require_text(path, file.read(SNIFF_BYTES), whole=False)
     return start

@@ -28,10 +28,8 @@ async def start_mcp(
 
     The servers live until `nursery` is cancelled, and raise nothing into it. One that fails is told to `notify`.
     """
-    if not servers:
-        return Served([], [])
     client = await processes.in_thread(lambda: importlib.import_module(".client", __package__), abandon=True)
-    links = [client.Link(name, expanded(server, str(root or "")), notify) for name, server in servers.items()]
+    links = [client.ServerLink(name, expanded(server, str(root or "")), notify) for name, server in servers.items()]
     for link in links:
         nursery.start_soon(link.serve, root, processes)
     tools = sorted([tool for link in links for tool in await link.tools()], key=lambda tool: tool.spec.name)

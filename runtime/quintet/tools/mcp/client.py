@@ -37,7 +37,7 @@ for _logger in ("mcp", "client"):
     logging.getLogger(_logger).addHandler(logging.NullHandler())
 
 
-class Link:
+class ServerLink:
     """The connection to one server. When it breaks, that server's tools fail and nothing else does."""
 
     def __init__(self, name: str, server: McpServer, notify: Notify) -> None:

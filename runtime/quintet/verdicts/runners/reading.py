@@ -10,8 +10,8 @@ from quintet_actors.state.checks import Check
 from quintet_actors.state.reports import TestOutcome, TestReport, TestResult
 from quintet_actors.text import clip, well_formed
 
+from ...util.terminal_text import plain
 from . import cargo, go, junit, records
-from .text import plain
 
 FAILURE_CHARS = 3_000
 # Where a test ran more than once, as under several interpreters, the first of these that it had stands.

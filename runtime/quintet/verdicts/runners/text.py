@@ -1,7 +1,6 @@
 """Small things that the readers of reports share. They block."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -11,12 +10,6 @@ from quintet_actors.ports.environment import FileReader
 from quintet_actors.state.reports import TestResult
 
 MAX_SOURCE_BYTES = 2 << 20
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b\(B|[\x00-\x08\x0b-\x1f\x7f]")
-
-
-def plain(text: str) -> str:
-    """Without colours and other terminal codes."""
-    return _ESCAPES.sub("", text)
 
 
 def bytes_of(reader: FileReader, path: str, limit: int = MAX_SOURCE_BYTES) -> bytes:

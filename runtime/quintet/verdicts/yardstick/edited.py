@@ -8,6 +8,7 @@ from quintet_actors.ports.environment import FileReader
 from quintet_actors.state.yardstick import Edit, Version
 
 MAX_READ_BYTES = 2 << 20
+MAX_LISTED = 2000  # files under one folder
 
 
 class EditedFiles:
@@ -41,10 +42,10 @@ class EditedFiles:
         inside, found, rest = self.reader.resolve(path).partition(f"{self.reader.root}/")
         return rest if found and not inside else None
 
-    def files_under(self, folder: str, limit: int = 2000) -> list[str]:
+    def files_under(self, folder: str) -> list[str]:
         """Those that are there, and those that were."""
         found, waiting = [path for path in self.edits if path.startswith(f"{folder}/")], [folder]
-        while waiting and len(found) < limit:
+        while waiting and len(found) < MAX_LISTED:
             folders, files = self.reader.entries(at := waiting.pop())
             found += [f"{at}/{name}" for name in files]
             waiting += [f"{at}/{name}" for name in folders if not name.startswith((".", "__pycache__"))]
