@@ -48,6 +48,7 @@ class Start:
     prompt: User | None = None
     resumed_from: str | None = None
     history: tuple[Any, ...] = ()  # the payloads from which progress is replayed
+    cut_off: int = 0  # the size of a prompt that was with the model when the run crashed
     notices: tuple[str, ...] = ()
     parent_run_id: str | None = None
     opening: Opening | None = None  # a sub-agent gets its own from its parent
@@ -241,7 +242,7 @@ class Emit:
 
 @frozen
 class Charge:
-    """Add a summary's or a sub-agent's model call to the ledger."""
+    """Add a model call that is not a turn's own to the ledger."""
 
     entry: Entry
 

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from enum import StrEnum
 from typing import Any, Literal, Protocol
 
-from attrs import frozen
+from attrs import field, frozen
 
 from ..events import Delta
 from ..state.ledger import Tokens
@@ -35,6 +35,8 @@ class Prompt:
     max_output: int
     epoch: int
     session_id: str = ""  # for providers that route a conversation to its cache
+    #: a port adds what had come of each request that it gave up, but that is paid for
+    unfinished: list["Completion"] = field(factory=list, eq=False, repr=False)
 
 
 @frozen(kw_only=True)

@@ -39,6 +39,7 @@ class ProviderActor:
         self._connections: list[Connection] = []  # one for each model
         self._call_ids = {call.id for m in start.messages if isinstance(m, Assistant) for call in m.calls}
         self._streamed: list[str] = []
+        self._unfinished: list[Entry] = []  # of the request in hand
         self._hook = ModelHook(hook, link) if (hook := ports.plugins.around_model) else None
         self._summary_epochs = count(-1, -1)  # no summary extends an earlier prompt
 
@@ -50,6 +51,12 @@ class ProviderActor:
             await (self._link.serve(inbox, self._handle) if connected else self.run(inbox))
 
     async def _handle(self, request: CallModel | Compact, scope: trio.CancelScope) -> Done:
+        done = await self._answer(request, scope)
+        while self._unfinished:
+            await self._link.post(Charge(self._unfinished.pop(0)))
+        return done
+
+    async def _answer(self, request: CallModel | Compact, scope: trio.CancelScope) -> Done:
         self._streamed.clear()
         self._model = request.model
         with scope, suppress(BudgetSpent):  # the SessionActor sees that for itself
@@ -63,8 +70,8 @@ class ProviderActor:
         if not (isinstance(request, CallModel) and self._streamed):
             return request.done(None)
         partial = Completion(message=Assistant(text="".join(self._streamed)), ending=Ending.CUT)
-        entry = self._entry("turn", request.estimate, partial, turns=0)
-        return request.done(Replied(completion=partial, entry=entry, interrupted=True))
+        entry = self._unfinished.pop() if self._unfinished else self._entry("turn", request.estimate, partial, turns=0)
+        return request.done(Replied(completion=partial, entry=evolve(entry, purpose="turn"), interrupted=True))
 
     async def _complete(
         self, prompt: Prompt, on_delta: OnDelta, estimate: int, turns: int
@@ -72,10 +79,14 @@ class ProviderActor:
         """A model port may be the caller's own code, so its reply is checked. Charge it before the next await."""
         async with self._reserved(prompt, estimate, turns) if self._ports.shared_budgets else nullcontext():
             connection = self._connections[self._model]
-            if self._hook:
-                reply = await self._hook.complete(connection, prompt, on_delta, partial(self._charge_extra, estimate))
-            else:
-                reply = await connection.complete(prompt, on_delta)
+            try:
+                if hook := self._hook:
+                    reply = await hook.complete(connection, prompt, on_delta, partial(self._charge_extra, estimate))
+                else:
+                    reply = await connection.complete(prompt, on_delta)
+            finally:
+                while prompt.unfinished:
+                    self._unfinished.append(self._unfinished_entry(estimate, prompt.unfinished.pop(0)))
         if isinstance(reply, Completion | Overflow | Failure):
             return reply
         who = "The model port or its hook" if self._hook else "The model port"
@@ -93,6 +104,12 @@ class ProviderActor:
 
     async def _charge_extra(self, estimate: int, reply: Completion) -> None:
         await self._link.post(Charge(self._entry("hook", estimate, reply, turns=0)))
+
+    def _unfinished_entry(self, estimate: int, reply: Completion) -> Entry:
+        """A count that came with the start of a reply leaves out most of its output."""
+        if tokens := reply.tokens:
+            reply = evolve(reply, tokens=evolve(tokens, output=max(tokens.output, self._output_of(reply))))
+        return self._entry("unfinished", estimate, reply, turns=0)
 
     async def _call(self, request: CallModel) -> Replied | Overflow | Failure:
         prompt = evolve(request.prompt, session_id=self._session_id)
@@ -134,15 +151,15 @@ class ProviderActor:
 
     def _entry(self, purpose: str, estimate: int, reply: Completion, turns: int) -> Entry:
         """A call's entry for the ledger, which the shared budgets are charged at once."""
-        count = self._ports.context.count
-        estimated = Tokens(
-            input=estimate, output=count(reply.message) + (count(reply.reasoning) if reply.reasoning else 0)
-        )
-        model = self._models[self._model]
+        estimated, model = Tokens(input=estimate, output=self._output_of(reply)), self._models[self._model]
         entry = reconcile(purpose, estimated, reply.tokens, model.capabilities.prices, reply.cost)
         for budget in self._ports.shared_budgets:
             budget.charge(entry, turns)
         return evolve(entry, model=model.port.name) if self._model else entry
+
+    def _output_of(self, reply: Completion) -> int:
+        count = self._ports.context.count
+        return count(reply.message) + (count(reply.reasoning) if reply.reasoning else 0)
 
     async def _compact(self, request: Compact) -> Compacted:
         last: str | Failure | None = None

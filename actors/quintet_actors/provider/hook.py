@@ -29,7 +29,8 @@ class ModelHook:
         async def proceed(prompt: Prompt | None = None, *, stream: bool = True) -> Reply:
             if (prompt := prompt or given) != given:
                 await self._record(prompt)
-            reply = await connection.complete(self._in_epoch(prompt), on_delta if stream else _hold_back)
+            prompt = evolve(self._in_epoch(prompt), unfinished=given.unfinished)
+            reply = await connection.complete(prompt, on_delta if stream else _hold_back)
             if isinstance(reply, Completion):
                 real.append(reply)
             return reply

@@ -27,6 +27,7 @@ from ..ports.model import Completion, Ending, Failure, Overflow, Sent
 from ..session_link import SessionLink
 from ..state.checkpoint import PendingClaim, Phase
 from ..state.checks import Status
+from ..state.ledger import Tokens, reconcile
 from ..state.result import Result, StopReason
 from ..state.transcript import KEEP_RUN, Assistant, ToolCall, open_calls
 from . import budget, notes, stop
@@ -107,6 +108,11 @@ class SessionActor:
             )
         for message in start.notices:
             run.emit(Notice(message=message))
+        if start.cut_off:
+            prices = ports.models[0].capabilities.prices
+            run.charge(entry := reconcile("unfinished", Tokens(input=start.cut_off, output=0), None, prices))
+            for shared in ports.shared_budgets:
+                shared.charge(entry, 0)
         self._inbox.asks.announce()
         if not (start.resumed_from and run.state.waiting):
             run.shift(Trigger.REPAIR)

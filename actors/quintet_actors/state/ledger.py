@@ -72,7 +72,7 @@ def reply_limit(max_output: int, window: int) -> int:
 class Entry:
     """One model call in the ledger."""
 
-    purpose: str  # "turn" or "summary"
+    purpose: str  # "turn", "summary", "subagent", "hook", or "unfinished" for a request that gave no whole reply
     estimated: Tokens
     observed: Tokens | None
     reconciled: Tokens

@@ -3,6 +3,7 @@
 from attrs import evolve
 
 from quintet_actors.errors import ConfigError, SessionBusy
+from quintet_actors.events import BudgetChecked
 from quintet_actors.messages import CompactNow, Start
 from quintet_actors.session import notes
 from quintet_actors.state.checkpoint import Checkpoint, RunSpec, TaskState, Window
@@ -13,6 +14,8 @@ from ..store.sql import Store
 from ..util.ids import new_id
 
 UNREADABLE = "The session's checkpoint is of an unknown version, so a new run starts on the same transcript."
+LATEST_EVENTS = 50  # more than steering can add during one model call
+_AROUND_A_CALL = ("budget_checked", "assistant_message", "ledger_reconciled", "run_started", "subagent_finished")
 
 
 def new_run(lease: Lease, saved: Saved, spec: RunSpec, prompt: User | None, notices: tuple[str, ...] = ()) -> Start:
@@ -79,8 +82,15 @@ async def resumed_run(
         prompt=prompt and evolve(prompt, keep=KEEP_RUN),
         resumed_from=last.run_id,
         history=tuple(history),
+        cut_off=await _prompt_cut_off(store, lease) if lease.status == RUNNING and not last.races else 0,
         notices=notices,
     )
+
+
+async def _prompt_cut_off(store: Store, lease: Lease) -> int:
+    """The estimate that is stored just before each model call, if nothing came of that call."""
+    events = await store.events(lease.session_id, max(lease.seq - LATEST_EVENTS, 0), _AROUND_A_CALL)
+    return last.estimate.total if events and isinstance(last := events[-1].payload, BudgetChecked) else 0
 
 
 def one_off(lease: Lease, saved: Saved, spec: RunSpec, task: ToolCall | CompactNow) -> Start:

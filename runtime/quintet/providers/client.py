@@ -152,8 +152,14 @@ class HttpConnection:
         model, body = self._model, self._body.pieces(prompt, options)
         login = await model.login(body)
         exchange = Exchange(self._transport, model.route.endpoint.site.events(), reader, on_delta, model.silence)
-        await exchange.run(model.url, body, login, model.on_status)
-        reply = reader.completion(options.origin, priced=options.dialect.reports_cost)
+        try:
+            await exchange.run(model.url, body, login, model.on_status)
+            reply = reader.completion(options.origin, priced=options.dialect.reports_cost)
+        except (Fault, trio.Cancelled) as end:
+            # A request that is refused costs nothing. One that was left waiting may be worked on all the same.
+            if reader.size or reader.usage or not isinstance(end, Fault) or end.kind is FaultKind.SILENT:
+                prompt.unfinished.append(reader.so_far())
+            raise
         if self._body.lacks(prompt, DroppablePart.OPAQUE):
             reply = evolve(reply, opaque_rejected=True)
         checked = await self._watch.check(prompt, reply) if self._watch else reply

@@ -144,6 +144,11 @@ class ReplyReader(ABC):
             cost=_cost(self.usage) if priced else None,
         )
 
+    def so_far(self) -> Completion:
+        """What has come of a reply that will not be used, for the ledger."""
+        message = Assistant(text=self._well_formed("".join(self.text)), calls=tuple(map(self._finished, self.calls)))
+        return Completion(message=message, reasoning=self._well_formed("".join(self.reasoning)), tokens=self.tokens())
+
     def end_as(self, reason: str, endings: Mapping[str, Ending]) -> None:
         """Take a finish reason. One that is not known may stand for a lost call, so the request is tried again."""
         if (ending := endings.get(reason.partition(":")[0].strip().lower())) is None:
