@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
@@ -15,10 +16,9 @@ from attrs import define, evolve, field
 from quintet_actors.errors import ConfigError
 from quintet_actors.events import Event
 from quintet_actors.ports.shared_budget import SharedBudget
-from quintet_actors.state.ledger import Usage
 from quintet_actors.state.policy import Budget
 
-from ..batch.allowance import Allowances
+from ..batch.allowance import Allowances, dear_call
 from ..batch.checkouts import Checkouts
 from ..batch.options import BatchOptions, Tasks, options_of
 from ..batch.output import REPORT, OutputFolder, is_finished
@@ -34,7 +34,7 @@ from ..util.threads import in_thread
 from ..util.variables import child_environment, screened
 from .batch_tasks import BatchPlan, TaskRunner
 from .driver import Drivers
-from .models import open_models, require_prices, secrets_of
+from .models import describe_models, open_models, refuse_unpriced, require_prices, secrets_of
 from .subscription import Observer
 
 PARALLEL, PROGRESS_SECONDS = 4, 0.25
@@ -63,7 +63,9 @@ async def run_batch(
     tasks = await in_thread(partial(read_tasks, source, options.get("workspace")))
     private = await in_thread(partial(_private_paths, source, out, tasks))
     models = () if dispatch else await open_models(resources, spec)  # workers have the keys
+    capabilities = await describe_models(resources, spec) if dispatch else {}
     require_prices(models, [budget])
+    refuse_unpriced(capabilities, [budget])
     env = screened({**child_environment({}, ()), **os.environ, **spec.env, **spec.sandbox.env}, secrets_of(models))
     checkouts = Checkouts(resources.processes, resources.workspaces, env, private)
     for task in tasks:
@@ -84,7 +86,9 @@ async def run_batch(
             dispatch=dispatch,
             on_progress=options.get("on_progress"),
         )
-        batch = _Batch(drivers, plan, output, checkouts, SharedBudget(max_cost=budget.max_cost))
+        shared = SharedBudget(max_cost=budget.max_cost)
+        allowances = Allowances(shared, min(parallel, len(tasks)), dear_call(capabilities.values()))
+        batch = _Batch(drivers, plan, output, checkouts, shared, allowances)
         stop_observing = observe(batch.follow)
         guarded = not dispatch and any(task.needs_checkout for task in tasks)
         try:
@@ -110,6 +114,7 @@ class _Batch:
     _output: OutputFolder
     _checkouts: Checkouts
     _budget: SharedBudget
+    _allowances: Allowances
     _verdicts: Counter[str] = field(factory=Counter)
     _running: dict[str, tuple[RunningTask, float]] = field(factory=dict)  # by session, with when it began
     _unreported: list[TaskResult] = field(factory=list)
@@ -118,17 +123,17 @@ class _Batch:
 
     async def run(self) -> BatchResult:
         plan, output = self._plan, self._output
-        allowances = Allowances(self._budget, min(plan.parallel, len(plan.tasks)))
-        runner = TaskRunner(self._drivers, plan, output, self._checkouts, self._budget, allowances, self.follow)
-        waiting = await self._take_stock(runner)
-        self._checkouts.expect(waiting)
+        runner = TaskRunner(self._drivers, plan, output, self._checkouts, self._budget, self._allowances, self.follow)
+        running, waiting = await self._take_stock(runner)
+        self._checkouts.expect([*running, *waiting])
         queue, all_ended = iter(waiting), trio.Event()
         try:
             async with trio.open_nursery() as reporting:
                 reporting.start_soon(self._keep_reporting, all_ended)
                 async with trio.open_nursery() as workers:
-                    for _ in waiting[: plan.parallel]:
-                        workers.start_soon(self._work, queue, runner)
+                    for place in range(max(len(running), min(len(plan.tasks), plan.parallel))):
+                        tasks = chain(running[place : place + 1], queue if place < plan.parallel else ())
+                        workers.start_soon(self._work, tasks, runner)
                 all_ended.set()
         except ExceptionGroup as group:
             raise _first_of(group) from None
@@ -142,25 +147,24 @@ class _Batch:
         results = {task.id: ended[task.id] for task in plan.tasks}
         return BatchResult(results=results, cost=self._budget.spent.cost, report=output.path / REPORT)
 
-    async def _take_stock(self, runner: TaskRunner) -> list[Task]:
-        """Count what earlier tries finished and spent, and return the tasks that are left."""
+    async def _take_stock(self, runner: TaskRunner) -> tuple[list[Task], list[Task]]:
+        """Count what earlier tries finished and spent. Gives the tasks that workers still have, and the others left."""
         plan, output = self._plan, self._output
         rows = await in_thread(lambda: {row.id: row for row in output.rows()})
-        waiting = []
+        running, waiting = list[Task](), list[Task]()
         for task in plan.tasks:
             if (row := rows.get(task.id)) and is_finished(row.result):
                 if (row.result.session_id, row.model) != (runner.session_id(task), plan.model):
                     why = "before the task was changed" if row.model == plan.model else f"by {row.model}"
                     raise task.fault("id", f"{output.path} has a result for {task.id} {why}. Name another folder.")
                 self._verdicts[label_of(row.result)] += 1
-                runner.charge(row.result.usage)
+                runner.charge(task, row.result.usage)
             else:
                 rows.pop(task.id, None)
-                waiting.append(task)
-                runner.charge(Usage() if output.is_new else await runner.spent_on(runner.session_id(task)))
+                (running if not output.is_new and await runner.take_over(task) else waiting).append(task)
         self._done_before = self._verdicts.total()
         await in_thread(partial(output.keep, set(rows)))
-        return waiting
+        return running, waiting
 
     async def _work(self, queue: Iterator[Task], runner: TaskRunner) -> None:
         for task in queue:

@@ -1,5 +1,6 @@
 """One task of a batch: an isolated run in a session of its own, whose work lands nowhere."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial, reduce
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import cast
 
 import trio
-from attrs import frozen
+from attrs import Factory, frozen
 
 from quintet_actors.errors import ConfigError, QuintetError, SessionBusy, SessionNotFound, WorkspaceError
 from quintet_actors.ports.shared_budget import SharedBudget
@@ -59,9 +60,16 @@ class TaskRunner:
     _budget: SharedBudget
     _allowances: Allowances
     _follow: Observer  # of the runs on workers
+    _charged: dict[str, float] = Factory(dict)  # by task
 
     async def result_of(self, task: Task) -> Result:
         """A task that cannot be run has a result too, which says why."""
+        result = await self._try(task)
+        if self._plan.dispatch:
+            await self._settle(task)
+        return result
+
+    async def _try(self, task: Task) -> Result:
         while True:
             try:
                 return await self._carry_out(task)
@@ -109,17 +117,34 @@ class TaskRunner:
         terms = terms_of(task, self._plan.defaults)
         own = cast(Budget, terms["budget"])
         while True:
-            async with self._allowances.share() as share:
-                before, ticket = await self.spent_on(session.id), (await session.info()).ticket
-                if share == 0 and not ticket:
+            if not (ticket := (await session.info()).ticket):
+                await self._settle(task)
+                if (share := await self._allowances.take(session.id)) == 0:
                     return await self._unrun(task, StopReason.BUDGET_COST, self._out_of_money)
-                limit = min(filter(None, [own.max_cost, share and (before.cost or 0) + share]), default=None)
-                terms["budget"] = over(own, Budget(max_cost=limit))
-                await dispatch(ticket := ticket or await self._submit(task, session, terms))
-                result = await self._wait_for(session, ticket)
-                self.charge(Usage(cost=result.usage.cost and result.usage.cost - (before.cost or 0)))
-            if result.reason is not StopReason.BUDGET_COST or limit == own.max_cost:
+                limit = min(filter(None, [own.max_cost, share and self._charged[task.id] + share]), default=None)
+                ticket = await self._submit(task, session, terms | {"budget": over(own, Budget(max_cost=limit))})
+            await dispatch(ticket)
+            result = await self._wait_for(session, ticket)
+            if result.reason is not StopReason.BUDGET_COST or (result.usage.cost or 0) >= (own.max_cost or math.inf):
                 return result
+
+    async def take_over(self, task: Task) -> bool:
+        """Count what earlier tries spent on a task, and what workers still may. True if they have it."""
+        store, session_id = self._drivers.resources.store, self.session_id(task)
+        with suppress(SessionNotFound):
+            last = await store.checkpoint(session_id) if (await store.info(session_id)).ticket else None
+            self.charge(task, await self.spent_on(session_id))
+            if last:
+                self._allowances.hold(
+                    session_id, max((last.terms.budget.max_cost or math.inf) - self._charged[task.id], 0)
+                )
+                return True
+        return False
+
+    async def _settle(self, task: Task) -> None:
+        """Count what workers have spent on a task, and give back the rest of its share."""
+        self.charge(task, await self.spent_on(self.session_id(task)))
+        self._allowances.give_back(self.session_id(task))
 
     async def _submit(self, task: Task, session: Session, terms: RunOptions) -> Ticket:
         if await self._drivers.resources.store.checkpoint(session.id):
@@ -175,8 +200,10 @@ class TaskRunner:
         state = Checkpoint(run_id="", terms=RunSpec(), usage=await self.spent_on(self.session_id(task)))
         return result_of(self.session_id(task), state, reason, message, ())
 
-    def charge(self, usage: Usage) -> None:
-        self._budget.spent = self._budget.spent.adding(usage)
+    def charge(self, task: Task, total: Usage) -> None:
+        """Bring the batch's cost up to date with all that a task has cost elsewhere, or in earlier tries."""
+        before, self._charged[task.id] = self._charged.get(task.id, 0), total.cost or 0
+        self._budget.spent = self._budget.spent.adding(Usage(cost=total.cost and total.cost - before))
 
     @property
     def _out_of_money(self) -> str:

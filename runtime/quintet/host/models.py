@@ -1,10 +1,11 @@
 """Opening a session's models for a run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from quintet_actors.errors import ConfigError
 from quintet_actors.ports import OpenModel
 from quintet_actors.ports.model import ModelPort
+from quintet_actors.state.ledger import Capabilities
 from quintet_actors.state.policy import Budget
 
 from ..options.session import SessionSpec
@@ -24,6 +25,16 @@ async def open_models(resources: Resources, session: SessionSpec) -> tuple[OpenM
     return tuple(models)
 
 
+async def describe_models(resources: Resources, session: SessionSpec) -> dict[str, Capabilities]:
+    """The capabilities of the models that workers will open, by name. It needs no key."""
+    models = [
+        resolve(each, resources.config.models)
+        for each in (session.model, *session.fallbacks)
+        if isinstance(each, Model)
+    ]
+    return {model.name: await resources.providers.capabilities(model) for model in models}
+
+
 async def open_model(resources: Resources, model: Model | ModelPort) -> OpenModel:
     """A port of the caller's own may have `capabilities` and `secrets`. Without the first, its window is guessed."""
     if isinstance(model, Model):
@@ -37,7 +48,11 @@ async def open_model(resources: Resources, model: Model | ModelPort) -> OpenMode
 
 
 def require_prices(models: Sequence[OpenModel], limits: Sequence[Budget]) -> None:
-    unpriced = [each.port.name for each in models if not each.capabilities.prices]
+    refuse_unpriced({each.port.name: each.capabilities for each in models}, limits)
+
+
+def refuse_unpriced(models: Mapping[str, Capabilities], limits: Sequence[Budget]) -> None:
+    unpriced = [name for name, each in models.items() if not each.prices]
     if unpriced and any(budget.max_cost for budget in limits):
         raise ConfigError(f"No price is known for {unpriced[0]}, so a cost limit cannot be kept. Set its price.")
 
