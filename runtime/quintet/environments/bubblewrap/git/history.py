@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 from attrs import evolve, frozen
@@ -120,13 +121,14 @@ class History:
         wanted = repository.lines(
             "rev-list", "--ignore-missing", *listing, given=[*tips, *_excluded(packed.get("tips", ()))]
         )
+        _link_loose(wanted, repository.common / "objects", store)
         inside = evolve(repository, env={"GIT_OBJECT_DIRECTORY": str(store)})
         absent = inside.lines("cat-file", "--batch-check=", given=wanted, may_fail=True)  # an empty line if present
         if lacking := [row.partition(" ")[0] for row in absent if row]:
-            packing = ("pack-objects", "-q", "--delta-base-offset", "--window=0", str(store / "pack/pack"))
+            packing = ("pack-objects", "-q", "--delta-base-offset", "--window=0", "--compression=1")
             # Git drafts a pack in the store that it reads from, so the real one serves only as an alternate.
             borrowing = {**inside.env, "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(repository.common / "objects")}
-            evolve(repository, env=borrowing).git(*packing, stdin=as_lines(lacking))
+            evolve(repository, env=borrowing).git(*packing, str(store / "pack/pack"), stdin=as_lines(lacking))
         _save(store / "packed.json", tips=tips)
         return store
 
@@ -137,9 +139,19 @@ class History:
         kept = 0
         for lock in sorted(self._folder.parent.glob("*/lock"), key=_age):
             with suppress(OSError):
-                kept += sum(pack.stat().st_size for pack in lock.parent.glob("objects-*/pack/*"))
+                kept += sum(file.lstat().st_size for file in lock.parent.glob("objects-*/*/*"))
             if kept > MAX_KEPT_BYTES and lock.parent != self._folder and _age(lock) > IN_USE_SECONDS:
                 shutil.rmtree(lock.parent, ignore_errors=True)
+
+
+def _link_loose(ids: Iterable[str], objects: Path, store: Path) -> None:
+    """A loose object's file holds nothing else, so it can be shared. Packing it would compress it all over again."""
+    for prefix, group in groupby(sorted(ids), lambda id: id[:2]):
+        with suppress(OSError):  # as on another file system. What is still lacking gets packed
+            loose = set(os.listdir(objects / prefix))
+            (store / prefix).mkdir(exist_ok=True)
+            for name in loose.intersection(id[2:] for id in group).difference(os.listdir(store / prefix)):
+                os.link(f"{objects}/{prefix}/{name}", f"{store}/{prefix}/{name}", follow_symlinks=False)
 
 
 def _excluded(commits: Iterable[str]) -> list[str]:
