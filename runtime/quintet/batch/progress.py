@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import msgspec
 from attrs import frozen
 
 from quintet_actors.state.result import Outcome, Result
 
-from ..util.codec import to_json
+from ..util.codec import to_json, to_plain
 
 
 @frozen(kw_only=True)
@@ -21,7 +20,7 @@ class TaskResult:
     result: Result
 
     def line(self) -> bytes:
-        fields = msgspec.json.decode(to_json(self.result))
+        fields = to_plain(self.result)
         return to_json({"id": self.id, **fields, "model": self.model, "seconds": round(self.seconds, 2)}) + b"\n"
 
 

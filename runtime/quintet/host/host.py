@@ -26,6 +26,7 @@ from ..store.records import SessionInfo
 from ..telemetry.observer import Telemetry
 from ..util.codec import from_json
 from ..util.processes import open_processes
+from ..util.tasks import open_background
 from ..util.threads import preload
 from .driver import Drivers
 from .places import Places, processes_within_limit
@@ -57,19 +58,13 @@ async def open_host(
         raise ConfigError("max_runs and max_processes must be whole numbers above zero.")
     max_processes = processes_within_limit(max_processes)
     places = Places(max_runs, max_processes)
-    raised: BaseException | None = None
-    async with open_store(store) as opened, open_processes(max_processes) as processes, trio.open_nursery() as nursery:
+    async with open_store(store) as opened, open_processes(max_processes) as processes, open_background() as nursery:
         host = Host(Resources(opened, processes, nursery, config or Config(), places, data_dir, user_files))
         try:
             yield host
-        except (Exception, KeyboardInterrupt, SystemExit) as error:
-            raised = error  # raised bare below, where the nursery cannot wrap it in a group
         finally:
             with trio.CancelScope(shield=True):
                 await host.close()
-        nursery.cancel_scope.cancel()
-    if raised:
-        raise raised
 
 
 @frozen(kw_only=True)

@@ -20,7 +20,7 @@ from quintet_actors.state.result import Result
 from quintet_actors.state.transcript import Assistant, Image, Message, ToolCall, ToolResult, User
 
 from ..store.history import StoredStep
-from ..util.codec import to_json
+from ..util.codec import to_json, to_plain
 
 Json = dict[str, Any]
 SCHEMA_VERSION = "ATIF-v1.7"
@@ -80,10 +80,10 @@ class _Trajectory:
             case events.ToolFinished():
                 self._add_result(ToolResult(call_id=payload.call_id, text=payload.output, error=payload.error))
             case events.CompactApplied():
-                extra = _REPLACES_ALL_BEFORE | _plain(payload) | self._take_pending()
+                extra = _REPLACES_ALL_BEFORE | to_plain(payload) | self._take_pending()
                 self._add("system", "The conversation was compacted. The copied steps replace it.", {"extra": extra})
             case events.AcceptanceDecided() if self._reply:
-                self._reply["extra"]["acceptance"] = _plain(payload)
+                self._reply["extra"]["acceptance"] = to_plain(payload)
             case events.SubagentFinished(result=result):
                 self._results, self._usage = [result], result.usage
             case Result():
@@ -103,7 +103,7 @@ class _Trajectory:
         if sent.kind == "transcript":
             self.add_messages(sent.messages, restart=sent.kept == 0)
         elif sent.kind != "opening":
-            request = _given(system=sent.system, kept=sent.kept, messages=_plain(sent.messages))
+            request = _given(system=sent.system, kept=sent.kept, messages=to_plain(sent.messages))
             request |= {} if sent.tools is None else {"tool_definitions": _definitions(sent.tools)}
             self._pending.setdefault(f"{sent.kind}_requests", []).append(request)
         elif self._openings[-1:] != [opening := (sent.system, sent.tools)]:
@@ -131,7 +131,7 @@ class _Trajectory:
             "agent": about | _given(model_name=self._model, tool_definitions=tools),
             "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
             "final_metrics": totals | _given(total_cost_usd=usage.cost),
-            "extra": {"results": _plain(self._results), **self._pending},
+            "extra": {"results": to_plain(self._results), **self._pending},
         }
 
     def _add(self, source: str, message: str | list[Json], more: Json) -> Json:
@@ -165,10 +165,6 @@ def _given(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value}
 
 
-def _plain(value: object) -> Any:
-    return msgspec.json.decode(to_json(value))
-
-
 def _content(text: str, images: tuple[Image, ...]) -> str | list[Json]:
     sources = [{"media_type": each.media_type, "path": f"data:{each.media_type};base64,{each.data}"} for each in images]
     return [{"type": "text", "text": text}, *({"type": "image", "source": s} for s in sources)] if images else text
@@ -183,7 +179,7 @@ def _call(call: ToolCall) -> Json:
 
 
 def _definitions(tools: Iterable[ToolSpec]) -> list[Json]:
-    return [{"type": "function", "function": _plain(tool)} for tool in tools]
+    return [{"type": "function", "function": to_plain(tool)} for tool in tools]
 
 
 def _metrics(entry: Entry) -> Json:

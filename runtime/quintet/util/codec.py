@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def _plain(value: object) -> Any:
+def _encodable(value: object) -> Any:
     if isinstance(value, msgspec.Raw):
         return msgspec.json.decode(value)
     if isinstance(value, Mapping):
@@ -25,7 +25,7 @@ def _plain(value: object) -> Any:
     raise TypeError(f"A {type(value).__name__} cannot be written as JSON.")
 
 
-_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_encode = msgspec.json.Encoder(enc_hook=_encodable).encode
 
 
 @cache
@@ -47,8 +47,13 @@ def to_json(value: Any) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:
-        plain = msgspec.to_builtins(value, enc_hook=_plain)
+        plain = msgspec.to_builtins(value, enc_hook=_encodable)
         return json.dumps(plain, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def to_plain(value: Any) -> Any:
+    """The same as plain JSON data: dicts, lists, strings and numbers."""
+    return msgspec.json.decode(to_json(value))
 
 
 def from_json(data: bytes | str, kind: type[T]) -> T:

@@ -43,6 +43,11 @@ _GIT_SETTING = re.compile(r"GIT_CONFIG_(COUNT|PARAMETERS|(KEY|VALUE)_\d+)")
 _DESKTOP = re.compile(r"SSH_|DBUS_|GNOME_|KDE_|SESSION_MANAGER|(I?TERM|WT|STARSHIP|ATUIN)_SESSION|VSCODE_")
 
 
+def variable(*names: str) -> str | None:
+    """The value of the first of these environment variables that is set."""
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
+
+
 def passable(environ: Mapping[str, str]) -> dict[str, str]:
     """An environment less whatever is named like a secret, or holds a private key, a password or a URL with a token."""
     return {name: value for name, value in environ.items() if not _may_be_secret(name, value)}

@@ -7,8 +7,9 @@ import acp
 from attrs import frozen
 
 from quintet import Allow, Ask, Config, Deny, Image, Result, Run, RunOptions, Session, SessionOptions
-from quintet.events import PermissionRequested, PermissionResolved
+from quintet.events import PermissionResolved
 
+from ..shared.asks import yes_settles
 from . import commands
 from .asks import Asker, Cancelled
 from .updates import EditorView, Update
@@ -87,8 +88,7 @@ class EditorSession:
 
     async def _answer(self, run: Run, ask: Ask, view: EditorView) -> None:
         try:
-            settled = self._settings.yes and isinstance(ask, PermissionRequested) and not ask.needs_person
-            answer = Allow() if settled else await self._asker.ask(ask, view)
+            answer = Allow() if self._settings.yes and yes_settles(ask) else await self._asker.ask(ask, view)
         except Cancelled:
             return await run.interrupt()
         except (acp.RequestError, ValueError, ConnectionError) as error:

@@ -29,7 +29,7 @@ COMMANDS = {
     "batch": (".batch:batch", "run a file of tasks, each in its own copy, and report on them"),
     "sessions": (".history:sessions", "list the stored sessions"),
     "show": (".history:show", "show all that happened in a session"),
-    "export": (".export:export", "write a session as an ATIF trajectory"),
+    "export": (".history:export", "write a session as an ATIF trajectory"),
     "diff": (".history:diff", "show what a session's last runs changed"),
     "undo": (".history:undo", "take back what a session's last runs changed"),
     "redo": (".history:redo", "take back a session's last undo"),

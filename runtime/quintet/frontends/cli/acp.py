@@ -54,6 +54,4 @@ async def _serve(arguments: Namespace, host_options: dict[str, Any]) -> None:
 
 
 def _session_options(arguments: Namespace, config: Config, stored: Session | None) -> SessionOptions:
-    if (chosen := opening.session_options(arguments, config, stored))["model"] is None:
-        raise ConfigError(opening.NO_MODEL)
-    return chosen
+    return opening.with_a_model(opening.session_options(arguments, config, stored))

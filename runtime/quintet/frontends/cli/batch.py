@@ -8,16 +8,16 @@ from typing import Any
 
 import trio
 
-import quintet
-from quintet import Allow, Answer, Ask, BatchProgress, ConfigError, Deny
+from quintet import Allow, Answer, Ask, BatchProgress
 
+from ..shared.asks import NOBODY
 from ..terminal.batch_table import closing_lines, ended_line, live_table
 from . import opening, options
 from .exits import Action, ExitCode
 from .process_tuning import prepare_for_serving
 from .stdio import PIPE_COLUMNS, OutputError, OutputStream, off_loop
 from .text_output import Redrawing
-from .watching import FINAL_OUTPUT_SECONDS, NOBODY
+from .watching import FINAL_OUTPUT_SECONDS
 
 
 def batch(parser: ArgumentParser) -> Action:
@@ -37,24 +37,17 @@ def batch(parser: ArgumentParser) -> Action:
 
 
 async def _batch(arguments: Namespace) -> int:
-    if arguments.temporal and arguments.yes:
-        raise ConfigError("--yes cannot answer for runs on workers. Give --allow rules instead.")
     prepare_for_serving()
     display = await off_loop(partial(_Display, arguments))
     async with opening.open_host(arguments) as host, AsyncExitStack() as stack:
         chosen: dict[str, Any] = {
-            **opening.session_options(arguments, host.config),
+            **opening.with_a_model(opening.session_options(arguments, host.config)),
             **opening.run_options(opening.amended(arguments, max_cost=arguments.max_task_cost)),
-            "images": [await off_loop(partial(quintet.load_image, path)) for path in arguments.image or ()],
+            "images": await opening.images(arguments),
             "on_ask": partial(_say_yes, arguments) if arguments.yes else None,
         }
-        if chosen["model"] is None:
-            raise ConfigError(opening.NO_MODEL)
         if arguments.temporal:
-            from ..worker.dispatch import open_dispatcher
-
-            dispatcher = open_dispatcher(host, arguments.temporal, arguments.temporal_queue)
-            chosen["dispatch"] = await stack.enter_async_context(dispatcher)
+            chosen["dispatch"] = await stack.enter_async_context(opening.open_dispatcher(host, arguments))
         stack.push_async_callback(display.close)
         ended = await host.run_batch(
             arguments.tasks,
@@ -69,7 +62,7 @@ async def _batch(arguments: Namespace) -> int:
 
 
 async def _say_yes(arguments: Namespace, ask: Ask) -> Answer:
-    return Allow() if opening.settled_by_yes(arguments, ask) else Deny(NOBODY, unanswered=True)
+    return Allow() if opening.settled_by_yes(arguments, ask) else NOBODY
 
 
 class _Display:

@@ -11,6 +11,7 @@ import trio
 
 from quintet import Allow, Answer, Ask, Host, QuintetError, Run, Session, SessionInfo, StopReason
 from quintet.events import ToolFinished, ToolOutputDelta
+from quintet.util.tasks import open_background
 
 from ..shared import changes
 from ..shared.wording import LIMIT_FLAGS
@@ -139,7 +140,6 @@ class Conversation:
 
     async def call_tool(self, name: str, **arguments: str) -> ToolFinished:
         """Make the person's own call. Its output is shown as it comes, and an interrupt keeps what came."""
-        failure: QuintetError
         async with self.session.events((await self.session.info()).seq, follow=True) as events:
 
             async def show_output() -> None:
@@ -147,17 +147,13 @@ class Conversation:
                     if isinstance(event.payload, ToolOutputDelta):
                         await self.screen.show(event)
 
-            async with trio.open_nursery() as nursery:
+            async with open_background() as nursery:
                 nursery.start_soon(show_output)
                 self._calling = True
                 try:
                     return await self.session.call_tool(name, arguments, on_ask=self.ask_at_once)
-                except QuintetError as error:  # raised bare below, where the nursery cannot wrap it
-                    failure = error
                 finally:
                     self._calling = False
-                    nursery.cancel_scope.cancel()
-        raise failure
 
     async def on_ask(self, ask: Ask) -> Answer:
         if not opening.settled_by_yes(self.arguments, ask):

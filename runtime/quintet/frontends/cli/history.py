@@ -1,4 +1,4 @@
-"""The subcommands that work on stored sessions: `sessions`, `show`, `diff`, `undo`, `redo` and `prune`."""
+"""The subcommands that work on stored sessions: `sessions`, `show`, `export`, `diff`, `undo`, `redo` and `prune`."""
 
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -11,13 +11,13 @@ import quintet
 
 from ..shared.batches import next_batch
 from ..shared.changes import NO_CHANGES
+from ..shared.sessions import find_sessions
 from ..shared.wording import counted
 from . import opening, options
 from .exits import Action, ExitCode
 from .stdio import OutputStream, off_loop
 from .watching import open_sink
 
-PAGE_SIZE = 1000
 MAX_DAYS = 36_500
 
 
@@ -33,6 +33,12 @@ def show(parser: ArgumentParser) -> Action:
     parser.add_argument("--json", action="store_true", help="write its stored events, one per line")
     _add_session(parser)
     return _show
+
+
+def export(parser: ArgumentParser) -> Action:
+    parser.add_argument("--out", metavar="FILE", type=options.filled, help="write it there, with its images beside it")
+    _add_session(parser)
+    return _export
 
 
 def diff(parser: ArgumentParser) -> Action:
@@ -96,12 +102,8 @@ async def _open_session(arguments: Namespace) -> AsyncIterator[quintet.Session]:
 
 async def _sessions(arguments: Namespace) -> int:
     stream, folder = OutputStream(sys.stdout), arguments.workspace
-    found: list[quintet.SessionInfo] = []
     async with opening.open_old_host(arguments) as host:
-        while (room := min(arguments.limit - len(found), PAGE_SIZE)) and (
-            page := await host.list_sessions(workspace=folder, limit=room, after=found[-1].cursor if found else None)
-        ):
-            found += page
+        found = await find_sessions(host, workspace=folder, limit=arguments.limit)
     if arguments.json:
         await stream.send(b"".join(quintet.to_json(info) + b"\n" for info in found))
     else:
@@ -116,6 +118,14 @@ async def _show(arguments: Namespace) -> int:
     async with _open_session(arguments) as session, session.events() as events:
         while batch := await next_batch(events):
             await off_loop(partial(sink.show, batch))
+    return ExitCode.OK
+
+
+async def _export(arguments: Namespace) -> int:
+    async with _open_session(arguments) as session:
+        trajectory = await session.export(arguments.out)
+    if not arguments.out:
+        await OutputStream(sys.stdout).send(quintet.to_json(trajectory) + b"\n")
     return ExitCode.OK
 
 

@@ -9,6 +9,7 @@ from quintet.doctor import Finding, diagnose
 
 from . import opening, options
 from .exits import Action, ExitCode
+from .model_flags import chosen_model
 from .stdio import OutputStream
 
 
@@ -47,7 +48,7 @@ async def _models(arguments: Namespace) -> int:
 
 def _asked_models(arguments: Namespace, config: quintet.Config) -> list[quintet.Model]:
     names = arguments.names or [arguments.model]
-    named = [opening.chosen_model(opening.amended(arguments, model=name), config) for name in names]
+    named = [chosen_model(opening.amended(arguments, model=name), config) for name in names]
     if not (arguments.names or arguments.model):
         named += [quintet.Model(name) for name, entry in config.models.items() if ":" in (entry.model or name)]
     return list(dict.fromkeys(filter(None, named)))

@@ -4,15 +4,20 @@ import os
 from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, cast
 
 import trio
 from attrs import evolve
 
 import quintet
-from quintet import Config, ConfigError, Host, Model, Rules, Sandbox, Session
+from quintet import Config, ConfigError, Host, Rules, Sandbox, Session
+from quintet.util.variables import variable
 
+from ..shared.asks import yes_settles
+from .model_flags import chosen_model, other_models
 from .options import given
+from .stdio import off_loop
 
 NO_MODEL = (
     "No model is set. Give --model PROVIDER:NAME (such as openai:gpt-5, anthropic:claude-sonnet-4-5 or ollama:qwen3), "
@@ -32,17 +37,13 @@ def without_model(arguments: Namespace) -> Namespace:
     return amended(arguments, model=None, base_url=None, reasoning_effort=None, fallback_model=None)
 
 
-def _variable(name: str) -> str | None:
-    return os.environ.get(name, "").strip() or None
-
-
 def _store(arguments: Namespace) -> str | None:
-    return _given(arguments, "store") or _variable("QUINTET_STORE")
+    return _given(arguments, "store") or variable("QUINTET_STORE")
 
 
 def host_options(arguments: Namespace) -> dict[str, Any]:
     """Keyword arguments for `open_host`. This reads the user's config, so it blocks."""
-    data_dir = _given(arguments, "data_dir") or _variable("QUINTET_DATA_DIR")
+    data_dir = _given(arguments, "data_dir") or variable("QUINTET_DATA_DIR")
     return {
         "store": _store(arguments),
         "data_dir": data_dir and os.path.expanduser(data_dir),
@@ -76,56 +77,25 @@ async def open_old_host(arguments: Namespace) -> AsyncIterator[Host]:
         yield host
 
 
-def chosen_model(arguments: Namespace, config: Config, stored: Model | None = None) -> Model | None:
-    """Flags come first, then the session's own model, then the environment, then the config."""
-    name, url, effort = (_given(arguments, option) for option in ("model", "base_url", "reasoning_effort"))
-    if stored:
-        own = stored.entry or stored.name
-        if not url and name in (None, own):
-            return evolve(stored, reasoning_effort=effort or stored.reasoning_effort)
-        if name in (None, own):
-            name, effort = own, effort or stored.reasoning_effort
-        elif not url and _same_server(name, own, config):
-            return Model(name, base_url=stored.base_url, api_key_env=stored.api_key_env, reasoning_effort=effort)
-    if not (name := name or _variable("QUINTET_MODEL") or config.model):
-        return None
-    url = url or _variable("QUINTET_BASE_URL")
-    key_variable = quintet.usual_key_variable(name) if url else None
-    return Model(name, base_url=url, api_key_env=key_variable, reasoning_effort=effort)
-
-
-def _other_models(names: list[str] | None, config: Config, first: Model | None) -> list[Model] | None:
-    """Another model of the first one's provider is on its server."""
-
-    def placed(name: str) -> Model:
-        if first and name != (own := first.entry or first.name) and _same_server(name, own, config):
-            return Model(name, base_url=first.base_url, api_key_env=first.api_key_env)
-        return Model(name)
-
-    return [placed(name) for name in names if name != "none"] if names else None
-
-
-def _same_server(name: str, other: str, config: Config) -> bool:
-    """Another model of the same provider is on the same server, unless the config gives either one its own."""
-    providers = {each.partition(":")[0].strip().lower() for each in (name, other)}
-    return len(providers) == 1 and not any(
-        config.models[each].base_url for each in config.models.keys() & {name, other}
-    )
-
-
 def session_options(arguments: Namespace, config: Config, stored: Session | None = None) -> quintet.SessionOptions:
     """Keyword arguments for `create_session`, or for opening `stored` again. `model` is None if none is set."""
     settings = stored and stored.settings
     model = chosen_model(arguments, config, settings.model if settings else None)
     return cast(quintet.SessionOptions, given(arguments, quintet.SESSION_OPTIONS)) | {
         "model": model,
-        "fallback_model": _other_models(_given(arguments, "fallback_model"), config, model),
-        "attempt_models": _other_models(_given(arguments, "attempt_models"), config, model),
+        "fallback_model": other_models(_given(arguments, "fallback_model"), config, model),
+        "attempt_models": other_models(_given(arguments, "attempt_models"), config, model),
         "rules": _rules(arguments, settings.rules if settings else Rules()),
         "sandbox": _sandbox(arguments, (settings.sandbox if settings else None) or config.sandbox, config),
         "keep_jobs": bool(_given(arguments, "keep_jobs")),
         "env": quintet.passable(os.environ),
     }
+
+
+def with_a_model(options: quintet.SessionOptions) -> quintet.SessionOptions:
+    if options["model"] is None:
+        raise ConfigError(NO_MODEL)
+    return options
 
 
 def _rules(arguments: Namespace, stored: Rules) -> Rules:
@@ -146,9 +116,20 @@ def run_options(arguments: Namespace) -> quintet.RunOptions:
 
 
 def settled_by_yes(arguments: Namespace, ask: quintet.Ask) -> bool:
-    """`--yes` is for permissions. A plan, a question, the network, a push or a dropped ref is for a person."""
-    is_permission = isinstance(ask, quintet.events.PermissionRequested) and not ask.needs_person
-    return bool(_given(arguments, "yes")) and is_permission
+    return bool(_given(arguments, "yes")) and yes_settles(ask)
+
+
+async def images(arguments: Namespace) -> list[quintet.Image]:
+    return [await off_loop(partial(quintet.load_image, path)) for path in arguments.image or ()]
+
+
+def open_dispatcher(host: Host, arguments: Namespace) -> AbstractAsyncContextManager[Any]:
+    """What hands runs to the workers of `--temporal`."""
+    if arguments.yes:
+        raise ConfigError("--yes cannot answer for runs on workers. Give --allow rules instead.")
+    from ..worker import dispatch
+
+    return dispatch.open_dispatcher(host, arguments.temporal, arguments.temporal_queue)
 
 
 async def stored_session(host: Host, arguments: Namespace, session_id: str) -> Session:
@@ -194,9 +175,7 @@ async def new_session(
     host: Host, folder: str | None, session_id: str | None, options: quintet.SessionOptions
 ) -> AsyncIterator[Session]:
     """It is deleted on leaving if nothing happened in it."""
-    if options["model"] is None:
-        raise ConfigError(NO_MODEL)
-    session = await host.create_session(folder, id=session_id, **options)
+    session = await host.create_session(folder, id=session_id, **with_a_model(options))
     try:
         yield session
     finally:

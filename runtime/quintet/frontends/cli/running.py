@@ -16,7 +16,7 @@ from .exits import Action, exit_of
 from .piped_input import read_prompt
 from .result_file import ResultFile
 from .stdio import OutputError, off_loop
-from .watching import Watcher, has_person, open_sink
+from .watching import RunWatcher, has_person, open_sink
 
 _PROMPT = "what to do; piped input is attached, and - makes it the prompt"
 
@@ -66,8 +66,8 @@ async def start_and_watch(arguments: Namespace, start: Callable[..., Awaitable[R
     """Start a run with the options, show it to its end, and give its exit status."""
     with ExitStack() as stack:
         file = arguments.result and stack.enter_context(closing(await off_loop(partial(ResultFile, arguments.result))))
-        images = [await off_loop(partial(quintet.load_image, path)) for path in arguments.image or ()]
-        watcher = Watcher(arguments, await off_loop(partial(open_sink, arguments)))
+        images = await opening.images(arguments)
+        watcher = RunWatcher(arguments, await off_loop(partial(open_sink, arguments)))
         on_ask = watcher.on_ask if arguments.yes or has_person() else None
         started = await start(**opening.run_options(arguments), images=images, on_ask=on_ask)
         if file:

@@ -6,7 +6,7 @@ import os
 import secrets
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from quintet import ConfigError, Host
 
 from . import options
 from .exits import Action, ExitCode, open_signals
-from .opening import NO_MODEL, open_host, run_options, session_options
+from .opening import open_dispatcher, open_host, run_options, session_options, with_a_model
 from .options import above_zero, filled
 from .process_tuning import prepare_for_serving, rare_full_collections
 
@@ -58,7 +58,7 @@ async def _serve(arguments: Namespace) -> int:
         chosen = _app_options(arguments, host)
         chosen["limits"] = server.Limits(queued_runs=arguments.max_queued)
         if arguments.temporal:
-            dispatch = await stack.enter_async_context(_open_dispatcher(arguments, host))
+            dispatch = await stack.enter_async_context(open_dispatcher(host, arguments))
             chosen["launcher"] = server.launch_elsewhere(host, dispatch, arguments.max_queued)
         app = await stack.enter_async_context(server.open_app(host, token=token, **chosen))
         signals = stack.enter_context(open_signals())
@@ -73,18 +73,8 @@ async def _close_on_signal(signals: AsyncIterator[int], host: Host) -> None:
     await host.close()
 
 
-def _open_dispatcher(arguments: Namespace, host: Host) -> AbstractAsyncContextManager[Any]:
-    if arguments.yes:
-        raise ConfigError("--yes cannot answer for runs on workers. Give --allow rules instead.")
-    from ..worker.dispatch import open_dispatcher
-
-    return open_dispatcher(host, arguments.temporal, arguments.temporal_queue)
-
-
 def _app_options(arguments: Namespace, host: Host) -> dict[str, Any]:
-    session, run = session_options(arguments, host.config), run_options(arguments)
-    if session["model"] is None:
-        raise ConfigError(NO_MODEL)
+    session, run = with_a_model(session_options(arguments, host.config)), run_options(arguments)
     return {
         **session,
         "env": None,  # clients could read it, so their commands get the short allow-list alone

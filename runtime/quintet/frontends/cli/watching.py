@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, TypeAlias
 import trio
 
 import quintet
-from quintet import Allow, Answer, Ask, Deny, Event, Result, Run
+from quintet import Allow, Answer, Ask, Event, Result, Run
 
+from ..shared.asks import NOBODY
 from ..shared.batches import MAX_BATCH, next_batch
 from .exits import open_signals
 from .opening import settled_by_yes
@@ -28,7 +29,6 @@ TICK_SECONDS = 0.1
 FRAME_SECONDS, LOG_SECONDS = 1 / 30, 0.1
 # How long an interrupted run's last words wait for a reader that has stopped reading.
 FINAL_OUTPUT_SECONDS = 3
-NOBODY = "Nobody is here to answer."
 
 
 class JsonLines:
@@ -72,7 +72,7 @@ class ShownAsks:
         await self._shown[ask.request_id].wait()
 
 
-class Watcher:
+class RunWatcher:
     def __init__(self, arguments: Namespace, sink: Sink) -> None:
         self._arguments, self._sink = arguments, sink
         self._terminal = trio.Lock()  # a person's prompt has the terminal to itself
@@ -83,7 +83,7 @@ class Watcher:
         if settled_by_yes(self._arguments, ask):
             return Allow()
         if not has_person():
-            return Deny(NOBODY, unanswered=True)
+            return NOBODY
         await self._shown_asks.wait_for(ask)
         async with self._terminal:
             if not isinstance(self._sink, JsonLines):
@@ -142,6 +142,6 @@ async def _ask_person(ask: Ask) -> Answer:
         await off_loop(partial(stream.write, "> "))
         await trio.lowlevel.wait_readable(sys.stdin)
         if not (line := os.read(sys.stdin.fileno(), 1 << 16)):
-            return Deny(NOBODY, unanswered=True)
+            return NOBODY
         if answer := question.answer_to(line.decode(errors="replace")):
             return answer

@@ -4,13 +4,14 @@ import secrets
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import msgspec
 from ag_ui import core as ag
 
 import quintet
 from quintet import events
+from quintet.util.codec import to_plain
 
 from ..shared import transcript
+from ..shared.asks import yes_settles
 from ..shared.wording import what_changed
 
 AgUiEvents = Iterator[ag.BaseEvent]
@@ -40,9 +41,7 @@ class Translator:
 
     def translate(self, event: quintet.Event) -> list[bytes]:
         if isinstance(ask := event.payload, quintet.Ask):
-            if not self._interactive or (
-                self._yes and isinstance(ask, events.PermissionRequested) and not ask.needs_person
-            ):
+            if not self._interactive or (self._yes and yes_settles(ask)):
                 return []
             return _encoded(self._finish(ag.RunFinishedInterruptOutcome(interrupts=[_interrupt(event, ask)])))
         if event.parent_run_id:
@@ -76,7 +75,7 @@ class Translator:
             case quintet.Result():
                 yield from self._stop(event, item)
             case _ if key := _STATE.get(event.type):
-                self._state[key] = _plain(getattr(event.payload, key))
+                self._state[key] = to_plain(getattr(event.payload, key))
                 yield ag.StateSnapshotEvent(snapshot=self._state)
             case _:
                 yield _custom(event)
@@ -108,7 +107,7 @@ class Translator:
         """End the AG-UI run. Only accepted work is a success."""
         yield from (*self._close(), _custom(event))
         if result.outcome is quintet.Outcome.ACCEPTED:
-            yield from self._finish(ag.RunFinishedSuccessOutcome(), _plain(result))
+            yield from self._finish(ag.RunFinishedSuccessOutcome(), to_plain(result))
         elif result.reason is quintet.StopReason.USER_INTERRUPT:
             yield from self._finish(ag.RunFinishedCancelledOutcome())
         else:
@@ -139,16 +138,12 @@ def _interrupt(event: quintet.Event, ask: quintet.Ask) -> ag.Interrupt:
         message=message,
         tool_call_id=call_id,
         response_schema=_ANSWER,
-        metadata={"quintet": _plain(event)},
+        metadata={"quintet": to_plain(event)},
     )
 
 
 def _custom(event: quintet.Event) -> ag.CustomEvent:
-    return ag.CustomEvent(name=f"quintet.{event.type}", value=_plain(event))
-
-
-def _plain(value: object) -> Any:
-    return msgspec.json.decode(quintet.to_json(value))
+    return ag.CustomEvent(name=f"quintet.{event.type}", value=to_plain(event))
 
 
 def _encoded(translated: Iterable[ag.BaseEvent]) -> list[bytes]:

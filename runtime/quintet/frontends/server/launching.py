@@ -7,6 +7,7 @@ from attrs import frozen
 
 import quintet
 
+from ..shared.sessions import find_sessions
 from .errors import Refusal
 
 CUT_OFF = ("crashed", "suspended")
@@ -42,7 +43,7 @@ def launch_elsewhere(
         if launch.kind == "recover":
             if (await session.info()).status not in CUT_OFF:
                 return None  # another server was quicker
-        elif await _has_queued(host, max_queued):
+        elif len(await find_sessions(host, status="queued", limit=max_queued)) >= max_queued:
             raise Refusal("too_many", f"{max_queued} runs wait for a worker. Try again soon.")
         if launch.kind == "start":
             ticket = await session.submit(launch.prompt or "", **launch.options)
@@ -52,10 +53,3 @@ def launch_elsewhere(
         return ticket.run_id
 
     return launch
-
-
-async def _has_queued(host: quintet.Host, count: int) -> bool:
-    after = None
-    while count > 0 and (page := await host.list_sessions(status="queued", after=after)):
-        count, after = count - len(page), page[-1].cursor
-    return count <= 0

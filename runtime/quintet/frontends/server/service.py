@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -16,6 +15,8 @@ from msgspec.structs import asdict
 
 import quintet
 
+from ..shared.asks import NOBODY, yes_settles
+from ..shared.sessions import find_sessions
 from . import budgets
 from .bodies import Forking, Limits, NewRun, NewSession, Resumption, Started
 from .client_limits import ClientLimits
@@ -24,7 +25,6 @@ from .launching import Launch, Launcher, launch_here
 
 # In a session's metadata. Sessions without it have rules and endpoints that their user chose for nobody else.
 MARK = "quintet.server"
-SCAN_PAGE = 200
 _PATH_RULE = re.compile(r"\s*(?:read|write)\s*\(\s*(.*?)\s*\)\s*", re.IGNORECASE)
 
 
@@ -93,18 +93,9 @@ class Service:
             return self.options
         return self.options | {"shared_budget": [named, *(own if isinstance(own, Sequence) else [own])]}
 
-    async def find(
-        self, *, after: str | None = None, limit: int = sys.maxsize, **filters: Any
-    ) -> list[quintet.SessionInfo]:
-        """This server's sessions, among those that `Host.list_sessions` gives for these filters."""
-        found: list[quintet.SessionInfo] = []
-        while len(found) < limit:
-            page = await self.host.list_sessions(after=after, limit=SCAN_PAGE, **filters)
-            found += filter(self._owns, page)
-            if len(page) < SCAN_PAGE:
-                break
-            after = page[-1].cursor
-        return found[:limit]
+    async def find(self, **filters: Any) -> list[quintet.SessionInfo]:
+        """This server's sessions, as `find_sessions` lists them."""
+        return await find_sessions(self.host, self._owns, **filters)
 
     async def folder(self, name: str) -> Path:
         """The real path of a workspace that a client may use."""
@@ -148,11 +139,11 @@ class Service:
 
     def asking(self, interactive: bool) -> quintet.RunOptions:
         async def allow_permissions(ask: quintet.Ask) -> quintet.Answer:
-            if isinstance(ask, quintet.events.PermissionRequested) and not ask.needs_person:
+            if yes_settles(ask):
                 return quintet.Allow()
             if interactive:
                 await anyio.sleep_forever()  # a client's answer cancels this
-            return quintet.Deny("Nobody is here to answer.", unanswered=True)
+            return NOBODY
 
         return {"interactive": interactive, "on_ask": allow_permissions} if self.yes else {"interactive": interactive}
 

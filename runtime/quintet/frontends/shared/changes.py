@@ -12,7 +12,7 @@ _WORDS = re.compile(r"(?:(?:--runs[ =])?(?P<runs>0*[1-9]\d{0,8})|(?:--)?(?P<all>
 NO_CHANGES = "No run of this session has changed anything."
 
 
-class Choice(NamedTuple):
+class RunChoice(NamedTuple):
     """What follows a slash command."""
 
     runs: int | None
@@ -23,7 +23,7 @@ def is_choice(words: str) -> bool:
     return not _WORDS.sub("", " ".join(words.lower().split()))
 
 
-def choice_of(command: str, words: str) -> Choice:
+def choice_of(command: str, words: str) -> RunChoice:
     """The command line's flags are understood too."""
     found = list(_WORDS.finditer(" ".join(words.lower().split())))
     counts = [each for each in found if not each["dry"]]
@@ -31,7 +31,7 @@ def choice_of(command: str, words: str) -> Choice:
     if not is_choice(words) or len(counts) > (command != "redo") or (dry_run and command == "diff"):
         raise ConfigError(f"Use /{command} {HINTS[command]}, where N counts runs.")
     runs = 1 if not counts else None if counts[0]["all"] else int(counts[0]["runs"])
-    return Choice(runs, dry_run)
+    return RunChoice(runs, dry_run)
 
 
 def nothing_to(command: str) -> str:

@@ -13,7 +13,9 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from quintet import Host, QuintetError, SessionBusy, StoreError, Ticket
+from quintet.util.tasks import open_background
 
+from ..shared.sessions import find_sessions
 from .workflow import CONNECT_SECONDS, QUEUE, RunJob, RunWorkflow, connect
 
 T = TypeVar("T")
@@ -30,16 +32,9 @@ log = logging.getLogger("quintet")
 async def open_dispatcher(host: Host, address: str, queue: str = QUEUE) -> AsyncIterator[Dispatch]:
     """Open a function that offers a ticket's run to Temporal. If that fails, it ends the run and raises StoreError."""
     dispatcher = _Dispatcher(host, await _on_asyncio(lambda: connect(address)), queue)
-    theirs: Exception | None = None
-    async with trio.open_nursery() as nursery:
+    async with open_background() as nursery:
         nursery.start_soon(dispatcher.sweep)
-        try:
-            yield dispatcher.dispatch
-        except Exception as error:
-            theirs = error  # raised bare below, where the nursery cannot wrap it in a group
-        nursery.cancel_scope.cancel()
-    if theirs:
-        raise theirs
+        yield dispatcher.dispatch
 
 
 class _Dispatcher:
@@ -62,11 +57,9 @@ class _Dispatcher:
     async def sweep(self) -> None:
         while True:
             try:
-                after = None
-                while page := await self._host.list_sessions(status="queued", after=after):
-                    after = page[-1].cursor
-                    for ticket in filter(None, (info.ticket for info in page)):
-                        await self._offer(ticket)
+                for info in await find_sessions(self._host, status="queued"):
+                    if info.ticket:
+                        await self._offer(info.ticket)
             except (RPCError, QuintetError) as error:
                 log.warning("Queued runs could not be offered to Temporal again: %s", error)
             await trio.sleep(SWEEP_SECONDS)

@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 
 from quintet_actors.errors import ConfigError
 
+from ...util.variables import variable
 from ..model import Model
-from .site import Site, require, variable
+from .site import Site, require
 
 _SCOPE = "https://cognitiveservices.azure.com/.default"
 

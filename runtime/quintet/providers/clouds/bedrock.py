@@ -9,9 +9,10 @@ import msgspec
 
 from quintet_actors.errors import ConfigError
 
+from ...util.variables import variable
 from ..faults import Fault, FaultKind
 from ..model import Model
-from .site import Site, require, variable
+from .site import Site, require
 
 _REGION_IN_URL = re.compile(r"\bbedrock-runtime(?:-fips)?\.([a-z0-9-]+)\.")
 

@@ -1,6 +1,5 @@
 """What a cloud adds to a preset: the model's address, and the way to sign a request."""
 
-import os
 from collections.abc import Callable
 from importlib import import_module
 from typing import Protocol
@@ -28,11 +27,6 @@ class Site:
     path: str | None = None  # of a model call, below the URL; by default the wire format's
     login: Login | None = None  # None where a key is used
     events: Callable[[], EventSource] = EventParser
-
-
-def variable(*names: str) -> str | None:
-    """The value of the first of these environment variables that is set."""
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
 
 
 def require(extra: str, *modules: str) -> None:

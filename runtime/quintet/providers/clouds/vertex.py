@@ -7,8 +7,9 @@ from urllib.parse import quote
 
 from quintet_actors.errors import ConfigError
 
+from ...util.variables import variable
 from ..model import Model
-from .site import Site, require, variable
+from .site import Site, require
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _HOSTS = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
