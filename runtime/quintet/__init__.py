@@ -15,7 +15,7 @@ from quintet_actors.errors import (
     WorkspaceError,
 )
 from quintet_actors.events import Allow, Answer, Ask, Delta, Deny, Event, Reply
-from quintet_actors.ports.environment import Undone
+from quintet_actors.ports.files import Undone
 from quintet_actors.ports.model import (
     Completion,
     Connection,

@@ -18,7 +18,7 @@ from quintet.environments.bubblewrap import launcher, probe
 from quintet.environments.bubblewrap.caches import Overlays
 from quintet.environments.bubblewrap.credentials import without_credentials
 from quintet.testing import ScriptedModel, finish
-from quintet_actors.ports.environment import Rights
+from quintet_actors.ports.commands import Rights
 from quintet_actors.state.checks import Check
 from tests.security.kit import environment_in, git, needs_sandbox, output_of, put, repository, shell_in
 from tests.support import play, shell

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from quintet_actors.ports.environment import Rights
+from quintet_actors.ports.commands import Rights
 from tests.security.kit import git, needs_sandbox, put, repository, shell_in, until
 
 pytestmark = needs_sandbox

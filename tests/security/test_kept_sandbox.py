@@ -11,7 +11,7 @@ import trio
 
 from quintet.environments.bubblewrap import resident
 from quintet.environments.inventory import Inventory, PathKind, find_once
-from quintet_actors.ports.environment import Rights
+from quintet_actors.ports.commands import Rights
 from quintet_actors.state.checks import Check, ErrorClass
 
 from .kit import Sleeper, git, needs_sandbox, output_of, put, repository, shell_in

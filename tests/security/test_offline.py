@@ -13,7 +13,7 @@ import pytest
 
 import quintet
 from quintet.testing import ScriptedModel, finish
-from quintet_actors.ports.environment import Rights
+from quintet_actors.ports.commands import Rights
 from tests.security.kit import needs_sandbox, output_of, shell_in
 from tests.security.test_caches import can_overlay
 from tests.support import shell as shell_call

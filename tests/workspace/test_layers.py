@@ -14,7 +14,7 @@ from quintet.files.snapshots import base, checkout
 from quintet.files.snapshots.history import Snapshots
 from quintet.files.snapshots.journal import Author
 from quintet.files.snapshots.object_store import tree_of
-from quintet_actors.ports.environment import GrepQuery
+from quintet_actors.ports.commands import GrepQuery
 from quintet_actors.state.checkpoint import TaskState
 from tests.security.kit import environment_in, output_of, put, repository
 from tests.security.test_caches import can_overlay

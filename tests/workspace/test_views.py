@@ -64,7 +64,7 @@ async def test_a_view_shows_a_snapshot_whatever_is_written_before_or_meanwhile(p
             assert await say(view, "cat tests/* src/lib.py; ls tests") == "old a\nold b\nX = 'old'\na\nb\n"
             assert await say(view, "cat .venv/lib/1 out/x my.local; git status --short") == "package\nbuilt\nmine\n"
             assert await say(view, "pwd") == f"{view.root}\n"
-            assert view.at_own_path == (view.root == str(project)) == (mode != "off")
+            assert (view.root == str(project)) == (mode != "off")
 
 
 async def test_a_current_view_shows_the_files_as_they_are_and_given_ones_are_added(project, mode):

@@ -10,7 +10,8 @@ from attrs import evolve
 from ..errors import WorkspaceError
 from ..messages import Begin, Done, Envelope, Settle, Settled, Start, Verified, Verify
 from ..ports import Ports
-from ..ports.environment import Files, job_addresses
+from ..ports.commands import job_addresses
+from ..ports.files import Files
 from ..session_link import SessionLink
 from ..state.checks import Status
 from ..text import listed

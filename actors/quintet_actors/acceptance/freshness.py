@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from attrs import evolve
 
 from ..errors import SnapshotGone
-from ..ports.environment import Files, Notify
+from ..ports.files import Files, Notify
 from ..state.checkpoint import Contract, TaskState
 from ..state.checks import Command, Source
 from ..state.facts import Byproduct, Change, ChangeKind, Exit, Fact

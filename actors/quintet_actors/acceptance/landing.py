@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable
 from attrs import evolve
 
 from ..errors import WorkspaceError
-from ..ports.environment import Files, Notify, Origin
+from ..ports.files import Files, Notify
+from ..ports.origin import Origin
 from ..state.checkpoint import RunSpec
 from ..state.checks import ErrorClass, Kind, Source, Status
 from ..state.result import VerifiedBy

@@ -1,6 +1,6 @@
 """Telling the model at once that it has changed a protected file."""
 
-from ..ports.environment import Files
+from ..ports.files import Files
 from ..state.checkpoint import TaskState
 from ..text import listed
 from .freshness import changes_of

@@ -2,8 +2,9 @@
 
 from attrs import evolve
 
-from ..ports.environment import Environment, Notify
+from ..ports.environment import Environment
 from ..ports.examiner import Examiner
+from ..ports.files import Notify
 from ..state.checkpoint import Contract, Verifier
 from ..state.checks import ErrorClass
 from ..state.reports import TestOutcome

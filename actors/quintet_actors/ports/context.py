@@ -7,7 +7,7 @@ from attrs import frozen
 
 from ..state.ledger import Estimate
 from ..state.transcript import Assistant, Message, User
-from .environment import Notify
+from .files import Notify
 from .model import Prompt
 from .tool import Access, Tool
 

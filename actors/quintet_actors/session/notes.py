@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..acceptance.gate import verified_by
-from ..ports.environment import BackgroundJob
+from ..ports.commands import BackgroundJob
 from ..ports.model import Ending
 from ..state.checkpoint import TaskState
 from ..state.checks import CheckResult, Status

@@ -17,7 +17,7 @@ from ..errors import QuintetError, ToolError, WorkspaceError, describe
 from ..events import Answer, Ask, ToolFinished, ToolOutputDelta, ToolStarted
 from ..messages import BeginWriting, CallFinished, CallsRan, CommitIntent, Emit, RunCalls, Running, Start, Stream
 from ..ports import Ports
-from ..ports.environment import Files
+from ..ports.files import Files
 from ..ports.shared_budget import take_tool_calls
 from ..ports.tool import MAY_WRITE, Access, Effect, OnDeny, RunInfo, Subagent, ToolContext, ToolOutput, Verdict
 from ..session_link import SessionLink

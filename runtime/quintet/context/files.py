@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from quintet_actors.errors import QuintetError
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 
 from ..files.encodings import encoding_of
 

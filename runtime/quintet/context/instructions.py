@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 import platformdirs
 from attrs import frozen
 
-from quintet_actors.ports.environment import FileReader, Files
+from quintet_actors.ports.files import FileReader, Files
 from quintet_actors.state.transcript import User
 from quintet_actors.text import well_formed
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 from quintet_actors.state.transcript import User
 from quintet_actors.text import well_formed
 

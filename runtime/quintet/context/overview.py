@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, takewhile
 
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 
 from .files import Readable
 from .retrieval import content

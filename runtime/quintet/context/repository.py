@@ -6,7 +6,8 @@ import trio
 from attrs import frozen
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.environment import Commands, Environment
+from quintet_actors.ports.commands import Commands
+from quintet_actors.ports.environment import Environment
 
 from ..util.threads import in_thread
 from ..util.tokens import count_text

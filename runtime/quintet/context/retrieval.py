@@ -13,7 +13,8 @@ from itertools import islice, takewhile
 import trio
 from attrs import define, field, frozen
 
-from quintet_actors.ports.environment import Commands, FileReader
+from quintet_actors.ports.commands import Commands
+from quintet_actors.ports.files import FileReader
 
 from ..files.project import MAX_SEARCHED_BYTES
 from ..util.threads import in_thread

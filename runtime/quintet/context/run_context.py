@@ -6,7 +6,7 @@ import trio
 from attrs import evolve, field, frozen
 
 from quintet_actors.ports.context import Compaction, Opening, Summarize
-from quintet_actors.ports.environment import Notify
+from quintet_actors.ports.files import Notify
 from quintet_actors.ports.tool import Access
 from quintet_actors.state.transcript import Assistant, Message, User
 from quintet_actors.text import redacted

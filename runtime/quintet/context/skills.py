@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import frozen
 
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 from quintet_actors.text import well_formed
 
 from ..files.reader import USER_FILES

@@ -9,7 +9,7 @@ from typing import Protocol
 import trio
 from attrs import frozen
 
-from quintet_actors.ports.environment import NO_RIGHTS, Rights
+from quintet_actors.ports.commands import NO_RIGHTS, Rights
 from quintet_actors.state.checks import Check, ErrorClass
 from quintet_actors.state.facts import Exit
 

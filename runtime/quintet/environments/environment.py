@@ -41,10 +41,6 @@ class MachineEnvironment:
     def sandbox(self) -> str:
         return self._spec.backend.name
 
-    @property
-    def at_own_path(self) -> bool:
-        return self._spec.backend.keeps_path or not self._spec.in_view
-
     def describe(self) -> str:
         spec = self._spec
         python = spec.env.get("VIRTUAL_ENV") or spec.env.get("CONDA_PREFIX")

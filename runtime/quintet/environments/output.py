@@ -9,7 +9,7 @@ from functools import partial
 
 import trio
 
-from quintet_actors.ports.environment import ShowOutput
+from quintet_actors.ports.commands import ShowOutput
 from quintet_actors.text import REDACTED
 
 from ..util.processes import OutputBuffer, Processes

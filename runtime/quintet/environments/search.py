@@ -11,7 +11,7 @@ import trio
 from attrs import asdict, evolve
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import FoundLine, GrepQuery, Matches
+from quintet_actors.ports.commands import FoundLine, GrepQuery, Matches
 
 from ..files import disk, project
 from ..files import grep as fallback

@@ -11,7 +11,7 @@ import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.environment import NO_RIGHTS, GrepQuery, Instrument, Matches, Output, Rights
+from quintet_actors.ports.commands import NO_RIGHTS, GrepQuery, Instrument, Matches, Output, Rights
 from quintet_actors.state.checks import Check, Command, ErrorClass
 from quintet_actors.state.facts import Exit
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import trio
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.environment import Notify
+from quintet_actors.ports.files import Notify
 
 from ..util.threads import in_thread
 

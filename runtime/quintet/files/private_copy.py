@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 import trio
 from attrs import frozen
 
-from quintet_actors.ports.environment import Merge, Notify
+from quintet_actors.ports.files import Notify
+from quintet_actors.ports.origin import Merge
 
 from ..util.threads import in_thread
 from .snapshots import merging, provenance

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from attrs import evolve
 
-from quintet_actors.ports.environment import FileInfo
+from quintet_actors.ports.files import FileInfo
 
 from . import disk
 from .bounds import Bounds

@@ -13,7 +13,7 @@ import trio
 from attrs import frozen
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import Notify, Undone
+from quintet_actors.ports.files import Notify, Undone
 from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.facts import Change, FileFact
 from quintet_actors.state.yardstick import Edit, Version

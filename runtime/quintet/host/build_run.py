@@ -15,8 +15,9 @@ from quintet_actors.errors import ConfigError
 from quintet_actors.messages import Start
 from quintet_actors.ports import Journal, OpenModel, Ports
 from quintet_actors.ports.context import Opening
-from quintet_actors.ports.environment import Environment, Notify
+from quintet_actors.ports.environment import Environment
 from quintet_actors.ports.examiner import Examiner
+from quintet_actors.ports.files import Notify
 from quintet_actors.ports.tool import Guard, Tool
 from quintet_actors.state.checkpoint import Verifier
 

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from quintet_actors.events import ChangesRedone, ChangesUndone, Event, event_of
 from quintet_actors.ports import Step
-from quintet_actors.ports.environment import Undone
+from quintet_actors.ports.files import Undone
 from quintet_actors.session.notes import note
 from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.result import Result, StopReason, best_attempt

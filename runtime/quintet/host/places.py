@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 
 import trio
 
-from quintet_actors.ports.environment import Notify
+from quintet_actors.ports.files import Notify
 
 from ..options.session import SessionSpec
 

@@ -12,7 +12,7 @@ from attrs import evolve
 from quintet_actors.errors import ConfigError, ModelError, StoreError
 from quintet_actors.events import Answer, Ask, CompactApplied, Event, ToolFinished
 from quintet_actors.messages import CompactNow
-from quintet_actors.ports.environment import Undone
+from quintet_actors.ports.files import Undone
 from quintet_actors.session.notes import NOT_COMPACTED
 from quintet_actors.state.result import Result, StopReason
 from quintet_actors.state.transcript import Message, ToolCall

@@ -11,7 +11,8 @@ from pathlib import Path
 from quintet_actors.errors import ConfigError, WorkspaceError
 from quintet_actors.messages import Start
 from quintet_actors.ports.context import Opening
-from quintet_actors.ports.environment import Environment, Notify
+from quintet_actors.ports.environment import Environment
+from quintet_actors.ports.files import Notify
 from quintet_actors.ports.tool import Guard, Tool
 from quintet_actors.session.notes import note
 from quintet_actors.state.checkpoint import Contract

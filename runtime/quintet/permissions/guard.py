@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from quintet_actors.ports.environment import NO_RIGHTS, Rights
+from quintet_actors.ports.commands import NO_RIGHTS, Rights
 from quintet_actors.ports.tool import Access, ConfinedRead, Effect, OnDeny, Ruling, Verdict
 
 from ..files.bounds import is_reserved

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import asdict, frozen
 
-from quintet_actors.ports.environment import NO_RIGHTS, Rights
+from quintet_actors.ports.commands import NO_RIGHTS, Rights
 from quintet_actors.ports.tool import Access
 
 from .script import Part, Word

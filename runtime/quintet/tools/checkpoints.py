@@ -7,7 +7,7 @@ from typing import Literal
 from quintet_actors.acceptance.assessment import check_states
 from quintet_actors.acceptance.freshness import changes_of, take_snapshot
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import BEFORE_UNDO
+from quintet_actors.ports.files import BEFORE_UNDO
 from quintet_actors.ports.tool import Access, Effect, ToolContext
 from quintet_actors.state.checkpoint import TaskState
 from quintet_actors.state.checks import CheckResult, Status

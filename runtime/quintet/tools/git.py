@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import Git, Rights
+from quintet_actors.ports.commands import Git, Rights
 from quintet_actors.ports.tool import Access, Effect, ToolContext
 from quintet_actors.text import clip, well_formed
 

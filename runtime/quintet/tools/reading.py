@@ -13,7 +13,8 @@ from attrs import evolve
 from msgspec import Meta
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import Commands, FileReader
+from quintet_actors.ports.commands import Commands
+from quintet_actors.ports.files import FileReader
 from quintet_actors.ports.tool import ConfinedRead, Effect, ToolContext, ToolOutput
 
 from ..files import disk, notebooks

@@ -9,7 +9,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import FileReader, GrepQuery, Matches
+from quintet_actors.ports.commands import GrepQuery, Matches
+from quintet_actors.ports.files import FileReader
 from quintet_actors.ports.tool import Access, Effect, ToolContext
 
 from ..context.files import is_folder

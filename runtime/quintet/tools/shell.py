@@ -10,7 +10,7 @@ import msgspec
 from attrs import evolve
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import NO_RIGHTS, BackgroundJob, Output, Rights, job_addresses
+from quintet_actors.ports.commands import NO_RIGHTS, BackgroundJob, Output, Rights, job_addresses
 from quintet_actors.ports.tool import Effect, ToolContext, ToolOutput
 from quintet_actors.state.checks import Command, ErrorClass
 from quintet_actors.state.facts import Exit

@@ -1,6 +1,6 @@
 """A command's output, as the model is shown it."""
 
-from quintet_actors.ports.environment import Output
+from quintet_actors.ports.commands import Output
 
 from ..util.terminal_text import as_displayed
 

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import frozen
 
 from quintet_actors.errors import ToolError
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 from quintet_actors.ports.tool import Access, Effect, ToolContext, ToolOutput
 from quintet_actors.text import clip
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from attrs import field, frozen
 
 from ...errors import ToolError
-from ...ports.environment import Files
+from ...ports.files import Files
 from ...state.checkpoint import Contract, TaskState, Verifier
 from ...state.checks import Command, ErrorClass, Kind, Source, Status
 from ...state.facts import Change, Exit

@@ -1,7 +1,7 @@
 """The check that a file holds some plain tokens."""
 
 from ...errors import ToolError
-from ...ports.environment import Files
+from ...ports.files import Files
 from ...state.checks import ErrorClass, Kind, Status
 from ...state.facts import FileFact
 from ...state.plan import PlanCheck

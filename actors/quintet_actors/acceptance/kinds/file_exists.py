@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...ports.environment import Files
+from ...ports.files import Files
 from ...state.checkpoint import Contract, TaskState
 from ...state.checks import ErrorClass, Kind, Source, Status
 from ...state.facts import FileFact

@@ -12,7 +12,7 @@ import trio
 from attrs import evolve, frozen
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.environment import NO_RIGHTS
+from quintet_actors.ports.commands import NO_RIGHTS
 from quintet_actors.state.checks import Check, ErrorClass
 from quintet_actors.state.facts import Exit
 

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Collection, Iterable, Iterator
 
 from quintet_actors.acceptance.outputs import is_named_as_log
-from quintet_actors.ports.environment import Merge
+from quintet_actors.ports.origin import Merge
 
 from ..disk import display
 from ..merge import merge

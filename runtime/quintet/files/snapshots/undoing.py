@@ -10,7 +10,7 @@ from contextlib import suppress
 from attrs import frozen
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.environment import BEFORE_UNDO, Undone
+from quintet_actors.ports.files import BEFORE_UNDO, Undone
 
 from .. import disk
 from ..disk import display

@@ -7,7 +7,7 @@ from pathlib import Path
 import trio
 from attrs import frozen
 
-from quintet_actors.ports.environment import Notify
+from quintet_actors.ports.files import Notify
 from quintet_actors.ports.tool import Tool
 
 from ...util.mcp_servers import McpServer as McpServer

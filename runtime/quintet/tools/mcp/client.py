@@ -16,7 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
 from quintet_actors.errors import ToolError, describe
-from quintet_actors.ports.environment import Notify
+from quintet_actors.ports.files import Notify
 from quintet_actors.ports.tool import Tool, ToolContext, ToolOutput
 
 from ...util.mcp_servers import McpServer

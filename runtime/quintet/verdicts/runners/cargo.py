@@ -3,7 +3,7 @@
 import os
 import re
 
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 from quintet_actors.state.reports import TestOutcome, TestReport, TestResult, Uncollected
 
 from .text import numbered, relative

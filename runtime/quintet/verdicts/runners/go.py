@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 from quintet_actors.state.reports import TestOutcome, TestReport, TestResult, Uncollected
 
 from .text import relative, text_of

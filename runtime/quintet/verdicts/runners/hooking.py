@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
 
-from quintet_actors.ports.environment import FileReader, Instrumented
+from quintet_actors.ports.commands import Instrumented
+from quintet_actors.ports.files import FileReader
 from quintet_actors.state.checks import Check
 
 from .text import text_of

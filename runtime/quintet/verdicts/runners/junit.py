@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from xml.etree import ElementTree
 
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 from quintet_actors.state.reports import TestOutcome, TestReport, TestResult, Uncollected
 
 from .text import bytes_of, numbered, relative

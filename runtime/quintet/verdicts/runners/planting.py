@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 
 from attrs import Factory, define, evolve, frozen
 
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 from quintet_actors.state.reports import TestOutcome, TestReport, TestResult
 
 from .text import MAX_SOURCE_BYTES, bytes_of, text_of

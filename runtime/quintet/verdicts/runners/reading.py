@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import evolve
 
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 from quintet_actors.state.checks import Check
 from quintet_actors.state.reports import TestOutcome, TestReport, TestResult
 from quintet_actors.text import clip, well_formed

@@ -5,7 +5,7 @@ from functools import cache
 
 import msgspec
 
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 from quintet_actors.state.reports import TestOutcome, TestReport, TestResult, Uncollected
 
 from .text import relative

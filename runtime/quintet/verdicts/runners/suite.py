@@ -9,7 +9,8 @@ from functools import partial
 from itertools import islice
 from pathlib import PurePosixPath
 
-from quintet_actors.ports.environment import Environment, FileReader
+from quintet_actors.ports.environment import Environment
+from quintet_actors.ports.files import FileReader
 from quintet_actors.state.checks import Check
 
 from ...util.threads import in_thread

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from attrs import evolve
 
-from quintet_actors.ports.environment import FileReader
+from quintet_actors.ports.files import FileReader
 from quintet_actors.state.reports import TestResult
 
 MAX_SOURCE_BYTES = 2 << 20
