@@ -6,6 +6,7 @@ from selenium.webdriver.support.select import Select
 import quintet
 from quintet.testing import call, finish, together
 from tests.console.browser import PHONE
+from tests.security.kit import git, repository
 from tests.support import BUGGY, CHECK, fix, shell, write
 
 pytestmark = pytest.mark.slow
@@ -43,6 +44,18 @@ async def test_an_undo_lasts_and_an_earlier_run_stays_within_reach(console, brow
 
     await console([together(fix(), write("mine.txt")), finish(), write("note.txt"), finish()], steps)
     assert "a + b" in (workspace / "calc.py").read_text()
+
+
+async def test_an_undo_says_which_commit_still_holds_the_work(console, browser, workspace):
+    def steps():
+        browser.send()
+        browser.see(".result")
+        git(workspace, "commit", "-am", "Mend add")
+        browser.click("Undo", ".result")
+        browser.see("dialog", f"{git(workspace, 'rev-parse', '--short', 'HEAD').strip()} still holds this work")
+
+    repository(workspace, {"a": ""})
+    await console([fix(), finish()], steps)
 
 
 async def test_a_large_diff_has_a_file_list_and_keeps_its_place(console, browser):

@@ -14,6 +14,7 @@ from quintet.frontends.terminal.event_view import EventView
 from quintet.frontends.terminal.marked_up import marked_up
 from quintet.frontends.terminal.render import Renderer
 from quintet.testing import call, finish, say, together
+from tests.security.kit import git, repository
 from tests.support import CHECK, fix, plan, read
 
 REPLY = "# Title\n\nA List<T> and [red]x[/red].\n\n1. one\n\n   more\n\n```py\na = 1\n\nb = 2\n```\n\n~~~\nopen\n\nend"
@@ -144,3 +145,13 @@ async def test_a_whole_run_fits_any_window_and_a_subagent_is_set_apart(project):
     assert text(*parts).count("VERIFIED") == 1
     assert view.status.figures[:2] == ["verify", f"turn {played.result.usage.turns}"]
     assert view.status.activity() is None
+
+
+async def test_the_git_tools_answers_are_put_in_words(project):
+    repository(project.root, {"a": ""})
+    commit = call("git", action="commit", paths=["calc.py"], message="Mend add")
+    played = await project.play([fix(), call("git", action="status"), commit, call("git", action="log"), finish()])
+    view = EventView()
+    shown = text(*(part for each in played.events for part in view.render(each)))
+    assert f"Committed 1 file as {git(project.root, 'rev-parse', 'HEAD')[:7]}" in shown
+    assert "{" not in shown

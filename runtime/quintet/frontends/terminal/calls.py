@@ -1,5 +1,8 @@
 """A tool call and its result, at a glance."""
 
+from contextlib import suppress
+
+import msgspec
 from rich.console import Group, RenderableType
 from rich.text import Text
 
@@ -12,6 +15,7 @@ from .diffs import show_diff
 from .render import Hanging, Verbatim
 
 OUTPUT_LINES, DIFF_LINES, LINE_CHARS, HEADLINE_CHARS = 6, 24, 400, 240
+SHORT_ID = 7
 SHOWN_BY_OWN_EVENT = frozenset({"plan", "todo_write"})
 
 
@@ -31,7 +35,24 @@ def outcome(call: CallView, result: ToolFinished) -> RenderableType | None:
         return excerpt(result.output, "red")
     if result.diff:
         return show_diff(result.diff, names=False, limit=DIFF_LINES)
+    if call.tool == "git":
+        return _commit(result.output) if call.arguments.get("action") == "commit" else None
     return None if call.label.kind in ("read", "search", "fetch") else excerpt(result.output)
+
+
+class _Commit(msgspec.Struct):
+    commit: str
+    files: list[str]
+    more_files: int = 0
+    output: str = ""  # of the user's hooks
+
+
+def _commit(output: str) -> RenderableType:
+    with suppress(msgspec.DecodeError, UnicodeError):  # a hook or a tool of the caller's may answer otherwise
+        made = msgspec.json.decode(output, type=_Commit)
+        files = counted(len(made.files) + made.more_files, "file")
+        output = f"{made.output}\nCommitted {files} as {made.commit[:SHORT_ID]}".lstrip("\n")
+    return excerpt(output)
 
 
 def excerpt(output: str, style: str = "dim", limit: int | None = OUTPUT_LINES) -> RenderableType:

@@ -93,7 +93,7 @@ export function resultCard(result, terms, actions) {
 }
 
 /** The files of an undo or a redo, done or still to do. */
-export function restoredFiles({ restored, skipped }, verb) {
+export function restoredFiles({ restored, skipped, commit }, verb) {
   return [
     restored.length > 0 && [
       h("p", `${verb} ${counted(restored.length, "file")}:`),
@@ -103,6 +103,7 @@ export function restoredFiles({ restored, skipped }, verb) {
       h("p.warn", `Skipped ${counted(skipped.length, "file")}, changed since or not restorable:`),
       scrolling("pre.short", skipped.join("\n")),
     ],
+    commit && h("p.warn", "Commits and branches stay: ", h("code", commit), " still holds this work."),
   ];
 }
 
