@@ -42,7 +42,10 @@ INTERNAL = {
     "ProceedWithPrompt",
     "Run.respond",
     "SharedBudget.reserve",
+    "Subscription.live",
+    "Subscription.refill",
     "Subscription.store_moved",
+    "Subscription.take",
 }
 # The names that are meant for callers, in classes that have more.
 ONLY = {"ToolContext": ("session_id", "run_id", "call_id", "workspace", "context"), "Tool": ()}

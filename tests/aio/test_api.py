@@ -13,6 +13,7 @@ import pytest
 import quintet
 from quintet import aio
 from quintet.aio import bridge
+from quintet.host.subscription import QUEUE_SIZE
 from quintet.testing import ScriptedModel, call, finish, say
 from tests.aio.kit import Stall, on_asyncio
 from tests.support import CHECK, fix, play
@@ -242,7 +243,7 @@ async def test_a_stalled_reader_holds_little_and_then_gets_every_stored_event(st
         async with run.events() as events:
             first = await anext(events)
             await run.result()
-            assert len(events._buffer) <= aio.handles.READ_AHEAD < run.seq / 4
+            assert len(events._subscription._queue) <= QUEUE_SIZE < run.seq
             assert [first.seq, *[event.seq async for event in events]] == list(range(1, run.seq + 1))
 
 

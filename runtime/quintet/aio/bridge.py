@@ -85,6 +85,35 @@ class _Pending(asyncio.Event, Generic[T]):
             raise cancelled
 
 
+class _LoopCall(Generic[T]):
+    """A call that Trio has the loop make, as a task in the caller's context. It has no result if it was cancelled."""
+
+    __slots__ = ("_call", "_context", "_task", "_tasks", "_to_trio", "done", "result")
+
+    def __init__(self, call: Callable[[], Awaitable[T]], tasks: set[asyncio.Task[None]], to_trio: _CallQueue) -> None:
+        self._call, self._context, self._tasks, self._to_trio = call, copy_context(), tasks, to_trio
+        self.done = trio.Event()
+        self.result: outcome.Outcome[T] | None = None
+
+    def start(self) -> None:
+        self._task = asyncio.create_task(self._work(), context=self._context)
+        self._tasks.add(self._task)
+        self._task.add_done_callback(self._finish, context=self._context)
+
+    def cancel(self) -> None:
+        self._task.cancel()
+
+    async def _work(self) -> None:
+        try:
+            self.result = outcome.Value(await self._call())
+        except (Exception, SystemExit) as error:
+            self.result = outcome.Error(error)
+
+    def _finish(self, task: asyncio.Task[None]) -> None:
+        self._tasks.remove(task)
+        self._to_trio.post(self.done.set)
+
+
 class Bridge:
     """The link between one asyncio loop and one Trio thread. Make it on the loop, and use it inside `hosting`."""
 
@@ -143,34 +172,16 @@ class Bridge:
 
     async def to_loop(self, call: Callable[[], Awaitable[T]]) -> T:
         """From Trio. Cancellation is forwarded, and waited for up to GRACE_SECONDS."""
-        done = trio.Event()
-        results: list[outcome.Outcome[T]] = []
-        tasks: list[asyncio.Task[None]] = []
-
-        async def work() -> None:
-            try:
-                results.append(outcome.Value(await call()))
-            except (Exception, SystemExit) as error:
-                results.append(outcome.Error(error))
-
-        def start() -> None:
-            tasks.append(task := self._loop.create_task(work()))
-            self._tasks.add(task)
-            task.add_done_callback(finish)
-
-        def finish(task: asyncio.Task[None]) -> None:
-            self._tasks.remove(task)
-            self._to_trio.post(done.set)
-
-        self.post(partial(copy_context().run, start))
+        made = _LoopCall(call, self._tasks, self._to_trio)
+        self.post(made.start)
         try:
-            await done.wait()
+            await made.done.wait()
         except trio.Cancelled:
-            await self._cancel(lambda: tasks[0].cancel(), done)
-            if not results:
+            await self._cancel(made.cancel, made.done)
+            if not made.result:
                 raise
-        if results:
-            return results[0].unwrap()
+        if made.result:
+            return made.result.unwrap()
         if self._leaving:
             await trio.sleep(GRACE_SECONDS)  # a closing loop cancels all tasks; the host's own interrupt is on its way
         raise RuntimeError("It was cancelled on its event loop.")

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import logging
-from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from contextvars import copy_context
@@ -25,8 +24,6 @@ from ..providers.wrapper import ProviderPort
 from .bridge import Bridge
 from .plugins import Adapter, Plugin
 
-# Events held on the loop's side for one reader. Past this it falls behind, as a reader on Trio would.
-READ_AHEAD = 64
 _PLUGINS = {name for name, option in (SESSION_OPTIONS | RUN_OPTIONS).items() if option.plugin}
 log = logging.getLogger("quintet")
 
@@ -143,51 +140,44 @@ class _ConnectionHandle(_Handle):
 
 
 class _Events:
-    """A subscription. A task on Trio reads ahead into a buffer, so a cancelled read loses nothing."""
+    """A subscription, read on the loop. Trio is called only to refill it, and a cancelled read leaves that going."""
 
     def __init__(self, bridge: Bridge, subscription: Subscription) -> None:
-        self._bridge, self._subscription = bridge, subscription
-        self._buffer, self._arrived = deque[Event](), asyncio.Event()
-        self._reader: asyncio.Task[bool] | None = None
+        self._bridge, self._subscription, self._pushed = bridge, subscription, asyncio.Event()
+        self._refill: asyncio.Task[None] | None = None
+        subscription.on_push = partial(bridge.post, self._pushed.set)
 
     async def __aenter__(self) -> Self:
         await self._bridge.to_trio(self._subscription.__aenter__, self._subscription.__aexit__)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._reader:
-            self._reader.cancel()
+        if refill := self._refill:
+            self._refill = None
+            refill.cancel()
         await self._bridge.to_trio(self._subscription.__aexit__)
 
     @property
     def ready(self) -> bool:
-        return bool(self._buffer)
+        return self._subscription.ready and (self._refill is None or self._refill.done())
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Event:
-        while not self._buffer:
-            if self._reader is None or self._reader.done():
-                if self._reader and not self._reader.cancelled() and self._reader.result():
-                    raise StopAsyncIteration
-                self._reader = asyncio.create_task(self._bridge.to_trio(self._read_ahead))
-                self._reader.add_done_callback(self._on_pause)
-            self._arrived.clear()
-            await self._arrived.wait()
-        return self._buffer.popleft()
-
-    def _on_pause(self, reader: asyncio.Task[bool]) -> None:
-        if not reader.cancelled():
-            reader.exception()  # the next read raises it, if there is one
-        self._arrived.set()
-
-    async def _read_ahead(self) -> bool:
-        """True at the end of the events, and False when the buffer is full. The loop is told once for each batch."""
-        async for event in self._subscription:
-            self._buffer.append(event)
-            if len(self._buffer) >= READ_AHEAD:
-                return False
-            if not self._subscription.ready:
-                self._bridge.post(self._arrived.set)
-        return True
+        subscription = self._subscription
+        while True:
+            if (refill := self._refill) and not refill.done():
+                await asyncio.wait([refill])
+            elif refill:
+                self._refill = None
+                refill.result()
+            elif event := subscription.take():
+                return event
+            elif subscription.ended:
+                raise StopAsyncIteration
+            elif subscription.live:
+                self._pushed.clear()
+                await self._pushed.wait()
+            else:
+                self._refill = asyncio.create_task(self._bridge.to_trio(subscription.refill))

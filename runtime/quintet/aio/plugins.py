@@ -20,10 +20,10 @@ class Adapter:
     bridge: Bridge
     handle_for: Callable[[Bridge, Any], Any]
 
-    async def call(self, function: Callable[..., Awaitable[Any]], /, *arguments: Any, **keywords: Any) -> Any:
+    def call(self, function: Callable[..., Awaitable[Any]], /, *arguments: Any, **keywords: Any) -> Awaitable[Any]:
         """Await a plug-in function on the loop."""
         given = {name: self._argument(value) for name, value in keywords.items()}
-        return await self.bridge.to_loop(partial(function, *map(self._argument, arguments), **given))
+        return self.bridge.to_loop(partial(function, *map(self._argument, arguments), **given))
 
     @asynccontextmanager
     async def enter(self, opener: Callable[[], Any]) -> AsyncIterator["Plugin"]:

@@ -100,7 +100,8 @@ class Subscription:
         self._behind = True  # the store may hold events that the queue does not
         self._missed = 0  # the highest seq that was missed
         self._waiting = trio.lowlevel.ParkingLot()
-        self._ended = False
+        self.on_push: Callable[[], object] = self._waiting.unpark_all  # wakes the reader
+        self.ended = False
 
     async def __aenter__(self) -> Self:
         self._feeds.add(self)
@@ -127,7 +128,7 @@ class Subscription:
             else:
                 self._queue.append(event)
                 self.seq = seq or self.seq
-        self._waiting.unpark_all()
+        self.on_push()
 
     def store_moved(self, seq: int | None) -> None:
         """The store's last seq for the session, or None if it was deleted."""
@@ -149,26 +150,42 @@ class Subscription:
         return self
 
     async def __anext__(self) -> Event:
-        while not self._ended:
+        while not self.ended:
             await trio.lowlevel.checkpoint_if_cancelled()
-            run = None if self.follow else self._run
-            if self._queue:
-                event = self._queue.popleft()
-                if run and run.done and (event.seq or 0) > run.seq:
-                    break  # it belongs to a later run
-                self._ended = run is not None and event.type == "stop_reason_decided" and event.run_id == run.id
+            if event := self.take():
                 return event
-            if self._behind:
-                await self._catch_up()
-            elif self.follow or (run and not run.done):
-                await self._waiting.park()
-            elif run and run.unstored:
-                self._ended = True
-                return run.unstored
-            else:
-                break
-        self._ended = True
+            await (self._waiting.park() if self.live else self.refill())
         raise StopAsyncIteration
+
+    # The steps of a read. A reader on another thread may use `take` and `live`, except during a `refill`.
+
+    def take(self) -> Event | None:
+        """The next event, if it is at hand."""
+        if self.ended or not self._queue:
+            return None
+        event = self._queue.popleft()
+        if (run := self._run) and not self.follow:
+            if run.done and (event.seq or 0) > run.seq:  # it belongs to a later run
+                self.ended = True
+                return None
+            self.ended = event.type == "stop_reason_decided" and event.run_id == run.id
+        return event
+
+    @property
+    def live(self) -> bool:
+        """Whether the next event will be pushed."""
+        return not (self._behind or self.ended) and (self.follow or (self._run is not None and not self._run.done))
+
+    async def refill(self) -> None:
+        """Fetch the events that will not be pushed, or end if there are none."""
+        if self._queue or self.live or self.ended:
+            return
+        if self._behind:
+            await self._catch_up()
+        elif self._run and self._run.unstored:
+            self._queue.append(self._run.unstored)
+        else:
+            self.ended = True
 
     async def _catch_up(self) -> None:
         missed = self._missed
