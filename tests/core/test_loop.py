@@ -6,6 +6,7 @@ import trio
 import quintet
 from quintet import Assistant, Budget, Completion, Ending, Failure, ToolCall
 from quintet.testing import ScriptedModel, call, finish, say, together
+from quintet_actors.session import inbox
 from tests.support import BUGGY, CHECK, events_of, fix, forever, play, read, shell, write
 
 
@@ -132,3 +133,41 @@ async def test_steering_reaches_the_next_turn_even_after_a_claim(host):
 async def test_text_that_utf8_cannot_hold_ends_no_run(project):
     played = await project.play([write("a.txt", "\ud800"), finish("odd \udc80")], prompt="\ud83d please")
     assert (played.result.reason, played.result.answer) == ("completed", "odd ?")
+
+
+async def test_a_quick_read_has_no_commit_of_its_own(host, monkeypatch):
+    @quintet.tool(read_only=True)
+    async def look() -> str:
+        await trio.sleep(0.01)
+        return "Seen."
+
+    monkeypatch.setattr(inbox, "QUICK_READ_SECONDS", 3600)
+    played = await play(host, [call("look"), finish()], tools=[look])
+    commits = await host.store.read(lambda connection: connection.execute("SELECT seq FROM steps").fetchall())
+    (started,) = (event.seq for event in played.events if event.type == "tool_started")
+    assert (started - 1,) in commits
+    assert (started,) not in commits
+
+
+@pytest.mark.parametrize(("prints", "patience"), [(False, inbox.QUICK_READ_SECONDS), (True, 3600)])
+async def test_a_reads_start_is_shown_while_it_waits_and_before_its_output(host, monkeypatch, prints, patience):
+    shown, types = trio.Event(), []
+
+    @quintet.tool(read_only=True)
+    async def look(context: quintet.ToolContext) -> str:
+        await trio.sleep(0.01)
+        if prints:
+            context.show_output("So far.")
+        await shown.wait()
+        return "Seen."
+
+    def observe(event):
+        types.append(event.type)
+        if event.type == "tool_started":
+            shown.set()
+
+    monkeypatch.setattr(inbox, "QUICK_READ_SECONDS", patience)
+    host.observe(observe)
+    await play(host, [call("look"), finish()], tools=[look])
+    output = ["tool_output"] if prints else []
+    assert [each for each in types if each.startswith("tool_")] == ["tool_started", *output, "tool_finished"]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from math import inf
 from typing import Any, TypeVar, cast
 
 import trio
@@ -48,6 +49,8 @@ from .run_state import RunState
 
 R = TypeVar("R")
 Addresses = Mapping[str, trio.MemorySendChannel[Envelope[Any]]]
+# A read's start is committed and shown this late, so that a quick read needs no commit of its own.
+QUICK_READ_SECONDS = 0.05
 log = logging.getLogger("quintet")
 
 
@@ -64,8 +67,8 @@ class SessionInbox:
         self.pausing = self._parking = self._idle = False
         self._resumable, self._on_idle = not (start.one_off or start.parent_run_id), ports.on_idle
         self._run, self._mailbox, self._addresses = run, mailbox, addresses
-        self._halted = self._store_failed = self._closed = False
-        self._crashed: set[str] = set()
+        self._halted = self._store_failed = self._closed = self._mail_lost = False
+        self._crashed: tuple[str, ...] = ()
         self._queued = 0  # calls that wait their turn in the host
         self._awaiting_commit: list[trio.MemorySendChannel[None]] = []
 
@@ -82,12 +85,13 @@ class SessionInbox:
     def parked(self) -> bool:
         return self.paused and self._parking
 
-    async def request(self, request: Request[R], scope: trio.CancelScope | None = None) -> R:
+    def request(self, request: Request[R], scope: trio.CancelScope | None = None) -> Awaitable[R]:
         """Get an actor's one reply. An interrupt or the deadline cancels its work, unless `scope` is given."""
         scope = scope or self._new_scope()
-        if request.actor not in self._crashed:
-            self._addresses[request.actor].send_nowait(Envelope(scope, request))
-        return cast(R, await self._reply_of(request.actor))
+        if self._mail_lost or request.actor in self._crashed:
+            raise ActorGone
+        self._addresses[request.actor].send_nowait(Envelope(scope, request))
+        return self._reply_of(request.actor)
 
     async def wait_for(self, work: Callable[[Notify], Awaitable[R]]) -> R | None:
         """Serve the mail while the world does some work. None if it was cancelled, or failed and halted the run."""
@@ -116,33 +120,50 @@ class SessionInbox:
             scope.cancel()
         return scope
 
-    async def _reply_of(self, actor: str) -> object:
+    async def _reply_of(self, actor: str) -> Any:
+        """Serve the mail until the reply comes. What it adds is committed whenever the run would wait."""
+        run, due = self._run, inf
         while actor not in self._crashed:
-            message: Mail | None = await self._receive()
+            self._note_idle()
+            timed = due < inf or self.asks.waiters
+            message = await (self._receive_until(due) if timed else self._mailbox.receiver.receive())
             while message is not None:
                 if type(message) is Done:
                     self._mailbox.scope = None
                     return message.reply
+                if run.unsaved and type(message) is Stream:  # a call's output must not overtake its start
+                    await self.commit()
                 self._serve(message)
                 message = self._poll()
-            # Nothing stays unseen while the run waits, yet quick work needs no commit of its own.
-            if self._run.unsaved or self._awaiting_commit:
+            if self._only_reads_began() and (now := trio.current_time()) < due:
+                due = min(due, now + QUICK_READ_SECONDS)
+                continue
+            due = inf
+            if run.unsaved or self._awaiting_commit:
                 await self.commit()
         raise ActorGone
 
-    async def _receive(self) -> Mail | None:
-        """The next message, or None when an ask has expired."""
+    def _only_reads_began(self) -> bool:
+        """Whether the starts of reads are all there is to commit. A resume needs none, and nobody waits for them."""
+        if not self._run.unsaved or self._awaiting_commit or self.asks.waiters:
+            return False
+        return all(event.type == "tool_started" for event in self._run.unsaved)
+
+    def _note_idle(self) -> None:
         idle = bool(self.asks.waiters) and self._resumable and self.asks.idle and not self._halted
         if idle != self._idle and self._on_idle:
             self._on_idle(idle)
         self._idle = idle
-        if not self.asks.waiters:
+
+    async def _receive_until(self, due: float) -> Mail | None:
+        """The next message, or None if the time is up or an ask has expired."""
+        with trio.move_on_after(self.asks.seconds_left) if self.asks.waiters else trio.move_on_at(due):
             return await self._mailbox.receiver.receive()
-        with trio.move_on_after(self.asks.seconds_left):
-            return await self._mailbox.receiver.receive()
-        self.asks.expire()
-        self._set_clock()
-        return None
+        if self.asks.waiters:
+            self.asks.expire()
+            self._set_clock()
+            return None
+        return self._poll()
 
     def stop_steering(self) -> None:
         """Refuse steering from now on, since the model gets no further turn in which to read it."""
@@ -170,7 +191,7 @@ class SessionInbox:
             self._serve(message)
 
     def close(self) -> None:
-        if self._crashed != self._addresses.keys() and not self._closed:
+        if not (self._mail_lost or self._closed):
             self.serve_waiting()
         self._mailbox.parked = self.parked
         if not self.parked:
@@ -180,8 +201,7 @@ class SessionInbox:
     def give_up(self, error: Exception) -> None:
         """The SessionActor crashed. If a request was out, mail may be lost, so no more of it can be believed."""
         self.fail(error)
-        if self._mailbox.scope:
-            self._crashed.update(self._addresses)
+        self._mail_lost |= self._mailbox.scope is not None
 
     def fail(self, error: Exception, where: str = "") -> None:
         if not isinstance(error, QuintetError) and not where:
@@ -247,7 +267,7 @@ class SessionInbox:
             case Interrupt():
                 self._interrupt(suspend=message.suspend)
             case Crashed():
-                self._crashed.add(message.actor)
+                self._crashed += (message.actor,)
                 self.fail(message.error, f"The {message.actor} actor crashed: ")
 
     def _interrupt(self, *, suspend: bool) -> None:
