@@ -1,8 +1,8 @@
 """One run: five actors under one nursery."""
 
 import logging
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import trio
 
@@ -29,11 +29,8 @@ async def run_actors(start: Start, ports: Ports, mailbox: Mailbox) -> Result:
         AcceptanceActor(start, ports, link),
         ProgressActor(start, link),
     )
-    addresses = {}
     async with trio.open_nursery() as nursery:
-        for actor in actors:
-            addresses[actor.name], inbox = trio.open_memory_channel[Envelope[Any]](1)
-            nursery.start_soon(_supervise, actor.name, actor.run, inbox, mailbox, name=type(actor))
+        addresses = _Addresses(actors, nursery, mailbox)
         try:
             return await SessionActor(start, ports, mailbox, addresses).run()
         finally:
@@ -44,11 +41,30 @@ async def run_actors(start: Start, ports: Ports, mailbox: Mailbox) -> Result:
                 address.close()
 
 
-async def _supervise(
-    name: str, run: Callable[[Any], Awaitable[None]], inbox: trio.MemoryReceiveChannel[Any], mailbox: Mailbox
-) -> None:
+class _Actor(Protocol):
+    name: str
+
+    async def run(self, inbox: trio.MemoryReceiveChannel[Any]) -> None: ...
+
+
+class _Addresses(dict[str, trio.MemorySendChannel[Envelope[Any]]]):
+    """The other actors' inboxes, by name. Each actor starts with its first request, since an idle one takes 5 KB."""
+
+    __slots__ = ("_actors", "_mailbox", "_nursery")
+
+    def __init__(self, actors: Sequence[_Actor], nursery: trio.Nursery, mailbox: Mailbox) -> None:
+        self._actors, self._nursery, self._mailbox = actors, nursery, mailbox
+
+    def __missing__(self, name: str) -> trio.MemorySendChannel[Envelope[Any]]:
+        (actor,) = (each for each in self._actors if each.name == name)
+        self[name], inbox = trio.open_memory_channel[Envelope[Any]](1)
+        self._nursery.start_soon(_supervise, actor, inbox, self._mailbox, name=type(actor))
+        return self[name]
+
+
+async def _supervise(actor: _Actor, inbox: trio.MemoryReceiveChannel[Any], mailbox: Mailbox) -> None:
     try:
-        await run(inbox)
+        await actor.run(inbox)
     except Exception as error:
-        log.exception("The %s actor crashed", name)
-        await mailbox.post(Crashed(actor=name, error=error))
+        log.exception("The %s actor crashed", actor.name)
+        await mailbox.post(Crashed(actor=actor.name, error=error))
