@@ -91,7 +91,9 @@ def test_an_option_has_the_same_value_from_its_flag_and_over_http(name):
         options.add_agent_options(parser)
         assert opening.run_options(parser.parse_args(words))[name] == value
     body = msgspec.json.decode(quintet.to_json({"prompt": "Go.", name: value}), type=NewRun)
-    sent = ClientLimits(config=quintet.Config(), profile=None, budget=None).options(body, resuming=False)[name]
+    sent = ClientLimits(config=quintet.Config(), profile=None, budget=quintet.Budget()).options(body, resuming=False)[
+        name
+    ]
     parsed = {"checks": [quintet.Check(UNITTEST)], "verifiers": {"command": quintet.Check(UNITTEST)}}
     assert sent == (parsed | {"suite": quintet.Check(UNITTEST)}).get(name, value)
 

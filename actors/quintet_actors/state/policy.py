@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from attrs import Attribute, field, frozen
+from attrs import Attribute, asdict, evolve, field, frozen
 
 from ..errors import ConfigError
 
@@ -32,6 +32,10 @@ class Budget:
     context_window: Annotated[int | None, "the largest prompt (default: the model's own)", "TOKENS"] = field(
         default=None, validator=positive
     )
+
+    def __or__(self, other: "Budget") -> "Budget":
+        """The limits that `other` sets, and these for the rest."""
+        return evolve(self, **asdict(other, filter=lambda _, limit: limit is not None))
 
 
 @frozen(kw_only=True)

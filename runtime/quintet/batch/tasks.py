@@ -144,7 +144,7 @@ def _task(place: str, record: object, base: Path, default_workspace: str | None)
         with field(name) as value:
             term = _term(_TERMS[name], value)
             if name in BUDGET_OPTIONS:
-                name, term = "budget", over(terms.get("budget"), Budget(**{name: term}))
+                name, term = "budget", terms.get("budget", Budget()) | Budget(**{name: term})
             terms[name] = term
     return Task(
         id=task_id,
@@ -243,8 +243,3 @@ def _check(value: object) -> Check:
     if not isinstance(given, _CheckFields):
         return Check(given)
     return Check(**{name: each for name, each in msgspec.structs.asdict(given).items() if each is not None})
-
-
-def over(defaults: Budget | None, own: Budget | None) -> Budget:
-    """The limits of `own`, and for the rest those of `defaults`."""
-    return Budget(**{name: getattr(own, name, None) or getattr(defaults, name, None) for name in BUDGET_OPTIONS})

@@ -16,13 +16,13 @@ from ..options.resolve import resolve
 from ..options.run import VERIFICATIONS, RunOptions
 from ..options.session import SessionSpec, value_of
 from ..util.variables import child_environment
-from .tasks import FIXED_TERMS, Task, over
+from .tasks import FIXED_TERMS, Task
 
 
 def terms_of(task: Task, defaults: RunOptions) -> RunOptions:
     """A task's term replaces the default. In a budget each limit does."""
     usual = value_of(Budget, "budget", defaults.get("budget") or {})
-    budget = over(usual, cast(Budget | None, task.terms.get("budget")))
+    budget = usual | cast(Budget, task.terms.get("budget") or Budget())
     return cast(RunOptions, {**defaults, **task.terms, "budget": budget, **FIXED_TERMS})
 
 

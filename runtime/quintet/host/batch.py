@@ -13,7 +13,7 @@ from typing import cast
 import trio
 from attrs import define, evolve, field
 
-from quintet_actors.errors import ConfigError
+from quintet_actors.errors import ConfigError, first_error
 from quintet_actors.events import Event
 from quintet_actors.ports.shared_budget import SharedBudget
 from quintet_actors.state.policy import Budget
@@ -136,7 +136,7 @@ class _Batch:
                         workers.start_soon(self._work, tasks, runner)
                 all_ended.set()
         except ExceptionGroup as group:
-            raise _first_of(group) from None
+            raise first_error(group) from None
         finally:
             with trio.CancelScope(shield=True):
                 left = len(plan.tasks) - self._verdicts.total()
@@ -206,7 +206,3 @@ class _Batch:
                 seconds_left=seconds / done_now * (total - done) if done_now else None,
             )
             await call_callback(on_progress, progress)
-
-
-def _first_of(error: BaseException) -> BaseException:
-    return _first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

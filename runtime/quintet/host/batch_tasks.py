@@ -23,7 +23,7 @@ from ..batch.checkouts import Checkouts, failure_of
 from ..batch.options import Dispatch, options_of
 from ..batch.output import PATCH, SETUP_LOG, TRAJECTORY, OutputFolder, is_finished
 from ..batch.progress import BatchProgress
-from ..batch.tasks import Task, over
+from ..batch.tasks import Task
 from ..batch.vetting import terms_of
 from ..options.run import RecoverOptions, RunOptions
 from ..options.session import SessionOptions, Settings, resolve_session, shared_budgets
@@ -122,7 +122,7 @@ class TaskRunner:
                 if (share := await self._allowances.take(session.id)) == 0:
                     return await self._unrun(task, StopReason.BUDGET_COST, self._out_of_money)
                 limit = min(filter(None, [own.max_cost, share and self._charged[task.id] + share]), default=None)
-                ticket = await self._submit(task, session, terms | {"budget": over(own, Budget(max_cost=limit))})
+                ticket = await self._submit(task, session, terms | {"budget": own | Budget(max_cost=limit)})
             await dispatch(ticket)
             result = await self._wait_for(session, ticket)
             if result.reason is not StopReason.BUDGET_COST or (result.usage.cost or 0) >= (own.max_cost or math.inf):

@@ -111,7 +111,7 @@ def _with_options(spec: RunSpec, options: RunOptions, config: Config, project: P
         spec,
         contract=_contract(spec.contract, options, config, project),
         policy=profile or spec.policy,
-        budget=evolve(spec.budget, **_limits(value_of(Budget, "budget", budget))) if budget else spec.budget,
+        budget=spec.budget | value_of(Budget, "budget", budget) if budget else spec.budget,
         **copied,
     )
 
@@ -219,12 +219,8 @@ def _policy(config: Config, project: ProjectConfig) -> Policy:
 def _tightened(own: Budget, theirs: Budget, policy: Policy) -> Budget:
     if theirs.context_window:
         raise ConfigError(f"{PROJECT_FILE}: budget.context_window belongs to a model. Set it in the user's config.")
-    limits = {"max_turns": policy.turns} | _limits(own)
-    return evolve(own, **{name: min(limit, limits.get(name, limit)) for name, limit in _limits(theirs).items()})
-
-
-def _limits(budget: Budget) -> dict[str, Any]:
-    return {name: limit for name, limit in asdict(budget).items() if limit is not None}
+    most, wanted = asdict(Budget(max_turns=policy.turns) | own), asdict(theirs)
+    return evolve(own, **{name: min(limit, most[name] or limit) for name, limit in wanted.items() if limit})
 
 
 def _named(table: Mapping[str, T], name: str, what: str) -> T:

@@ -63,7 +63,7 @@ async def open_app(
         host=host,
         root=await anyio.to_thread.run_sync(_find_root, root),
         options=await _complete(host, options),
-        client_limits=ClientLimits(config=host.config, profile=profile, budget=budget),
+        client_limits=ClientLimits(config=host.config, profile=profile, budget=budget or quintet.Budget()),
         limits=limits,
         launcher=launcher,
         yes=yes,

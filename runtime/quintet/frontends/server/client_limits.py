@@ -1,8 +1,7 @@
 """From a client's request to a run's options. A client may tighten the server's limits, and never widen them."""
 
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
-import attrs
 from attrs import frozen
 from msgspec.structs import asdict
 
@@ -22,7 +21,7 @@ class ClientLimits:
 
     config: quintet.Config
     profile: str | Policy | None
-    budget: Budget | None
+    budget: Budget
 
     @property
     def policy(self) -> Policy:
@@ -35,7 +34,7 @@ class ClientLimits:
 
     @property
     def limits(self) -> Budget:
-        return Budget(**{"max_turns": self.policy.turns} | _limits_of(self.config.budget) | _limits_of(self.budget))
+        return Budget(max_turns=self.policy.turns) | self.config.budget | self.budget
 
     def options(self, body: RunBody, *, resuming: bool) -> quintet.RunOptions:
         """The run options for a request. What a resume leaves out stays as the run had it."""
@@ -45,7 +44,7 @@ class ClientLimits:
             "verifiers": {step: _step(step, each) for step, each in (body.verifiers or {}).items()},
             "confine_checks": True,
             "profile": self._profile(body.profile) or (None if resuming else self.profile),
-            "budget": Budget(**_limits_of(None if resuming else self.budget) | self._budget(body)),
+            "budget": (Budget() if resuming else self.budget) | self._budget(body),
         }
         return cast(quintet.RunOptions, options)
 
@@ -55,12 +54,12 @@ class ClientLimits:
             raise Refusal("forbidden", f"The profile {name!r} is wider than this server's. It allows: {allowed}.")
         return name
 
-    def _budget(self, body: RunBody) -> dict[str, Any]:
-        wanted, most = _limits_of(Budget(**asdict(body.budget)) if body.budget else None), _limits_of(self.limits)
+    def _budget(self, body: RunBody) -> Budget:
+        wanted = asdict(body.budget) if body.budget else {}
         for name, limit in wanted.items():
-            if limit > most.get(name, limit):
-                raise Refusal("forbidden", f"budget.{name} may be at most {most[name]} on this server.")
-        return wanted
+            if limit and (most := getattr(self.limits, name)) and limit > most:
+                raise Refusal("forbidden", f"budget.{name} may be at most {most} on this server.")
+        return Budget(**wanted)
 
 
 def _named(name: str) -> Policy:
@@ -72,10 +71,6 @@ def _named(name: str) -> Policy:
 def _within(policy: Policy, most: Policy) -> bool:
     shorter = all(getattr(policy, name) <= getattr(most, name) for name in _LIMIT_FIELDS)
     return shorter and all(getattr(policy, name) >= getattr(most, name) for name in _GUARD_FIELDS)
-
-
-def _limits_of(budget: Budget | None) -> dict[str, Any]:
-    return {name: limit for name, limit in attrs.asdict(budget or Budget()).items() if limit is not None}
 
 
 def _check(check: CheckBody) -> quintet.Check:
