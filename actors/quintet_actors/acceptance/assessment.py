@@ -86,14 +86,18 @@ async def assess(
     *,
     question: bool = False,
     own_only: bool = False,
+    quick: bool = False,
 ) -> Assessment:
-    """With `question`, a run that changed nothing does not answer for earlier ones. With `own_only`, none does."""
+    """With `question`, a run that changed nothing does not answer for earlier ones. With `own_only`, none does.
+
+    A `quick` one is not for judging a claim.
+    """
     facts, disturbed = ClaimFacts(answer=answer, todos=task.todos, snapshot_error=task.blind), False
     if environment is None:
         return Assessment(task, requirements(contract, task, changed=False), facts)
     files = environment.files
     try:
-        task = await take_snapshot(files, task)
+        task = await take_snapshot(files, task, quick=quick)
         wanted = {check.command for check in requirements(contract, task, changed=True)}
         fresh = {f.command: f.exit for f in task.facts if f.command in wanted and await is_fresh(files, task, f)}
         facts = evolve(facts, changes=await changes_of(files, task), fresh=fresh)

@@ -55,15 +55,15 @@ class Verification:
         """Start the runs on the starting files, but for those that would have to ask first."""
         if not self._contract.verifiers and self._suite.off:
             return
-        work = (await self.assess("")).work
+        work = (await self.assess("", quick=True)).work
         for verifier in self._contract.verifiers:
             if await self._runner.runs_tests(verifier.check, work) and not await self._ruling(verifier):
                 await self._runner.begin(self._subject(verifier), work)
         if (suite := await self._suite.verifier(work)) and not await self._ruling(suite):
             await self._runner.begin(self._suite.subject(suite), work)
 
-    async def assess(self, answer: str, *, question: bool = False) -> Assessment:
-        found = await assess(self._environment, self._contract, self.task, answer, question=question)
+    async def assess(self, answer: str, *, question: bool = False, quick: bool = False) -> Assessment:
+        found = await assess(self._environment, self._contract, self.task, answer, question=question, quick=quick)
         self.task = found.task
         return found
 

@@ -102,7 +102,7 @@ class Inventory:
         settled = time.time_ns() - status.st_ctime_ns > (2 * 10**9 if whole_seconds else _TICK_NS)
         fd = os.open(self._top + folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            self._watcher.add(folder, fd)
+            self._watcher.add(folder, fd, status.st_dev)
             with os.scandir(fd) as found:  # to mask a link's target would let the model blank any file for the checks
                 entries = [(each.name, each.is_dir(follow_symlinks=False)) for each in found if not each.is_symlink()]
         finally:

@@ -40,10 +40,11 @@ class IgnoreRules:
         """Add what this folder on disk says."""
         if os.access(".gitignore", os.F_OK, dir_fd=fd) and (text := _text(".gitignore", fd)):
             self.ignores[folder] = text
-        if not folder or os.access(".git", os.F_OK, dir_fd=fd):
-            self._gather_repository(Path(root, folder), folder, find_program("git", Path(root)))
+        if folder not in self.repositories and (not folder or os.access(".git", os.F_OK, dir_fd=fd)):
+            self.gather_repository(root, folder)
 
-    def _gather_repository(self, place: Path, folder: str, program: str | None) -> None:
+    def gather_repository(self, root: str, folder: str) -> None:
+        place, program = Path(root, folder), find_program("git", Path(root))
         if (top := repository_top(place)) is None:
             return
         git = partial(ask_git, program, {"GIT_DIR": str(top / ".git"), "GIT_WORK_TREE": str(top)})
@@ -125,9 +126,12 @@ class Scope:
         """The names that need judging. All others are seen, and not ignored."""
         if self.ignored or self.in_cache:
             return set(names)
-        own = (path.removeprefix(self.folder) for path in self.rules.skip)
-        found = {*_CACHE_NAMES.intersection(names), *(name + end for name in own for end in ("", "/"))}
-        return found.union(*(patterns.spoken_of(way + self.folder[cut:], names) for way, cut, patterns in self.lists))
+        found = set(_CACHE_NAMES.intersection(names))
+        for path in self.rules.skip:
+            found.update((name := path.removeprefix(self.folder), f"{name}/"))
+        for way, cut, patterns in self.lists:
+            found |= patterns.spoken_of(way + self.folder[cut:], names)
+        return found
 
     def _named(self, path: str) -> bool:
         for way, cut, patterns in self.lists:

@@ -49,12 +49,12 @@ class Watcher:
     def __iter__(self) -> Iterator[str]:
         return iter(list(self._watches))
 
-    def add(self, folder: str, fd: int) -> None:
+    def add(self, folder: str, fd: int, device: int) -> None:
         """Watch the folder that `fd` has open, in place of any with this label. Do it before listing the folder."""
         if self.failed:
             return
         try:
-            if (device := os.fstat(fd).st_dev) not in self._devices:
+            if device not in self._devices:
                 _require_local(fd)
                 self._devices.add(device)
             with self._queue.lock:

@@ -9,30 +9,32 @@ import re
 import shutil
 import subprocess
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Container
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from quintet_actors.errors import WorkspaceError
 
 from ...util.variables import find_program
+from .. import git_index
+from ..disk import open_in, parent_of
 from ..patches import blob_hash
 from ..repository import ask_git
 from .keeping import MAX_KEPT_BYTES
 
 FOLDER = "borrowed"  # beside the store's file
 # An index has about a hundred bytes for each file. Fewer than a thousand files are soon copied.
-MIN_INDEX_BYTES, INDEX_BYTES_PER_STEP = 100_000, 100
+MIN_INDEX_BYTES = 100_000
 
 Clean = dict[tuple[int, int, int], str]  # git's id of a file's contents, by `key_of`
 
 _LINE_BYTES = 50  # of a catalogue: an id, a space, and a size of up to nine digits
-_INDEX_BLOB = re.compile(r"\d+ (\w+) [^\0]*\0")
-_INDEX_ENTRY = re.compile(r"\d+ (\w+) \d\t[^\0]*\0  ctime: (\d+):(\d+)\n.*\n.*\tino: (\d+)\n.*\n  size: (\d+)\t.*\n")
 # Git's other conversions, of line ends and of `$Id$`, change a file's size, by which they are found.
-_UNFILTERED = ":(attr:!filter !working-tree-encoding)"
+_FILTERED = ":(exclude,attr:!filter !working-tree-encoding)"
+_IS_PACK = re.compile(r"\w+-[0-9a-f]+\.(pack|idx)").fullmatch
 
 
 def key_of(status: os.stat_result) -> tuple[int, int, int]:
@@ -45,58 +47,70 @@ def borrow(root: Path, directory: Path, spend: Callable[[int], None]) -> tuple[b
     if not (os.path.exists(root / ".git") and (program := find_program("git", root))):
         return b"", {}
     git = partial(ask_git, program, {"GIT_DIR": str(root / ".git"), "GIT_WORK_TREE": str(root)}, root)
+    places = git("rev-parse", "--show-object-format", "--git-path", "index", "--git-path", "objects").split("\n")
+    if len(places) != 4 or places[0] != "sha1":
+        return b"", {}
     try:
-        places = git("rev-parse", "--git-path", "index", "--git-path", "objects").split("\n")
-        if len(places) != 3 or (index := os.stat(root / places[0])).st_size < MIN_INDEX_BYTES:
-            return b"", {}
-        spend(index.st_size // INDEX_BYTES_PER_STEP)
-        _link_objects(root / places[1], directory / FOLDER, spend)
+        with open_in(None, str(root / places[1])) as file:
+            if (index := os.fstat(file.fileno())).st_size < MIN_INDEX_BYTES:
+                return b"", {}
+            stats = git_index.stats(file.read())
+        blobs = [entry[-1].hex() for entry in stats]
+        _link_objects(root / places[2], directory / FOLDER, wanted := dict.fromkeys(blobs), spend)
     except OSError:  # as when the store is on another file system
         shutil.rmtree(directory / FOLDER, ignore_errors=True)
         return b"", {}
-    with ThreadPoolExecutor(1) as beside:
-        asked = beside.submit(
-            lambda: _sizes(program, directory / FOLDER, _INDEX_BLOB.findall(git("ls-files", "-z", "--stage")))
-        )
-        listed = _INDEX_ENTRY.findall(git("ls-files", "-z", "--stage", "--debug", _UNFILTERED))
-        sizes = asked.result()
-    # A file that is as new as the index may have been written again within the same tick of the clock.
-    clean = {
-        (changed, int(inode), int(size)): blob
-        for blob, seconds, nanoseconds, inode, size in listed
-        if sizes.get(blob) == size and (changed := int(seconds) * 10**9 + int(nanoseconds)) < index.st_mtime_ns
-    }
-    return "".join(sorted([f"{blob} {size:>9}" for blob, size in sizes.items()])).encode(), clean
+    with ThreadPoolExecutor(2) as beside:
+        measured = beside.submit(_sizes, program, directory / FOLDER, wanted)
+        listed = beside.submit(git, "ls-files", "-z", "--stage", _FILTERED)
+        # A file that is as new as the index may have been written again within the same tick of the clock.
+        clean = {
+            (changed, inode, size): blob
+            for (seconds, nanoseconds, inode, size, _), blob in zip(stats, blobs, strict=True)
+            if (changed := seconds * 10**9 + nanoseconds) < index.st_mtime_ns
+        }
+        ordered = sorted(wanted)
+    sizes, filtered = measured.result(), {row[7:47] for row in listed.result().split("\0")}
+    for key in [key for key, blob in clean.items() if sizes.get(blob) != key[2] or blob in filtered]:
+        del clean[key]
+    return "".join([f"{blob} {sizes[blob]:9}" for blob in ordered if blob in sizes]).encode(), clean
 
 
-def _sizes(program: str, repository: Path, blobs: list[str]) -> dict[str, str]:
+def _sizes(program: str, repository: Path, blobs: Collection[str]) -> dict[str, int]:
     """Of those that the linked files hold. A partial clone, or one that shares another's objects, lacks some."""
-    query = "cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize)"
-    words = ask_git(program, {"GIT_DIR": str(repository)}, repository, *query, given="\n".join([*blobs, ""])).split()
-    found = zip(words[::2], words[1::2], strict=False)
-    return {blob: size for blob, size in found if len(blob) == 40 and size.isdigit() and int(size) <= MAX_KEPT_BYTES}
+    argv = [program, "cat-file", "--buffer", "--batch-check=%(objectsize)"]
+    # On pipes, git would wait for the interpreter's lock at every few kilobytes.
+    with TemporaryFile("w+", dir=repository) as asked, TemporaryFile("w+", dir=repository) as answer:
+        asked.write("\n".join([*blobs, ""]))
+        asked.seek(0)
+        subprocess.run(argv, env=_alone(repository), stdin=asked, stdout=answer, stderr=subprocess.DEVNULL)
+        answer.seek(0)
+        found = zip(blobs, answer.read().split("\n"), strict=False)
+    return {blob: size for blob, text in found if text.isdigit() and (size := int(text)) <= MAX_KEPT_BYTES}
 
 
-def _link_objects(objects: Path, repository: Path, spend: Callable[[int], None]) -> None:
+def _alone(repository: Path) -> dict[str, str]:
+    """The environment in which git reads the linked files, and no settings."""
+    return {"GIT_DIR": str(repository), "GIT_CONFIG_NOSYSTEM": "1"}
+
+
+def _link_objects(objects: Path, repository: Path, wanted: Container[str], spend: Callable[[int], None]) -> None:
+    """All packs, and the loose objects that are wanted."""
     shutil.rmtree(repository, ignore_errors=True)
     (repository / "refs").mkdir(parents=True)
     (repository / "objects").mkdir()
     (repository / "HEAD").write_text("ref: refs/heads/none\n")
     for folder in filter(re.compile("pack|[0-9a-f]{2}").fullmatch, os.listdir(objects)):
-        (target := repository / "objects" / folder).mkdir()
-        for item in _object_files(objects / folder):
-            spend(1)
-            with suppress(FileNotFoundError):  # a gc is at work. What it took is found missing, and copied
-                os.link(item.path, f"{target}/{item.name}", follow_symlinks=False)
+        os.mkdir(target := f"{repository}/objects/{folder}")
+        # A gc may be at work. What it takes is found missing, and copied.
+        with suppress(FileNotFoundError), parent_of(target, "") as (fd, _), os.scandir(f"{objects}/{folder}") as found:
+            for item in found:
+                if (folder + item.name in wanted or _IS_PACK(item.name)) and item.is_file(follow_symlinks=False):
+                    spend(1)
+                    os.link(item.path, item.name, dst_dir_fd=fd, follow_symlinks=False)
     for place in filter(Path.exists, (repository / name for name in ("objects/pack", "objects", "HEAD", ""))):
         os.fsync(fd := os.open(place, os.O_RDONLY))  # as by git, nothing is done for loose objects
         os.close(fd)
-
-
-def _object_files(folder: Path) -> Iterator[os.DirEntry[str]]:
-    is_finished = re.compile(r"[0-9a-f]+|\w+-[0-9a-f]+\.(pack|idx)").fullmatch
-    with suppress(FileNotFoundError), os.scandir(folder) as found:
-        yield from (item for item in found if is_finished(item.name) and item.is_file(follow_symlinks=False))
 
 
 def id_of(data: bytes) -> str:
@@ -138,7 +152,7 @@ class Borrowed:
     def _start(self) -> "subprocess.Popen[bytes]":
         if (program := find_program("git", self._root)) is None:
             raise WorkspaceError(f"It takes git to read the files that are kept in {self._repository}. Install git.")
-        env, pipe = {"GIT_DIR": str(self._repository), "GIT_CONFIG_NOSYSTEM": "1"}, subprocess.PIPE
+        env, pipe = _alone(self._repository), subprocess.PIPE
         argv = [program, "cat-file", "--batch"]
         return subprocess.Popen(argv, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, process_group=0)
 

@@ -10,6 +10,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -23,19 +24,19 @@ from quintet_actors.state.facts import Change, ChangeKind
 from ..disk import display
 from ..ignore_rules import IgnoreRules, Scope
 from ..patterns import Glob
-from .borrowed import Clean
 from .entries import plain
 from .journal import Journal
 from .layered import LayeredScan, Layers
 from .object_store import FILE, IGNORED, Damaged, ObjectStore, gone, is_damage, run_of, set_aside, tree_of
 from .rescan import Rescan, Watch
 from .scan import Listing, Scan
-from .unchanged import unchanged_folders
+from .unchanged import folders_as_listed, unchanged_folders
 
 T = TypeVar("T")
 
 # A thread that makes many short system calls takes the interpreter's lock back before the event loop can get it.
 STEPS_PER_PAUSE, PAUSE_SECONDS = 400, 0.00005
+INDEX_BYTES_PER_STEP = 100  # about one file of a checkout
 LISTINGS_VERSION = 1  # stored listings of any other are not used, so the next walk reads the files again
 
 
@@ -172,12 +173,22 @@ class Snapshots:
 
     def baseline(self, quick: bool = False) -> str:
         """With `quick`, later looks may be quick ones."""
-        rules, known = IgnoreRules(list(self.protect), list(self.skip)), self.listings
-        self.objects.run, clean = None, {} if self.is_copy else self.objects.borrow(Path(self.root), self.spend)
-        self.objects.rows("UPDATE large SET run = NULL WHERE run IS NOT NULL")  # this run may need them too
+        rules, run, objects = IgnoreRules(list(self.protect), list(self.skip)), os.urandom(8).hex(), self.objects
+        with suppress(OSError):  # a large checkout goes to the child before anything is begun here
+            self.spend(os.stat(f"{self.root}/.git/index").st_size // INDEX_BYTES_PER_STEP)
         self.watch.close()
-        self.watch.changed(known)
-        scan = self._walk(Scope.above(self.root, rules), run := os.urandom(8).hex(), watched=quick, clean=clean)
+        self.watch.changed({})
+        with ThreadPoolExecutor(1) as beside:  # git looks at every file too, so it does that meanwhile
+            asked = beside.submit(rules.gather_repository, self.root, "")
+            known = self.listings
+            objects.run, clean = None, {} if self.is_copy else objects.borrow(Path(self.root), self.spend)
+            # A watched folder's files must be looked at after it is watched, and a thread must count its steps.
+            verified = folders_as_listed(self.root, known) if self.may_fork and not quick else set()
+            asked.result()
+        objects.rows("UPDATE large SET run = NULL WHERE run IS NOT NULL")  # this run may need them too
+        scan = Scan(self.root, objects, known, self.spend, self.watch.watcher if quick else None, gather=True)
+        scan.clean, scan.verified = clean, verified
+        self._run(scan, Scope.above(self.root, rules), run, {})
         stored = (self.objects.put(json.dumps(value).encode()) for value in (asdict(rules), scan.modes))
         self.objects.rows("INSERT INTO runs VALUES (?, ?, ?)", run, *stored)
         if scan.listings != known:
@@ -212,19 +223,18 @@ class Snapshots:
         if self._listed_for != run_of(snapshot):
             self.snapshot(snapshot)
 
-    def _walk(self, scope: Scope, run: str, *, watched: bool, clean: Clean | None = None) -> Scan:
-        """Only a baseline's walk is given `clean`."""
-        watcher = self.watch.watcher if watched else None
-        parts = self.root, self.objects, self.listings, self.spend
-        scan = LayeredScan(self.layers, *parts) if self.layers else Scan(*parts, watcher, gather=clean is not None)
-        scan.clean = clean or {}
+    def _walk(self, scope: Scope, run: str, *, watched: bool) -> None:
+        parts, watcher = (self.root, self.objects, self.listings, self.spend), self.watch.watcher if watched else None
+        scan = LayeredScan(self.layers, *parts) if self.layers else Scan(*parts, watcher)
         may_skip = self.may_fork and self._listed_for == run and watched == self.watch.is_on
-        scan.run(scope, unchanged_folders(self.root, self.listings) if may_skip else {})
+        self._run(scan, scope, run, unchanged_folders(self.root, self.listings) if may_skip else {})
+
+    def _run(self, scan: Scan, scope: Scope, run: str, unchanged: dict[str, Listing]) -> None:
+        scan.run(scope, unchanged)
         self.listings, self._listed_for, self.was_quick = scan.listings, run, False
         self.files_listed = sum(len(listing.names) + 1 for listing in scan.listings.values())
-        if watched:
+        if scan.watcher:
             self.watch.follow(scan)
-        return scan
 
     def _last(self, run: str) -> str:
         return f"{run}.{self.listings[''].trees[0]}"

@@ -90,8 +90,8 @@ class Finder:
         """Virtual environments and node_modules: at the top, one folder down, and in a monorepo's packages."""
         folders, _ = self.names(folder)
         for name in folders[:200]:
-            path = posixpath.join(folder, name)
-            if name == "node_modules" or os.path.lexists(self.stored(f"{path}/pyvenv.cfg")):
+            path = f"{folder}/{name}" if folder else name
+            if name == "node_modules" or os.access(self.stored(f"{path}/pyvenv.cfg"), os.F_OK, follow_symlinks=False):
                 yield path
             elif name != ".git" and (depth == 3 or (depth == 2 and folder in ("packages", "apps"))):
                 yield from self.environments(path, depth - 1)

@@ -274,8 +274,12 @@ class ObjectStore:
 
     def put_tree(self, entries: Mapping[str, str]) -> str:
         """The entry for a folder. Its subfolders' names end with a slash. One with no files has no entry."""
-        lines = [f"{entry} {name}" for name, entry in sorted(entries.items()) if entry]
-        return TREE + self._put(os.fsencode("\0".join(lines)), "objects") if lines else ""
+        if not (lines := [f"{entries[name]} {name}" for name in sorted(entries) if entries[name]]):
+            return ""
+        digest = digest_of(data := os.fsencode("\0".join(lines)))
+        # It is mostly digests, so compressing gains less than half, and would take most of the time.
+        self.db.execute("INSERT OR IGNORE INTO objects VALUES (?, ?)", (digest, zlib.compress(data, 0, 9)))
+        return TREE + digest
 
     def tree(self, entry: str) -> dict[str, str]:
         return _parsed(self._lines(entry))

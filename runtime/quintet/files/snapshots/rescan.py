@@ -113,11 +113,10 @@ class Rescan(Scan):
         self.spend(len(named) + len(old.names) // 8)
         found = self._judged(fd, scope, sorted(_present(fd, named)), keeps)
         files = dict(zip(old.names, zip(old.flags, old.marks, old.entries, strict=True), strict=True))
-        earlier = {name: files.pop(name) for name in named if name in files}
-        polled = [name for name in old.polled if name not in named]
-        for name, flag in zip(found.names, found.flags, strict=True):
-            old_flag, _, entry = earlier.get(name, (None, None, ""))
-            files[name] = flag, *self._file(fd, name, flag, (None, entry if flag == old_flag else ""), group, polled)
+        earlier = {name: (file[0], None, file[2]) for name in named if (file := files.pop(name, None))}
+        marks, entries, polled = self._files(fd, found, earlier, group)
+        files.update(zip(found.names, zip(found.flags, marks, entries, strict=True), strict=True))
+        polled += [name for name in old.polled if name not in named]
         names = sorted(files)
         flags, marks, entries = map(list, zip(*map(files.get, names), strict=True)) if names else ([], [], [])
         subfolders = sorted([each for each in old.subfolders if each[0][:-1] not in named] + found.subfolders)

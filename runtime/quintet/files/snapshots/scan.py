@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import NamedTuple
@@ -49,6 +49,8 @@ class Listing(NamedTuple):
     trees: tuple[str, str]  # that which checks see, and the whole: with the files that are recorded for undo alone
 
 
+File = tuple[str | None, int | None, str]  # its flag, mark and entry
+_NO_FILE: File = None, None, ""
 _USUAL = "", Keep.ALL
 UNKNOWN = Listing(None, [], [], [], {}, [], [], [], [], ("", ""))
 
@@ -77,6 +79,7 @@ class Scan:
     ) -> None:
         self.watcher = watcher
         self.clean: Clean = {}  # the files whose contents git knows
+        self.verified: Container[str] = ()  # the folders whose files have just been found to be as they are `known`
         self.root, self.objects, self.known, self.spend, self.gather = root, objects, known, spend, gather
         self.listings: dict[str, Listing] = {}
         self.modes: dict[str, int] = {}  # of the folders
@@ -101,25 +104,33 @@ class Scan:
                 self.spend(STEPS_PER_REPOSITORY)
         scope, old = outer.enter(folder, bool(flag)), self.known.get(folder, UNKNOWN)
         new = self._listing(fd, scope, old, flag, keeps, group := group or (folder if flag else ""))
-        new = new._replace(subtrees=[self._subfolder(fd, scope, *subfolder, group) for subfolder in new.subfolders])
-        if new[1:5] != old[1:5] or (new.entries, new.subtrees) != (old.entries, old.subtrees):
-            new = new._replace(trees=self._put_trees(new))
-        self.listings[folder] = new
-        return new.trees
+        subtrees = [self._subfolder(fd, scope, *subfolder, group) for subfolder in new.subfolders]
+        same = new[1:5] == old[1:5] and new.entries == old.entries and subtrees == old.subtrees
+        trees = old.trees if same else self._put_trees(new, subtrees)
+        self.listings[folder] = Listing._make((*new[:-2], subtrees, trees))
+        return trees
 
     def _listing(self, fd: int, scope: Scope, old: Listing, flag: str, keeps: bool, group: str) -> Listing:
         """All of a folder's listing but its trees."""
-        if self.watcher:
-            self.watcher.add(scope.folder, fd)
-        self.modes[scope.folder] = (status := os.fstat(fd)).st_mode
+        folder, watcher, status = scope.folder, self.watcher, os.fstat(fd)
+        if watcher and not (old.stamp and old.stamp[-1] == mark_of(status) and folder in watcher):
+            watcher.add(folder, fd, status.st_dev)
+            status = os.fstat(fd) if old.stamp else status  # a name may have come before the watch did
+        self.modes[folder] = status.st_mode
         stamp = None if (mark := self._mark(status)) is None else (scope.key, flag, keeps, mark)
         found = old if stamp and stamp == old.stamp else self._judged(fd, scope, _names(fd, self.spend), keeps)
         self.spend(len(found.names) + 1)
-        return Listing(stamp, *found[1:5], *self._files(fd, found.names, found.flags, old, group), [], old.trees)
+        same_files = found.names == old.names and found.flags == old.flags
+        if same_files and (folder in self.verified or _marks(fd, old.names) == old.marks):
+            return Listing._make((stamp, *found[1:5], *old[5:]))
+        known = (
+            dict(zip(old.names, zip(old.flags, old.marks, old.entries, strict=True), strict=True)) if old.names else {}
+        )
+        return Listing(stamp, *found[1:5], *self._files(fd, found, known, group), [], old.trees)
 
     def _judged(self, fd: int, scope: Scope, names: list[str], keeps: bool) -> Listing:
         """Which of these are files, subfolders and places."""
-        found = Listing(None, [], [], [], {}, *UNKNOWN[5:])
+        found = Listing(None, [], [], [], {}, [], [], [], [], ("", ""))
         unusual = scope.unusual(names)
         for name in names:
             flag, keep = _judge(fd, scope, name, keeps) if name in unusual else _USUAL
@@ -136,10 +147,12 @@ class Scan:
                 found.flags.append(flag)
         return found
 
-    def _put_trees(self, listing: Listing) -> tuple[str, str]:
+    def _put_trees(self, listing: Listing, subtrees: list[tuple[str, str]]) -> tuple[str, str]:
         whole = dict(zip(listing.names, listing.entries, strict=True)) | listing.places
-        seen = {name: entry for name, entry in whole.items() if not entry.endswith(UNCHECKED)}
-        for (name, *_), trees in zip(listing.subfolders, listing.subtrees, strict=True):
+        seen = whole.copy()
+        if listing.places or UNCHECKED in listing.flags:
+            seen = {name: entry for name, entry in whole.items() if not entry.endswith(UNCHECKED)}
+        for (name, *_), trees in zip(listing.subfolders, subtrees, strict=True):
             seen[name], whole[name] = trees
         tree = self.objects.put_tree(seen)
         return tree, tree if whole == seen else self.objects.put_tree(whole)
@@ -155,36 +168,39 @@ class Scan:
             return UNKNOWN.trees if fd is None else self._folder(fd, scope, folder, flag, keeps, group)
 
     def _files(
-        self, fd: int, names: list[str], flags: list[str], old: Listing, group: str
+        self, fd: int, found: Listing, known: Mapping[str, File], group: str
     ) -> tuple[list[int | None], list[str], list[str]]:
-        if (names, flags) == (old.names, old.flags) and _marks(fd, names) == old.marks:
-            return old.marks, old.entries, old.polled
-        known = dict(zip(zip(old.names, old.flags, strict=True), zip(old.marks, old.entries, strict=True), strict=True))
-        files, polled = zip(names, flags, strict=True), list[str]()
-        found = [self._file(fd, *file, known.get(file, (None, "")), group, polled) for file in files]
-        return [mark for mark, _ in found], [entry for _, entry in found], polled
+        """The marks and entries of a listing's files, and the names of those to poll."""
+        marks: list[int | None] = []
+        entries, polled = [], []
+        for name, flag in zip(found.names, found.flags, strict=True):
+            try:
+                if (status := os.lstat(name, dir_fd=fd)).st_nlink > 1 or name.endswith(MAPPED):
+                    polled.append(name)
+                if not flag and (blob := self.clean.get(key_of(status))) and stat.S_ISREG(status.st_mode):
+                    entry = f"{status.st_mode:o}-{blob}"
+                else:
+                    entry = self._entry(fd, name, flag, status, known.get(name, _NO_FILE), group)
+                mark = self._mark(status)
+            except (*VANISHED, PermissionError):
+                mark, entry = None, ""
+            marks.append(mark)
+            entries.append(entry)
+        return marks, entries, polled
 
-    def _file(
-        self, fd: int, name: str, flag: str, known: tuple[int | None, str], group: str, polled: list[str]
-    ) -> tuple[int | None, str]:
-        try:
-            if (status := os.lstat(name, dir_fd=fd)).st_nlink > 1 or name.endswith(MAPPED):
-                polled.append(name)
-            if not flag and (blob := self.clean.get(key_of(status))) and stat.S_ISREG(status.st_mode):
-                return self._mark(status), f"{status.st_mode:o}-{blob}"
-            if hash(_identity(status)) == known[0]:
-                return known
-            if known[1] and plain(known[1]) == outline(name, status):  # it was not kept, and it is the same file
-                return self._mark(status), known[1]
-            self.spend(4 + status.st_size // BYTES_PER_STEP)
-            entry = entry_of(fd, name, status, self.objects, self.allowance, group if flag == UNCHECKED else None)
-            return self._mark(status), entry and entry + flag
-        except (*VANISHED, PermissionError):
-            return None, ""
+    def _entry(self, fd: int, name: str, flag: str, status: os.stat_result, known: File, group: str) -> str:
+        old_flag, mark, entry = known
+        # The outline is of a file that was not kept, and is the same.
+        if old_flag == flag and (mark == mark_of(status) or plain(entry) == outline(name, status)):
+            return entry
+        self.spend(4 + status.st_size // BYTES_PER_STEP)
+        entry = entry_of(fd, name, status, self.objects, self.allowance, group if flag == UNCHECKED else None)
+        return entry and entry + flag
 
     def _mark(self, status: os.stat_result) -> int | None:
-        tick = FINE_TICK_NS if status.st_ctime_ns % 10_000_000 else COARSE_TICK_NS
-        return hash(_identity(status)) if status.st_ctime_ns < self.began - tick else None
+        age = self.began - status.st_ctime_ns
+        settled = age > COARSE_TICK_NS or (age > FINE_TICK_NS and status.st_ctime_ns % 10_000_000)
+        return hash(_identity(status)) if settled else None
 
 
 def _judge(fd: int, scope: Scope, name: str, keeps: bool) -> tuple[str | None, Keep]:

@@ -14,16 +14,21 @@ FILES_PER_FORK, MAX_FORKS = 10_000, 8
 
 def unchanged_folders(root: str, known: dict[str, Listing]) -> dict[str, Listing]:
     """The listings of the folders in and below which nothing has changed. It forks: call it with no other thread."""
-    listings = list(known.items())
     shares = min(sum(len(listing.names) for listing in known.values()) // FILES_PER_FORK, MAX_FORKS, _cores())
+    changed = known.keys() - folders_as_listed(root, known, shares)
+    above = {folder[: at + 1] for folder in changed for at, letter in enumerate(folder) if letter == "/"}
+    return {folder: listing for folder, listing in known.items() if folder and folder not in above}
+
+
+def folders_as_listed(root: str, known: dict[str, Listing], shares: int = 1) -> set[str]:
+    """The folders whose own names and files have not changed. Each share but the first takes a fork."""
+    listings = list(known.items())
     with mmap.mmap(-1, len(listings) + 1) as same:  # a share that fails leaves zeros, so its folders are walked
         children = [_fork(root, listings, range(share, len(listings), shares), same) for share in range(1, shares)]
         _compare(root, listings, range(0, len(listings), max(shares, 1)), same)
         for pid in filter(None, children):
             os.waitpid(pid, 0)
-        changed = [folder for (folder, _), flag in zip(listings, same[:-1], strict=True) if not flag]
-    above = {folder[: at + 1] for folder in changed for at, letter in enumerate(folder) if letter == "/"}
-    return {folder: listing for folder, listing in listings if folder and folder not in above}
+        return {folder for folder, flag in zip(known, same[:-1], strict=True) if flag}
 
 
 def _cores() -> int:

@@ -7,15 +7,14 @@ lines. The copy is made here because a git that writes an index may run the repo
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from ....files import git_index
 from ....files.repository import repository_top
 
 _ASSUME_UNCHANGED = 0x80  # in the first of the two bytes of flags before an entry's path
-_EXTENDED = 0x40  # there too: two more bytes of flags follow
-_STAT_BYTES = 40  # before an entry's object id
 
 
 class MaskedIndex:
@@ -42,9 +41,9 @@ class MaskedIndex:
         data, hidden, below = bytearray(index), set(names), tuple(name + b"/" for name in names)
         digest = hashlib.sha256 if _uses_sha256(file) else hashlib.sha1
         size = digest().digest_size
-        for flags, path in _entries(index, size):
+        for at, path in git_index.entries(index, size):
             if path in hidden or path.startswith(below):
-                data[flags] |= _ASSUME_UNCHANGED
+                data[at + git_index.STAT_BYTES + size] |= _ASSUME_UNCHANGED
         if data == index:
             return False
         if any(index[-size:]):  # git may be set to write no checksum
@@ -62,26 +61,6 @@ def _uses_sha256(index: Path) -> bool:
     folder = index.parents[2] if index.parents[1].name == "worktrees" else index.parent
     config = folder / "config"
     return config.is_file() and bool(re.search(rb"(?im)^\s*objectformat\s*=\s*sha256", config.read_bytes()))
-
-
-def _entries(index: bytes, id_bytes: int) -> Iterator[tuple[int, bytes]]:
-    """The offset of each entry's flags, and its path. See gitformat-index(5). A damaged index ends it early."""
-    version, count, at, path = int.from_bytes(index[4:8]), int.from_bytes(index[8:12]), 12, b""
-    with suppress(IndexError, ValueError):
-        for _ in range(count):
-            flags = at + _STAT_BYTES + id_bytes
-            start = flags + (4 if index[flags] & _EXTENDED else 2)
-            if version == 4:  # a number says how much to drop from the end of the previous path
-                drop = index[start] & 0x7F
-                while index[start] & 0x80:
-                    start += 1
-                    drop = (drop + 1) << 7 | index[start] & 0x7F
-                end = index.index(0, start + 1)
-                path, at = path[: len(path) - drop] + index[start + 1 : end], end + 1
-            else:  # padded with NULs to a multiple of eight bytes
-                end = index.index(0, start)
-                path, at = index[start:end], at + (end - at + 8) // 8 * 8
-            yield flags, path
 
 
 def _index_of(top: Path) -> Path:
