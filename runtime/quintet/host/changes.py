@@ -18,6 +18,7 @@ from quintet_actors.state.transcript import open_calls
 from ..files.snapshots import showing, undoing
 from ..files.snapshots.undoing import Reverted, Selection
 from ..files.workspace import WorkspaceFiles
+from ..store.history import find_events
 from ..store.records import UNDONE, Lease
 from ..store.sql import Store
 from .driver import Drivers
@@ -89,7 +90,7 @@ class Changes:
 async def _with_resumes(store: Store, session_id: str, run_id: str) -> frozenset[str]:
     """The ids that a run had, from its start to its last resume."""
     first = {run_id: run_id}
-    for event in await store.events(session_id, 0, ("run_started",)):
+    for event in await find_events(store, session_id, ("run_started",)):
         if event.type == "run_started":
             first[event.run_id] = first.get(event.payload.resumed_from or "", event.run_id)
     return frozenset(each for each in first if first[each] == first[run_id])
@@ -116,7 +117,7 @@ async def _status_after(store: Store, lease: Lease, event: Event) -> str | None:
     """A session that had stopped is `undone` until each undo since then is redone."""
     if lease.status not in (UNDONE, *StopReason):
         return None
-    earlier = await store.events(lease.session_id, 0, ("stop_reason_decided", "changes_undone", "changes_redone"))
+    earlier = await find_events(store, lease.session_id, ("stop_reason_decided", "changes_undone", "changes_redone"))
     reason, undone = None, set[tuple[str, ...]]()
     for payload in (each.payload for each in (*earlier, event)):
         match payload:

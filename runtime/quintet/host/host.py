@@ -21,6 +21,7 @@ from ..options.session import SESSION_ID, SessionOptions, Settings, find_workspa
 from ..providers.catalog.facts import Description
 from ..providers.model import Model, resolve
 from ..providers.wrapper import ProviderPort
+from ..store.history import find_events
 from ..store.opening import Location, open_store
 from ..store.records import SessionInfo
 from ..telemetry.observer import Telemetry
@@ -185,7 +186,7 @@ class Host:
     async def delete_session(self, id: str) -> None:
         """Delete its events, transcript and checkpoint, and those of its attempts. `prune` frees its snapshots."""
         async with self._drivers.hold(_known(id)):
-            for event in await self.store.events(id, 0, ("attempt_started",)):
+            for event in await find_events(self.store, id, ("attempt_started",)):
                 if event.type == "attempt_started":
                     with suppress(SessionNotFound):
                         await self.delete_session(event.payload.session_id)

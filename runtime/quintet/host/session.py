@@ -128,7 +128,7 @@ class Session:
 
     async def history(self, after: int, until: int, *, types: Collection[str] | None = None) -> list[Event]:
         """Its stored events whose seq is above `after` and at most `until`. With `types`, only those."""
-        return await history.events_between(self._resources.store, self.id, after, until, types)
+        return await history.find_events(self._resources.store, self.id, types, after, until)
 
     async def messages(self) -> tuple[Message, ...]:
         """Its transcript, as the model would be sent it now: after a compaction, the shortened one."""

@@ -9,6 +9,7 @@ from quintet_actors.session import notes
 from quintet_actors.state.checkpoint import Checkpoint, RunSpec, TaskState, Window
 from quintet_actors.state.transcript import KEEP_RUN, ToolCall, User
 
+from ..store.history import find_events
 from ..store.records import RUNNING, SUSPENDED, Lease, Saved
 from ..store.sql import Store
 from ..util.ids import new_id
@@ -66,7 +67,7 @@ async def resumed_run(
         work = evolve(work, model=0)
         checkpoint = evolve(checkpoint, work=work, window=Window(summaries=last.window.summaries))
     if lease.status in (RUNNING, SUSPENDED):
-        events = await store.events(lease.session_id, last.scored_from, ("progress_evaluated", "compact_applied"))
+        events = await find_events(store, lease.session_id, ("progress_evaluated", "compact_applied"), last.scored_from)
         history = [event.payload for event in events if event.parent_run_id is None]
     else:
         work, told = evolve(work, degraded=()), () if prompt else (notes.RESUMED,)
@@ -89,7 +90,7 @@ async def resumed_run(
 
 async def _prompt_cut_off(store: Store, lease: Lease) -> int:
     """The estimate that is stored just before each model call, if nothing came of that call."""
-    events = await store.events(lease.session_id, max(lease.seq - LATEST_EVENTS, 0), _AROUND_A_CALL)
+    events = await find_events(store, lease.session_id, _AROUND_A_CALL, max(lease.seq - LATEST_EVENTS, 0))
     return last.estimate.total if events and isinstance(last := events[-1].payload, BudgetChecked) else 0
 
 

@@ -1,6 +1,6 @@
 """The interface to a SQL database. All of it blocks, so it is called only in threads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -10,6 +10,7 @@ T = TypeVar("T")
 
 # A server that is away is waited for this long, which outlasts a restart or a failover, and asked at this pace.
 OUTAGE_SECONDS, RETRY_SECONDS = 60, 0.2
+PAGE_STEPS = 64  # commits that are read at once
 
 
 class Unreachable(StoreError):
@@ -49,6 +50,19 @@ def in_one_line(error: BaseException) -> str:
 
 def placeholders(rows: int, columns: int) -> str:
     return ", ".join([f"({', '.join('?' * columns)})"] * rows)
+
+
+def steps_from(
+    connection: SqlConnection, columns: str, session_id: str, seq: int, *, backwards: bool = False
+) -> Iterator[Sequence[Any]]:
+    """These columns of a session's commits, from the first whose seq is at least `seq`, or back from before it."""
+    sign, order = ("<", "DESC") if backwards else (">", "ASC")
+    sql = f"SELECT seq, step, {columns} FROM steps WHERE session = ? AND (seq, step) {sign} (?, ?) "
+    sql += f"ORDER BY 1 {order}, 2 {order} LIMIT {PAGE_STEPS}"
+    position = (seq, 0)
+    while rows := connection.execute(sql, (session_id, *position)).fetchall():
+        position = rows[-1][:2]
+        yield from (row[2:] for row in rows)
 
 
 def session_row(connection: SqlConnection, columns: str, session_id: str) -> Sequence[Any]:

@@ -9,9 +9,9 @@ import msgspec
 
 from quintet_actors.errors import ConfigError
 
-from .database import SqlConnection
+from .database import PAGE_STEPS, SqlConnection
 
-MAX_WORDS, PAGE_STEPS = 32, 256
+MAX_WORDS = 32
 _WORD = re.compile(r"[^\W_]+")  # so that it holds no wildcard of LIKE
 _HAS_WORD = "EXISTS (SELECT 1 FROM words WHERE words.session = sessions.id AND words.text LIKE ?)"
 

@@ -16,7 +16,16 @@ from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.transcript import Message
 
 from ..util.codec import converter, event_from, from_json, to_json
-from .database import OUTAGE_SECONDS, RETRY_SECONDS, Database, SqlConnection, Unreachable, placeholders, session_row
+from .database import (
+    OUTAGE_SECONDS,
+    PAGE_STEPS,
+    RETRY_SECONDS,
+    Database,
+    SqlConnection,
+    Unreachable,
+    placeholders,
+    session_row,
+)
 from .listing import COLUMNS, SETTINGS, page_of_rows, session_infos
 from .records import NEW, RUNNING, Lease, Saved, SessionInfo, Ticket
 from .search import add_names, add_words
@@ -28,8 +37,7 @@ _Commit = tuple[_Row, Step]  # the session's new values, which begin with its id
 
 # Reading is mostly decoding, which more threads would only slow.
 READERS = 2
-# Commits in one page of events, and ids in one query.
-PAGE_STEPS, MAX_IDS = 64, 500
+MAX_IDS = 500  # in one query
 
 
 class Store:
@@ -228,15 +236,14 @@ class Store:
 
         return await self.read(gather)
 
-    async def events(self, session_id: str, after: int, types: Collection[str] | None = None) -> list[Event]:
-        """The next page of events, which is empty at the end. With `types`, all events of those types instead."""
+    async def events(self, session_id: str, after: int) -> list[Event]:
+        """The next page of events, which is empty at the end."""
 
         def read(connection: SqlConnection) -> list[Event]:
-            sql = "SELECT events FROM steps WHERE session = ? AND seq > ? ORDER BY seq, step"
-            rows = connection.execute(sql if types else f"{sql} LIMIT {PAGE_STEPS}", (session_id, after))
+            sql = f"SELECT events FROM steps WHERE session = ? AND seq > ? ORDER BY seq, step LIMIT {PAGE_STEPS}"
+            rows = connection.execute(sql, (session_id, after))
             stored = chain.from_iterable(msgspec.json.decode(data) for (data,) in rows)
-            wanted = (fields for fields in stored if fields["seq"] > after and (not types or fields["type"] in types))
-            return [event_from(fields) for fields in wanted]
+            return [event_from(fields) for fields in stored if fields["seq"] > after]
 
         return await self.read(read)
 
