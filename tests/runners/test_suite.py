@@ -30,5 +30,7 @@ NPM = '{"scripts": {"test": "jest"}}'
 )
 async def test_a_projects_files_name_its_suite(tmp_path, files, command):
     async with open_project(tmp_path / "w", files) as environment:
-        found = await find_suite(environment)
+        found = await find_suite(environment.files)
+        await environment.files.snapshot(None)  # whose listings then stand in for a walk
+        assert await find_suite(environment.files) == found
     assert (found and str(found.command)) == command

@@ -73,6 +73,9 @@ class Files(Protocol):
     async def find(self, start: str, pattern: str, limit: int) -> tuple[list[str], int]:
         """The shallowest paths under `start` ("" or ending in "/") that match a glob, and how many match in all."""
 
+    async def project_paths(self, limit: int) -> list[str]:
+        """The first of what `FileReader.walk` gives, as of the last snapshot if there is one."""
+
     async def inspect(self, path: str, tokens: Sequence[str] = ()) -> FileFact:
         """Look at a declared path on disk, ignored or not."""
 

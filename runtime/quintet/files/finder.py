@@ -4,12 +4,15 @@ import heapq
 import os
 import re
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from . import disk
 from .ignore_rules import IgnoreRules, Scope
 from .patterns import Glob
+from .project import FOREIGN_FOLDERS, VENV_SIGN, project_files
 from .snapshots.history import Snapshots
 from .snapshots.scan import Spend, list_folder, open_subfolder
 
@@ -28,6 +31,23 @@ def find(snapshots: Snapshots, start: str, pattern: str, limit: int) -> tuple[li
         )
         found = [path for path in paths if glob.names(path[cut:])]
     return heapq.nsmallest(limit, found, key=lambda path: path[:-1].count("/")), len(found)
+
+
+def project_paths(snapshots: Snapshots, limit: int) -> list[str]:
+    """The first of `project_files`. The last look's listings save a walk, unless they leave out a layer."""
+    listed = snapshots.is_listed and not snapshots.layers
+    return list(islice(_listed_files(snapshots) if listed else project_files(snapshots.root), limit))
+
+
+def _listed_files(snapshots: Snapshots) -> Iterator[str]:
+    waiting = deque([""])
+    while waiting:
+        listing = snapshots.listings[folder := waiting.popleft()]
+        if not (folder and VENV_SIGN in listing.names):
+            yield from (folder + name for name, flag in zip(listing.names, listing.flags, strict=True) if not flag)
+            waiting += (
+                folder + name for name, flag, _ in listing.subfolders if not (flag or name[:-1] in FOREIGN_FOLDERS)
+            )
 
 
 def walk(root: str, start: str, skip: Sequence[str], enter: Callable[[str], bool], spend: Spend) -> Iterator[str]:

@@ -12,6 +12,7 @@ from .ignore_rules import IgnoreRules, Scope
 MAX_SEARCHED_BYTES = 1 << 20
 # Other people's code and git's own files: neither ranked, nor a source of instructions.
 FOREIGN_FOLDERS = frozenset({".git", "node_modules", "site-packages"})
+VENV_SIGN = "pyvenv.cfg"
 
 
 def project_files(root: str) -> Iterator[str]:
@@ -37,4 +38,4 @@ def _read_folder(root: str, folder: str, outer: Scope) -> tuple[Scope, list[str]
         folders = sorted([name + "/" for name in names if entries[name].is_dir(follow_symlinks=False)])
     finally:
         os.close(fd)
-    return (outer, [], []) if folder and "pyvenv.cfg" in files else (outer.enter(folder, False), files, folders)
+    return (outer, [], []) if folder and VENV_SIGN in files else (outer.enter(folder, False), files, folders)

@@ -95,6 +95,9 @@ class WorkspaceFiles:
     async def find(self, start: str, pattern: str, limit: int) -> tuple[list[str], int]:
         return await self.do(finder.find, start, pattern, limit)
 
+    async def project_paths(self, limit: int) -> list[str]:
+        return await self.do(finder.project_paths, limit)
+
     async def do(self, job: Callable[Concatenate[Snapshots, P], T], *arguments: P.args, **_: P.kwargs) -> T:
         """Call a module-level function with the workspace's Snapshots, off the event loop."""
         return await (await self._open()).worker.do(job, *arguments, **_)

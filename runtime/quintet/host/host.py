@@ -207,11 +207,11 @@ class Host:
     async def find_suite(self, workspace: str | os.PathLike[str]) -> Check | None:
         """The command that runs a project's tests, as `suite="auto"` finds it. Nothing is run."""
         await preload("quintet.verdicts.runners.suite")
-        from ..verdicts.runners.suite import suite_in
+        from ..verdicts.runners.suite import find_suite
 
         root = await trio.to_thread.run_sync(find_workspace, workspace)
         async with self.resources.workspaces.open(Path(root)) as files:
-            return await suite_in(await files.reader())
+            return await find_suite(files)
 
     async def describe_model(self, model: str | Model, *, refresh: bool = False) -> Description:
         """A model's window, output limit and prices, each with its sources, and the stored estimation error."""

@@ -73,7 +73,8 @@ async def enter_environment(
 
 async def _require_a_check(environment: Environment, contract: Contract) -> None:
     if not (
-        contract.commands or (contract.find_suite and environment.sandbox != "none" and await find_suite(environment))
+        contract.commands
+        or (contract.find_suite and environment.sandbox != "none" and await find_suite(environment.files))
     ):
         raise ConfigError("Several attempts need a check or a test suite to choose by. Name one.")
 

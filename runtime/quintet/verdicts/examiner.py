@@ -40,10 +40,10 @@ class ProjectExaminer:
         """By the files as they were, so that a model cannot pick the suite, or hide it."""
         telling = [edit for edit in edits if not edit.installed and _TELLS_OF_A_SUITE.search(edit.path)]
         if not (was := {edit.path: edit.trusted for edit in telling if edit.now != edit.trusted}):
-            return await find_suite(environment)
+            return await find_suite(environment.files)
         async with environment.view(snapshot, extra=was) as view:
             # Tests that earlier runs have added are a suite too, if they are all that there is.
-            return await find_suite(view) or await find_suite(environment)
+            return await find_suite(view.files) or await find_suite(environment.files)
 
     async def survey(
         self, environment: Environment, check: Check, edits: Sequence[Edit], held: Collection[str] = ()

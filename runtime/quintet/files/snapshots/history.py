@@ -78,6 +78,11 @@ class Snapshots:
         return self._objects
 
     @property
+    def is_listed(self) -> bool:
+        """Whether `listings` are from a look that this has taken."""
+        return bool(self._listed_for)
+
+    @property
     def exists(self) -> bool:
         return self.is_open or (self.directory / FILE).exists()
 
@@ -109,7 +114,7 @@ class Snapshots:
     def listed_entry(self, path: str) -> str | None:
         """What the last look found at a path, if it found a file."""
         folder, slash, name = path.rpartition("/")
-        listing = self.listings.get(folder + slash) if self._listed_for else None
+        listing = self.listings.get(folder + slash) if self.is_listed else None
         return listing.entries[listing.names.index(name)] if listing and name in listing.names else None
 
     def close(self) -> None:
@@ -196,7 +201,7 @@ class Snapshots:
         return self._last(run)
 
     def save_listings(self) -> None:
-        if self._listed_for and not self.is_copy:
+        if self.is_listed and not self.is_copy:
             data = {folder: tuple(listing) for folder, listing in self.listings.items()}
             self.objects.rows(
                 "REPLACE INTO listings (rowid, data) VALUES (1, ?)", marshal.dumps((LISTINGS_VERSION, data))

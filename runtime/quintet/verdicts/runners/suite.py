@@ -1,16 +1,13 @@
 """Finds the command that runs a project's tests, from its files alone."""
 
 import json
-import os
 import re
 from collections import Counter
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from pathlib import PurePosixPath
 
-from quintet_actors.ports.environment import Environment
-from quintet_actors.ports.files import FileReader
+from quintet_actors.ports.files import FileReader, Files
 from quintet_actors.state.checks import Check
 
 from ...util.threads import in_thread
@@ -26,18 +23,13 @@ _PYTHON_CONFIGS = ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "pyte
 _NEEDS_PYTEST = re.compile(r"^(?:(?:async )?def test|import pytest|from pytest|class Test\w*:)", re.MULTILINE)
 
 
-async def find_suite(environment: Environment) -> Check | None:
-    return await suite_in(await environment.files.reader())
+async def find_suite(files: Files) -> Check | None:
+    return await in_thread(partial(_find, await files.reader(), await files.project_paths(MAX_FILES)))
 
 
-async def suite_in(reader: FileReader) -> Check | None:
-    return await in_thread(partial(_find, reader))
-
-
-def _find(reader: FileReader) -> Check | None:
+def _find(reader: FileReader, paths: list[str]) -> Check | None:
     """The suite of the language with the most files. A make target comes last, since it may also install or lint."""
-    paths = list(islice(reader.walk(), MAX_FILES))
-    suffixes = Counter(os.path.splitext(path)[1] for path in paths)
+    suffixes = Counter(path[path.rfind(".") :] for path in paths)
     suites = [
         (_python(reader, paths), ".py"),
         (_node(reader), ".js .mjs .cjs .jsx .ts .tsx .mts .vue .svelte"),
