@@ -29,7 +29,6 @@ from .options.config import PROJECT_FILE, load_project
 from .options.resolve import resolve
 from .options.run import RunOptions
 from .options.session import SessionOptions, SessionSpec, Settings, find_workspace, resolve_session
-from .permissions.rules import Rules
 from .providers.model import Model
 from .util.variables import child_environment, find_program, withheld
 
@@ -119,7 +118,7 @@ class _Diagnosis:
         env = child_environment({**self._session.env, **self._session.sandbox.env}, self._secrets)
         notes = [listed(VARIABLES, withheld(env, self._secrets))]
         if self._session.sandbox.mode != "off" and not await sandbox_trouble(self._resources.processes, self._root):
-            rules = self._session.settings.rules + self._resources.config.rules
+            rules = self._session.rules(self._resources.config)
             notes.append(listed(FILES, await trio.to_thread.run_sync(secret_files, self._root, rules)))
         return [Finding("warning", "withheld", note) for note in notes if note]
 
@@ -132,7 +131,7 @@ class _Diagnosis:
         if not verifiers:
             advice = f"None, so work will be unverified. Give a check, or list checks in {PROJECT_FILE}."
             return [Finding("warning", "checks", advice)]
-        rules = session.settings.rules + resources.config.rules + Rules(ask=spec.ask, deny=spec.deny)
+        rules = session.rules(resources.config, spec)
         how = await shell_spec(resources, session, root, rules, self._secrets, verifiers)
         async with open_shell(how, Placement(root, root)) as shell:
             return [await self._try(shell, verifier, sandboxed=how.backend.name != "none") for verifier in verifiers]

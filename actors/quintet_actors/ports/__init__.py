@@ -24,11 +24,11 @@ from .tool import Guard
 class Step:
     """What one transaction adds to a session."""
 
-    events: tuple[Event, ...]
-    messages: tuple[Message, ...]
-    restart: bool  # a compaction: `messages` is the whole transcript from here on
-    checkpoint: Checkpoint | None  # None leaves the stored one as it is
-    status: str | None  # "running", "suspended" or a stop reason; None leaves it as it is
+    events: tuple[Event, ...] = ()
+    messages: tuple[Message, ...] = ()
+    restart: bool = False  # a compaction: `messages` is the whole transcript from here on
+    checkpoint: Checkpoint | None = None  # None leaves the stored one as it is
+    status: str | None = None  # "running", "suspended" or a stop reason; None leaves it as it is
     last: bool  # the session is free after this step
     sent: tuple[Sent, ...] = ()
 

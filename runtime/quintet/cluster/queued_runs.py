@@ -3,14 +3,13 @@
 import os
 import tempfile
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 import trio
 from attrs import evolve
 
 from quintet_actors.errors import ConfigError, WorkspaceError
-from quintet_actors.events import Event, event_of
+from quintet_actors.events import Event
 from quintet_actors.messages import Start
 from quintet_actors.ports import Step
 from quintet_actors.session.stop import result_of
@@ -41,8 +40,7 @@ async def submit(store: Store, lease: Lease, start: Start, rules: Rules, storage
         storage=storage,
     )
     lease.run_id = ticket.run_id
-    step = Step(events=(), messages=(), restart=False, checkpoint=checkpoint, status=RUNNING, last=True)
-    await store.commit(lease, step, ticket)
+    await store.commit(lease, Step(checkpoint=checkpoint, status=RUNNING, last=True), ticket)
     return ticket
 
 
@@ -79,17 +77,8 @@ async def end(
     """Commit the last event of a run that nobody drives."""
     last = saved.checkpoint or Checkpoint(run_id=run_id, terms=RunSpec())
     changed = await _changed(workspaces, (await store.info(lease.session_id)).workspace, last)
-    event = event_of(
-        result_of(lease.session_id, last, reason, message, changed),
-        seq=lease.seq + 1,
-        session_id=lease.session_id,
-        run_id=run_id,
-        turn=last.usage.turns,
-        phase=last.phase,
-        timestamp=datetime.now(UTC),
-    )
-    step = Step(events=(event,), messages=(), restart=False, checkpoint=None, status=reason, last=True)
-    await store.commit(lease, step)
+    event = lease.next_event(result_of(lease.session_id, last, reason, message, changed), last, run_id)
+    await store.commit(lease, Step(events=(event,), status=reason, last=True))
     return event
 
 

@@ -19,6 +19,5 @@ async def store_answer(store: Store, lease: Lease, request_id: str, answer: Answ
         return False
     asks = tuple(answered(each, answer) if each.request_id == request_id else each for each in last.asks)
     lease.run_id = last.run_id
-    step = Step(events=(), messages=(), restart=False, checkpoint=evolve(last, asks=asks), status=None, last=True)
-    await store.commit(lease, step)
+    await store.commit(lease, Step(checkpoint=evolve(last, asks=asks), last=True))
     return True

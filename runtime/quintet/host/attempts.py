@@ -73,7 +73,7 @@ class SessionAttempts:
             attempts[attempt.number] = _finished(attempt, result, decided())
             await ended(attempts[attempt.number])
 
-        async def play(attempt: Attempt) -> None:
+        async def drive(attempt: Attempt) -> None:
             resuming = stored[attempt.number] is not None
             prompt = self._start.prompt if resuming else _task(messages)[1]
             run = await self._launch(attempt.session_id, self._session_of(attempt, shared), spec, prompt, resuming)
@@ -93,7 +93,7 @@ class SessionAttempts:
         async with trio.open_nursery() as nursery:
             for attempt in state.attempts:
                 if not decided() and attempt.reason in (None, StopReason.USER_INTERRUPT):
-                    nursery.start_soon(play, attempt)
+                    nursery.start_soon(drive, attempt)
 
     async def outcome(self, attempt: Attempt) -> tuple[Checkpoint | None, tuple[Message, ...]]:
         store = self._resources.store

@@ -130,7 +130,7 @@ class RunBuilder:
         if session.settings.shares_budget and not session.shared_budgets:
             raise ConfigError("This session draws on a shared budget. Open it with shared_budget= again, or with [].")
         require_prices(self._models, [spec.budget, *(shared.limits for shared in session.shared_budgets)])
-        rules = session.settings.rules + self._resources.config.rules + Rules(ask=spec.ask, deny=spec.deny)
+        rules = session.rules(self._resources.config, spec)
         tools, secrets = await own_tools(session, spec, rules), secrets_of(self._models)
         environment = await self._environment(session.root, rules, secrets, while_queued) if session.root else None
         sandboxed = environment is not None and environment.sandbox != "none"

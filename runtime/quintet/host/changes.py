@@ -2,28 +2,25 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
 from attrs import frozen
 
-from quintet_actors.events import ChangesRedone, ChangesUndone, Event, event_of
+from quintet_actors.events import ChangesRedone, ChangesUndone, Event
 from quintet_actors.ports import Step
 from quintet_actors.ports.files import Undone
 from quintet_actors.session.notes import note
-from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.result import Result, StopReason, best_attempt
 from quintet_actors.state.transcript import open_calls
+from quintet_actors.text import listed
 
 from ..files.snapshots import showing, undoing
-from ..files.snapshots.undoing import Reverted, Selection
+from ..files.snapshots.undoing import Selection
 from ..files.workspace import WorkspaceFiles
 from ..store.history import find_events
 from ..store.records import UNDONE, Lease
 from ..store.sql import Store
 from .driver import Drivers
-
-MAX_NAMED = 20  # files in the note to the model
 
 
 @frozen
@@ -44,12 +41,6 @@ class Changes:
         async with (await self._shown())._open() as (files, selection):
             return await files.do(showing.patch, selection)
 
-    async def undo(self, dry_run: bool) -> Undone:
-        return await self._take_back(redo=False, dry_run=dry_run)
-
-    async def redo(self, dry_run: bool) -> Undone:
-        return await self._take_back(redo=True, dry_run=dry_run)
-
     async def _shown(self) -> "Changes":
         """If the last run was of attempts and none has landed, the best one's work stands for it."""
         last = await self._drivers.resources.store.checkpoint(self._session_id)
@@ -59,8 +50,8 @@ class Changes:
                 return Changes(self._drivers, best.session_id, self._root, self._runs)
         return self
 
-    async def _take_back(self, *, redo: bool, dry_run: bool) -> Undone:
-        """Restore the files, then store the event and tell the model."""
+    async def take_back(self, *, redo: bool, dry_run: bool) -> Undone:
+        """Undo or redo: restore the files, then store the event and tell the model."""
         store = self._drivers.resources.store
         async with self._drivers.hold(self._session_id) as driver:
             lease, saved = await driver.acquire()
@@ -68,11 +59,12 @@ class Changes:
                 reverted = await files.take_back(undoing.redo if redo else undoing.undo, selection, dry_run)
             if dry_run or not reverted.files.restored or saved.checkpoint is None:
                 return reverted.files
-            event = _event(lease, saved.checkpoint, reverted, ChangesRedone if redo else ChangesUndone)
+            done, kind = reverted.files, ChangesRedone if redo else ChangesUndone
+            payload = kind(run_ids=reverted.run_ids, restored=done.restored, skipped=done.skipped)
+            event = lease.next_event(payload, saved.checkpoint)
             told = () if open_calls(saved.messages) else (note(_told(reverted.files, redo)),)
             status = await _status_after(store, lease, event)
-            step = Step(events=(event,), messages=told, restart=False, checkpoint=None, status=status, last=True)
-            await store.commit(lease, step)
+            await store.commit(lease, Step(events=(event,), messages=told, status=status, last=True))
         self._drivers.feeds.publish(self._session_id, (event,))
         return reverted.files
 
@@ -96,20 +88,8 @@ async def _with_resumes(store: Store, session_id: str, run_id: str) -> frozenset
     return frozenset(each for each in first if first[each] == first[run_id])
 
 
-def _event(lease: Lease, last: Checkpoint, reverted: Reverted, kind: type[ChangesUndone | ChangesRedone]) -> Event:
-    return event_of(
-        kind(run_ids=reverted.run_ids, restored=reverted.files.restored, skipped=reverted.files.skipped),
-        seq=lease.seq + 1,
-        session_id=lease.session_id,
-        run_id=last.run_id,
-        turn=last.usage.turns,
-        phase=last.phase,
-        timestamp=datetime.now(UTC),
-    )
-
-
 def _told(files: Undone, redo: bool) -> str:
-    names = ", ".join(files.restored[:MAX_NAMED]) + (", ..." if len(files.restored) > MAX_NAMED else "")
+    names = listed(files.restored)
     return f"The user {'brought back' if redo else 'undid'} your changes to {len(files.restored)} file(s): {names}"
 
 

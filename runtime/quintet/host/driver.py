@@ -131,8 +131,8 @@ class Driver:
         attended = on_ask is not None or options.get("interactive", bool(lease.ticket and lease.ticket.interactive))
         patience = parking.ON_ASK_SECONDS if on_ask else parking.PATIENCE_SECONDS
         patience = parking.WITH_PROCESSES_SECONDS if session.mcp else patience
-        play = partial(self._play, session, models, journal, attended, patience)
-        self._resources.nursery.start_soon(self._run, play, start, journal, name=f"run {run.id}")
+        until_parked = partial(self._run_actors, session, models, journal, attended, patience)
+        self._resources.nursery.start_soon(self._run, until_parked, start, journal, name=f"run {run.id}")
         self._drivers.control.watch()
         try:
             await journal.begun.wait()
@@ -161,7 +161,7 @@ class Driver:
             raise StoreError("The host closed before the run could start.")
         return self._lease
 
-    async def _play(
+    async def _run_actors(
         self,
         session: SessionSpec,
         models: tuple[OpenModel, ...],
@@ -199,11 +199,8 @@ class Driver:
             nursery.cancel_scope.cancel()
         if result is None:
             raise failure
-        if (
-            (hooks := self._resources.config.hooks).stop
-            and journal.ended
-            and not (start.one_off or start.checkpoint.terms.attempt_of)
-        ):
+        hooks, is_inner = self._resources.config.hooks, start.one_off or start.checkpoint.terms.attempt_of
+        if hooks.stop and journal.ended and not is_inner:
             await CommandHooks(hooks, self._resources.processes, session).at_stop(result)
         return await session.answer.typed(result) if session.answer else result
 
@@ -214,7 +211,9 @@ class Driver:
         finally:
             self._drivers.parked -= 1
 
-    async def _run(self, play: Callable[[Start], Awaitable[Result]], start: Start | None, journal: RunJournal) -> None:
+    async def _run(
+        self, until_parked: Callable[[Start], Awaitable[Result]], start: Start | None, journal: RunJournal
+    ) -> None:
         """Shielded, because a run is ended by an interrupt and never torn. Nothing escapes to the other runs."""
         outcome: Result | Exception = RuntimeError("The host was torn down.")
         try:
@@ -222,7 +221,7 @@ class Driver:
                 journal.nursery.cancel_scope.shield = True
                 try:
                     while start:
-                        result, start = await play(start), None
+                        result, start = await until_parked(start), None
                         if journal.run.mailbox.parked:
                             start = await self._parked(journal, result)
                     outcome = result

@@ -1,14 +1,12 @@
 """Parking: a run that only waits for a person leaves its actors, place and connections, and lives on in the store."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 from time import time
 from typing import cast
 
 import trio
 from attrs import evolve
 
-from quintet_actors.events import event_of
 from quintet_actors.mailbox import Mailbox
 from quintet_actors.messages import CallerMessage, Interrupt, Park, Start
 from quintet_actors.ports import Step
@@ -65,25 +63,12 @@ async def wait_parked(store: Store, journal: RunJournal, suspended: Result) -> S
             mail.append(receiver.receive_nowait())
     if mail == [Interrupt(suspend=True)]:
         run.mailbox.close()
-        await _suspend(journal, await store.checkpoint(lease.session_id), suspended)
+        event = lease.next_event(suspended, cast(Checkpoint, await store.checkpoint(lease.session_id)))
+        await journal.commit(Step(events=(event,), status=SUSPENDED, last=True))
+        journal.publish((event,))
         return None
     saved = await store.load(lease)
     last = cast(Checkpoint, saved.checkpoint)
     start = await start_messages.resumed_run(store, lease, saved, last, last.terms, None)
     run.mailbox.parked = False
     return evolve(start, woken=True, mail=cast(tuple[CallerMessage, ...], tuple(mail)))
-
-
-async def _suspend(journal: RunJournal, last: Checkpoint | None, result: Result) -> None:
-    event = event_of(
-        result,
-        seq=journal.lease.seq + 1,
-        session_id=result.session_id,
-        run_id=result.run_id,
-        turn=result.usage.turns,
-        phase=cast(Checkpoint, last).phase,
-        timestamp=datetime.now(UTC),
-    )
-    step = Step(events=(event,), messages=(), restart=False, checkpoint=None, status=SUSPENDED, last=True)
-    await journal.commit(step)
-    journal.publish(step.events)

@@ -51,11 +51,8 @@ class Resources:
         """What the sandbox hides from a run in `root`: the host's files, other workspaces in use, and `idle` ones."""
         own = os.path.join(root, "")  # real paths are compared as text, which is a hundred times quicker
         others = self.roots.copy().values()  # a copy, since threads call this
-        apart = [
-            path
-            for path in others
-            if not ((text := f"{path}/".replace("//", "/")).startswith(own) or own.startswith(text))
-        ]
+        texts = ((path, f"{path}/".replace("//", "/")) for path in others)
+        apart = [path for path, text in texts if not (text.startswith(own) or own.startswith(text))]
         return [*self._own_paths, *idle, *apart]
 
     async def save_soon(self) -> None:

@@ -177,7 +177,7 @@ class Session:
 
     async def skills(self) -> dict[str, str]:
         """The names and descriptions of the skills that its runs can load."""
-        root, rules = self._spec.root, self.settings.rules + self._resources.config.rules
+        root, rules = self._spec.root, self._spec.rules(self._resources.config)
         permissions = Permissions(rules, root, sandboxed=False, ask_first=False)
         async with self._resources.workspaces.open(root) if root else nullcontext() as files:
             skills = await load_skills(
@@ -201,12 +201,12 @@ class Session:
     async def undo(self, runs: int | None = 1, *, run_id: str | None = None, dry_run: bool = False) -> Undone:
         """Take back what `diff` shows, and the runs' changes to ignored files. Those changed since are skipped."""
         changes = await self._changes(runs, run_id)
-        return await changes.undo(dry_run) if changes else Undone((), ())
+        return await changes.take_back(redo=False, dry_run=dry_run) if changes else Undone((), ())
 
     async def redo(self, *, dry_run: bool = False) -> Undone:
         """Take back the last undo."""
         changes = await self._changes(1)
-        return await changes.redo(dry_run) if changes else Undone((), ())
+        return await changes.take_back(redo=True, dry_run=dry_run) if changes else Undone((), ())
 
     async def _changes(self, runs: int | None, run_id: str | None = None) -> "Changes | None":
         if runs is not None and (type(runs) is not int or runs < 1):

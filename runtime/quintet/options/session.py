@@ -13,6 +13,7 @@ from quintet_actors.ports.model import ModelPort
 from quintet_actors.ports.plugins import AroundModel, AroundTool
 from quintet_actors.ports.shared_budget import SharedBudget
 from quintet_actors.ports.tool import Tool
+from quintet_actors.state.checkpoint import RunSpec
 
 from ..environments.settings import Sandbox
 from ..permissions.rules import Rules
@@ -107,6 +108,10 @@ class SessionSpec:
     @property
     def root(self) -> Path | None:
         return Path(self.settings.workspace) if self.settings.workspace else None
+
+    def rules(self, config: Config, run: RunSpec | None = None) -> Rules:
+        """The permission rules in force: the session's, the user's and, in a run, the workspace's."""
+        return self.settings.rules + config.rules + (Rules(ask=run.ask, deny=run.deny) if run else Rules())
 
 
 def resolve_session(settings: Settings, options: SessionOptions, config: Config) -> SessionSpec:

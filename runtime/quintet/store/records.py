@@ -1,11 +1,12 @@
 """The records that the store returns."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from attrs import define, frozen
 
+from quintet_actors.events import Event, event_of
 from quintet_actors.state.checkpoint import Checkpoint
 from quintet_actors.state.transcript import Message
 
@@ -63,6 +64,18 @@ class Lease:
     settings: bytes | None = None  # the session's, which the next commit stores
     title: str = ""  # stored with them, if the session has none
     prompt: str = ""  # its words are stored with them, for searches
+
+    def next_event(self, payload: object, last: Checkpoint, run_id: str = "") -> Event:
+        """An event that the host adds while no actors run, at the turn and phase of the `last` checkpoint."""
+        return event_of(
+            payload,
+            seq=self.seq + 1,
+            session_id=self.session_id,
+            run_id=run_id or last.run_id,
+            turn=last.usage.turns,
+            phase=last.phase,
+            timestamp=datetime.now(UTC),
+        )
 
 
 @frozen(kw_only=True)
