@@ -13,6 +13,7 @@ from itertools import chain
 import pytest
 
 import quintet
+from quintet.store.history import find_events
 from quintet.store.opening import open_store
 from quintet.store.schema import MIGRATIONS
 from quintet.testing import ScriptedModel, call, finish
@@ -103,7 +104,7 @@ async def test_the_full_frozen_store_opens_with_every_field(full_store):
             steps = column(full_store, "SELECT events FROM steps WHERE session = ? ORDER BY step", name)
             frozen = list(chain.from_iterable(steps))
             types |= {event["type"] for event in frozen}
-            assert keeps(as_json(await store.events(name, 0, types)), frozen)
+            assert keeps(as_json(await find_events(store, name, types)), frozen)
             (checkpoint,) = column(full_store, "SELECT checkpoint FROM sessions WHERE id = ?", name)
             assert keeps(as_json(await store.checkpoint(name)), checkpoint)
         (ticket,) = column(full_store, "SELECT ticket FROM sessions WHERE id = ?", "queued")
