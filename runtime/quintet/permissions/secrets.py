@@ -15,7 +15,10 @@ _HARMLESS = re.compile(
 _IN_GIT = re.compile(r"/lfs/objects/|(config|credential)[^/]*$", re.IGNORECASE)
 SECRET_FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".kube", ".azure"})
 # The test suites of many projects read throwaway keys.
-_TEST_KEY = re.compile(rf"(^|/)_*(tests?|testing|test_?data|fixtures|spec)_*/(.*/)?({_KEY})$", re.IGNORECASE)
+_TEST_KEY = re.compile(
+    rf"(^|/)(?P<folder>_*(tests?|testing|test_?data|fixtures|spec)_*/)(.*/)?({_KEY})$", re.IGNORECASE
+)
+_ABOUT_KEYS = re.compile(r"key|cert|pem\b|ssl|tls", re.IGNORECASE)
 
 
 def is_secret(path: str) -> bool:
@@ -32,5 +35,12 @@ def is_secret_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name) and not _HARMLESS.fullmatch(name))
 
 
-def is_test_key(path: str) -> bool:
-    return bool(_TEST_KEY.search(path))
+def test_folder_of(key: str) -> str | None:
+    """The outermost folder of tests that holds a key. None for any other file."""
+    return key[: found.end("folder")] if (found := _TEST_KEY.search(key)) else None
+
+
+def may_make(line: str, name: str) -> bool:
+    """Whether a command speaks of a secrets file. Keys are often made by a script, whose name then says so."""
+    named = re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", line)
+    return bool(named or (re.fullmatch(_KEY, name, re.IGNORECASE) and _ABOUT_KEYS.search(line)))

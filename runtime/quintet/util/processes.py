@@ -7,9 +7,17 @@ import secrets
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from functools import partial
 from pathlib import Path
 from typing import IO, TypeVar
@@ -99,6 +107,7 @@ class Processes:
         self.scratch_prefix = f"quintet-scratch-{token}-"  # the watchdog removes temporary folders so named
         self._numbers = itertools.count()
         self._watchdog: Child | None = None
+        self._is_watched, self._telling = False, threading.Lock()
 
     async def run(
         self,
@@ -225,37 +234,31 @@ class Processes:
         self._tell(f"+{child.pid}")
         return child
 
-    @contextmanager
-    def touched_on_crash(self, path: Path) -> Iterator[None]:
-        """If Quintet is killed inside the block, the file gets the time by which its commands had ended too.
+    def touched_on_crash(self, path: Path) -> AbstractContextManager[None]:
+        """If Quintet is killed inside the block, the file gets the time by which its commands had ended too."""
+        return self._on_crash(f"/{bytes(path).hex()}")
 
-        Entering blocks.
-        """
-
-        name = f"/{bytes(path).hex()}"
-        self._spawner.submit(self._watch)
-        self._spawner.submit(self._tell, f"+{name}").result()
-        try:
-            yield
-        finally:
-            self._spawner.submit(self._tell, f"-{name}")
-
-    @contextmanager
-    def run_on_crash(self, argv: Sequence[str]) -> Iterator[None]:
+    def run_on_crash(self, argv: Sequence[str]) -> AbstractContextManager[None]:
         """If Quintet is killed inside the block, this runs once its commands have ended, before scratch space goes."""
-        name = "!" + os.fsencode("\0".join(argv)).hex()
-        self._spawner.submit(self._watch)
-        self._spawner.submit(self._tell, f"+{name}")  # the same thread starts the commands, so this comes first
+        return self._on_crash("!" + os.fsencode("\0".join(argv)).hex())
+
+    @contextmanager
+    def _on_crash(self, name: str) -> Iterator[None]:
+        """Entering and leaving block."""
+        if not self._is_watched:
+            self._spawner.submit(self._watch).result()
+        self._tell(f"+{name}")
         try:
             yield
         finally:
-            self._spawner.submit(self._tell, f"-{name}")
+            self._tell(f"-{name}")
 
     def _watch(self, older: frozenset[str] = frozenset()) -> None:
         if self._watchdog is None:
             older = older or process_tree.listed()
             self._watchdog = self.start_watchdog(os.path.join(tempfile.gettempdir(), self.scratch_prefix))
             self._tell(" ".join(older))
+            self._is_watched = True
 
     def start_watchdog(self, scratch: str, fds: Sequence[int] = ()) -> Child:
         """If Quintet is killed, it ends the children and removes the folders whose paths start so. This blocks."""
@@ -284,7 +287,7 @@ class Processes:
 
     def _tell(self, line: str) -> None:
         if self._watchdog and self._watchdog.stdin:
-            with suppress(BrokenPipeError):
+            with self._telling, suppress(BrokenPipeError, ValueError):  # or it has been closed
                 self._watchdog.stdin.write(f"{line}\n".encode())
 
     def _close(self, watchdog: Child) -> None:

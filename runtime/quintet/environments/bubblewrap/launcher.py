@@ -16,6 +16,7 @@ from quintet_actors.ports.commands import NO_RIGHTS
 from quintet_actors.state.checks import Check, ErrorClass
 from quintet_actors.state.facts import Exit
 
+from ...files.bounds import RESERVED
 from ...files.placement import Placement
 from ...permissions.guard import Rules
 from ...util import process_tree
@@ -31,10 +32,10 @@ from .git.mounts import needs_draft
 from .git.rescue import rescue_command
 from .layers import mounted
 from .layout import ISOLATE, Layout, Mount, hides_network_failure, variables
-from .long_job import is_new_repository, while_guarded
+from .long_job import while_guarded
 from .mount_planner import MountPlanner, RunFiles
 from .probe import PROBE, cache_overlays
-from .reserved import set_aside, unguarded
+from .reserved import set_aside, set_aside_command, unguarded
 from .resident import Resident
 from .supervisor import supervised, unless_started
 
@@ -124,27 +125,31 @@ class BubblewrapLauncher:
         return ".git" in unguarded(self._source)
 
     async def run(self, invocation: Invocation) -> Exit:
-        if not invocation.rights.git or self._placement.is_copy:
-            return await self._run_and_settle(invocation)
-        with self._processes.run_on_crash(rescue_command(self._planner.scratch)):
-            return await self._run_and_settle(invocation)
-
-    async def _run_and_settle(self, invocation: Invocation) -> Exit:
-        before = await self._processes.in_thread(partial(unguarded, self._source))
+        on_crash = ExitStack()
+        before = await self._processes.in_thread(partial(self._begin, invocation, on_crash))
         try:
             exit = await self._run(invocation)
         except (OSError, ValueError, WorkspaceError) as error:
             exit = Exit(status=None, output=f"The sandbox could not start: {error}", error=ErrorClass.SANDBOX_ERROR)
         finally:
             with trio.CancelScope(shield=True):
-                if bool(invocation.as_job) and await self._processes.in_thread(
-                    partial(is_new_repository, self._source / ".git")
-                ):
-                    before.pop(".git", None)  # `git init` was run beside it
-                note = await self._processes.in_thread(partial(self._settle, invocation, before))
+                note = await self._processes.in_thread(partial(self._end, invocation, before, on_crash))
+        return _noted(exit, note)
+
+    def _begin(self, invocation: Invocation, on_crash: ExitStack) -> dict[str, str | None]:
+        """Have the watchdog settle the command if Quintet cannot. Gives the `unguarded` names."""
+        before, run_on_crash = unguarded(self._source), self._processes.run_on_crash
+        if before and not self._placement.is_copy:
+            on_crash.enter_context(run_on_crash(set_aside_command(self._source, before, bool(invocation.as_job))))
+        if invocation.rights.git and not self._placement.is_copy:
+            on_crash.enter_context(run_on_crash(rescue_command(self._planner.scratch)))
+        return before
+
+    def _end(self, invocation: Invocation, before: dict[str, str | None], on_crash: ExitStack) -> str:
         if not invocation.as_job:
             self._planner.command_ended()
-        return _noted(exit, note)
+        with on_crash:
+            return self._settle(invocation, before)
 
     def _settle(self, invocation: Invocation, before: dict[str, str | None]) -> str:
         """Keep what the command might do to git, and undo what no mount could prevent. A view keeps its own."""
@@ -156,7 +161,9 @@ class BubblewrapLauncher:
                 del before[".git"]
         elif not invocation.as_job and not self._placement.is_copy:
             git.discard()
-        return "\n".join([*(f"[{note}]" for note in notes), set_aside(self._source, before)]).strip()
+        return "\n".join(
+            [*(f"[{note}]" for note in notes), set_aside(self._source, before, bool(invocation.as_job))]
+        ).strip()
 
     async def _run(self, invocation: Invocation) -> Exit:
         network = self._network or invocation.rights.network
@@ -197,7 +204,7 @@ class BubblewrapLauncher:
         """The kept sandbox, made anew if it is out of date. Other commands end it, since they mount the same layers."""
         ordinary, kept = _is_ordinary(invocation), self._resident
         usable = kept if kept and ordinary and enter == self._resident_enter and not kept.ended else None
-        if not (usable and self._planner.keeps(usable.layout, self._hidden()) and usable.is_as_new()):
+        if not (usable and self._planner.keeps(usable.layout, self._hidden(), invocation) and usable.is_as_new()):
             self._end_resident()
             if ordinary:
                 self._start_resident(invocation, plan(), enter)
@@ -235,8 +242,9 @@ class BubblewrapLauncher:
                 queue=False,
                 started=invocation.as_job,
             )
-            guarded = invocation.as_job and self._keeps_jobs
-            done = await (while_guarded(self._processes, self._source, layout.masked, run) if guarded else run())
+            guarded = invocation.as_job and not self._placement.is_copy
+            to_guard = partial(self._to_guard, invocation, layout)
+            done = await (while_guarded(self._processes, to_guard, run) if guarded else run())
             if isinstance(done, Exit):
                 return done
             if done.status == 0:
@@ -244,6 +252,12 @@ class BubblewrapLauncher:
             return await self._processes.in_thread(
                 lambda: self._explain(_unless_refused(exit_of(done), report), invocation, layout)
             )
+
+    def _to_guard(self, job: Invocation, layout: Layout) -> list[Path]:
+        """The files that a job's mounts must cover. If it outlives its run, `set_aside` would come too late."""
+        reserved = [self._source / name for name in RESERVED] if self._keeps_jobs else []
+        masked = [path for path in layout.masked if path.is_relative_to(self._source)]
+        return [*reserved, *masked, *self._planner.users_secrets(job)]
 
     def _prepare(
         self, invocation: Invocation, layout: Layout, inherited: InheritedFiles

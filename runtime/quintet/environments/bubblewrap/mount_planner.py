@@ -5,8 +5,7 @@ import re
 import tempfile
 import time
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -18,15 +17,16 @@ from quintet_actors.state.checks import Check
 
 from ...files.bounds import RESERVED, own_python
 from ...files.placement import Placement
-from ...files.repository import repository_top
+from ...files.repository import ask_git, repository_top
 from ...permissions.guard import Permissions, Rules
-from ...permissions.secrets import SECRET_FOLDERS, is_secret_name, is_test_key
+from ...permissions.secrets import SECRET_FOLDERS, is_secret_name, may_make, test_folder_of
 from ...util import process_tree
-from ...util.variables import passes_through
+from ...util.variables import find_program, passes_through
 from ..backend import Invocation
 from ..inventory import Inventory, PathKind, find_once
 from ..settings import Sandbox
 from . import host_paths
+from .authors import Authors
 from .caches import Fetched, Overlays, mount_caches, mount_settings
 from .git.mounts import GitMounts, Known
 from .git.user_config import users_git_config
@@ -40,6 +40,7 @@ _NAMES_A_CACHE = re.compile(r".*CACHE(_DIR|_FOLDER)?", re.IGNORECASE)
 
 Finds = dict[PathKind, list[Path]]
 Found = list[tuple[PathKind, str]]
+Tracked = Callable[[str], frozenset[str]]  # the files that git tracks in a folder of the workspace
 
 
 @define
@@ -96,14 +97,14 @@ class MountPlanner:
         )
         self._checks = checks
         self._secrets = host_paths.secrets(env) - self._readable - self._writable
-        self._inventories = {top: Inventory(top, partial(_classify, None), writes=False) for top in self._projects}
+        self._inventories = {
+            top: Inventory(top, partial(_classify, None, None), writes=False) for top in self._projects
+        }
         permissions = Permissions(rules, root, sandboxed=True, ask_first=False)
-        self._classify = partial(_classify, permissions)
-        self._inventories[root] = Inventory(placement.merged, self._classify)
-        self._made_here: dict[Path, int | None] = {}  # of each secrets file and nested `.git`: when, if a command did
-        self._started = 0
+        self._classify = partial(_classify, permissions, None)
+        self._inventories[root] = Inventory(placement.merged, partial(_classify, permissions, _tracked_in(root)))
+        self._authors = Authors(placement)
         self._latest: _Plan | None = None
-        self._last_command = range(0)  # in nanoseconds
         self.scratch = Path(f"{shared.fetched.folder}-{uuid.uuid4().hex[:8]}")
         self._stand_ins = StandIns(self.scratch)
         self._private = {text for text in map(str, hidden) if text.startswith(f"{checkout or root}/")} - {str(root)}
@@ -140,19 +141,21 @@ class MountPlanner:
                 f"The sandbox would have to guard {len(layout.mounts):,} paths, and can guard {MAX_MOUNTS:,}. "
                 "Let the read and write rules name whole folders, or allow the secrets files that are harmless."
             )
-        self._started = started
+        self._authors.began(invocation, started)
         self._latest = _Plan(layout, found, list(hidden), self._shared.fetched.version)
         return layout
 
-    def keeps(self, layout: Layout, hidden: Sequence[Path]) -> bool:
+    def keeps(self, layout: Layout, hidden: Sequence[Path], invocation: Invocation) -> bool:
         """Whether a command like the last one, which starts now, would get the same mounts. It then counts as begun."""
         started, plan = time.time_ns(), self._latest
         if not plan or (plan.layout, plan.fetches, plan.found) != (layout, self._shared.fetched.version, self._look()):
             return False
         if hidden != plan.hidden and layout.under_shown(hidden) != layout.under_shown(plan.hidden):
             return False
-        self._started, plan.hidden = started, list(hidden)
-        return layout.stamps.hold()
+        plan.hidden = list(hidden)
+        if held := layout.stamps.hold():
+            self._authors.began(invocation, started)
+        return held
 
     def close(self) -> None:
         for inventory in self._inventories.values():
@@ -219,20 +222,24 @@ class MountPlanner:
 
     def _is_hidden(self, folder: str, name: str, *, is_dir: bool) -> bool:
         inside = folder.startswith(prefix := f"{self._root}/")
-        kind = self._classify(folder[len(prefix) :], name, is_dir) if inside else _classify(None, folder, name, is_dir)
+        kind = (
+            self._classify(folder[len(prefix) :], name, is_dir)
+            if inside
+            else _classify(None, None, folder, name, is_dir)
+        )
         return kind in (PathKind.SECRET, PathKind.HIDDEN) or folder + name in self._private
 
     def command_ended(self) -> None:
-        self._last_command = range(self._started, time.time_ns())
+        self._authors.ended()
+
+    def users_secrets(self, job: Invocation) -> list[Path]:
+        """The workspace's secrets files as of now, less those that the run or this job may have made."""
+        (inventory := self._inventories[self._root]).update()
+        found = [Path(path) for kind, path in inventory.finds() if kind is PathKind.SECRET]
+        return [path for path in found if not (self._authors.is_own(path) or may_make(" ".join(job.argv), path.name))]
 
     def _is_the_users(self, path: Path) -> bool:
-        """What only the run's commands have made and changed is their own, and needs no guarding from them."""
-        with suppress(OSError):
-            changed = self._placement.on_disk(path).stat().st_ctime_ns
-            made = self._made_here.get(path, 0)
-            own = made is not None and (changed == made or changed in self._last_command)
-            self._made_here[path] = changed if own else None
-        return self._made_here.get(path) is None
+        return not self._authors.settle(path)
 
     def _show(self, layout: Layout, scratch: Mount, overlays: Overlays) -> None:
         layout.mounts |= {Path("/tmp"): scratch, Path("/var/tmp"): Mount.EMPTY}
@@ -283,7 +290,9 @@ class MountPlanner:
 
 def secret_files(root: Path, rules: Rules) -> list[str]:
     """The files of a workspace that the sandbox hides for their names alone."""
-    finds = find_once(root, partial(_classify, Permissions(rules, root, sandboxed=True, ask_first=False)))
+    finds = find_once(
+        root, partial(_classify, Permissions(rules, root, sandboxed=True, ask_first=False), _tracked_in(root))
+    )
     return [os.path.relpath(path, root) for kind, path in finds if kind is PathKind.SECRET]
 
 
@@ -294,8 +303,27 @@ def _home_of(env: Mapping[str, str]) -> Path:
     return home if usable else Path("/home/user")
 
 
-def _classify(permissions: Permissions | None, folder: str, name: str, is_dir: bool) -> PathKind | None:
-    secret = name in SECRET_FOLDERS if is_dir else is_secret_name(name) and not is_test_key(folder + name)
+def _tracked_in(root: Path) -> Tracked:
+    @cache
+    def tracked(folder: str) -> frozenset[str]:
+        query = ("--literal-pathspecs", "ls-files", "-z", "--recurse-submodules", "--", folder)
+        names = ask_git(find_program("git", root), {}, root, *query) if repository_top(root) else ""
+        return frozenset(filter(None, names.split("\0")))
+
+    return tracked
+
+
+def _is_throwaway(key: str, tracked: Tracked | None) -> bool:
+    """A key among the tests is theirs, unless git tracks those tests and not the key."""
+    if (folder := test_folder_of(key)) is None:
+        return False
+    return not (tracked and tracked(folder)) or key in tracked(folder)
+
+
+def _classify(
+    permissions: Permissions | None, tracked: Tracked | None, folder: str, name: str, is_dir: bool
+) -> PathKind | None:
+    secret = name in SECRET_FOLDERS if is_dir else is_secret_name(name) and not _is_throwaway(folder + name, tracked)
     if not permissions or not permissions.has_path_rules:
         return PathKind.SECRET if secret else None
     paths = [f"{folder}{name}/", f"{folder}{name}/\0"] if is_dir else [folder + name]  # "\0" stands for any name
