@@ -10,10 +10,11 @@ from pathlib import Path
 
 from .. import report, setting
 from ..trial import ROOT, Void
+from .cases import Case, warm_up
 from .embedded import Cost
 from .faces import FACES, Face, open_face
 from .model import Model, open_model
-from .rows import ROWS, Case, Row, warm_up
+from .rows import ROWS, Row
 from .stage import PYTHON, Stage, tree
 
 BEGIN = "<!-- features: written by the suite -->\n"
@@ -21,7 +22,7 @@ BEGIN = "<!-- features: written by the suite -->\n"
 
 def trial(model: Model, face: Face, case: Case) -> Cost:
     """Void unless the whole script was played, and the case's marks of finished work are there."""
-    model.load(case.script)
+    model.load(case.script, for_each=case.for_each)
     cost = face(case.job)
     if model.replies or case.shown not in cost.output:
         raise Void(f"it ended with {cost.output[-500:]!r}")

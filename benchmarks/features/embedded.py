@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import anyio
 import msgspec
@@ -23,7 +23,9 @@ PAGE = 1000
 
 
 class Job(msgspec.Struct, kw_only=True):
-    action: Literal["run", "resume", "replay", "diff", "undo", "list"] = "run"
+    action: Literal["run", "resume", "replay", "diff", "patch", "undo", "redo", "export", "fork", "list", "batch"] = (
+        "run"
+    )
     store: str
     workspace: str
     session: str | None = None  # None makes a new one
@@ -32,6 +34,11 @@ class Job(msgspec.Struct, kw_only=True):
     window: int | None = None
     sandbox: Literal["auto", "required", "off"] = "auto"
     limit: int = 0  # of the sessions to list
+    search: str | None = None  # among them
+    options: dict[str, Any] = {}  # of the run
+    ask: list[str] = []  # rules. Each ask is allowed
+    config: str | None = None  # a file
+    tasks: str = ""  # a batch's file, beside which its output goes
 
 
 class Cost(msgspec.Struct):
@@ -74,8 +81,12 @@ async def metered() -> AsyncIterator[Cost]:
 
 
 def _options(job: Job, url: str) -> quintet.SessionOptions:
-    model = quintet.Model(NAME, base_url=url)
-    return {"model": model, "sandbox": quintet.Sandbox(mode=job.sandbox), "rules": quintet.Rules(allow=["shell(*)"])}
+    model, rules = quintet.Model(NAME, base_url=url), quintet.Rules(allow=["shell(*)"], ask=job.ask)
+    return {"model": model, "sandbox": quintet.Sandbox(mode=job.sandbox), "rules": rules}
+
+
+def _config(job: Job) -> quintet.Config | None:
+    return quintet.load_config(job.config) if job.config else None
 
 
 async def _last_answer(subscription) -> str:
@@ -85,34 +96,40 @@ async def _last_answer(subscription) -> str:
     return last.answer if last.outcome == "accepted" else last.message
 
 
-async def _listed(host: quintet.Host, limit: int) -> str:
+async def _listed(host: quintet.Host, limit: int, search: str | None) -> str:
     found: list[quintet.SessionInfo] = []
     while room := min(limit - len(found), PAGE):
-        found += await host.list_sessions(limit=room, after=found[-1].cursor if found else None)
+        found += await host.list_sessions(limit=room, search=search, after=found[-1].cursor if found else None)
     return found[-1].id
 
 
 async def perform(host: quintet.Host, job: Job, options: quintet.SessionOptions) -> str:
     if job.action == "list":
-        return await _listed(host, job.limit)
+        return await _listed(host, job.limit, job.search)
+    if job.action == "batch":
+        batch = await host.run_batch(job.tasks, f"{job.tasks}.out", workspace=job.workspace, **options)
+        return f"{batch.accepted} accepted"
     if job.session:
         session = await host.open_session(job.session, **options)
     else:
         session = await host.create_session(job.workspace, **options)
     match job.action:
-        case "diff":
-            return await session.diff()
-        case "undo":
-            return str(await session.undo())
+        case "diff" | "patch" | "undo" | "redo":
+            return str(await getattr(session, job.action)())
+        case "export":
+            return str((await session.export())["steps"][-1])
+        case "fork":
+            return str((await (await session.fork()).messages())[-3:])
         case "replay":
             return await _last_answer(session.events())
     start = session.start if job.action == "run" else session.start_resume
-    run = await start(job.prompt, checks=job.checks or None, budget=quintet.Budget(context_window=job.window))
+    budget, on_ask = quintet.Budget(context_window=job.window), (lambda _: quintet.Allow()) if job.ask else None
+    run = await start(job.prompt, checks=job.checks or None, budget=budget, on_ask=on_ask, **job.options)
     return await _last_answer(run.events())
 
 
 async def _called(open_host, job: Job, url: str) -> Cost:
-    async with open_host(job.store) as host, metered() as cost:
+    async with open_host(job.store, config=_config(job)) as host, metered() as cost:
         cost.output = await perform(host, job, _options(job, url))
     return cost
 
@@ -122,7 +139,7 @@ async def _served(job: Job, url: str) -> Cost:
     line = partial(trio.to_thread.run_sync, sys.stdin.readline)
     token, listeners = await line(), await server.listen("127.0.0.1", 0)
     async with (
-        quintet.open_host(job.store) as host,
+        quintet.open_host(job.store, config=_config(job)) as host,
         server.open_app(host, root=job.workspace, token=token, **_options(job, url)) as app,
         trio.open_nursery() as nursery,
     ):

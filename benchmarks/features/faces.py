@@ -69,25 +69,34 @@ def _requests(http: httpx2.Client, job: Job) -> str:
         return response
 
     if job.action == "list":
-        after = {}
+        search, after = {"search": job.search} if job.search else {}, {}
         for left in range(job.limit, 0, -PAGE):
-            page = ask("GET", "sessions", params={"limit": min(left, PAGE), **after}).json()
+            page = ask("GET", "sessions", params={"limit": min(left, PAGE), **search, **after}).json()
             after = {"after": page["next"]}
         return page["sessions"][-1]["id"]
     path, seq = f"sessions/{job.session or ask('POST', 'sessions', json={}).json()['id']}", 0
-    if job.action in ("diff", "undo"):
-        return ask("GET" if job.action == "diff" else "POST", f"{path}/{job.action}").text
+    if job.action in ("diff", "export"):
+        return ask("GET", f"{path}/{job.action}").text
+    if job.action in ("undo", "redo"):
+        return ask("POST", f"{path}/{job.action}").text
+    if job.action == "fork":
+        return ask("GET", f"sessions/{ask('POST', f'{path}/fork', json={}).json()['id']}/messages").text
     if job.action != "replay":
         terms = {"prompt": job.prompt, "checks": job.checks or None, "budget": {"context_window": job.window}}
+        terms |= job.options
         seq = ask("POST", f"{path}/{'runs' if job.action == 'run' else 'resume'}", json=terms).json()["after"]
-    stream = ask("GET", f"{path}/events", params={"after": seq, "follow": False}).text
-    result = msgspec.json.decode(stream.rpartition("\ndata: ")[2])["payload"]
+    with http.stream("GET", f"{path}/events", params={"after": seq, "follow": False}) as stream:
+        for data in (line.removeprefix("data: ") for line in stream.iter_lines() if line.startswith("data: ")):
+            if job.ask and (event := msgspec.json.decode(data))["type"] == "permission_requested":
+                ask("POST", f"{path}/answer", json={"request_id": event["payload"]["request_id"], "allow": True})
+    result = msgspec.json.decode(data)["payload"]
     return result["answer" if result["outcome"] == "accepted" else "message"]
 
 
 def _command_line(url: str, env: dict[str, str], job: Job) -> Cost:
     """The whole process, from its start, with its output for people going to a pipe."""
-    argv = [sys.executable, "-m", "quintet.frontends.cli", *_arguments(job, url), "--store", job.store]
+    argv = [Path(sys.executable).with_name("quintet"), *_arguments(job, url), "--store", job.store]
+    argv += ["--config", job.config] if job.config else []
     began, cpu = time.time(), cpu_seconds(resource.RUSAGE_CHILDREN)
     done = subprocess.run(
         argv, cwd=job.workspace, env=env, input="", capture_output=True, text=True, timeout=JOB_SECONDS, check=False
@@ -100,7 +109,11 @@ def _command_line(url: str, env: dict[str, str], job: Job) -> Cost:
 def _arguments(job: Job, url: str) -> list[str]:
     terms = ["--model", NAME, "--base-url", url, "--sandbox", job.sandbox, "--allow", "shell(*)"]
     terms += [f"--check={check}" for check in job.checks] + [f"--context-window={job.window}"] * bool(job.window)
+    terms += [f"--{name}" if value is True else f"--{name}={value}" for name, value in job.options.items()]
+    terms += [*(f"--ask={rule}" for rule in job.ask), "--yes"] if job.ask else []
     return {
+        "batch": ["batch", job.tasks, f"--out={job.tasks}.out", "-C", job.workspace, *terms],
+        "patch": ["diff", job.session],
         "run": ["run", job.prompt, *terms, *[f"--session={job.session}"] * bool(job.session)],
         "resume": ["resume", job.session, job.prompt, *terms],
         "replay": ["show", job.session],

@@ -40,9 +40,10 @@ class Model(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.load([])
 
-    def load(self, script: Iterable[Completion]) -> None:
-        """The replies are encoded now, so that a trial does not wait for that."""
+    def load(self, script: Iterable[Completion], *, for_each: bool = False) -> None:
+        """The replies are encoded now, so that a trial does not wait. With `for_each`, every conversation gets all."""
         self.replies = [_encoded(reply) for reply in script]
+        self._for_each, self.replies = (self.replies, []) if for_each else ([], self.replies)
         self.first_asked, self._last_request = 0.0, b""
 
     def last_results(self) -> str:
@@ -54,7 +55,8 @@ class Model(ThreadingHTTPServer):
         self.first_asked, self._last_request = self.first_asked or time.time(), request
         if b'"tools":[' not in request:
             return _encoded(say("A scripted summary."))
-        return self.replies.pop(0) if self.replies else None
+        replies = self._for_each[request.count(b'"role":"assistant"') :] if self._for_each else self.replies
+        return replies.pop(0) if replies else None
 
 
 class _Handler(BaseHTTPRequestHandler):

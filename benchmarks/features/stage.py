@@ -40,6 +40,7 @@ class Stage:
         place = Path(tempfile.mkdtemp(dir=self.folder))
         (workspace := place / "workspace").mkdir()
         for name, text in (files or {}).items():
+            (workspace / name).parent.mkdir(parents=True, exist_ok=True)
             (workspace / name).write_text(text)
         return Job(**{"store": str(place / "store.db"), "workspace": str(workspace)} | fields)
 
@@ -60,7 +61,7 @@ def play(job: Job, script: Iterable[quintet.Completion], window: int = 200_000) 
         options = {"rules": {"allow": ["shell(*)"]}, "metadata": {MARK: True}}  # a server shows only its own sessions
         async with quintet.open_host(job.store) as host:
             session = await host.create_session(job.workspace, id=OLD, model=model, **options)
-            result = await session.run("Do the work.", profile=policy)
+            result = await session.run("Do the work.", profile=policy, suite="off")
         assert result.outcome == "accepted", result.message
 
     trio.run(run)
@@ -76,15 +77,36 @@ def _source_files(root: Path) -> Iterable[Path]:
 @cache
 def tree(stage: Stage, percent: int) -> Job:
     """A git repository of that share of the real files, evenly spread, and a store that has a snapshot of it."""
-    job = stage.fresh()
+    job = stage.fresh(options={"suite": "off"})  # else a change would run whatever tests the tree has
     for root in stage.sources:
         for path in list(_source_files(root))[:: 100 // percent]:
             (target := Path(job.workspace, root.name, path.relative_to(root))).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(path, target)
-    git = ["git", "-C", job.workspace, "-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "gc.auto=0"]
-    for words in (["init", "-q"], ["-c", "core.compression=0", "add", "-Af"], ["commit", "-qm", "Import"]):
-        subprocess.run([*git, *words], check=True, env={"PATH": os.environ["PATH"]})
+    return _with_snapshot(committed(job))
+
+
+@cache
+def shaped(stage: Stage, shape: str, size: int) -> tuple[Job, str]:
+    """A tree of small files, with a store that has a snapshot of it, and the folder in it to work in."""
+    folder, names = {
+        "flat": ("all", (f"all/m{n}.py" for n in range(size))),
+        "deep": ("in/" * size + "last", ("in/" * (n % size) + f"m{n}.py" for n in range(20 * size))),
+        "installed": ("src", (f"node_modules/p{n // 50}/lib{n // 10}/m{n}.js" for n in range(size))),
+        "no git": ("src", (f"src/p{n // 400}/q{n // 20}/m{n}.py" for n in range(size))),
+    }[shape]
+    job = stage.fresh({".gitignore": "node_modules\n"} | {name: source(2, f"v{n}") for n, name in enumerate(names)})
+    return _with_snapshot(job if shape == "no git" else committed(job)), folder
+
+
+def _with_snapshot(job: Job) -> Job:
     return play(job, [call("shell", command="true")])
+
+
+def committed(job: Job) -> Job:
+    git = ["git", "-C", job.workspace, "-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "gc.auto=0"]
+    for words in (["init", "-q"], ["-c", "core.compression=0", "add", "-A"], ["commit", "-qm", "Import"]):
+        subprocess.run([*git, *words], check=True, env={"PATH": os.environ["PATH"]})
+    return job
 
 
 @cache
@@ -103,9 +125,14 @@ def crowded(stage: Stage, sessions: int) -> Job:
     """A store of one real session, and older copies of its row: `copy-1` is the newest of those."""
     job = play(stage.fresh(), [])
     numbers = f"WITH RECURSIVE numbers(n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM numbers WHERE n < {sessions - 1})"
-    changed = {"id": "'copy-' || n", "session": "'copy-' || n", "updated": "updated - n"}
+    changed = {
+        "text": "'copy ' || n || ' ' || text",
+        "id": "'copy-' || n",
+        "session": "'copy-' || n",
+        "updated": "updated - n",
+    }
     with closing(sqlite3.connect(job.store)) as connection, connection:
-        for table in ("sessions", "settings"):
+        for table in ("sessions", "settings", "words"):
             columns = [changed.get(name, name) for _, name, *_ in connection.execute(f"PRAGMA table_info({table})")]
             connection.execute(f"{numbers} INSERT INTO {table} SELECT {', '.join(columns)} FROM {table}, numbers")
     return job

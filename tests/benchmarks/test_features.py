@@ -6,9 +6,10 @@ import pytest
 from attrs import evolve
 
 from benchmarks.features.__main__ import BEGIN, measure, record, trial
+from benchmarks.features.cases import warm_up
 from benchmarks.features.faces import FACES, open_face
 from benchmarks.features.model import open_model
-from benchmarks.features.rows import ROWS, warm_up
+from benchmarks.features.rows import ROWS
 from benchmarks.features.stage import Stage
 from benchmarks.trial import ROOT, Void
 
