@@ -309,7 +309,7 @@ class CommitWaiting:
 
 @frozen
 class Running:
-    """So many calls are under way side by side."""
+    """The number of calls that are under way side by side."""
 
     calls: int
 

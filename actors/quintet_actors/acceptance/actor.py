@@ -94,7 +94,7 @@ class AcceptanceActor:
         return found
 
     async def _landed(self, claim: Verify, found: Assessment) -> Assessment:
-        """Accepted work in a private copy has one more check to pass."""
+        """Land accepted work from a private copy, and add how that went as a last check."""
         environment, verification = self._ports.environment, self._verification
         if not (environment and environment.origin and verification):
             return found
@@ -104,7 +104,7 @@ class AcceptanceActor:
         return await landing.run(found, partial(self._verify, claim), self._link.notify)
 
     async def _changed_files(self, files: Files) -> tuple[str, ...]:
-        """They include the ignored files that are lost."""
+        """The files that the run changed, and the ignored files that it removed. The user is told of the latter."""
         lost: Mapping[str, bool] = {}
         try:
             self._task = task = await take_snapshot(files, self._task, acting=False)

@@ -30,7 +30,7 @@ def answer_instructions(terms: AnswerTerms) -> list[str]:
 
 
 async def with_answer_checks(found: Assessment, terms: AnswerTerms, ports: Ports, claim: Verify) -> Assessment:
-    """The functions are called in order, and only if all else has passed, so they may count on the output and files."""
+    """Add the checks on the answer. Functions are called in order, and only once all else has passed."""
     if claim.blocked or not (checks := _requirements(terms)):
         return found
     gathered: dict[Requirement, Any] = {}

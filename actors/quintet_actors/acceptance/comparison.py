@@ -46,7 +46,7 @@ def has_tests(trial: Trial | None) -> bool:
 
 
 def never_reached_tests(trial: Trial) -> bool:
-    """It failed before any runner reported, so nobody knows which tests there were."""
+    """Whether it failed before any runner reported, so that nobody knows which tests there were."""
     return trial.exit.status != 0 and not has_tests(trial) and not (trial.report and trial.report.complete)
 
 

@@ -24,7 +24,7 @@ _MERGED = "The workspace has changed meanwhile, so the checks run again on the m
 
 
 class Landing:
-    """One claim's way into the workspace. It keeps `verification.task` up to date, however it is left."""
+    """Lands the work of one claim. It keeps `verification.task` up to date, however it is left."""
 
     def __init__(self, origin: Origin, files: Files, spec: RunSpec, verification: Verification) -> None:
         self._origin, self._files, self._spec, self._verification = origin, files, spec, verification

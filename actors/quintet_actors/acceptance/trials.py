@@ -86,7 +86,10 @@ class TrialRunner:
         return pending.trial
 
     async def start_anew(self, subject: Subject, work: Candidate) -> Trial | None:
-        """For a run that may have been spoilt: a view shows dependency folders live, while the model's commands run."""
+        """Repeat the run on the starting files.
+
+        The model's commands may have spoilt it, since dependencies show live.
+        """
         self._starts.pop(subject.check.command).scope.cancel()
         return await self.start_of(subject, work)
 
@@ -120,7 +123,7 @@ class TrialRunner:
         return self._shown(trial)
 
     async def compare(self, subject: Subject, work: Candidate, now: Trial, start: Trial | None) -> Trials:
-        """All that a run which has not failed by itself is judged by."""
+        """Complete a passing run's trials: try a planted failure, and run it with the yardstick as it was."""
         environment, check = self._environment, subject.check
         if (report := now.report) and not report.forced and report.complete:
             changed = [edit.path for edit in work.edits]
@@ -134,7 +137,7 @@ class TrialRunner:
         return Trials(now=now, start=start, as_it_was=old, yardstick=yardstick)
 
     def _shown(self, trial: Trial) -> Trial:
-        """The same, fit for the model and the store."""
+        """The trial without secrets and with its output cut, fit for the model and the store."""
 
         def shown(text: str) -> str:
             return text and redacted(text, self._secrets)

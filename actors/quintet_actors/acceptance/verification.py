@@ -92,7 +92,7 @@ class Verification:
         return found.having(verified=last.facts.verified).with_suite(self._contract, self.task, last.facts.suite)
 
     async def accept(self, found: Assessment) -> None:
-        """The claim has passed. Its changes are finished, and what it was checked against is the user's."""
+        """Record that the claim passed: its changes are finished, and the tests that it passed become the user's."""
         facts = found.facts
         every = [*facts.verified_trials, *filter(None, [facts.suite])]
         trusted = {
@@ -107,7 +107,7 @@ class Verification:
                 await self._files.sign_off(finished, [edit for edit in finished if edit.path in trusted])
 
     async def _until_stable(self, claim: Verify, found: Assessment) -> Assessment:
-        """The caller's commands and then the suite, on files that stay as they are."""
+        """Run the caller's commands and then the suite, and once more if files changed meanwhile."""
         self._last = None
         for _ in range(ATTEMPTS):
             if found.status() not in (Status.PASS, Status.SKIPPED):
@@ -133,7 +133,7 @@ class Verification:
         return found.with_suite(self._contract, self.task, None if stale else unstable)
 
     async def _run_verifiers(self, claim: Verify, found: Assessment) -> dict[Command, Trials]:
-        """In order, and no further than the first that does not pass. Changed tests are asked about after the last."""
+        """Run the caller's commands in order, up to the first that does not pass."""
         verified: dict[Command, Trials] = {}
         reusable = found.reusable if found.reusable and not await self._files.written_since_acting() else {}
         for verifier in (check.verifier for check in found.checks if check.verifier):
@@ -193,7 +193,7 @@ class Verification:
         return trials
 
     async def _reviewed(self, claim: Verify, found: Assessment) -> Assessment:
-        """Candidate that needs its changed tests goes back to the model once, and then to the user."""
+        """Settle work that needs its changed tests: it goes back to the model once, and then to the user."""
         unmet = [result for result in found.report() if result.unmet]
         if not any(map(_needs_review, unmet)):
             return found
@@ -218,7 +218,7 @@ class Verification:
         return found.having(review=Review.HELD)
 
     async def _if_still(self, claim: Verify, found: Assessment) -> Assessment:
-        """A person may take an hour to answer, and edit files meanwhile. Then the checks run again."""
+        """Keep an approved outcome, unless files changed while the person was deciding. Then the checks run again."""
         now = await self.assess(claim.answer)
         if await changed_since(self._files, self.task, found.task.snapshot):
             return await self.verify(claim, now)
@@ -243,7 +243,7 @@ class Verification:
         return None if ruling.verdict is Verdict.ALLOW else ruling
 
     async def _refusal(self, verifier: Verifier) -> str | None:
-        """A command that needs permission is asked about once in a run."""
+        """Why a command may not run, if so. One that needs permission is asked about once in a run."""
         if ruling := await self._ruling(verifier):
             access = Access("shell", str(verifier.check.command))
             consent = await seek_permission(self._link, self._ports, ruling, "check", access)
@@ -255,7 +255,7 @@ class Verification:
 
 
 def _passes(trials: Trials) -> bool:
-    """But for any changed tests."""
+    """Whether a command passes, leaving aside the review of any changed tests."""
     return judge_trials(trials, Review.APPROVED, regressions_only=False).status is Status.PASS
 
 

@@ -20,7 +20,7 @@ class PermissionRequested:
 
     @property
     def needs_person(self) -> bool:
-        """A blanket yes does not settle it."""
+        """Whether it is one that `--yes` does not settle."""
         return self.kind in ("network", "push", "drop")
 
 

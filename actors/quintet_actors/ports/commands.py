@@ -86,7 +86,7 @@ class BackgroundJob(Protocol):
 
     @property
     def ports(self) -> Mapping[int, int]:
-        """Those that it listens on and the user can open, each with its number on the user's loopback."""
+        """The ports that it listens on and the user can open, each with its number on the user's loopback."""
 
     @property
     def output(self) -> Output: ...
@@ -131,18 +131,18 @@ class Commands(Protocol):
 
     @property
     def has_jobs(self) -> bool:
-        """A background job is alive."""
+        """Whether a background job is alive."""
 
     @property
     def jobs(self) -> Sequence[BackgroundJob]:
-        """Those that are alive."""
+        """The background jobs that are alive."""
 
     @property
     def keeps_jobs(self) -> bool:
-        """They outlive the run, as in a conversation."""
+        """Whether jobs outlive the run, as in a conversation."""
 
     def new_output(self, save_from: int) -> Output:
-        """For one `run` or `start`. It is saved once it passes this many bytes."""
+        """A place for the output of one `run` or `start`. It is saved to a file once it passes this many bytes."""
 
     def parse(self, line: str) -> Command | None:
         """The one plain command that a shell line is, or None if it is anything more."""
@@ -169,10 +169,10 @@ class Commands(Protocol):
         """Start a job, which outlives the call. Also tells whether later commands can reach a server that it opens."""
 
     def job(self, id: int) -> BackgroundJob:
-        """ToolError if there is none with this id."""
+        """The job with this id. ToolError if there is none."""
 
     async def end_jobs(self) -> None:
-        """No job does anything after this. Those that are kept are paused, until `resume_jobs` or the run's end."""
+        """End the background jobs. Those that are kept are paused instead, until `resume_jobs` or the run's end."""
 
     async def resume_jobs(self) -> None: ...
 

@@ -23,7 +23,7 @@ class Environment(Protocol):
 
     @property
     def origin(self) -> Origin | None:
-        """None unless the run is isolated."""
+        """The workspace that this is a private copy of. None unless the run is isolated."""
 
     @property
     def sandbox(self) -> str:
@@ -36,7 +36,7 @@ class Environment(Protocol):
     def commands(self) -> Commands: ...
 
     def describe(self) -> str:
-        """For the model: the sandbox, the network, git rights and the variables that commands get."""
+        """Words for the model on the sandbox, the network, git rights and the variables that commands get."""
 
     def subagent(self) -> AbstractAsyncContextManager["Environment"]:
         """The same files, with commands of its own, so that a sub-agent's claim ends only its own jobs."""

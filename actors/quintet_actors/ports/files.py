@@ -106,7 +106,7 @@ class Files(Protocol):
         """Like `diff`, of what the run itself has changed in these files."""
 
     async def end_run(self, baseline: str, byproducts: Collection[str]) -> Mapping[str, bool]:
-        """Call it after the last snapshot. Gives the ignored files that the run lost, and whether undo has each."""
+        """Close the run, after its last snapshot. Gives the ignored files that it lost, and whether undo has each."""
 
     async def changes(self, before: str, after: str) -> Sequence[Change]:
         """What differs between two snapshots of one run, sorted by path. They may come from an earlier process."""
@@ -136,7 +136,7 @@ class Files(Protocol):
         """Add to the `edits` what was changed by hand in installed libraries, and say if anything was. It is slow."""
 
     async def contents(self, version: Version) -> bytes | None:
-        """None if they were too large to keep."""
+        """The bytes of one version of a file. None if they were too large to keep."""
 
     async def sign_off(self, finished: Sequence[Edit], trusted: Sequence[Edit]) -> None:
         """Record that these edits were part of accepted work, and that those have become the user's."""

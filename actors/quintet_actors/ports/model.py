@@ -107,4 +107,4 @@ class ModelPort(Protocol):
     def name(self) -> str: ...
 
     def connect(self) -> AbstractAsyncContextManager[Connection]:
-        """One connection serves one run, one call at a time. Entering does no I/O."""
+        """A connection, which serves one run, one call at a time. Entering does no I/O."""

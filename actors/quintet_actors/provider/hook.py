@@ -49,7 +49,7 @@ class ModelHook:
                 await charge(each)
 
     def _in_epoch(self, prompt: Prompt) -> Prompt:
-        """A provider encodes only what is new in an epoch, so a prompt that does not extend the last begins one."""
+        """The prompt with its epoch: a new one unless it extends the last, as a provider encodes only what is new."""
         last, messages = self._sent, tuple(prompt.messages)
         same = (prompt.system, prompt.tools, messages[: len(last.messages)]) == (last.system, last.tools, last.messages)
         self._sent = evolve(prompt, messages=messages, epoch=last.epoch if same else next(self._epochs))

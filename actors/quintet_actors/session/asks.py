@@ -94,7 +94,7 @@ class Asks:
             self.set_waiting(True)
 
     def respond(self, request_id: str, answer: Answer) -> None:
-        """The first answer stands."""
+        """Take a person's answer, unless the ask has one or has expired."""
         self.expire()
         self._settle(request_id, answer)
 
@@ -105,7 +105,7 @@ class Asks:
                 self._close(record.request_id, f"Nobody answered within {state.terms.policy.ask_seconds:g} seconds.")
 
     def abandon(self, channel: trio.MemorySendChannel[Answer]) -> None:
-        """The call that waited on this channel was cancelled."""
+        """Close the asks of a cancelled call, which waited on this channel."""
         for request_id in [key for key, waiter in self.waiters.items() if waiter.answered is channel]:
             self._close(request_id, STOPPED)
 
@@ -124,7 +124,7 @@ class Asks:
                 )
 
     def clear(self) -> None:
-        """The batch or the claim is over."""
+        """Close and forget the asks of a batch or a claim that is over."""
         self.running, state = 1, self._run.state
         self._children.clear()
         if state.asks or state.waiting or state.claim:
@@ -134,11 +134,11 @@ class Asks:
             self._run.update(asks=(), waiting=False, children=(), claim=None)
 
     def set_waiting(self, waiting: bool) -> None:
-        """Sub-agents are saved only with a run that waits, since they are large."""
+        """Record whether the run waits on an ask. Sub-agents are large, so they are saved only while it does."""
         self._run.update(waiting=waiting, children=tuple(self._children.values()) if waiting else ())
 
     def began_writing(self, call_id: str) -> None:
-        """From here on the call must not be repeated, unless it only takes up a sub-agent that was waiting."""
+        """Note that a call has begun to write, so it must not be repeated. A sub-agent that was waiting may be."""
         if self._run.state.waiting and call_id not in self._children:
             self.set_waiting(False)
 

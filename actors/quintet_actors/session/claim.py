@@ -46,7 +46,7 @@ def claim_of(reply: Completion, state: Checkpoint) -> PendingClaim | None:
 
 
 def _finish(arguments: str, text: str, typed: bool) -> PendingClaim | None:
-    """A malformed `finish` is no claim. It goes to the ToolActor like any bad call."""
+    """The claim in a `finish` call. A malformed one is none, and goes to the ToolActor like any bad call."""
     try:
         fields = json.loads(arguments)
     except (ValueError, RecursionError):

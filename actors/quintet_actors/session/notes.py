@@ -54,7 +54,7 @@ def findings(report: Sequence[CheckResult], repairs_left: int | None) -> User:
 
 
 def verdict(report: Sequence[CheckResult], status: Status) -> str:
-    """One line for a person."""
+    """The verdict in one line, for a person."""
     if status is Status.PASS:
         return OWN_TESTS if any(result.self_checked for result in report) else ACCEPTED[verified_by(report)]
     first = next(result for result in report if result.status is status)

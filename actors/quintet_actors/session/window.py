@@ -32,7 +32,7 @@ class Fit(NamedTuple):
 
 
 def measure(state: Checkpoint, capabilities: Capabilities, estimate: Estimate, factor: float) -> Fit:
-    """`factor` turns estimated tokens into the provider's, with a margin."""
+    """How a prompt fits the window. `factor` turns estimated tokens into the provider's, with a margin."""
     override, shown = state.terms.budget.context_window, state.window.shown
     if state.work.model and override and not capabilities.guessed:  # it was given for the first model
         override = min(override, capabilities.window)

@@ -15,7 +15,7 @@ class EvidenceKind(StrEnum):
 
 @frozen(kw_only=True)
 class Evidence:
-    """A record counts only the first time that its kind and key are seen in a run."""
+    """One thing that a turn achieved. It counts only the first time that its kind and key are seen in a run."""
 
     kind: EvidenceKind
     key: str

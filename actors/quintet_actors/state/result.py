@@ -11,7 +11,7 @@ from .ledger import Usage
 
 
 class StopReason(StrEnum):
-    """In order of priority."""
+    """Why a run ended. Where several hold, the first of these counts."""
 
     FATAL_ERROR = "fatal_error"
     BUDGET_HARD_TURN = "budget_hard_turn"

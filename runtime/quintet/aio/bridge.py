@@ -31,12 +31,12 @@ class _CallQueue:
         self._schedule, self._calls, self._awake = schedule, deque[Callable[[], object]](), False
 
     def post(self, call: Callable[[], object]) -> None:
-        """It is dropped if the other side has ended."""
+        """Queue a call and wake the other side. The call is dropped if that side has ended."""
         self.add(call)
         self.flush()
 
     def add(self, call: Callable[[], object]) -> None:
-        """It waits for the next `flush`."""
+        """Queue a call for the next `flush`."""
         self._calls.append(call)
 
     def flush(self) -> None:
@@ -150,7 +150,10 @@ class Bridge:
                 left.result.unwrap()
 
     async def to_trio(self, call: Callable[[], Awaitable[T]], undo: Callable[[T], Awaitable[None]] | None = None) -> T:
-        """From the loop. Cancellation is forwarded and waited for; if it came too late, `undo` gets the result."""
+        """Await a call on Trio.
+
+        Cancellation is forwarded and waited for; if it came too late, `undo` gets the result.
+        """
         if asyncio.get_running_loop() is not self._loop:
             raise RuntimeError("A host belongs to the event loop that opened it. Open one in each loop.")
         if not self._ended:
@@ -171,7 +174,7 @@ class Bridge:
         return await asyncio.to_thread(trio.run, call)
 
     async def to_loop(self, call: Callable[[], Awaitable[T]]) -> T:
-        """From Trio. Cancellation is forwarded, and waited for up to GRACE_SECONDS."""
+        """Await a call on the loop. Cancellation is forwarded, and waited for up to GRACE_SECONDS."""
         made = _LoopCall(call, self._tasks, self._to_trio)
         self.post(made.start)
         try:

@@ -89,7 +89,7 @@ class _Handle:
 
 
 async def _stop_unclaimed(result: Any) -> None:
-    """A start that is cancelled leaves no run behind, even if the run had just begun."""
+    """Interrupt a run whose start was cancelled just as it had begun, so that none is left behind."""
     if isinstance(result, Run):
         await result.interrupt()
         await result.result()
@@ -122,7 +122,7 @@ class _PortHandle(_Handle):
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator["_ConnectionHandle"]:
-        """A provider's connection holds no cancel scope, so one task may enter it and another leave it."""
+        """Hold a connection on Trio. It has no cancel scope, so one task may enter it and another leave it."""
         manager = self._target.connect()
         connection = await self._bridge.to_trio(manager.__aenter__)
         try:

@@ -65,7 +65,7 @@ class Checkouts:
         self._users, self._locks = Counter[Path](), defaultdict[Path, trio.Lock](trio.Lock)
 
     async def vet(self, task: Task) -> None:
-        """ConfigError if a folder lacks the task's ref. The commit that it names now is the one that will be used."""
+        """Pin the commit that a task's ref names now. ConfigError if its folder lacks the ref."""
         if task.is_remote or not task.needs_checkout:
             return
         if task.workspace not in self._tops:
@@ -88,7 +88,7 @@ class Checkouts:
         return TaskCheckout(top=top, workspace=top / Path(task.workspace).relative_to(origin), origin=origin)
 
     def expect(self, tasks: Iterable[Task]) -> None:
-        """A checkout stays until each of these that uses it is released."""
+        """Count the tasks that are to come. A checkout stays until each of them that uses it is released."""
         self._users.update(self.of(task).top for task in tasks if task.needs_checkout)
 
     async def make(self, task: Task, *, reuse: bool) -> Finished | None:
@@ -111,7 +111,7 @@ class Checkouts:
         return done
 
     async def release(self, task: Task, *, finished: bool) -> None:
-        """After its last user a checkout is removed. So are its snapshots, unless a task needs them to go on."""
+        """Remove a checkout after its last task, and its snapshots too unless a task needs them to go on."""
         top, workspace = (checkout := self.of(task)).top, checkout.workspace
         self._users[top] -= 1
         if not finished:
@@ -125,7 +125,7 @@ class Checkouts:
 
     @asynccontextmanager
     async def removed_after_a_kill(self, lock: Path) -> AsyncIterator[None]:
-        """Entering waits for that removal after an earlier try, which holds a lock on the folder `lock` meanwhile."""
+        """Have the checkouts removed if Quintet is killed. Entering waits for an earlier try's removal, by `lock`."""
 
         def start() -> Child:
             fd = os.open(lock, os.O_RDONLY)
@@ -170,7 +170,7 @@ class Checkouts:
             await trio.Path(top / ".git/info/exclude").write_bytes(os.fsencode("".join(f"/{f}\n" for f in folders)))
 
     async def _fetch(self, source: Path, commit: str, top: Path, *, files: bool) -> None:
-        """The commit's history comes with it, and the tags in that history, from which builds take a version."""
+        """Make a repository of one commit, with its history and the tags in that, from which builds take a version."""
         hashes = "sha1" if len(commit) == 40 else "sha256"
         await self._git(self.folder, "init", "-q", "--template=", f"--object-format={hashes}", "-b", "main", str(top))
         flags = ("-q", "--update-head-ok", "--update-shallow", "--no-write-fetch-head", "--no-auto-gc")
@@ -185,7 +185,7 @@ class Checkouts:
         )
 
     async def _set_up(self, command: str, checkout: TaskCheckout) -> Finished:
-        """It is the user's own command, so it runs outside the sandbox."""
+        """Run a task's set-up command. It is the user's own, so it runs outside the sandbox."""
         env, _ = await self._processes.in_thread(
             partial(for_checkout, self._env, checkout.workspace, checkout.top, checkout.origin)
         )

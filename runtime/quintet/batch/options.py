@@ -24,5 +24,5 @@ class BatchOptions(SessionOptions, RunOptions, total=False):
 
 
 def options_of(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
-    """Those that the TypedDict `kind` has."""
+    """The options that the TypedDict `kind` has."""
     return {name: value for name, value in options.items() if name in kind.__optional_keys__}

@@ -28,7 +28,7 @@ def is_finished(result: Result) -> bool:
 
 
 class OutputFolder:
-    """It is locked until `close`. `name` tells this batch's sessions and checkouts from those of any other."""
+    """The output folder, locked until `close`. `name` tells this batch's sessions and checkouts from any other's."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._writing = path, threading.Lock()

@@ -34,7 +34,7 @@ class RunningTask:
 
 @frozen(kw_only=True)
 class BatchProgress:
-    """`verdicts` and `cost` include the batch's earlier tries. `seconds` does not."""
+    """Where a batch stands. `verdicts` and `cost` include its earlier tries, and `seconds` does not."""
 
     total: int
     verdicts: Mapping[str, int]  # how many tasks have each label, such as "✓ VERIFIED"

@@ -24,7 +24,7 @@ _CLASSES = {label: f"v{number}" for number, label in enumerate(COLOURS)}
 
 
 def write_report(folder: OutputFolder, waiting: int) -> None:
-    """`waiting` is the number of tasks that have no result yet."""
+    """Write report.html. `waiting` is the number of tasks that have no result yet."""
     rows = sorted(folder.rows(), key=lambda row: (-list(COLOURS).index(label_of(row.result)), row.id))
     folder.replace(REPORT, (part.encode(errors="replace") for part in _page(folder, rows, waiting)))
 

@@ -56,7 +56,7 @@ class Task:
 
     @property
     def digest(self) -> str:
-        """It changes whenever the task does."""
+        """A hash that changes whenever the task does."""
         meaning = [self.id, self.prompt, self.workspace, self.ref, self.setup, self.terms]
         plain = msgspec.to_builtins(meaning, enc_hook=lambda each: getattr(each, "__name__", ""))
         return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]

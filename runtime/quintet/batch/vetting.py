@@ -20,7 +20,7 @@ from .tasks import FIXED_TERMS, Task
 
 
 def terms_of(task: Task, defaults: RunOptions) -> RunOptions:
-    """A task's term replaces the default. In a budget each limit does."""
+    """A task's run options: its own over the batch's defaults, and in a budget limit by limit."""
     usual = value_of(Budget, "budget", defaults.get("budget") or {})
     budget = usual | cast(Budget, task.terms.get("budget") or Budget())
     return cast(RunOptions, {**defaults, **task.terms, "budget": budget, **FIXED_TERMS})
@@ -29,7 +29,11 @@ def terms_of(task: Task, defaults: RunOptions) -> RunOptions:
 def vet_terms(
     tasks: Iterable[Task], defaults: RunOptions, config: Config, spec: SessionSpec, *, programs: bool
 ) -> None:
-    """With `programs`, a check's program must be on this machine. Of a checkout nothing is known yet."""
+    """Raise ConfigError for the first task whose options a run would refuse.
+
+    With `programs`, a check's program must be on this machine. That is not tried for a checkout, which is not there
+    yet.
+    """
     env = child_environment({**spec.env, **spec.sandbox.env}, ())
 
     def fault_of(task: Task, root: Path) -> str:

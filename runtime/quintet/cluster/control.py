@@ -153,7 +153,7 @@ class RunControl:
             self._nursery.start_soon(self._poll)
 
     async def release(self, lease: Lease) -> None:
-        """If the store cannot take this now, it is asked again later, or the session would look busy for good."""
+        """Give up a lease. If the store fails it is asked again later, or the session would look busy for good."""
         try:
             await self._store.release(lease)
         except StoreError:

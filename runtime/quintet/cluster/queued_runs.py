@@ -45,7 +45,7 @@ async def submit(store: Store, lease: Lease, start: Start, rules: Rules, storage
 
 
 def _restricted(spec: RunSpec, rules: Rules) -> RunSpec:
-    """What the submitter's config forbids holds on a worker too, whatever its own config says."""
+    """The spec with the submitter's ask and deny rules, which then hold on a worker whatever its own config says."""
     both = Rules(ask=spec.ask, deny=spec.deny) + rules
     return evolve(spec, ask=both.ask, deny=both.deny)
 

@@ -13,7 +13,7 @@ from ..store.sql import Store
 
 
 async def store_answer(store: Store, lease: Lease, request_id: str, answer: Answer) -> bool:
-    """False if the ask is not open."""
+    """Put an answer into the session's checkpoint. False if the ask is not open."""
     last = await store.checkpoint(lease.session_id)
     if not (last and lease.status in (RUNNING, SUSPENDED) and request_id in last.open_asks(time())):
         return False

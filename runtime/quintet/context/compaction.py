@@ -76,7 +76,7 @@ def _ordinary(exchanges: Sequence[Exchange]) -> list[Exchange]:
 
 
 def _released(exchange: Exchange) -> Exchange:
-    """What an earlier run kept is ordinary history now."""
+    """The exchange without its mark to be kept, if that was for an earlier run."""
     first = exchange[0]
     return (evolve(first, keep=""),) if isinstance(first, User) and first.keep in (KEEP_TASK, KEEP_RUN) else exchange
 
@@ -132,7 +132,7 @@ async def _stand_in(old: list[Exchange], summarize: Summarize | None, room: int,
 
 
 async def _summarized(summary: str, steps: list[Message], summarize: Summarize, room: int, tokens: int) -> str | None:
-    """A long record is read in parts, each after the summary so far. That takes at most `tokens`."""
+    """A summary of at most `tokens`. A long record is read in parts, each after the summary so far."""
     for part in record_of(steps, int(room * RECORD_SHARE) - tokens):
         text = "\n\n".join(filter(None, [shortened(summary, tokens), part]))
         if not (summary := await summarize(SUMMARY, text) or ""):

@@ -62,5 +62,5 @@ def spellings(reader: FileReader, folder: Path, name: str) -> list[Path]:
 
 
 def is_folder(reader: FileReader, path: Path | str) -> bool:
-    """A link to a folder is not one."""
+    """Whether a path is a folder, and not a link to one."""
     return bool((info := reader.info(str(path))) and stat.S_ISDIR(info.mode))

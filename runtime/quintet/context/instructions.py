@@ -69,7 +69,7 @@ def _joined(bundles: Collection[InstructionBundle]) -> InstructionBundle:
 
 
 def _from_repository_root(reader: FileReader, user_files: bool) -> list[Path]:
-    """A checkout that ignores the workspace is not its project, but belongs to whoever runs the host."""
+    """The folders from the repository's top down to the workspace. A checkout that ignores it is not its project."""
     upward = [root := Path(reader.root), *root.parents]
     top = next((at for at, folder in enumerate(upward) if reader.info(str(folder / ".git"))), 0)
     if top and not user_files and ask_git(find_program("git", root), {}, root, "check-ignore", "."):

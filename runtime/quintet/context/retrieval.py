@@ -49,7 +49,7 @@ class Hit:
 
 
 def printable(text: str) -> str:
-    """A file's name or line cannot start a line of its own in the prompt."""
+    """The text with `?` for what is not printable, so that a file cannot start a line of its own in the prompt."""
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
@@ -99,7 +99,7 @@ class Search:
         self.searched = self.listed
 
     async def _find_words(self, commands: Commands, seconds: float) -> bool:
-        """False if there is no fast search. Names go first, so that a flood of common words cannot hide them."""
+        """Search with ripgrep, or return False. Names go first, so that a flood of common words cannot hide them."""
         names = [term for term, weight in self.terms.items() if weight > 1]
         words = [term for term in self.terms if term not in names]
         deadline, whole = time.monotonic() + seconds, True
@@ -154,7 +154,7 @@ def content(reader: FileReader, path: str, limit: int = MAX_SEARCHED_BYTES) -> b
 
 
 def _shown(paths: Iterable[str], readable: Readable) -> Iterator[str]:
-    """Instructions and skills reach the model by their own ways, and at their own time."""
+    """The paths that may be quoted. Instructions and skills are left out, since they reach the model by other ways."""
     for path in paths:
         if os.path.basename(path) not in (*INSTRUCTION_NAMES, "SKILL.md") and readable(path):
             yield path

@@ -128,7 +128,7 @@ class SessionAttempts:
         return evolve(session, settings=own.settings, stored=own.stored, model=own.model, shared_budgets=budgets)
 
     async def _follow(self, run: Run, attempt: Attempt, ask: AskFor) -> None:
-        """Stand between the attempt and the person, until it ends."""
+        """Pass asks and steering between an attempt and the person, until it ends."""
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._pass_asks, run, attempt, ask, nursery)
             nursery.start_soon(self._pass_steering, run)

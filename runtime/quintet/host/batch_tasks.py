@@ -63,7 +63,7 @@ class TaskRunner:
     _charged: dict[str, float] = Factory(dict)  # by task
 
     async def result_of(self, task: Task) -> Result:
-        """A task that cannot be run has a result too, which says why."""
+        """A task's result. One that cannot be run has a result too, which says why."""
         result = await self._try(task)
         if self._plan.dispatch:
             await self._settle(task)
@@ -111,7 +111,7 @@ class TaskRunner:
         return await session.run(task.prompt, **terms)
 
     async def _on_workers(self, task: Task, session: Session) -> Result:
-        """The run gets a share of the batch's money, and another each time that it has used one up."""
+        """Run a task on workers. It gets a share of the batch's money, and another each time that it uses one up."""
         if not (dispatch := self._plan.dispatch):
             raise ConfigError("An earlier try gave the task to workers. Go on with the same workers.")
         terms = terms_of(task, self._plan.defaults)
@@ -188,7 +188,7 @@ class TaskRunner:
         return Session(self._drivers, session_id, spec), spec.stored
 
     async def spent_on(self, session_id: str) -> Usage:
-        """A run that races attempts learns what they spent only as they end."""
+        """What a session has spent. Its attempts are asked too, since their run learns of that only as they end."""
         with suppress(SessionNotFound):
             if last := await self._drivers.resources.store.checkpoint(session_id):
                 each = [await self.spent_on(attempt.session_id) for attempt in last.attempts]

@@ -125,7 +125,7 @@ class RunBuilder:
     _nursery: trio.Nursery
 
     async def ports(self, journal: Journal, while_queued: WhileQueued, *, attended: bool) -> Ports:
-        """Raises ConfigError for what should keep the run from starting."""
+        """The run's ports. Raises ConfigError for what should keep the run from starting."""
         session, model, spec = self._session, self._models[0], self._start.checkpoint.terms
         if session.settings.shares_budget and not session.shared_budgets:
             raise ConfigError("This session draws on a shared budget. Open it with shared_budget= again, or with [].")

@@ -42,7 +42,7 @@ class Changes:
             return await files.do(showing.patch, selection)
 
     async def _shown(self) -> "Changes":
-        """If the last run was of attempts and none has landed, the best one's work stands for it."""
+        """The changes to show: those of the best attempt, if the last run was of attempts and none has landed."""
         last = await self._drivers.resources.store.checkpoint(self._session_id)
         if last and last.attempts and self._run_id in (None, last.run_id):
             best = best_attempt(last.attempts)
@@ -94,7 +94,7 @@ def _told(files: Undone, redo: bool) -> str:
 
 
 async def _status_after(store: Store, lease: Lease, event: Event) -> str | None:
-    """A session that had stopped is `undone` until each undo since then is redone."""
+    """The session's status after an undo or redo. One that had stopped is `undone` until each undo is redone."""
     if lease.status not in (UNDONE, *StopReason):
         return None
     earlier = await find_events(store, lease.session_id, ("stop_reason_decided", "changes_undone", "changes_redone"))

@@ -52,7 +52,7 @@ class CommandHooks:
         return text
 
     async def at_stop(self, result: Result) -> None:
-        """The run has its result, which no hook can change."""
+        """Run the `stop` hooks, which cannot change the result."""
         for hook in self._hooks.stop:
             about = {
                 "hook": "stop",

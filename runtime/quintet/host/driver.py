@@ -214,7 +214,7 @@ class Driver:
     async def _run(
         self, until_parked: Callable[[Start], Awaitable[Result]], start: Start | None, journal: RunJournal
     ) -> None:
-        """Shielded, because a run is ended by an interrupt and never torn. Nothing escapes to the other runs."""
+        """Drive the run through any parking to its end. It is shielded: an interrupt ends a run, and never tears it."""
         outcome: Result | Exception = RuntimeError("The host was torn down.")
         try:
             async with trio.open_nursery() as journal.nursery:

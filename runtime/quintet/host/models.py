@@ -14,7 +14,7 @@ from .resources import Resources
 
 
 async def open_models(resources: Resources, session: SessionSpec) -> tuple[OpenModel, ...]:
-    """Its own model, then its fallbacks. One that lacks a key is refused now, not when it is needed."""
+    """The session's model, then its fallbacks. One that lacks a key is refused now, not when it is needed."""
     if session.model is None:
         raise ConfigError("This session's model was an object of the caller's. Open it with model= again.")
     models = [await open_model(resources, session.model)]
@@ -36,7 +36,7 @@ async def describe_models(resources: Resources, session: SessionSpec) -> dict[st
 
 
 async def open_model(resources: Resources, model: Model | ModelPort) -> OpenModel:
-    """A port of the caller's own may have `capabilities` and `secrets`. Without the first, its window is guessed."""
+    """Open one model. A port of the caller's may have `capabilities`, without which its window is guessed."""
     if isinstance(model, Model):
         model = resolve(model, resources.config.models)
         port: ModelPort = await resources.providers.open(model)

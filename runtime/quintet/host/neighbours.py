@@ -12,7 +12,7 @@ from .resources import Resources
 
 
 async def idle_neighbours(resources: Resources, root: Path, readable: Sequence[str]) -> list[Path]:
-    """On the user's own command line, tracked and granted folders are parts of their project, and stay in sight."""
+    """The workspaces to hide. On the user's own command line, tracked and granted folders stay in sight."""
     in_thread = resources.processes.in_thread
     top = await in_thread(partial(repository_top, root.parent))
     granted = (

@@ -22,18 +22,18 @@ def descriptor_limit() -> int:
 
 
 def processes_within_limit(wanted: int) -> int:
-    """Child processes may take a quarter of the descriptors."""
+    """The wanted number of child processes, or as many as a quarter of the descriptors allows."""
     return max(min(wanted, descriptor_limit() // 4 // PROCESS), 1)
 
 
 def descriptors_for(session: SessionSpec) -> int:
-    """What one of its runs holds. A provider's model, wrapped or not, keeps a connection."""
+    """The descriptors that one of a session's runs holds. A provider's model, wrapped or not, keeps a connection."""
     connections = session.settings.model is not None or hasattr(session.model, "secrets")
     return connections + (WORKSPACE if session.root else 0) + MCP_SERVER * len(session.mcp)
 
 
 class Places:
-    """Runs get their places in the order in which they ask."""
+    """The host's places for runs, which get them in the order in which they ask."""
 
     def __init__(self, max_runs: int, max_processes: int) -> None:
         self.active: set[str] = set()  # session ids

@@ -14,7 +14,7 @@ _NONE = Plugins()
 
 
 def plugins_of(resources: Resources, session: SessionSpec) -> Plugins:
-    """A hook may be a guard, so a session that was made with one does not run without it."""
+    """A session's plug-ins. A hook may be a guard, so a session that was made with one does not run without it."""
     if missing := [name for name in session.settings.hooks if name not in session.hooks]:
         raise ConfigError(f"This session has a hook. Open it with {missing[0]}= again, or with {missing[0]}=False.")
     commands, answer = resources.config.hooks, session.answer

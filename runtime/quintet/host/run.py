@@ -166,7 +166,7 @@ class RunJournal:
             scope.cancel()
 
     async def _ask(self, on_ask: OnAsk, ask: Ask, scope: trio.CancelScope) -> None:
-        """One ask at a time, since a person answers them. A sync callback runs in a thread."""
+        """Put an ask to `on_ask`, one at a time, since a person answers them. A sync callback runs in a thread."""
         with scope:
             try:
                 async with self._one_ask:

@@ -95,7 +95,7 @@ async def _prompt_cut_off(store: Store, lease: Lease) -> int:
 
 
 def one_off(lease: Lease, saved: Saved, spec: RunSpec, task: ToolCall | CompactNow) -> Start:
-    """One tool call or compaction. It stores no checkpoint, so the last run can still be resumed or undone."""
+    """The Start of one tool call or compaction. It stores no checkpoint, so the last run can still be resumed."""
     if saved.checkpoint and saved.checkpoint.waiting:
         raise SessionBusy(f"The session {lease.session_id!r} has a run that waits on an ask. Resume it first.")
     start = new_run(lease, saved, spec, None)

@@ -80,7 +80,7 @@ async def _require_a_check(environment: Environment, contract: Contract) -> None
 
 
 async def warn_of_no_sandbox(processes: Processes, root: Path | None, notify: Notify) -> None:
-    """Whoever has installed bubblewrap expects it to work."""
+    """Say why there is no sandbox, unless bubblewrap is simply not installed."""
     if (trouble := await sandbox_trouble(processes, root)) != NOT_INSTALLED:
         await notify(f"There is no sandbox, so commands ask first: {trouble}.")
 

@@ -100,7 +100,7 @@ def _plain(schema: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _parser_for(schema: dict[str, Any]) -> Callable[[str], Any]:
-    """The schema may be a stranger's, so no reference is fetched, and its patterns run in linear time."""
+    """A parser for a JSON Schema. It may be a stranger's, so no reference is fetched and patterns take linear time."""
     try:
         import jsonschema_rs
     except ImportError:

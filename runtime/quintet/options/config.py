@@ -116,7 +116,7 @@ def _lookalike(text: str, error: str) -> str:
 
 
 def _refuse_namesakes(path: Path) -> None:
-    """Its checks would bind on one file system and be ignored on another."""
+    """Refuse a file with nearly this name, whose checks would bind on one file system and be ignored on another."""
     for name in os.listdir(path.parent) if path.parent.is_dir() else ():
         if name.strip().lower() in (path.name, f"{path.name}.txt"):
             raise ConfigError(f"there is only {name!r}. Rename that to {path.name}.")

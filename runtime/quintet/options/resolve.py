@@ -203,7 +203,7 @@ def _steps(
 
 
 def _policy(config: Config, project: ProjectConfig) -> Policy:
-    """The workspace's profile and compaction budgets hold only where they are tighter than the user's."""
+    """The user's profile and compaction budgets, or the workspace's where those are tighter."""
     policy = _named(PROFILES, config.profile or "balanced", "profile")
     if project.profile and (wanted := _named(PROFILES, project.profile, "profile")).turns < policy.turns:
         policy = evolve(wanted, ask_first=wanted.ask_first or policy.ask_first)

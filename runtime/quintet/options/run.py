@@ -35,7 +35,7 @@ class AskOptions(TypedDict, total=False):
 
 
 class RecoverOptions(AskOptions, total=False):
-    """A run's functions and type are not stored, so they are given again."""
+    """The keywords of `recover`. A run's functions and type are not stored, so they are given again."""
 
     checks: Sequence[CheckLike | CheckFunction] | None  # its commands stay as they were
     output: dict[str, Any] | type | None

@@ -179,7 +179,7 @@ def _with_models(
 
 
 def shared_budgets(given: object, *others: SharedBudget) -> tuple[SharedBudget, ...]:
-    """Each budget once, and in the same order for all runs, so that no two wait for each other."""
+    """The budgets, each once and in the same order for all runs, so that no two runs wait for each other."""
     budgets = given if isinstance(given, list | tuple) else () if given is None else (given,)
     if not all(isinstance(each, SharedBudget) for each in budgets):
         raise ConfigError("shared_budget is a quintet.SharedBudget, or a list of them.")

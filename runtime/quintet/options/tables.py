@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 def structure(table: dict[str, Any], kind: type[T]) -> T:
-    """Raises ConfigError, which names the key."""
+    """A value of this class from a table. Raises ConfigError, which names the key."""
     try:
         return _converter().structure(table, kind)
     except BaseValidationError as error:

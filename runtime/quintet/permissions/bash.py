@@ -38,7 +38,7 @@ def read(line: str) -> Script:
 
 
 def _is_opaque(part: Part) -> bool:
-    """Bash may run something other than the part's first word."""
+    """Whether bash may run something other than the part's first word."""
     if not (argv := part.argv):
         return False
     name, texts = argv[0].text, [word.text for word in argv]

@@ -254,7 +254,7 @@ class Permissions:
             yield Objection(Verdict.ASK, f"this profile asks before commands, and {reason}", general)
 
     def _redirections(self, part: Part, folders: set[str] | None) -> Objections:
-        """A redirection reads or writes its file."""
+        """The objections to the reads and writes that a command's redirections make."""
         outside = Verdict.ALLOW if self._sandboxed else Verdict.ASK
         for redirect in part.redirects:
             kind, path = "write" if ">" in redirect.operator else "read", redirect.target.text
@@ -268,7 +268,7 @@ class Permissions:
                 yield from self._path(kind, os.path.join(folder, path), outside=outside)
 
     def _arguments(self, part: Part, folders: set[str] | None) -> Objections:
-        """With no sandbox to hide it, a file that an argument names may be read."""
+        """The objections to reading the files that arguments name, which no sandbox hides."""
         for word in part.argv[1:]:
             name = os.path.expanduser(word.text) if word.expands else word.text
             for folder in folders or ["."]:
@@ -280,7 +280,7 @@ class Permissions:
     # Rights
 
     def _network(self, line: str) -> Objections:
-        """The whole line gets the network, so each of its commands needs a rule."""
+        """The objections to a line's use of the network. All of it gets that, so each command needs a rule."""
         script = read_nested(line)
         commands = [part for part in script.parts if part.words]
         for part in commands:
@@ -296,7 +296,7 @@ class Permissions:
             yield Objection(Verdict.ASK, "it asks for the network, which a person or a network(...) rule grants")
 
     def _git(self, line: str, rights: Rights) -> Objections:
-        """A shell rule that allows a command of git's also allows what that does to the repository."""
+        """The objections to a line's use of git. A shell rule that allows a command also allows what that does."""
         parts = read_nested(line).parts if "git" in line else []
         pushing, writing = list(filter(pushes, parts)), list(filter(writes_git, parts))
         if pushing and not self._allow_all("shell", pushing):
@@ -326,7 +326,7 @@ def _moves(part: Part) -> bool:
 
 
 def _after_cd(folders: set[str] | None, target: str | None) -> set[str] | None:
-    """A `cd` may fail, so the shell may also be where it was."""
+    """The folders that the shell may be in after a `cd`, which may have failed. None for anywhere."""
     if not folders or target is None or len(folders) >= MAX_FOLDERS:
         return None
     return folders | {_join(folder, target) for folder in folders}
@@ -337,5 +337,5 @@ def _join(folder: str, target: str) -> str:
 
 
 def _is_venv(whole: str) -> bool:
-    """Some people call their virtual environment `.env`."""
+    """Whether a folder is a virtual environment, which some people call `.env`."""
     return os.path.isfile(f"{whole}/pyvenv.cfg")

@@ -50,7 +50,7 @@ class ShellAccess(Access):
 
     @property
     def grant_kind(self) -> str:
-        """An answer that is remembered for a line does not cover the same line with more rights."""
+        """The kind under which an answer is remembered. It does not cover the same line with more rights."""
         return "+".join(name for name, wanted in asdict(self.rights).items() if wanted) or self.kind
 
 
@@ -71,7 +71,7 @@ def pushes(part: Part) -> bool:
 
 
 def _is_one_of(part: Part, commands: dict[str, str], *, unknown: bool = False) -> bool:
-    """`unknown` says whether a subcommand that the shell has yet to expand counts."""
+    """Whether a part starts one of these git commands. With `unknown`, one that the shell has yet to expand counts."""
     for name, arguments in _git_commands(part):
         text = " ".join(word.text for word in arguments)
         if (unknown and name.expands) or (name.text in commands and re.match(commands[name.text], text, re.DOTALL)):

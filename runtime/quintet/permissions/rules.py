@@ -37,13 +37,16 @@ class Rule:
         return fnmatchcase(name, self.pattern) or (self.kind == "mcp" and fnmatchcase(name, f"{self.pattern}.*"))
 
     def matches_path(self, relative: str | None, absolute: str, *, widely: bool) -> bool:
-        """As a line of .gitignore would. A pattern that starts with `/` or `~` is also tried on the absolute path."""
+        """Match as a line of .gitignore would.
+
+        A pattern that starts with `/` or `~` is tried on the absolute path too.
+        """
         names = [relative] if relative and relative != "." else []
         names += [absolute[1:]] if self.pattern[0] in "/~" else []
         return any(self._globs[widely].covers(name.lower() if widely else name) for name in names)
 
     def matches_words(self, words: Sequence[Word], *, widely: bool) -> bool:
-        """Word by word. A word that the shell expands could become anything, so it counts against the command."""
+        """Match word by word. A word that the shell expands could become anything, so it counts against the command."""
         patterns, open_ended = self._words
         for pattern, word in zip(patterns, words, strict=False):
             open_value = word.assigns and "$" in word.text and "=" in pattern

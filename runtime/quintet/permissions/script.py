@@ -17,7 +17,7 @@ class Word:
 
     @property
     def in_home(self) -> bool:
-        """It is a plain path under `~`, which expands to one word that is known."""
+        """Whether it is a plain path under `~`, which expands to one word that is known."""
         return self.expands and bool(re.fullmatch(r"~/[\w./-]+", self.text))
 
 

@@ -54,7 +54,7 @@ def base_url_of(model: Model) -> str:
 
 
 def is_vendors_own(model: Model) -> bool:
-    """The model is at its preset's address, rather than at a custom one."""
+    """Whether the model is at its preset's address, rather than at a custom one."""
     return preset_of(model).is_at(base_url_of(model))
 
 
@@ -74,7 +74,7 @@ def dialect_of(model: Model) -> Dialect:
 
 
 def _site_of(model: Model) -> Site:
-    """A cloud's own credentials go only where its usual key would, and only if there is no key."""
+    """A model's address and login. A cloud's credentials go only where its usual key would, and only without a key."""
     preset = preset_of(model)
     if not preset.cloud:
         return Site(url=base_url_of(model))
@@ -84,7 +84,7 @@ def _site_of(model: Model) -> Site:
 
 
 def endpoint_of(model: Model) -> Endpoint:
-    """Raises ConfigError for a bad URL, key or header, or missing credentials. For a cloud's model it blocks."""
+    """A model's endpoint. Raises ConfigError for a bad URL, key, header or credentials. For a cloud it blocks."""
     preset, key, variable = preset_of(model), key_of(model), key_variable(model)
     if model.own_key and not model.holds_key:
         raise ConfigError(

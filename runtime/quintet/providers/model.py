@@ -148,7 +148,7 @@ def keeping_own_key(model: Model | str, had_own_key: bool) -> Model:
 
 
 def _filled(model: Model, entry: ModelEntry) -> Model:
-    """An entry's credentials go only to the address that is written beside them."""
+    """The model with what it leaves unset from an entry, whose credentials go only to the address beside them."""
     unset = {each.name for each in fields(_Settings) if getattr(model, each.name) is None}
     changes = {name: getattr(entry, name) for name in unset}
     if entry.extra_body and model.extra_body:

@@ -40,11 +40,11 @@ class Providers:
         self._certificates = cache(_load_certificates)
 
     async def open(self, model: Model) -> "HttpModel":
-        """Raises ConfigError for a missing key, or a bad URL, header, proxy or certificate file."""
+        """A model's port. Raises ConfigError for a missing key, or a bad URL, header, proxy or certificate file."""
         return await self._ports.get((model, key_of(model)), partial(self._open, model))
 
     async def capabilities(self, model: Model | None) -> Capabilities:
-        """None stands for an in-process port, of which nothing is known."""
+        """A model's window and prices. None stands for an in-process port, of which nothing is known."""
         return (await self._catalog.describe(model)).capabilities if model else _IN_PROCESS
 
     async def describe(self, model: Model, refresh: bool = False) -> Description:

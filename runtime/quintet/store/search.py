@@ -17,7 +17,7 @@ _HAS_WORD = "EXISTS (SELECT 1 FROM words WHERE words.session = sessions.id AND w
 
 
 def words_of(text: str) -> list[str]:
-    """Each once. Case is folded here, since the databases fold it differently."""
+    """A text's words, each once. Case is folded here, since the databases fold it differently."""
     return list(dict.fromkeys(_WORD.findall(unicodedata.normalize("NFKC", text).casefold())))
 
 

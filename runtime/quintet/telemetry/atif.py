@@ -149,7 +149,7 @@ class _Trajectory:
         return said == (message.text, [call.id for call in message.calls])
 
     def _add_result(self, result: ToolResult) -> None:
-        """Each comes as an event, and then as a message, which alone has its images."""
+        """Add a call's result, or replace it: it comes as an event, then as a message, which alone has images."""
         if step := self._calls.get(result.call_id):
             results = step.setdefault("observation", {"results": []})["results"]
             results[:] = [each for each in results if each["source_call_id"] != result.call_id]

@@ -33,7 +33,7 @@ class Telemetry:
 
 
 def _tracing() -> bool:
-    """Nobody can have set a provider without importing its module."""
+    """Whether a tracer provider is set. Nobody can have set one without importing its module."""
     trace = sys.modules.get("opentelemetry.trace")
     if not (trace and hasattr(trace, "get_tracer_provider")):  # another thread may be importing it
         return False
@@ -41,7 +41,7 @@ def _tracing() -> bool:
 
 
 def _log(event: Event) -> None:
-    """No prompt, answer or tool text is logged. Other free text is quoted, so that it cannot forge a line."""
+    """Log an event, without any prompt, answer or tool text. Other free text is quoted, so it cannot forge a line."""
 
     def say(level: int, message: str, *values: object) -> None:
         ids = {"session_id": event.session_id, "run_id": event.run_id}

@@ -66,7 +66,7 @@ async def visible_to(context: ToolContext) -> Callable[[str], bool]:
 
 
 def _is_outside(reader: FileReader, path: str) -> bool:
-    """By its name: a link in the workspace that leads out of it is not followed."""
+    """Whether a path is outside the workspace by its name. A link that leads out is not followed."""
     return (
         not f"{os.path.normpath(os.path.join(reader.root, path))}/".startswith(f"{reader.root}/") and "\0" not in path
     )

@@ -25,7 +25,10 @@ _BOUND = {
 
 
 def under_builtin_rules(tool: Tool, rules: Rules) -> Tool:
-    """Raises ConfigError if some rule should bind it, and it does not show the path, command or address to judge."""
+    """The tool, bound by the rules on the built-in one of its name.
+
+    Raises ConfigError if some rule should bind it, and it does not show the path, command or address to judge.
+    """
     if (name := tool.spec.name) not in _BOUND:
         return tool
     kind, known = _BOUND[name]

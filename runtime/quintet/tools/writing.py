@@ -81,7 +81,7 @@ def _drafted(target: _Target, old: TextFile, text: str, *report: str, seen: bool
 
 
 def _diff(target: _Target, old: TextFile, text: str) -> str:
-    """For people and the model, so in UTF-8 whatever the file's encoding."""
+    """The diff of a write, in UTF-8 whatever the file's encoding."""
     before = target.data if old.encoding == UTF_8 else old.text.encode()
     after = Side(target.side.mode or PLAIN_MODE, text.encode())
     return unified(target.path, Side(target.side.mode, before if target.readable else None), after)

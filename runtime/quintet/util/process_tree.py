@@ -68,7 +68,7 @@ def _signal(pids: Iterable[int], number: int) -> None:
 
 
 def _can_run(pid: int) -> bool:
-    """One that waits in the kernel, as for a child that is stopped, will stop when it comes out."""
+    """Whether a process is running or asleep. One that waits in the kernel will stop when it comes out."""
     with suppress(OSError):
         return _read(pid, "stat").rpartition(b")")[2].split()[0] in (b"R", b"S")
     return False

@@ -261,7 +261,7 @@ class Processes:
             self._is_watched = True
 
     def start_watchdog(self, scratch: str, fds: Sequence[int] = ()) -> Child:
-        """If Quintet is killed, it ends the children and removes the folders whose paths start so. This blocks."""
+        """Start the process that, if Quintet is killed, ends its children and removes folders so named. This blocks."""
         return subprocess.Popen(
             [sys.executable, "-I", "-S", process_tree.__file__, f"{self._mark}=", scratch],
             cwd="/",

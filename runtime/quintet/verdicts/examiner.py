@@ -37,7 +37,7 @@ class ProjectExaminer:
         return await runners.forces_green(environment, snapshot, check, report, changed)
 
     async def find_suite(self, environment: Environment, snapshot: str, edits: Sequence[Edit]) -> Check | None:
-        """By the files as they were, so that a model cannot pick the suite, or hide it."""
+        """Find the suite by the files as they were, so that a model cannot pick it or hide it."""
         telling = [edit for edit in edits if not edit.installed and _TELLS_OF_A_SUITE.search(edit.path)]
         if not (was := {edit.path: edit.trusted for edit in telling if edit.now != edit.trusted}):
             return await find_suite(environment.files)

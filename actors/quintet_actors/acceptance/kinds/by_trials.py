@@ -39,7 +39,7 @@ def judge_exit(ended: Exit) -> Judgement:
 
 
 def judge_trials(trials: Trials, review: Review, words: str = "", *, regressions_only: bool) -> Judgement:
-    """With `regressions_only`, a test that did not pass at the start may fail."""
+    """Judge a command by all its runs. With `regressions_only`, a test that did not pass at the start may fail."""
     now = _judge_suite(trials) if regressions_only else _judge_now(trials)
     if now.status is not Status.PASS:
         return now
@@ -96,7 +96,7 @@ def _judge_suite(trials: Trials) -> Judgement:
 
 
 def _distrusted(trials: Trials) -> ErrorClass | None:
-    """A runner that is gone altogether left early too, unless the old yardstick brings it back."""
+    """Why the run is not to be believed. A runner that is gone left early, unless the old yardstick brings it back."""
     gone = has_tests(trials.start) and not trials.now.report and not (trials.as_it_was and trials.as_it_was.report)
     return ErrorClass.RUNNER_LEFT_EARLY if gone else distrust(trials.now, trials.start)
 

@@ -11,7 +11,7 @@ FINDING_CHARS = 10_000
 
 
 class FunctionPasses(CheckKind):
-    """What is gathered is what the function returned or raised. Only None passes."""
+    """Judges what a caller's function returned or raised. Only None passes."""
 
     kind, label = Kind.FUNCTION, "{}"
     needs_workspace = False

@@ -8,7 +8,7 @@ from .function import FINDING_CHARS
 
 
 class TypedOutput(CheckKind):
-    """What is gathered is the error from parsing the output, if there was one."""
+    """Judges the parsing of the output. What is gathered is its error, if there was one."""
 
     kind, label = Kind.TYPED_OUTPUT, "the output fits its schema"
     needs_workspace = False

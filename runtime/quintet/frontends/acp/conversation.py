@@ -39,11 +39,11 @@ class EditorSession:
             await self._send(view.abandon())
 
     def offer_commands(self) -> None:
-        """In a task, so that the editor first gets the reply that opens the session."""
+        """Send the slash commands. A task does it, so that the editor first gets the reply that opens the session."""
         self._offering = asyncio.create_task(self._send([commands.offered()]))
 
     async def run_command(self, prompt: str) -> bool:
-        """False if the prompt is no slash command."""
+        """Carry out a slash command. False if the prompt is none."""
         if (reply := await commands.answer(self.session, prompt)) is not None:
             await self._send([acp.schema.AgentMessageChunk(content=acp.schema.TextContentBlock(text=reply))])
         return reply is not None

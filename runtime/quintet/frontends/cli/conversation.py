@@ -32,7 +32,7 @@ CommandRunner = Callable[["Conversation", str], Awaitable[None]]
 
 
 def is_prompt(typed: str) -> bool:
-    """A sentence is a prompt even if it starts like a command, as "/new shows a blank form" does."""
+    """Whether the line is for the model. A sentence is, even if it starts like a command: "/new shows a blank form"."""
     if not (found := SLASH_COMMAND.fullmatch(typed)):
         return not typed.startswith("!") or typed.startswith("![")
     name, words = found[1].lower(), (found[2] or "").split()

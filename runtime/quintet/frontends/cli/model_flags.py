@@ -10,7 +10,7 @@ from quintet.util.variables import variable
 
 
 def chosen_model(arguments: Namespace, config: Config, stored: Model | None = None) -> Model | None:
-    """Flags come first, then the session's own model, then the environment, then the config."""
+    """The model to use: from the flags, else the session's own, else the environment, else the config."""
     name, url, effort = (getattr(arguments, option, None) for option in ("model", "base_url", "reasoning_effort"))
     if stored:
         own = stored.entry or stored.name
@@ -28,7 +28,7 @@ def chosen_model(arguments: Namespace, config: Config, stored: Model | None = No
 
 
 def other_models(names: list[str] | None, config: Config, first: Model | None) -> list[Model] | None:
-    """Another model of the first one's provider is on its server."""
+    """The models of these names. One of the first model's provider is on its server."""
 
     def placed(name: str) -> Model:
         if first and name != (own := first.entry or first.name) and _same_server(name, own, config):
@@ -39,7 +39,7 @@ def other_models(names: list[str] | None, config: Config, first: Model | None) -
 
 
 def _same_server(name: str, other: str, config: Config) -> bool:
-    """Another model of the same provider is on the same server, unless the config gives either one its own."""
+    """Whether two models share a server: they have one provider, and the config gives neither its own."""
     providers = {each.partition(":")[0].strip().lower() for each in (name, other)}
     return len(providers) == 1 and not any(
         config.models[each].base_url for each in config.models.keys() & {name, other}

@@ -64,7 +64,7 @@ def _key_state(variable: str) -> str:
 
 
 async def _doctor(arguments: Namespace) -> int:
-    """A broken config or store is an error like any other, and it names its cause."""
+    """Show the findings. A broken config or store is an error like any other, which names its cause."""
     from ..terminal.listings import show_finding
 
     stream = OutputStream(sys.stdout)

@@ -53,7 +53,7 @@ def host_options(arguments: Namespace) -> dict[str, Any]:
 
 
 async def enter_host(stack: AsyncExitStack, opening: AbstractAsyncContextManager[Host]) -> Host:
-    """A store that cannot be opened is a wrong option, like any other that is found before a model call."""
+    """Open the host. A store that cannot be opened is a ConfigError, like all that is found before a model call."""
     try:
         return await stack.enter_async_context(opening)
     except quintet.StoreError as error:
@@ -69,7 +69,7 @@ async def open_host(arguments: Namespace, **more: Any) -> AsyncIterator[Host]:
 
 @asynccontextmanager
 async def open_old_host(arguments: Namespace) -> AsyncIterator[Host]:
-    """For work on stored sessions, where a mistyped path should not leave a new store behind."""
+    """A host on a store that exists, so that a mistyped path leaves no new store behind."""
     store = _store(arguments)
     if store and "://" not in store and not await (await trio.Path(store).expanduser()).exists():
         raise ConfigError(f"There is no store at {store}.")
@@ -174,7 +174,7 @@ async def session_for(host: Host, arguments: Namespace, session_id: str | None) 
 async def new_session(
     host: Host, folder: str | None, session_id: str | None, options: quintet.SessionOptions
 ) -> AsyncIterator[Session]:
-    """It is deleted on leaving if nothing happened in it."""
+    """A new session, which is deleted on leaving if nothing happened in it."""
     session = await host.create_session(folder, id=session_id, **with_a_model(options))
     try:
         yield session

@@ -24,7 +24,7 @@ def above_zero(kind: Callable[[str], float]) -> Callable[[str], float]:
 
 
 def filled(text: str) -> str:
-    """An unset shell variable gives an empty word, which must not quietly mean the default."""
+    """Refuse an empty value. An unset shell variable gives one, which must not quietly mean the default."""
     if not text.strip():
         raise ArgumentTypeError("the value is empty")
     return text

@@ -39,7 +39,7 @@ def _read() -> bytes:
 
 
 def _read_if_piped() -> bytes:
-    """Parent processes often leave a pipe open that they never write to."""
+    """What is piped in, if it begins soon. Parent processes often leave a pipe open that they never write to."""
     try:
         is_device = sys.stdin is None or stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
     except OSError:

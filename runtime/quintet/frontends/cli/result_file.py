@@ -26,7 +26,7 @@ class ResultFile:
             raise quintet.ConfigError(f"Cannot write the result to {path}: {error.strerror}.") from None
 
     def clear(self) -> None:
-        """An earlier run's result must not pass for this one's, should this one be killed."""
+        """Remove an earlier run's result, which must not pass for this one's if this one is killed."""
         if not self._direct:
             self._remove(self._name)
 

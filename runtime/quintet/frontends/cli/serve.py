@@ -68,7 +68,7 @@ async def _serve(arguments: Namespace) -> int:
 
 
 async def _close_on_signal(signals: AsyncIterator[int], host: Host) -> None:
-    """The host closes before the connections do, so that open streams carry each run's last event."""
+    """Close the host, before the connections, so that open streams carry each run's last event."""
     await anext(signals)
     await host.close()
 
@@ -96,7 +96,7 @@ def _check_exposure(listeners: list[trio.SocketListener], token: str) -> None:
 
 
 def _announce(listener: trio.SocketListener, made_token: str) -> None:
-    """A URL's fragment is never sent, so the console's link can carry the token."""
+    """Print the server's address. A URL's fragment is never sent, so the console's link can carry the token."""
     address, port, *_ = listener.socket.getsockname()
     name = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(address) or (f"[{address}]" if ":" in address else address)
     url = f"http://{name}:{port}"

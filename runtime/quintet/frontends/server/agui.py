@@ -80,7 +80,7 @@ async def _session(service: Service, thread_id: str, workspace: str) -> Opened:
 
 
 def _prompt(body: AgUiInput) -> str:
-    """The session holds the earlier messages already."""
+    """The last message, with the client's context. The session holds the earlier messages already."""
     if not body.messages or body.messages[-1].role != "user":
         raise Refusal("invalid", "The last message must be the user's, unless `resume` answers an interrupt.")
     if not isinstance(text := body.messages[-1].content, str):

@@ -14,7 +14,7 @@ KEY = "quintet.shared_budget"  # in a session's metadata: {"name": ..., "max_cos
 
 
 class NamedBudgets:
-    """Each is made on first use, from what the stored sessions that name it have spent."""
+    """The budgets by name. Each is made on first use, from what the stored sessions that name it have spent."""
 
     def __init__(self, host: quintet.Host, sessions: Callable[[], Awaitable[list[quintet.SessionInfo]]]) -> None:
         self._host, self._sessions = host, sessions
@@ -42,6 +42,6 @@ class NamedBudgets:
 
 
 async def _spent(session: quintet.Session) -> float:
-    """By all its runs. A sub-agent's calls are in its parent's ledger."""
+    """The cost of all of a session's runs. A sub-agent's calls are in its parent's ledger."""
     async with session.events() as events:
         return sum([event.payload.entry.cost or 0 async for event in events if event.type == "ledger_reconciled"])

@@ -94,7 +94,7 @@ def _digest(token: str) -> bytes:
 
 
 def _is_own_address(name: str, scope: Scope) -> bool:
-    """A probe names the address that it connects to, and no DNS answer can change what an address means."""
+    """Whether the name is the address that was connected to, as a probe's is. No DNS answer can change that."""
     with suppress(ValueError):
         return ipaddress.ip_address(name.strip("[]")) == ipaddress.ip_address((scope.get("server") or ("",))[0])
     return False

@@ -71,7 +71,7 @@ def _is_json(kind: type | None) -> bool:
 
 
 def _not_null(schema: OpenApiObject) -> OpenApiObject:
-    """A query has no way to say null."""
+    """The schema without its null branch, which a query cannot spell."""
     return next((each for each in schema.get("anyOf", ()) if each.get("type") != "null"), schema)
 
 

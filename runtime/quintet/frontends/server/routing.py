@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 @frozen
 class Operation:
-    """A handler takes any of `service`, `opened` (the path's session), `body`, `query` and `request`."""
+    """One route. Its handler takes any of `service`, `opened` (the path's session), `body`, `query` and `request`."""
 
     method: str
     path: str

@@ -77,7 +77,7 @@ class Service:
         return Opened(session, await session.info())
 
     async def open(self, session_id: str) -> Opened:
-        """The server's present model, rules and sandbox replace the stored ones."""
+        """Open a session, with the server's present model, rules and sandbox in place of the stored ones."""
         session = await self.host.open_session(session_id, **self.options | {"metadata": None})
         if not self._owns(info := await session.info()):
             raise quintet.SessionNotFound(f"There is no session {session_id!r} in this store.")
@@ -102,7 +102,7 @@ class Service:
         return await anyio.to_thread.run_sync(self._folder, name)
 
     async def check_workspace(self, opened: Opened) -> None:
-        """It may have become a link, or have been allowed by an earlier server with other rules."""
+        """Refuse a session's folder if it has become a link, or only an earlier server's rules allowed it."""
         await self.folder(opened.info.workspace or "")
 
     def _folder(self, name: str) -> Path:
@@ -120,7 +120,7 @@ class Service:
         return path
 
     def covers(self, workspace: str | None) -> bool:
-        """Both paths are real ones, so they are compared as text, which is much cheaper in a long listing."""
+        """Whether a workspace is under the root. Both are real paths, so a cheap comparison of text will do."""
         return workspace is not None and f"{workspace}/".startswith(os.path.join(self.root, ""))
 
     def _owns(self, info: quintet.SessionInfo) -> bool:
@@ -149,7 +149,7 @@ class Service:
 
 
 def _names_a_folder_of(rule: str, workspace: Path, root: Path) -> bool:
-    """A relative pattern starts at the workspace, so `keys/**` would guard nothing in the workspace `keys`."""
+    """Whether a path rule would miss here: a pattern starts at the workspace, so `keys/**` guards nothing in `keys`."""
     if not (found := _PATH_RULE.fullmatch(rule)) or found[1].startswith(("~", f"{root}/")):
         return False
     names = [name for name in re.split("[/{,}]", found[1].lower()) if name.strip("*")]

@@ -7,5 +7,5 @@ NOBODY = Deny("Nobody is here to answer.", unanswered=True)
 
 
 def yes_settles(ask: Ask) -> bool:
-    """`--yes` is for permissions. A plan, a question, the network, a push or a dropped ref is for a person."""
+    """Whether `--yes` answers it. A plan, a question, the network, a push or a dropped ref is for a person."""
     return isinstance(ask, PermissionRequested) and not ask.needs_person

@@ -24,7 +24,7 @@ def is_choice(words: str) -> bool:
 
 
 def choice_of(command: str, words: str) -> RunChoice:
-    """The command line's flags are understood too."""
+    """Read the words after a slash command. The command line's flags are understood too."""
     found = list(_WORDS.finditer(" ".join(words.lower().split())))
     counts = [each for each in found if not each["dry"]]
     dry_run = len(counts) < len(found)
@@ -47,6 +47,6 @@ def committed(undone: Undone) -> str:
 
 
 def headings(undone: Undone, dry_run: bool) -> tuple[str, str]:
-    """Those of the restored files and of the skipped."""
+    """The headings over the restored files and over the skipped."""
     restored, left = ("Would restore", "Would leave alone") if dry_run else ("Restored", "Left alone")
     return f"{restored} {counted(len(undone.restored), 'file')}:", f"{left}, since changed meanwhile or not kept:"

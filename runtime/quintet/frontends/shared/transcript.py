@@ -109,7 +109,7 @@ class TranscriptView:
         self._streamed: dict[bool, list[str]] = {True: [], False: []}  # by whether it is reasoning
 
     def items(self, event: Event) -> Iterator[Any]:
-        """An event that has no item of its own gives its payload."""
+        """The items for an event. One that has none of its own gives its payload."""
         if event.parent_run_id is None:
             yield from self._text(event.payload)
         match payload := event.payload:

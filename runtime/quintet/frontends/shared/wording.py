@@ -49,7 +49,7 @@ def name_of(check: CheckResult) -> str:
 
 
 def worth_showing(checks: Sequence[CheckResult]) -> list[CheckResult]:
-    """With nothing to prove there is still a check for the answer, which would only flatter a table."""
+    """The checks to show. A passed check that there is an answer is left out, since it proves nothing."""
     return [check for check in checks if check.kind is not Kind.OUTPUT_ONLY or check.status is not Status.PASS]
 
 
@@ -68,7 +68,7 @@ def lists_of(result: Result) -> Iterator[tuple[str, Sequence[str], str]]:
 
 
 def tally_of(tests: Tests) -> str:
-    """Such as "41 passed, 2 fixed, 1 still failing"."""
+    """The counts of tests, such as "41 passed, 2 fixed, 1 still failing"."""
     counts = [f"{len(ids):,} {name.replace('_', ' ')}" for name in _TEST_LISTS if (ids := getattr(tests, name))]
     return ", ".join([f"{tests.passed:,} passed", *counts])
 

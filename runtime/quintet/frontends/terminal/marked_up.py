@@ -69,7 +69,7 @@ class _Trimmed:
 
 
 def marked_up(text: str) -> RenderableType | None:
-    """None if it is nested too deeply."""
+    """The text as Markdown. None if it is nested too deeply."""
     body = copy(_BLANK)
     body.parsed = _parser().parse(text)
     for token in (child for block in body.parsed for child in block.children or ()):

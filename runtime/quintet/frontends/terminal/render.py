@@ -46,7 +46,7 @@ class Renderer:
 
 
 def _finished(line: list[Segment]) -> list[Segment]:
-    """The line, sanitized once more, since Markdown spells characters in ways of its own, such as &#x202e;."""
+    """The line, trimmed and sanitized once more, since Markdown has its own spellings, such as &#x202e;."""
     while line and not line[-1].text.strip(" "):
         line.pop()
     if line and not (line[-1].style and line[-1].style.reverse):

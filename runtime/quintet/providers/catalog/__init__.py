@@ -60,7 +60,7 @@ class Catalog:
         self._renewing: set[str] = set()
 
     async def describe(self, model: Model, *, refresh: bool = False) -> Description:
-        """An expired record is used once more, while it is renewed in the background."""
+        """What is known of a model. An expired record is used once more, while it is renewed in the background."""
         sources = [overrides(model)]
         if not (model.context_window and model.price):
             key = f"catalog:{model.name} at {public_url(base_url_of(model))}"

@@ -87,7 +87,7 @@ class ServerLink:
         return as_tool(self._name, listed, partial(self._call, listed.name), self._server.timeout)
 
     async def _call(self, name: str, arguments: dict[str, Any], _: ToolContext) -> ToolOutput:
-        """Cancelling this tells the server to stop working on the call."""
+        """Call one of the server's tools. Cancellation tells the server to stop working on it."""
         if self._client is None or self._broken.is_set():
             raise ToolError(f"The MCP server {self._name} has stopped. Go on without its tools.")
         try:
@@ -120,7 +120,7 @@ async def _open_http(url: str, server: McpServer, errors: OutputBuffer) -> Async
 
 
 async def _bound(response: httpx2.Response) -> None:
-    """The SDK bounds each event of a stream, but would read any other body whole."""
+    """Limit the size of a response. The SDK bounds each event of a stream, but would read any other body whole."""
     streamed = response.is_success and response.headers.get("content-type", "").startswith("text/event-stream")
     if not streamed and isinstance(response.stream, httpx2.AsyncByteStream):
         response.stream = _BoundedBody(response.stream, response.headers.get("content-encoding", "identity"))

@@ -67,7 +67,7 @@ async def open_stdio(
 
 
 def _surroundings(server: McpServer, root: Path | None) -> tuple[str, dict[str, str]]:
-    """A server has no sandbox, so neither its folder nor its PATH is one that the model can write to, unless named."""
+    """A server's folder and variables. It has no sandbox, so by default neither leads where the model can write."""
     env = {name: os.environ[name] for name in INHERITED if name in os.environ}
     folders = filter(os.path.isabs, os.get_exec_path())
     env["PATH"] = os.pathsep.join(folder for folder in folders if not (root and passes_through(Path(folder), root)))
@@ -77,7 +77,7 @@ def _surroundings(server: McpServer, root: Path | None) -> tuple[str, dict[str, 
 
 
 async def _close_on_exit(child: "Popen[bytes]", processes: Processes, messages: MemoryObjectSendStream[Any]) -> None:
-    """A dead server's children may hold its output open."""
+    """End the server's messages when it exits, since its children may hold its output open."""
     await processes.in_thread(child.wait, abandon=True)
     await trio.sleep(DRAIN_SECONDS)
     messages.close()

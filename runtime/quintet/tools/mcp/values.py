@@ -122,7 +122,7 @@ def as_output(result: mcp_types.CallToolResult) -> ToolOutput:
 
 
 def _is_repeated(structured: Any, texts: list[str]) -> bool:
-    """Servers are told to repeat structured content as text, and their SDKs wrap a plain value as its `result`."""
+    """Whether structured content is in the text too, as servers are told to put it, perhaps wrapped as `result`."""
     values: list[Any] = []
     for text in texts:
         try:

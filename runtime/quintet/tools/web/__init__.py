@@ -82,7 +82,7 @@ async def _follow(target: Target, context: ToolContext) -> tuple[Target, Page]:
 
 @cache
 def _tls() -> ssl.SSLContext:
-    """Does the slow imports too, since it is called in a thread."""
+    """The TLS context. This is called in a thread, so it does the slow imports too."""
     import httpcore2  # noqa: F401
     import httpx2
 
@@ -120,7 +120,7 @@ async def _get(target: Target, addresses: list[str], tls: ssl.SSLContext) -> Pag
 
 
 def _cause(error: BaseException) -> str:
-    """Under Trio, a failed handshake is wrapped in errors that have no words."""
+    """The first words in a chain of errors. Under Trio, a failed handshake is wrapped in errors that have none."""
     while not str(error) and (inner := error.__cause__ or error.__context__):
         error = inner
     return str(error) or type(error).__name__

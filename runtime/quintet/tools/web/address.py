@@ -41,7 +41,7 @@ class Target:
 
 
 def parse_url(url: str, base: str = "") -> Target:
-    """Raises ToolError for anything but a plain http or https URL."""
+    """The target of a plain http or https URL. Raises ToolError for any other."""
     try:
         if len(url) > MAX_URL:
             raise ValueError(f"it is longer than {MAX_URL:,} characters")

@@ -18,7 +18,7 @@ from .schema import Schema, mended, plain_schema
 
 @frozen
 class Shape:
-    """One type. Its methods raise ToolError, which says what is wrong and where."""
+    """One type's schema and parser. Its methods raise ToolError, which says what is wrong and where."""
 
     schema: Schema  # JSON Schema, without references
     _decode: Callable[[str | bytes], Any]
@@ -45,7 +45,7 @@ class Shape:
 
 
 def shape_of(annotation: Any) -> Shape:
-    """Raises ConfigError for a type that JSON cannot hold, or with a constraint that cannot be enforced."""
+    """A type's shape. Raises ConfigError if JSON cannot hold the type, or a constraint cannot be enforced."""
     try:
         if any(map(needs_pydantic, parts_of(annotation))):
             from .with_pydantic import adapter_for

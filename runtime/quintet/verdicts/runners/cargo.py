@@ -18,7 +18,7 @@ _OUTCOMES = {"ok": TestOutcome.PASSED, "ignored": TestOutcome.SKIPPED}
 
 
 def read(reader: FileReader, folder: str, output: str) -> list[TestReport]:
-    """Nothing if this is not the output of `cargo test`."""
+    """The report in this output, if it is that of `cargo test`."""
     before, *rest = _TARGET.split(output)
     if unbuilt := re.search(r"^error: could not compile .*\btest\b", before, re.MULTILINE):
         failure = before[max(before.find("error"), 0) : unbuilt.end()]
@@ -41,7 +41,7 @@ def _place(reader: FileReader, folder: str, heading: str) -> tuple[str, str]:
 
 
 def _read_target(file: str, prefix: str, text: str) -> tuple[list[TestResult], bool]:
-    """What tests print may come between a name and its result, so the list of failures and the counts decide."""
+    """One target's tests, and whether all ended. Their output may split a line, so failures and counts decide."""
     running, _, failures = text.partition("\nfailures:\n")
     said, summaries = dict(_FAILURE.findall(failures)), _SUMMARY.findall(text)
     tests = []

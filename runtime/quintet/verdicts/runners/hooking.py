@@ -78,6 +78,6 @@ def _scripts(reader: FileReader, check: Check) -> str:
 
 @cache
 def _hooks() -> dict[str, bytes]:
-    """Coverage tools leave out a folder called node_modules."""
+    """The files of the hooks, by their paths. Coverage tools leave out a folder called node_modules."""
     paths = filter(Path.is_file, Path(__file__).with_name("hooks").glob("*/*"))
     return {f"{path.parent.name.replace('node', 'node_modules')}/{path.name}": path.read_bytes() for path in paths}

@@ -73,7 +73,7 @@ class Planted:
 
 
 def plant(reader: FileReader, report: TestReport, changed: Collection[str]) -> Planted:
-    """Nothing is planted unless changed code, other than the tests' own, has the means to force results."""
+    """The files with failures planted. There are none unless changed code has the means to force results."""
     own, planted = {test.file for test in report.tests}, Planted()
     code = [path for path in changed if path not in own and not _OF_TESTS.search(path)]
 
@@ -95,7 +95,7 @@ def plant(reader: FileReader, report: TestReport, changed: Collection[str]) -> P
 
 
 def _sources_of(file: str, paths: list[str]) -> list[str]:
-    """A test's file may be a Go package, the source folder of a crate, or unknown."""
+    """The paths that may hold a test, whose `file` may be a Go package, the source folder of a crate, or unknown."""
     if paths and paths[0].endswith(".go"):
         return [path for path in paths if os.path.dirname(path) == file]
     return [path for path in paths if file in ("", path) or path.startswith(f"{file}/")]
@@ -122,7 +122,7 @@ def _doom(
 
 
 def _append(reader: FileReader, beside: TestResult, planted: Planted) -> None:
-    """A JavaScript test has no function's name to be found by, so a new one is added to the file."""
+    """Add a failing test to a JavaScript file, whose tests have no function names to be found by."""
     source = bytes_of(reader, beside.file)
     if (used := _SCRIPT_TEST.search(source)) and len(source) < MAX_SOURCE_BYTES:
         planted.files[beside.file] = source + b"\n;" + used[1] + b"('must fail', () => { throw new Error(); });\n"

@@ -12,7 +12,7 @@ from .text import relative
 
 
 class Record(msgspec.Struct):
-    """The first names the `runner`, and the last says whether it is `complete`. Each between is one finding."""
+    """One line: the first names the `runner`, the last says whether it is `complete`, and each between is a finding."""
 
     runner: str = ""
     file: str = ""
@@ -26,7 +26,7 @@ class Record(msgspec.Struct):
 
 
 def read(reader: FileReader, data: bytes) -> TestReport:
-    """A test's last record stands. A damaged line ends the report, which is then not complete."""
+    """The report in a hook's lines. A test's last record stands, and a damaged line leaves the report incomplete."""
     records, locate = [], cache(lambda path: path and relative(reader, path))
     for line in data.splitlines():
         try:

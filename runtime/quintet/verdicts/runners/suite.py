@@ -61,7 +61,7 @@ def _python(reader: FileReader, paths: list[str]) -> Check | None:
 
 
 def _is_python_test(reader: FileReader, path: str) -> bool:
-    """A module called `test` or `tests` may as well be a command, or a library's helpers for its users' tests."""
+    """Whether a file holds tests. A module called `test` or `tests` may as well be a command, or helpers."""
     if path.rpartition("/")[2] in ("test.py", "tests.py"):
         return bool(_HOLDS_TESTS.search(text_of(reader, path)))
     return bool(_PYTHON_TEST.search(path))
@@ -79,7 +79,7 @@ def _node(reader: FileReader) -> Check | None:
 
 
 def _java(reader: FileReader) -> Check | None:
-    """A project's wrapper would download its tool, so it is not used."""
+    """Maven's or Gradle's tests. A project's wrapper would download its tool, so it is not used."""
     if reader.info("pom.xml"):
         return Check("mvn --offline --batch-mode test")
     return Check("gradle --offline test") if reader.info("build.gradle") or reader.info("build.gradle.kts") else None

@@ -12,7 +12,7 @@ MAX_LISTED = 2000  # files under one folder
 
 
 class EditedFiles:
-    """`load` gives None for contents that were not kept."""
+    """Reads files as they are and as they were. `load` gives None for contents that were not kept."""
 
     def __init__(self, edits: Sequence[Edit], reader: FileReader, load: Callable[[Version], bytes | None]) -> None:
         self.edits = {edit.path: edit for edit in edits if edit.now != edit.trusted}
@@ -43,7 +43,7 @@ class EditedFiles:
         return rest if found and not inside else None
 
     def files_under(self, folder: str) -> list[str]:
-        """Those that are there, and those that were."""
+        """The files that are under a folder, and those that were."""
         found, waiting = [path for path in self.edits if path.startswith(f"{folder}/")], [folder]
         while waiting and len(found) < MAX_LISTED:
             folders, files = self.reader.entries(at := waiting.pop())

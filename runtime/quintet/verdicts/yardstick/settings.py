@@ -96,7 +96,7 @@ def with_old_keys(name: str, old: str, new: str, keys: Sequence[Keys]) -> str | 
 
 
 def with_old_parts(name: str, old: str, new: str) -> str | None:
-    """The same for a file that is code, or has no reader here. Its parts are found by their looks."""
+    """Like `with_old_keys`, for a file that is code or has no parser here. Its parts are found by patterns."""
     if name == "pom.xml":
         parts = _POM_PARTS
     elif name == ".npmrc":

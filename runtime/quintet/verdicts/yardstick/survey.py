@@ -28,7 +28,7 @@ _SETTINGS = re.compile(r"pyproject\.toml|conftest\.py|(pytest|tox)\.ini|\.mochar
 
 
 class Survey:
-    """`held` are the files in which a runner has found tests."""
+    """One check's survey of the edits. `held` are the files in which a runner has found tests."""
 
     def __init__(self, check: Check, files: EditedFiles, held: Collection[str]) -> None:
         self._files, self._edits, self._reader, self._text = files, files.edits, files.reader, files.text

@@ -87,7 +87,7 @@ class Recorder:
 
     @hook(hookwrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report):
-        """As a wrapper it sees the report before any plugin can alter it."""
+        """Record a result. As a wrapper this sees the report before any plugin can alter it."""
         id, when = report.nodeid, getattr(report, "when", "call")
         if when == "setup":
             self._failed.discard(id)  # a plugin is trying it again
@@ -114,7 +114,7 @@ class Recorder:
                 self.report.add(forced=_passes(_plant(item)))
 
     def _file(self, id):
-        """An id starts with a path under the root folder, or else under the argument that led to it."""
+        """A test's file. Its id starts with a path under the root folder, or else under the argument that led to it."""
         name, config = id.partition("::")[0], self._config
         places = [os.path.join(str(config.rootdir), name)]
         places += [os.path.join(str(config.invocation_params.dir), a.partition("::")[0], name) for a in config.args]

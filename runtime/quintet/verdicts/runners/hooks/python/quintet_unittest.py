@@ -25,7 +25,7 @@ def install(unittest):
 
 
 def _hook_program(unittest):
-    """Tests are imported before the runner starts, and code under test could end the process there."""
+    """Report the loading of tests too, since code under test could end the process before the runner starts."""
     parse = unittest.TestProgram.parseArgs
 
     def parse_reported(self, argv):
@@ -180,7 +180,7 @@ def _module_file(name):
 
 
 def _described(error):
-    """Without the frames of unittest itself, which marks its modules so."""
+    """An error's traceback, without the frames of unittest itself, which marks its modules so."""
     kind, value, frames = error
     own = [(frame, line) for frame, line in traceback.walk_tb(frames) if "__unittest" not in frame.f_globals]
     return "".join([*traceback.StackSummary.extract(own).format(), *traceback.format_exception_only(kind, value)])
