@@ -15,7 +15,7 @@ from quintet_actors.state.facts import Exit
 from quintet_actors.state.transcript import User
 from quintet_actors.text import redacted
 
-from .environments.bubblewrap.mount_planner import secret_files
+from .environments.bubblewrap.hiding import secret_files
 from .environments.bubblewrap.probe import sandbox_trouble
 from .environments.git import find_git
 from .environments.shell import Shell, open_shell

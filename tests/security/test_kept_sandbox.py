@@ -5,6 +5,7 @@ import random
 import shutil
 import sys
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 import trio
@@ -158,7 +159,8 @@ def test_an_updated_inventory_equals_a_new_one(tmp_path, seed):
     def anywhere():
         return tmp_path.joinpath(*chance.choices(["a", "a", "b", "secret", "fixed", ".git"], k=chance.randint(1, 3)))
 
-    chance, inventory = random.Random(seed), Inventory(tmp_path, classify)
+    kinds = SimpleNamespace(kind=classify, suspects=iter)
+    chance, inventory = random.Random(seed), Inventory(tmp_path, kinds)
     steps = [
         lambda: anywhere().mkdir(parents=True),
         lambda: anywhere().mkdir(parents=True),
@@ -173,5 +175,5 @@ def test_an_updated_inventory_equals_a_new_one(tmp_path, seed):
             with suppress(OSError):
                 step()
         inventory.update(thorough=chance.random() < 0.1)
-        assert inventory.finds() == find_once(tmp_path, classify)
+        assert inventory.finds() == find_once(tmp_path, kinds)
     inventory.close()

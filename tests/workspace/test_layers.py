@@ -152,3 +152,15 @@ async def test_a_copy_is_a_plain_folder_for_outside_code_and_where_layers_cannot
         async with isolated(workspace) as copy:
             assert written(copy) > {*FILES, "node_modules/p/0.js"}
             assert await output_of(copy.commands, "cat top node_modules/p/0.js") == "top\nneedle\n"
+
+
+async def test_a_copy_follows_the_packages_that_the_user_upgrades(project):
+    site = ".venv/lib/python3.11/site-packages"
+    put(project, {".gitignore": "node_modules/\n.venv/\n"} | {f"{site}/p/{n}.py": "old\n" for n in range(5)})
+    async with environment_in(project) as workspace, isolated(workspace) as copy:
+        for folder, name in ("node_modules", "0.js"), (site, "0.py"):
+            line = f"cat {folder}/p/{name} {folder}/q/{name}; ls {folder}/p"
+            assert "No such file" in await output_of(copy.commands, line)
+            shutil.rmtree(project / folder / "p")
+            put(project / folder, {f"p/{name}": "new\n", f"q/{name}": "added\n"})
+            assert await output_of(copy.commands, line) == f"new\nadded\n{name}\n"

@@ -7,10 +7,11 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
+from typing import Protocol
 
 from attrs import define
 
@@ -30,7 +31,12 @@ class PathKind(Enum):
     REPOSITORY = auto()
 
 
-Classify = Callable[[str, str, bool], PathKind | None]  # from a folder's path ("" or ending in "/"), a name, and is_dir
+class Kinds(Protocol):
+    def kind(self, folder: str, name: str, is_dir: bool) -> PathKind | None:
+        """`folder` is "" or ends with a slash."""
+
+    def suspects(self, files: Iterable[str]) -> Iterable[str]:
+        """Those of some files' names that may have a kind in any folder."""
 
 
 @define
@@ -42,8 +48,8 @@ class _Listing:
 class Inventory:
     """Links are passed over. Close it, to give up its watches. Without `writes`, it misses stale bytecode."""
 
-    def __init__(self, top: Path, classify: Classify | None, *, writes: bool = True) -> None:
-        self._top, self._classify = f"{top}/", classify
+    def __init__(self, top: Path, kinds: Kinds | None, *, writes: bool = True) -> None:
+        self._top, self._kinds = f"{top}/", kinds
         self._watcher, self._lock = Watcher(writes=writes), threading.Lock()
         self._top_stamp: object = None
         self._listings: dict[str, _Listing] = {}
@@ -104,15 +110,16 @@ class Inventory:
         try:
             self._watcher.add(folder, fd, status.st_dev)
             with os.scandir(fd) as found:  # to mask a link's target would let the model blank any file for the checks
-                entries = [(each.name, each.is_dir(follow_symlinks=False)) for each in found if not each.is_symlink()]
+                entries = {each.name: each.is_dir(follow_symlinks=False) for each in found if not each.is_symlink()}
         finally:
             os.close(fd)
         older = known.names if known else {}
         for name in older:
             self._finds.pop(folder + name, None)
         listing = self._listings[folder] = _Listing(stamp if settled else None, {})
-        for name, is_dir in entries:
-            self._note(folder, name, is_dir)
+        notable = [name for name, is_dir in entries.items() if is_dir or name == ".git"]
+        for name in (*notable, *(self._kinds.suspects(entries) if self._kinds else ())):
+            self._note(folder, name, entries[name])
         for name in older:
             if not listing.names.get(name):
                 self._forget_below(f"{folder}{name}/")
@@ -134,8 +141,8 @@ class Inventory:
     def _note(self, folder: str, name: str, is_dir: bool) -> None:
         bytecode = is_dir and name == _BYTECODE
         kind = PathKind.REPOSITORY if name == ".git" else None
-        if self._classify and not kind and not bytecode:
-            kind = self._classify(folder, name, is_dir)
+        if self._kinds and not kind and not bytecode:
+            kind = self._kinds.kind(folder, name, is_dir)
         if kind:
             self._finds[folder + name] = kind
         if kind or is_dir:
@@ -153,11 +160,10 @@ class Inventory:
                     pending.append(f"{folder}{name}/")
 
 
-def find_once(top: Path, classify: Classify, start: str = "") -> list[tuple[PathKind, str]]:
-    """The finds under the folder `start`."""
-    inventory = Inventory(top, classify)
+def find_once(top: Path, kinds: Kinds) -> list[tuple[PathKind, str]]:
+    inventory = Inventory(top, kinds)
     inventory._watcher.failed = True  # nothing will ask it
-    inventory._walk(start)
+    inventory._walk("")
     return inventory.finds()
 
 

@@ -31,6 +31,11 @@ def display(path: str) -> str:
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
 
 
+def folders_above(path: str) -> list[str]:
+    """Those on the way to a relative path, topmost first, with no slash at their ends."""
+    return [path[:at] for at, letter in enumerate(path) if letter == "/"]
+
+
 @contextmanager
 def parent_of(root: str, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
     """The open folder that holds a normalised relative path, and the path's last name."""

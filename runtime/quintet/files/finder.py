@@ -1,12 +1,8 @@
-"""Finding files under the ignore rules as they are now. As a program, it stands in for ripgrep."""
+"""Finding files under the ignore rules as they are now."""
 
 import heapq
-import os
-import re
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 
 from . import disk
@@ -15,11 +11,6 @@ from .patterns import Glob
 from .project import FOREIGN_FOLDERS, VENV_SIGN, project_files
 from .snapshots.history import Snapshots
 from .snapshots.scan import Spend, list_folder, open_subfolder
-
-# Enough of a line to see what it is, even in minified code.
-MAX_LINE_BYTES = 400
-# Like git, call a file binary if there is a NUL near its start.
-SNIFF_BYTES = 8000
 
 
 def find(snapshots: Snapshots, start: str, pattern: str, limit: int) -> tuple[list[str], int]:
@@ -70,27 +61,3 @@ def walk(root: str, start: str, skip: Sequence[str], enter: Callable[[str], bool
 
     with disk.parent_of(root, "") as (top, _):
         yield from visit(top, Scope.above(root, IgnoreRules([], list(skip))), "")
-
-
-def _matches(root: str, path: str, regex: re.Pattern[str]) -> Iterator[bytes]:
-    with suppress(OSError), disk.open_file(root, path) as file:
-        if b"\0" in file.read(SNIFF_BYTES):
-            return
-        file.seek(0)
-        for number, line in enumerate(file, 1):
-            text = line.decode("utf-8-sig" if number == 1 else "utf-8", "replace").rstrip("\r\n")
-            if regex.search(text):
-                more = b" [...]" if len(data := text.encode()) > MAX_LINE_BYTES else b""
-                yield b"%s\0%d:%s%s\n" % (os.fsencode(path), number, data[:MAX_LINE_BYTES], more)
-
-
-def main(root: str, pattern: str, path: str) -> None:
-    try:
-        regex = re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        print(f"regex parse error: {error}", file=sys.stderr)
-        sys.exit(2)
-    start = "" if path == "." else path + "/"
-    paths = walk(root, start, (), bool, lambda _: None) if os.path.isdir(os.path.join(root, path)) else [path]
-    for found in paths:
-        sys.stdout.buffer.writelines(_matches(root, found, regex))

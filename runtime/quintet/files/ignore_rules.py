@@ -3,14 +3,14 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
 from attrs import define, field, frozen
 
 from ..util.variables import find_program
-from .disk import open_in
+from .disk import folders_above, open_in
 from .patterns import Glob, Patterns, parse
 from .repository import ask_git, default_ignore_list, repository_top
 
@@ -101,7 +101,8 @@ class Scope:
         if (outer := self.rules.repositories.get(folder)) is not None:
             paths = self.rules.tracked[folder]
             lists = tuple((way, len(folder), parse(text)) for way, text in reversed(outer))
-            tracked, key = frozenset(way for path in paths for way in _ways_to(path)), _key(key, folder, outer, paths)
+            tracked = frozenset([*paths, *(f"{above}/" for path in paths for above in folders_above(path))])
+            key = _key(key, folder, outer, paths)
         if text := self.rules.ignores.get(folder):
             lists, key = (("", len(folder), parse(text)), *lists), _key(key, folder, text)
         in_cache = self.in_cache or _is_cache(folder.removesuffix("/"))
@@ -152,11 +153,6 @@ class Scope:
 
 def _is_cache(path: str) -> bool:
     return path.rpartition("/")[2] in UNSEEN or path.endswith(UNSEEN_PLACES)
-
-
-def _ways_to(path: str) -> Iterator[str]:
-    yield path
-    yield from (path[: at + 1] for at, letter in enumerate(path) if letter == "/")
 
 
 def _key(*parts: object) -> str:

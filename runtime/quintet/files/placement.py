@@ -20,7 +20,8 @@ class Placement:
     root: Path
     source: Path
     layers: Mapping[Path, tuple[Path, ...]] = Factory(dict)  # by the folder's path under `root`, or `root` itself
-    namespace: str = ""  # where this process finds that namespace's root. `realpath` would lose the way there
+    holder: int | None = None  # a process in that namespace
+    mounted_at: int = 0  # by the clock of file times
     enter: Sequence[str] = ()  # the words that run a program in it
 
     @property
@@ -29,8 +30,8 @@ class Placement:
 
     @property
     def merged(self) -> Path:
-        """Where this process finds all the files."""
-        return Path(f"{self.namespace}{self.source}") if self.namespace else self.source
+        """Where this process finds all the files. `realpath` would lose the way there."""
+        return Path(f"/proc/{self.holder}/root{self.source}") if self.holder else self.source
 
     def in_source(self, path: Path) -> Path:
         """Where a program that has entered the namespace finds what is shown at `path`."""

@@ -11,7 +11,7 @@ from quintet_actors.state.checks import Check
 
 from ...files.repository import ask_git, repository_top
 from ...util.variables import PATH_VARIABLES, find_program, passes_through
-from .git.repository import git_folders
+from .git.repository import git_folders, small_file
 
 MAX_NEIGHBOURS = 200  # other workspaces that are hidden one by one in a checkout
 
@@ -177,8 +177,4 @@ def _pythons(venv: Path) -> Iterator[Path]:
 
 
 def _text(path: Path) -> str:
-    with suppress(OSError):
-        if path.is_file():
-            with path.open(errors="replace") as file:
-                return file.read(1 << 16).replace("\0", "")
-    return ""
+    return os.fsdecode(small_file(path))

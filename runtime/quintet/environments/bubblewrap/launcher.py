@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 import trio
-from attrs import evolve, frozen
+from attrs import Factory, define, evolve, frozen
 
 from quintet_actors.errors import WorkspaceError
 from quintet_actors.ports.commands import NO_RIGHTS
@@ -30,7 +30,7 @@ from .caches import Overlays
 from .description import describe
 from .git.mounts import needs_draft
 from .git.rescue import rescue_command
-from .layers import mounted
+from .layers import LiveLayers, mounted
 from .layout import ISOLATE, Layout, Mount, hides_network_failure, variables
 from .long_job import while_guarded
 from .mount_planner import MountPlanner, RunFiles
@@ -99,6 +99,15 @@ class Bubblewrap:
         return mounted(self.processes, placement, scratch)
 
 
+@define
+class _Command:
+    """One that is under way."""
+
+    invocation: Invocation
+    unguarded: dict[str, str | None] = Factory(dict)  # the reserved names as it began
+    on_crash: ExitStack = Factory(ExitStack)
+
+
 class BubblewrapLauncher:
     """Keeps one sandbox for ordinary shell lines. A check, a job or a line with more rights gets a new one."""
 
@@ -112,7 +121,7 @@ class BubblewrapLauncher:
         self._resident: Resident | None = None
         self._resident_enter: Sequence[str] = ()
         self._resident_turn = trio.Lock()
-        self._may_keep = bool(self._bash)
+        self._may_keep, self._layers = bool(self._bash), LiveLayers(placement)
 
     def scratch_path(self, name: str) -> tuple[str, str]:
         (folder := self._planner.scratch / "tmp").mkdir(exist_ok=True)
@@ -125,31 +134,33 @@ class BubblewrapLauncher:
         return ".git" in unguarded(self._source)
 
     async def run(self, invocation: Invocation) -> Exit:
-        on_crash = ExitStack()
-        before = await self._processes.in_thread(partial(self._begin, invocation, on_crash))
+        command = _Command(invocation)
         try:
-            exit = await self._run(invocation)
+            exit = await self._run(command)
         except (OSError, ValueError, WorkspaceError) as error:
             exit = Exit(status=None, output=f"The sandbox could not start: {error}", error=ErrorClass.SANDBOX_ERROR)
         finally:
             with trio.CancelScope(shield=True):
-                note = await self._processes.in_thread(partial(self._end, invocation, before, on_crash))
+                note = await self._processes.in_thread(partial(self._end, command))
         return _noted(exit, note)
 
-    def _begin(self, invocation: Invocation, on_crash: ExitStack) -> dict[str, str | None]:
-        """Have the watchdog settle the command if Quintet cannot. Gives the `unguarded` names."""
-        before, run_on_crash = unguarded(self._source), self._processes.run_on_crash
-        if before and not self._placement.is_copy:
-            on_crash.enter_context(run_on_crash(set_aside_command(self._source, before, bool(invocation.as_job))))
-        if invocation.rights.git and not self._placement.is_copy:
-            on_crash.enter_context(run_on_crash(rescue_command(self._planner.scratch)))
-        return before
+    def _begin(self, command: _Command) -> None:
+        """Have the watchdog settle the command if Quintet cannot."""
+        self._layers.refresh()
+        invocation, before = command.invocation, unguarded(self._source)
+        command.unguarded, programs = before, []
+        if before:
+            programs.append(set_aside_command(self._source, before, bool(invocation.as_job)))
+        if invocation.rights.git:
+            programs.append(rescue_command(self._planner.scratch))
+        for program in () if self._placement.is_copy else programs:
+            command.on_crash.enter_context(self._processes.run_on_crash(program))
 
-    def _end(self, invocation: Invocation, before: dict[str, str | None], on_crash: ExitStack) -> str:
-        if not invocation.as_job:
+    def _end(self, command: _Command) -> str:
+        if not command.invocation.as_job:
             self._planner.command_ended()
-        with on_crash:
-            return self._settle(invocation, before)
+        with command.on_crash:
+            return self._settle(command.invocation, command.unguarded)
 
     def _settle(self, invocation: Invocation, before: dict[str, str | None]) -> str:
         """Keep what the command might do to git, and undo what no mount could prevent. A view keeps its own."""
@@ -165,7 +176,8 @@ class BubblewrapLauncher:
             [*(f"[{note}]" for note in notes), set_aside(self._source, before, bool(invocation.as_job))]
         ).strip()
 
-    async def _run(self, invocation: Invocation) -> Exit:
+    async def _run(self, command: _Command) -> Exit:
+        invocation = command.invocation
         network = self._network or invocation.rights.network
         joins = () if invocation.apart or network else self._enter
         overlays = await cache_overlays(self._processes, self._placement.root)
@@ -174,10 +186,12 @@ class BubblewrapLauncher:
         if self._may_keep and not self._resident_turn.locked():
             self._resident_turn.acquire_nowait()
             try:
-                if exit := await self._run_in_resident(invocation, plan, enter):
-                    return exit
+                if resident := await self._processes.in_thread(partial(self._begin_kept, command, plan, enter)):
+                    return await self._run_in_resident(invocation, resident)
             finally:
                 self._resident_turn.release()
+        else:
+            await self._processes.in_thread(partial(self._begin, command))
         return await self._run_in_new(invocation, await self._processes.in_thread(plan), enter)
 
     def _plan(self, invocation: Invocation, overlays: Overlays, *, own_network: bool) -> Layout:
@@ -187,21 +201,16 @@ class BubblewrapLauncher:
             layout.mounts[invocation.shared] = Mount.WRITE
         return layout
 
-    async def _run_in_resident(
-        self, invocation: Invocation, plan: Callable[[], Layout], enter: Sequence[str]
-    ) -> Exit | None:
-        """None if the command needs a sandbox of its own."""
-        if not (resident := await self._processes.in_thread(partial(self._resident_for, invocation, plan, enter))):
-            return None
+    async def _run_in_resident(self, invocation: Invocation, resident: Resident) -> Exit:
         done = await resident.run(invocation.argv[-1], invocation.timeout, invocation.sink or OutputBuffer())
         if done.status == 0:
             return await self._passed(exit_of(done), invocation, resident.layout)
         return await self._processes.in_thread(partial(self._explain, exit_of(done), invocation, resident.layout))
 
-    def _resident_for(
-        self, invocation: Invocation, plan: Callable[[], Layout], enter: Sequence[str]
-    ) -> Resident | None:
-        """The kept sandbox, made anew if it is out of date. Other commands end it, since they mount the same layers."""
+    def _begin_kept(self, command: _Command, plan: Callable[[], Layout], enter: Sequence[str]) -> Resident | None:
+        """The kept sandbox, made anew if it is out of date. Other commands end it, since they mount the same caches."""
+        self._begin(command)
+        invocation = command.invocation
         ordinary, kept = _is_ordinary(invocation), self._resident
         usable = kept if kept and ordinary and enter == self._resident_enter and not kept.ended else None
         if not (usable and self._planner.keeps(usable.layout, self._hidden(), invocation) and usable.is_as_new()):

@@ -5,31 +5,30 @@ import re
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from attrs import Factory, define
 
 from quintet_actors.errors import WorkspaceError
-from quintet_actors.ports.tool import Verdict
 from quintet_actors.state.checks import Check
 
 from ...files.bounds import RESERVED, own_python
 from ...files.placement import Placement
-from ...files.repository import ask_git, repository_top
+from ...files.repository import repository_top
 from ...permissions.guard import Permissions, Rules
-from ...permissions.secrets import SECRET_FOLDERS, is_secret_name, may_make, test_folder_of
+from ...permissions.secrets import may_make
 from ...util import process_tree
-from ...util.variables import find_program, passes_through
+from ...util.variables import passes_through
 from ..backend import Invocation
-from ..inventory import Inventory, PathKind, find_once
+from ..inventory import Inventory, PathKind
 from ..settings import Sandbox
 from . import host_paths
 from .authors import Authors
 from .caches import Fetched, Overlays, mount_caches, mount_settings
 from .git.mounts import GitMounts, Known
 from .git.user_config import users_git_config
+from .hiding import HiddenPaths, Kinds
 from .layout import HIDDEN_TEXT, Layout, Mount
 from .stand_ins import StandIns
 from .tool_homes import tool_homes
@@ -40,7 +39,6 @@ _NAMES_A_CACHE = re.compile(r".*CACHE(_DIR|_FOLDER)?", re.IGNORECASE)
 
 Finds = dict[PathKind, list[Path]]
 Found = list[tuple[PathKind, str]]
-Tracked = Callable[[str], frozenset[str]]  # the files that git tracks in a folder of the workspace
 
 
 @define
@@ -97,20 +95,18 @@ class MountPlanner:
         )
         self._checks = checks
         self._secrets = host_paths.secrets(env) - self._readable - self._writable
-        self._inventories = {
-            top: Inventory(top, partial(_classify, None, None), writes=False) for top in self._projects
-        }
+        self._inventories = {top: Inventory(top, Kinds(), writes=False) for top in self._projects}
         permissions = Permissions(rules, root, sandboxed=True, ask_first=False)
-        self._classify = partial(_classify, permissions, None)
-        self._inventories[root] = Inventory(placement.merged, partial(_classify, permissions, _tracked_in(root)))
+        self._inventories[root] = Inventory(placement.merged, Kinds(permissions, root))
         self._authors = Authors(placement)
         self._latest: _Plan | None = None
         self.scratch = Path(f"{shared.fetched.folder}-{uuid.uuid4().hex[:8]}")
         self._stand_ins = StandIns(self.scratch)
-        self._private = {text for text in map(str, hidden) if text.startswith(f"{checkout or root}/")} - {str(root)}
-        self._hides_folder = cache(self._is_hidden_folder)
-        key = repr((rules.allow, rules.ask, rules.deny, sorted(self._private)))
-        self.git = GitMounts(root, shared.repositories, self._hides, key, shared.history_cache)
+        private = {text for text in map(str, hidden) if text.startswith(f"{checkout or root}/")} - {str(root)}
+        key = repr((rules.allow, rules.ask, rules.deny, sorted(private)))
+        self.git = GitMounts(
+            root, shared.repositories, HiddenPaths(root, permissions, private), key, shared.history_cache
+        )
         self.secret_files: list[str] = []  # those of the workspace that the last command did not see
 
     def layout(self, hidden: Sequence[Path], invocation: Invocation, overlays: Overlays) -> Layout:
@@ -209,26 +205,6 @@ class MountPlanner:
         top = self._top() or self._root
         return [top, *sorted(others - {top})]
 
-    def _hides(self, path: str) -> bool:
-        """Whether commands could not read a file at this whole path, were it there."""
-        folder, _, name = path.rpartition("/")
-        return self._hides_folder(folder) or self._is_hidden(f"{folder}/", name, is_dir=False)
-
-    def _is_hidden_folder(self, folder: str) -> bool:
-        above, _, name = folder.rpartition("/")
-        if f"{self._root}/".startswith(f"{folder}/"):
-            return False
-        return self._hides_folder(above) or self._is_hidden(f"{above}/", name, is_dir=True)
-
-    def _is_hidden(self, folder: str, name: str, *, is_dir: bool) -> bool:
-        inside = folder.startswith(prefix := f"{self._root}/")
-        kind = (
-            self._classify(folder[len(prefix) :], name, is_dir)
-            if inside
-            else _classify(None, None, folder, name, is_dir)
-        )
-        return kind in (PathKind.SECRET, PathKind.HIDDEN) or folder + name in self._private
-
     def command_ended(self) -> None:
         self._authors.ended()
 
@@ -288,51 +264,11 @@ class MountPlanner:
         return finds
 
 
-def secret_files(root: Path, rules: Rules) -> list[str]:
-    """The files of a workspace that the sandbox hides for their names alone."""
-    finds = find_once(
-        root, partial(_classify, Permissions(rules, root, sandboxed=True, ask_first=False), _tracked_in(root))
-    )
-    return [os.path.relpath(path, root) for kind, path in finds if kind is PathKind.SECRET]
-
-
 def _home_of(env: Mapping[str, str]) -> Path:
     """Service accounts have homes such as /dev/null, where no folder can be mounted."""
     home = Path(env.get("HOME", ""))
     usable = home.is_absolute() and os.path.isdir(next(filter(os.path.exists, (home, *home.parents))))
     return home if usable else Path("/home/user")
-
-
-def _tracked_in(root: Path) -> Tracked:
-    @cache
-    def tracked(folder: str) -> frozenset[str]:
-        query = ("--literal-pathspecs", "ls-files", "-z", "--recurse-submodules", "--", folder)
-        names = ask_git(find_program("git", root), {}, root, *query) if repository_top(root) else ""
-        return frozenset(filter(None, names.split("\0")))
-
-    return tracked
-
-
-def _is_throwaway(key: str, tracked: Tracked | None) -> bool:
-    """A key among the tests is theirs, unless git tracks those tests and not the key."""
-    if (folder := test_folder_of(key)) is None:
-        return False
-    return not (tracked and tracked(folder)) or key in tracked(folder)
-
-
-def _classify(
-    permissions: Permissions | None, tracked: Tracked | None, folder: str, name: str, is_dir: bool
-) -> PathKind | None:
-    secret = name in SECRET_FOLDERS if is_dir else is_secret_name(name) and not _is_throwaway(folder + name, tracked)
-    if not permissions or not permissions.has_path_rules:
-        return PathKind.SECRET if secret else None
-    paths = [f"{folder}{name}/", f"{folder}{name}/\0"] if is_dir else [folder + name]  # "\0" stands for any name
-    verdicts = {permissions.ruled("read", path) for path in paths}
-    if verdicts & {Verdict.DENY, Verdict.ASK}:
-        return PathKind.HIDDEN
-    if secret and Verdict.ALLOW not in verdicts:
-        return PathKind.SECRET
-    return PathKind.READ_ONLY if any(permissions.ruled("write", path) is Verdict.DENY for path in paths) else None
 
 
 def _granted(root: Path, paths: Iterable[str]) -> set[Path]:

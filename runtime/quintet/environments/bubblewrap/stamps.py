@@ -30,6 +30,14 @@ class Stamps:
         )
 
 
+def changed_at(path: Path) -> int:
+    """The time of its last change, or 0."""
+    try:
+        return path.stat().st_ctime_ns
+    except OSError:
+        return 0
+
+
 def _identity(path: str) -> Stamp:
     if not os.access(path, os.F_OK):  # most are missing, and an exception costs more than the call
         return None

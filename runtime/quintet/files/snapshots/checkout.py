@@ -108,7 +108,7 @@ def _not_in(snapshots: Snapshots, snapshot: str) -> Iterator[str]:
     """
     trees = Trees(snapshots.objects, tree_of(snapshot))
     for path in (folder + name for folder, names in _seen_folders(snapshots, snapshot) for name in names):
-        if not any(map(trees.entry, (*_steps_to(path), f"{path}/"))):
+        if not any(map(trees.entry, (*disk.folders_above(path), path, f"{path}/"))):
             yield f"{path}/" if _is_folder(f"{snapshots.root}/{path}") else path
 
 
@@ -119,7 +119,7 @@ def _replace(snapshots: Snapshots, target: str, path: str, given: bytes | Versio
         mode, digest = split_entry(given.id)
         data = snapshots.objects.get(digest)
     if isinstance(data, bytes):  # else it was too large to keep
-        for step in _steps_to(path):  # a folder may have become a link or a file, or the other way round
+        for step in (*disk.folders_above(path), path):  # a folder may have become a file, or the other way round
             is_folder = _is_folder(place := f"{target}/{step}")
             if is_folder and step == path:
                 shutil.rmtree(place)
@@ -137,10 +137,6 @@ def _remove(target: str, path: str) -> None:
         with suppress(OSError):
             while path := os.path.dirname(path):
                 os.rmdir(f"{target}/{path}")
-
-
-def _steps_to(path: str) -> list[str]:
-    return [*(path[:at] for at, letter in enumerate(path) if letter == "/"), path]
 
 
 def _is_folder(place: str) -> bool:

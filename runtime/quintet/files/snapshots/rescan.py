@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+from ..disk import folders_above
 from ..ignore_rules import Scope
 from ..watcher import Changed, Watcher
 from .scan import MAPPED, UNKNOWN, VANISHED, Listing, Scan, mark_of, size_of
@@ -52,7 +53,7 @@ class Watch:
         self._identity = walk.identity
 
     def has_reported(self, path: str) -> bool:
-        return path in self.reported or any(path[:at] in self.reported for at, sign in enumerate(path) if sign == "/")
+        return not self.reported.isdisjoint((*folders_above(path), path))
 
     def close(self) -> None:
         self.watcher.close()
@@ -83,7 +84,7 @@ class Rescan(Scan):
             for name in names:
                 self._forget(f"{folder}{name}/")
         for folder in changed.keys() & self.listings.keys():
-            for way in ("", *(folder[: at + 1] for at, sign in enumerate(folder) if sign == "/")):
+            for way in ("", *(f"{above}/" for above in folders_above(folder))):
                 if way not in self._named:
                     self._named[way], self.known[way] = changed.get(way, ()), self.listings.pop(way)
         if self._named:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..disk import FOLDER_FLAGS
+from ..disk import FOLDER_FLAGS, folders_above
 from .scan import Listing, is_as_listed
 
 # A fork costs about as much as looking at two thousand files. At 60,000 files, one fork halves what this process does.
@@ -16,7 +16,7 @@ def unchanged_folders(root: str, known: dict[str, Listing]) -> dict[str, Listing
     """The listings of the folders in and below which nothing has changed. It forks: call it with no other thread."""
     shares = min(sum(len(listing.names) for listing in known.values()) // FILES_PER_FORK, MAX_FORKS, _cores())
     changed = known.keys() - folders_as_listed(root, known, shares)
-    above = {folder[: at + 1] for folder in changed for at, letter in enumerate(folder) if letter == "/"}
+    above = {f"{way}/" for folder in changed for way in folders_above(folder)}
     return {folder: listing for folder, listing in known.items() if folder and folder not in above}
 
 

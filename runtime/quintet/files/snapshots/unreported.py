@@ -7,6 +7,7 @@ stretch of time in which the run was acting. A file's change time, which cannot 
 import math
 import time
 
+from ..disk import folders_above
 from .entries import status_at
 from .history import Snapshots
 from .journal import Edit, Record
@@ -47,6 +48,6 @@ def _time_of_change(root: str, path: str) -> float:
     """A file that came with its folder is as old as the move, which dated that folder and the one around it."""
     if (status := status_at(root, path)) is None:
         return math.inf
-    folders = [status_at(root, path[:at]) for at, sign in enumerate(path) if sign == "/"]
+    folders = [status_at(root, folder) for folder in folders_above(path)]
     times = [folder.st_ctime_ns if folder else time.time_ns() for folder in (status_at(root, "."), *folders)]
     return max([status.st_ctime_ns, *map(min, times, times[1:])])

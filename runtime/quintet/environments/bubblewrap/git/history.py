@@ -15,12 +15,12 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cache
 from itertools import groupby
 from pathlib import Path
 
 from attrs import evolve, frozen
 
+from ..stamps import changed_at
 from .repository import Repository, as_lines, quoted
 
 STAND_IN = "# The sandbox hides this version of the file: %s\n"
@@ -28,9 +28,12 @@ MAX_PACKS = 50  # one is added whenever the repository changes; past these, all 
 MAX_HASHED = 16 << 20  # bytes of a file on disk that is compared with what history holds
 MAX_KEPT_BYTES = 2 << 30  # of all repositories' packs. Past it, those used longest ago are deleted
 IN_USE_SECONDS = 600  # but none that was looked at so lately
-_CHANGE = re.compile(rb":+[0-7 ]+ ((?:[0-9a-f]{40,64} )+)[A-Z]+\0([^\0]*)\0")
+_CHANGE = re.compile(r":+(?:[0-7]{6} )++([^\0]+) [A-Z]+\0([^\0]*)\0")
+_ENTRY = re.compile(r"\d+ (\w+) \d\t([^\0]*)\0")
 _LFS_POINTER = b"version https://git-lfs"
 _MAX_POINTER = 1024
+
+Pick = Callable[[Iterable[str]], set[str]]
 
 
 @frozen
@@ -43,10 +46,10 @@ class Objects:
 
 
 class History:
-    """`hides` judges a path of the repository. What is learnt is kept in `folder`, which is for these rules alone."""
+    """`hidden` picks from the repository's paths. What is learnt is kept in `folder`, which is for its rules alone."""
 
-    def __init__(self, repository: Repository, hides: Callable[[str], bool], folder: Path, *, borrows: bool) -> None:
-        self._repository, self._hides, self._folder = repository, hides, folder
+    def __init__(self, repository: Repository, hidden: Pick, folder: Path, *, borrows: bool) -> None:
+        self._repository, self._hidden, self._folder = repository, hidden, folder
         self._borrows = borrows  # some of its objects are in another repository, which the sandbox does not show
         own, common = repository.git_dir, repository.common
         self.signs = own, own / "FETCH_HEAD", common, common / "refs/heads"  # one of these changes when history does
@@ -58,7 +61,7 @@ class History:
         """This starts git only if the repository has changed. `masked` are the files that are hidden on disk."""
         inside = f"{self._repository.top}/"
         masked = [path for path in masked if str(path).startswith(inside)]
-        stamp = list(map(_changed, self.signs))
+        stamp = list(map(changed_at, self.signs))
         if stamp != self._stamp or not self._masked.issuperset(masked) or not self._objects.folder.exists():
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             with (self._folder / "lock").open("w") as lock:
@@ -68,18 +71,20 @@ class History:
         return self._objects
 
     def _refresh(self, masked: Sequence[Path]) -> Objects:
-        repository, hides = self._repository, cache(self._hides)
-        known = _load(self._folder / "known.json")
-        tips, index = repository.lines("rev-list", "--no-walk", "--all", "--reflog", may_fail=True), repository.index()
-        found = {*known.get("found", ()), *self._search(tips, known.get("tips", ()), hides)}
-        found |= {entry.id for entry in index if hides(entry.path)}
+        repository, known = self._repository, _load(self._folder / "known.json")
+        tips = repository.lines("rev-list", "--no-walk", "--all", "--reflog", may_fail=True)
+        staged = _ENTRY.findall(os.fsdecode(repository.git("ls-files", "-sz")))
+        changes = self._changes(tips, known.get("tips", ()))
+        hidden = self._hidden(path for rows in (staged, changes) for _, path in rows)
+        found = {*known.get("found", ())}
+        found.update(blob for rows in (staged, changes) for ids, path in rows if path in hidden for blob in ids.split())
         # One that was staged and then unstaged has no name any more.
         length = len(tips[0]) if tips else 40
         found |= {_id_of(path, length) for path in masked} - {""}
         # What a visible file holds is no secret.
         public = set(known.get("public", ()))
-        shared = (entry for entry in index if entry.id in found and not hides(entry.path))
-        public |= {entry.id for entry in shared if _id_of(repository.top / entry.path, len(entry.id)) == entry.id}
+        shared = ((blob, path) for blob, path in staged if blob in found and path not in hidden)
+        public |= {blob for blob, path in shared if _id_of(repository.top / path, len(blob)) == blob}
         sizes = self._blobs(found - public)
         _save(self._folder / "known.json", tips=tips, found=found, public=public)
         if not sizes and not self._borrows:
@@ -88,15 +93,14 @@ class History:
         hides_lfs = _LFS_POINTER in repository.git("cat-file", "--batch", stdin=small)
         return Objects(self._pack(sorted(sizes), tips), frozenset(sizes), hides_lfs)
 
-    def _search(self, tips: list[str], searched: Iterable[str], hides: Callable[[str], bool]) -> set[str]:
-        """The ids that hidden paths have had in the commits not yet searched."""
+    def _changes(self, tips: list[str], searched: Iterable[str]) -> list[tuple[str, str]]:
+        """Each change in the commits not yet searched, as the ids before and after it, and its path."""
         if not set(tips).difference(searched):
-            return set()
+            return []
         git = self._repository.git
         commits = git("rev-list", "--ignore-missing", "--stdin", stdin=as_lines([*tips, *_excluded(searched)]))
         changes = git("diff-tree", "--stdin", "-r", "-c", "--root", "--raw", "-z", "--no-commit-id", stdin=commits)
-        rows = (match[1] for match in _CHANGE.finditer(changes) if hides(os.fsdecode(match[2])))
-        return {blob for row in rows for blob in row.decode().split()}
+        return _CHANGE.findall(os.fsdecode(changes))
 
     def _blobs(self, ids: set[str]) -> dict[str, int]:
         """The size of each that is a blob here, and not empty."""
@@ -158,14 +162,8 @@ def _excluded(commits: Iterable[str]) -> list[str]:
     return [f"^{commit}" for commit in commits]
 
 
-def _changed(path: Path) -> int:
-    with suppress(OSError):
-        return path.stat().st_ctime_ns
-    return 0
-
-
 def _age(path: Path) -> float:
-    return time.time() - _changed(path) / 1e9
+    return time.time() - changed_at(path) / 1e9
 
 
 def _id_of(path: Path, length: int) -> str:

@@ -12,24 +12,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from ....files import git_index
-from ....files.repository import repository_top
+from .repository import Repository, small_file
 
 _ASSUME_UNCHANGED = 0x80  # in the first of the two bytes of flags before an entry's path
 
 
 class MaskedIndex:
-    def __init__(self, root: Path, copy: Path) -> None:
-        self._root, self._copy = root, copy
+    def __init__(self, repository: Repository, copy: Path) -> None:
+        self._repository, self._copy = repository, copy
         self._key: object = None
         self._needed = False
 
     def covers(self, hidden: Collection[Path]) -> dict[Path, Path]:
         """The index and the copy to mount over it, if any of these paths is tracked."""
-        if not (top := repository_top(self._root)):
-            return {}
+        top = self._repository.top
         names = sorted(os.fsencode(path.relative_to(top)) for path in hidden if path.is_relative_to(top))
         with suppress(OSError):
-            if names and (index := _index_of(top)).is_file():
+            if names and (index := Path(os.path.realpath(self._repository.git_dir / "index"))).is_file():
                 status = index.stat()
                 if (key := (names, status.st_ino, status.st_ctime_ns)) != self._key:
                     self._needed, self._key = self._write(index, names, status.st_mtime_ns), key
@@ -39,7 +38,7 @@ class MaskedIndex:
     def _write(self, file: Path, names: list[bytes], modified: int) -> bool:
         index = file.read_bytes()
         data, hidden, below = bytearray(index), set(names), tuple(name + b"/" for name in names)
-        digest = hashlib.sha256 if _uses_sha256(file) else hashlib.sha1
+        digest = hashlib.sha256 if _uses_sha256(self._repository) else hashlib.sha1
         size = digest().digest_size
         for at, path in git_index.entries(index, size):
             if path in hidden or path.startswith(below):
@@ -56,15 +55,6 @@ class MaskedIndex:
         return True
 
 
-def _uses_sha256(index: Path) -> bool:
-    """The index does not say how long its object ids are. The config does, which a worktree shares."""
-    folder = index.parents[2] if index.parents[1].name == "worktrees" else index.parent
-    config = folder / "config"
-    return config.is_file() and bool(re.search(rb"(?im)^\s*objectformat\s*=\s*sha256", config.read_bytes()))
-
-
-def _index_of(top: Path) -> Path:
-    folder = top / ".git"
-    if folder.is_file():  # a worktree or a submodule
-        folder = top / os.fsdecode(folder.read_bytes()).removeprefix("gitdir: ").strip()
-    return Path(os.path.realpath(folder / "index"))
+def _uses_sha256(repository: Repository) -> bool:
+    """The index does not say how long its object ids are."""
+    return bool(re.search(rb"(?im)^\s*objectformat\s*=\s*sha256", small_file(repository.common / "config")))

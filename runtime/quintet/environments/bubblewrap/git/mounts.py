@@ -5,8 +5,8 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from attrs import Factory, define
@@ -17,6 +17,7 @@ from ....util import process_tree
 from ....util.variables import find_program, passes_through
 from ...backend import Invocation
 from ..credentials import without_credentials
+from ..hiding import HiddenPaths
 from ..layout import Layout, Mount
 from .draft import SHARED, Draft, ignore_list
 from .history import History, Objects
@@ -36,12 +37,12 @@ class Known:
 
     repository: Repository
     history: History
-    hides: Callable[[str], bool]
+    hidden: HiddenPaths
     configs: Sequence[Path]  # the files in it that may hold a token
     made: Made = Factory(Made)
 
     def hides_entry(self, objects: Objects, entry: IndexEntry) -> bool:
-        return entry.id in objects.hidden or self.hides(entry.path)
+        return entry.id in objects.hidden or self.hidden.has(f"{self.repository.top}/{entry.path}")
 
 
 def needs_draft(invocation: Invocation) -> bool:
@@ -51,12 +52,10 @@ def needs_draft(invocation: Invocation) -> bool:
 
 
 class GitMounts:
-    """`hides` judges a whole path, by rules that `rules_key` stands for. Searched histories are kept in `cache`."""
+    """`rules_key` stands for the rules by which paths are `hidden`. Searched histories are kept in `cache`."""
 
-    def __init__(
-        self, root: Path, known: dict[Path, Known], hides: Callable[[str], bool], rules_key: str, cache: Path
-    ) -> None:
-        self._root, self._known, self._hides, self._key, self._cache = root, known, hides, rules_key, cache
+    def __init__(self, root: Path, known: dict[Path, Known], hidden: HiddenPaths, rules_key: str, cache: Path) -> None:
+        self._root, self._known, self._hidden, self._key, self._cache = root, known, hidden, rules_key, cache
         self._program = find_program("git", root)
         self._indexes: dict[Path, MaskedIndex] = {}
         self._drafts: dict[Path, tuple[Draft, Known, Objects]] = {}  # by the real folder that each stands for
@@ -70,7 +69,8 @@ class GitMounts:
             known = self._find(top, trusted=own or not inside)
             if known:
                 layout.stamps.add_details([*known.history.signs, *known.configs, known.repository.git_dir / "index"])
-                index = self._indexes.setdefault(top, MaskedIndex(top, layout.scratch / f"index-{len(self._indexes)}"))
+                copy = layout.scratch / f"index-{len(self._indexes)}"
+                index = self._indexes.setdefault(top, MaskedIndex(known.repository, copy))
                 layout.cover({} if known.repository.common in self._drafts else index.covers(masked))
             if not known or (common := known.repository.common) in shown:  # worktrees share one
                 continue
@@ -155,13 +155,10 @@ class GitMounts:
             linked = any(path.is_symlink() for path in common.iterdir())
             if borrows or linked or not any(map(common.is_relative_to, homes)):
                 return None
-        repository, hides = (
-            Repository(self._program, top, own, common),
-            cache(lambda path: self._hides(f"{top}/{path}")),
-        )
+        repository = Repository(self._program, top, own, common)
         key = hashlib.sha256(os.fsencode(f"{top}\0{self._root}\0{self._key}")).hexdigest()[:24]
-        history = History(repository, hides, self._cache / key, borrows=borrows)
-        return self._known.setdefault(top, Known(repository, history, hides, list(_configs(common))))
+        history = History(repository, partial(self._hidden.among, top), self._cache / key, borrows=borrows)
+        return self._known.setdefault(top, Known(repository, history, self._hidden, list(_configs(common))))
 
 
 def _show_draft(layout: Layout, draft: Draft, common: Path, objects: Objects, *, writable: bool) -> None:
