@@ -36,7 +36,7 @@ class PromptBuilder(Protocol):
     def fixed_tokens(self) -> int:
         """The estimated tokens of the system prompt and the tools."""
 
-    def compose(self, messages: tuple[Message, ...], epoch: int, max_output: int) -> Prompt: ...
+    def compose(self, messages: tuple[Message, ...], epoch: int, max_output: int, session_id: str) -> Prompt: ...
 
     def estimate(self, messages: tuple[Message, ...], epoch: int) -> Estimate:
         """The size of the prompt for these messages. Within an epoch only new messages are counted."""

@@ -51,22 +51,21 @@ class ProviderActor:
             await (self._link.serve(inbox, self._handle) if connected else self.run(inbox))
 
     async def _handle(self, request: CallModel | Compact, scope: trio.CancelScope) -> Done:
-        done = await self._answer(request, scope)
+        self._streamed.clear()
+        self._model, done = request.model, None
+        with scope, suppress(BudgetSpent):  # the SessionActor sees that for itself
+            await trio.lowlevel.checkpoint_if_cancelled()
+            if isinstance(request, CallModel):
+                done = request.done(await self._call(request))
+            else:
+                done = request.done(await self._compact(request))
+        done = done or self._cut_short(request)
         while self._unfinished:
             await self._link.post(Charge(self._unfinished.pop(0)))
         return done
 
-    async def _answer(self, request: CallModel | Compact, scope: trio.CancelScope) -> Done:
-        self._streamed.clear()
-        self._model = request.model
-        with scope, suppress(BudgetSpent):  # the SessionActor sees that for itself
-            await trio.lowlevel.checkpoint_if_cancelled()
-            if isinstance(request, CallModel):
-                reply = await self._call(request)
-                if isinstance(reply, Failure) and self._streamed and self._model + 1 < len(self._models):
-                    await self._on_delta(ReplyRestarted(reason="A fallback model takes over", attempt=1, delay=0))
-                return request.done(reply)
-            return request.done(await self._compact(request))
+    def _cut_short(self, request: CallModel | Compact) -> Done:
+        """The reply to a request that was cancelled: the text that had come, if any."""
         if not (isinstance(request, CallModel) and self._streamed):
             return request.done(None)
         partial = Completion(message=Assistant(text="".join(self._streamed)), ending=Ending.CUT)
@@ -112,22 +111,28 @@ class ProviderActor:
         return self._entry("unfinished", estimate, reply, turns=0)
 
     async def _call(self, request: CallModel) -> Replied | Overflow | Failure:
-        prompt = evolve(request.prompt, session_id=self._session_id)
+        prompt = request.prompt
         reply = await self._complete(prompt, self._on_delta, request.estimate, turns=1)
         if not isinstance(reply, Completion):
-            return reply
+            return await self._failed(reply) if isinstance(reply, Failure) else reply
         entry = self._entry("turn", request.estimate, reply, turns=1)
         self._filtered = self._filtered + 1 if reply.ending is Ending.FILTERED else 0
         if reply.ending is Ending.REFUSED or self._filtered == MAX_FILTERED:
             self._filtered = 0
             await self._link.post(Charge(entry))
-            return Failure(message=self._refusal(reply))
+            return await self._failed(Failure(message=self._refusal(reply)))
         only_text = reply.ending is Ending.COMPLETE and not reply.message.calls
         if only_text and holds_call(reply.message.text, [tool.name for tool in prompt.tools]):
             reply = evolve(reply, ending=Ending.CALL_AS_TEXT)
         if notice := _NOTICES.get(reply.ending):
             await self._link.post(Emit(Notice(message=notice)))
         return Replied(completion=self._with_unique_ids(reply), entry=entry)
+
+    async def _failed(self, failure: Failure) -> Failure:
+        """Void the text that has come, if another model is to take the call."""
+        if self._streamed and self._model + 1 < len(self._models):
+            await self._on_delta(ReplyRestarted(reason="A fallback model takes over", attempt=1, delay=0))
+        return failure
 
     def _refusal(self, reply: Completion) -> str:
         what = "refused to answer" if reply.ending is Ending.REFUSED else "was stopped by its provider's content filter"

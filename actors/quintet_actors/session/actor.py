@@ -88,7 +88,7 @@ class SessionActor:
         state, inbox = self._run.state, self._inbox
         inbox.serve_waiting()
         inbox.signals |= budget.spent(
-            state.terms, state.usage, self._ports.shared_budgets, out_of_time=inbox.clock.expired
+            state.terms, state.usage, self._ports.shared_budgets, out_of_time=self._run.clock.expired
         )
         return stop.pick(inbox.signals)
 
@@ -130,7 +130,7 @@ class SessionActor:
             return False
         shown = with_typed_finish(opening, run.state.terms.answer)
         self._opening, self._context_budget = opening, ContextBudget(run, self._inbox, ports, shown)
-        self._inbox.clock.run(True)
+        run.clock.run(True)
         self._inbox.steered = any(note.keep == KEEP_RUN for note in run.state.notes)
         run.tell(*opening.notes)
         if not start.one_off:

@@ -21,7 +21,7 @@ async def race(run: RunState, inbox: SessionInbox, attempts: Attempts, link: Ses
         if each.reason in (None, StopReason.USER_INTERRUPT):
             run.emit(AttemptStarted(session_id=each.session_id, number=each.number, model=each.model))
     await inbox.commit()
-    inbox.clock.run(True)
+    run.clock.run(True)
     await inbox.wait_for(
         lambda _: attempts.race(run.state, run.messages, ask, lambda end: link.post(AttemptEnded(end)))
     )

@@ -28,7 +28,7 @@ class ContextBudget:
 
     async def next_call(self) -> CallModel | None:
         """The next model call, or None if a reason to stop came up or the model changed."""
-        run, inbox = self._run, self._inbox
+        run = self._run
         estimate, fit = self._measure()
         if estimate.total > fit.aim:
             if not await self._make_room("auto", fit.aim):
@@ -38,7 +38,7 @@ class ContextBudget:
         run.emit(
             BudgetChecked(
                 usage=usage,
-                seconds=inbox.clock.seconds,
+                seconds=run.clock.seconds,
                 max_turns=turns,
                 estimate=estimate,
                 prompt_tokens=fit.tokens,
@@ -50,7 +50,7 @@ class ContextBudget:
                 f"The prompt needs about {fit.tokens:,} tokens and the window holds {fit.window:,}, reply included."
             )
             return None
-        prompt = self._prompts.compose(run.messages, run.epoch, fit.reserve)
+        prompt = self._prompts.compose(run.messages, run.epoch, fit.reserve, run.session_id)
         return CallModel(prompt=prompt, estimate=estimate.total, model=run.state.work.model)
 
     def learn(self, reply: Replied) -> None:

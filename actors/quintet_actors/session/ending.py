@@ -32,7 +32,7 @@ async def end(start: Start, run: RunState, inbox: SessionInbox, environment: Env
         if run.claimed:
             run.add(Assistant(text=run.claimed))
         run.deliver_notes()
-    run.update(seconds=inbox.clock.seconds)
+    run.update()  # its seconds
     result = stop.result_of(start.session_id, run.state, reason, inbox.signals.get(reason, ""), changed, run.narration)
     if not (start.one_off or inbox.parked):
         run.emit(result)

@@ -43,7 +43,6 @@ from ..ports.model import Sent
 from ..state.result import StopReason
 from . import notes
 from .asks import Asks
-from .clock import Clock
 from .phase import Trigger
 from .run_state import RunState
 
@@ -61,7 +60,6 @@ class ActorGone(Exception):
 class SessionInbox:
     def __init__(self, run: RunState, start: Start, ports: Ports, mailbox: Mailbox, addresses: Addresses) -> None:
         self.signals: dict[StopReason, str] = {}  # each reason to stop that has come up, with its message
-        self.clock = Clock(run.state.seconds, run.state.terms.budget.max_seconds)
         self.steered = self.suspended = False
         self.asks = Asks(run, start, ports)
         self.pausing = self._parking = self._idle = False
@@ -74,7 +72,7 @@ class SessionInbox:
 
     @property
     def cut_short(self) -> bool:
-        return self._halted or self.clock.expired
+        return self._halted or self._run.clock.expired
 
     @property
     def paused(self) -> bool:
@@ -114,7 +112,7 @@ class SessionInbox:
             return cast("R | None", await self._reply_of("session"))
 
     def _new_scope(self) -> trio.CancelScope:
-        self._mailbox.scope = scope = trio.CancelScope(deadline=self.clock.deadline)
+        self._mailbox.scope = scope = trio.CancelScope(deadline=self._run.clock.deadline)
         self.serve_waiting()
         if self._halted:
             scope.cancel()
@@ -172,7 +170,6 @@ class SessionInbox:
     async def commit(self) -> None:
         """A failure halts the run, and closes the channels of those who wait for the commit."""
         if not self._store_failed:
-            self._run.update(seconds=self.clock.seconds)
             try:
                 await self._run.commit()
             except Exception as error:
@@ -302,6 +299,6 @@ class SessionInbox:
             self._set_clock()
 
     def _set_clock(self) -> None:
-        self.clock.run(not (self.asks.waiters or self._queued))
+        self._run.clock.run(not (self.asks.waiters or self._queued))
         if self._mailbox.scope:
-            self._mailbox.scope.deadline = self.clock.deadline
+            self._mailbox.scope.deadline = self._run.clock.deadline

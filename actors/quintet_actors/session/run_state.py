@@ -15,12 +15,14 @@ from ..state.ledger import Entry, Usage
 from ..state.result import Attempt
 from ..state.transcript import Message, ToolResult, User, open_calls
 from ..tool.call import NOT_RUN, left_open
+from .clock import Clock
 from .phase import Trigger, next_phase
 
 
 class RunState:
     def __init__(self, start: Start, ports: Ports) -> None:
         self.state, self.messages = start.checkpoint, start.messages
+        self.clock = Clock(self.state.seconds, self.state.terms.budget.max_seconds)
         self.epoch = 0  # rises with each compaction
         self.turn = self.state.usage.turns
         self.evidence: tuple[Evidence, ...] = ()  # of phases, for the next score
@@ -28,12 +30,12 @@ class RunState:
         self.narration = ""  # stands in for the answer if the model never gave one
         self.unsaved: list[Event] = []
         self.sent: tuple[Sent, ...] = ()  # for the next commit
-        self._session_id, self._parent_run_id, self._one_off = start.session_id, start.parent_run_id, start.one_off
+        self.session_id, self._parent_run_id, self._one_off = start.session_id, start.parent_run_id, start.one_off
         self._journal, self._now, self._seq = ports.journal, ports.now, start.seq
-        self._saved_messages, self._saved_epoch = len(self.messages), 0
+        self._saved_messages, self._saved_epoch, self._saved_state = len(self.messages), 0, self.state
 
     def update(self, **changes: Any) -> None:
-        self.state = evolve(self.state, **changes)
+        self.state = evolve(self.state, seconds=self.clock.seconds, **changes)
 
     def emit(self, payload: Any) -> None:
         """Add an event, which leaves with the next commit."""
@@ -55,7 +57,7 @@ class RunState:
         return event_of(
             payload,
             seq=seq,
-            session_id=self._session_id,
+            session_id=self.session_id,
             run_id=self.state.run_id,
             parent_run_id=self._parent_run_id,
             turn=self.turn,
@@ -115,6 +117,8 @@ class RunState:
 
     async def commit(self, status: str = "running", *, last: bool = False) -> None:
         """Store all that is new in one transaction, then publish it. On StoreError it all stays for a later try."""
+        if self.state is self._saved_state:
+            self.update()  # its seconds
         restart = self.epoch != self._saved_epoch
         step = Step(
             events=tuple(self.unsaved),
@@ -128,5 +132,5 @@ class RunState:
         await self._journal.commit(step)
         self.unsaved.clear()
         self.sent = ()
-        self._saved_messages, self._saved_epoch = len(self.messages), self.epoch
+        self._saved_messages, self._saved_epoch, self._saved_state = len(self.messages), self.epoch, self.state
         self._journal.publish(step.events)

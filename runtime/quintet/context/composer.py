@@ -29,8 +29,15 @@ class Composer:
     def fixed_tokens(self) -> int:
         return self._system_tokens + self._tool_tokens
 
-    def compose(self, messages: tuple[Message, ...], epoch: int, max_output: int) -> Prompt:
-        return Prompt(system=self.system, tools=self._tools, messages=messages, max_output=max_output, epoch=epoch)
+    def compose(self, messages: tuple[Message, ...], epoch: int, max_output: int, session_id: str) -> Prompt:
+        return Prompt(
+            system=self.system,
+            tools=self._tools,
+            messages=messages,
+            max_output=max_output,
+            epoch=epoch,
+            session_id=session_id,
+        )
 
     def estimate(self, messages: tuple[Message, ...], epoch: int) -> Estimate:
         if epoch != self._epoch:
