@@ -4,7 +4,7 @@ BIN := .venv/bin
 EXTRAS := acp,azure,bedrock,mcp,postgres,server,temporal,vertex
 API_SAMPLES := tests/typing/api.py examples/fix_a_bug.py examples/many_sessions.py
 
-.PHONY: demo docs test test-slow test-cluster test-live simulate crash-test loss-test lint bench bench-coding bench-peers bench-verdicts
+.PHONY: demo docs test test-walks test-slow test-cluster test-live simulate crash-test loss-test lint bench bench-coding bench-peers bench-verdicts
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -44,12 +44,16 @@ docs: .venv/dev
 test: .venv/dev
 	$(BIN)/pytest -q -n auto -m "not slow"
 
-# The cases that drive a browser or a real toolchain. Each skips without its program; .ci/run installs them.
-# Only its models and its validator are used, on exports. They need nothing but pydantic, and run on Python 3.11.
+# Snapshots, the sandbox and verdicts again, as where there is no inotify and no sandbox can be kept.
+test-walks: .venv/dev
+	TEST_WALKS=1 $(BIN)/pytest -q -n auto -m "not slow" tests/workspace tests/security tests/acceptance
+
+# Only Harbor's models and its validator are used, on exports. They need nothing but pydantic, and run on Python 3.11.
 .venv/harbor: | $(BIN)/uv
 	$(BIN)/python -m pip install --quiet --no-deps --ignore-requires-python 'harbor>=0.26,<0.27'
 	@touch $@
 
+# The cases that drive a browser or a real toolchain. Each skips without its program; .ci/run installs them.
 test-slow: .venv/dev .venv/harbor .venv/runners/ready
 	$(BIN)/pytest -q -n auto -m slow
 

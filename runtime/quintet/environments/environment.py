@@ -42,7 +42,7 @@ class MachineEnvironment:
         return self._spec.backend.name
 
     def describe(self) -> str:
-        spec = self._spec
+        spec, placement = self._spec, self.files.placement
         python = spec.env.get("VIRTUAL_ENV") or spec.env.get("CONDA_PREFIX")
         lines = [
             *spec.backend.describe(),
@@ -50,6 +50,9 @@ class MachineEnvironment:
             listed(VARIABLES, spec.withheld),
             "This is a private copy of the workspace. Commits, branches and installed packages are not kept."
             if spec.in_view
+            else "",
+            "Move folders with `mv`: it is an overlay, on which `git mv` and rename() fail for them."
+            if placement.root in placement.layers
             else "",
         ]
         return "\n".join(f"- {line}" for line in lines if line)
