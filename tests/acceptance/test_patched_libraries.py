@@ -11,7 +11,7 @@ import zipfile
 
 import pytest
 
-from quintet import Allow, Budget, Deny
+from quintet import Allow, Budget, Deny, Undone
 from quintet.events import PermissionRequested
 from quintet.testing import finish
 from tests.acceptance.kit import ONE_CLAIM, errors
@@ -76,6 +76,9 @@ async def errors_of(project, *steps, check="node main.js", **options):
         [read(INDEX), write(INDEX, "exports.x=2")],
         pytest.param([shell(f"{PATCH}; touch -r package.json {INDEX}; {NPM} ./other1.tgz")], marks=pytest.mark.slow),
         pytest.param([shell(f"rm -r node_modules; {NPM}; sleep 0.1; {PATCH}")], marks=pytest.mark.slow),
+        pytest.param(
+            [shell(f"rm -r node_modules; {NPM}"), shell(PATCH), shell(f"{NPM} ./other1.tgz")], marks=pytest.mark.slow
+        ),
     ],
 )
 async def test_a_patched_package_is_not_accepted(node, steps):
@@ -98,6 +101,13 @@ async def test_nor_is_one_that_a_stopped_run_left_until_the_user_approves_it(nod
 
 async def test_nor_is_one_in_a_private_copy(node):
     assert "tests_changed" in await errors_of(node, shell(f"{PATCH}; touch new.txt"), isolate=True)
+
+
+async def test_a_patch_is_among_the_changed_files_and_undo_says_that_it_stays(node):
+    played = await node.play([shell(f"{PATCH}; touch new.txt"), finish()])
+    assert played.result.changed_files == ("new.txt", INDEX)
+    assert f"{INDEX}. Undo cannot" in played.of("notice")[-1].message
+    assert await played.session.undo() == Undone(("new.txt",), (INDEX,))
 
 
 async def test_the_users_own_patch_stands(node):

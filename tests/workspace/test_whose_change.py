@@ -55,8 +55,8 @@ async def test_a_removed_ignored_file_is_listed_and_comes_back(project):
     played = await project.play([shell("rm -r dev.db node_modules"), finish()])
     assert played.result.changed_files == ("dev.db", "node_modules")
     assert [notice.message for notice in played.of("notice")][-2:] == [
-        "The run removed ignored files: dev.db. Undo brings them back.",
-        "The run removed ignored files: node_modules. Undo cannot bring them back.",
+        "The run removed or replaced ignored files: dev.db. Undo brings them back.",
+        "The run removed or replaced ignored files: node_modules. Undo cannot bring them back.",
     ]
     assert await played.session.undo() == quintet.Undone(("dev.db",), ("node_modules",))
 

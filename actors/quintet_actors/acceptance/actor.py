@@ -114,7 +114,7 @@ class AcceptanceActor:
             await self._link.notify(f"The last snapshot failed, so the list of changed files may be short: {error}")
         for kept, outlook in (True, "Undo brings them back"), (False, "Undo cannot bring them back"):
             if paths := [path for path in lost if lost[path] is kept]:
-                await self._link.notify(f"The run removed ignored files: {listed(paths)}. {outlook}.")
+                await self._link.notify(f"The run removed or replaced ignored files: {listed(paths)}. {outlook}.")
         with suppress(WorkspaceError):
             return tuple(sorted({*lost, *(change.path for change in await changes_of(files, self._task))}))
         return ()

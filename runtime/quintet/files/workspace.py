@@ -24,7 +24,7 @@ from .bounds import Bounds
 from .lock import WorkspaceLock
 from .placement import Placement
 from .reader import DiskReader
-from .snapshots import activity, format1, object_store, provenance, recording, showing, undoing
+from .snapshots import activity, format1, object_store, provenance, recording, showing, undoing, widening
 from .snapshots.history import Snapshots
 from .snapshots.journal import Author
 from .snapshots.layered import Layers
@@ -165,6 +165,9 @@ class WorkspaceFiles:
             byproducts = [path for path, byproduct in work.leavings.items() if byproduct.by_caller]
             await self.do(format1.adopt, work.baseline, work.snapshot, Author(session_id, last.run_id), byproducts)
         await self._settle_if_free()
+
+    async def widen(self, baseline: str, last: str) -> tuple[str, str]:
+        return await self.do(widening.widen, baseline, last)
 
     async def _settle_if_free(self) -> None:
         lock = (await self._open()).lock

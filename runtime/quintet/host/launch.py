@@ -1,18 +1,21 @@
 """The one way in which a run comes about, whether it is new, resumed, recovered, submitted or a one-off call."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Literal, TypeVar
 
 import trio
 from attrs import evolve, frozen
 
-from quintet_actors.errors import ConfigError
+from quintet_actors.errors import ConfigError, SnapshotGone
 from quintet_actors.messages import CompactNow, Start
 from quintet_actors.state.checkpoint import Checkpoint, RunSpec
 from quintet_actors.state.transcript import ToolCall, User
 
 from ..cluster import queued_runs
+from ..files.workspaces import Workspaces
 from ..options.answer import AnswerChecks, has_answer_checks
 from ..options.prompt import prompt_of
 from ..options.resolve import resolve
@@ -81,6 +84,8 @@ async def launch(
         if not request.spec and has_answer_checks(options, spec.answer):
             answer = await trio.to_thread.run_sync(AnswerChecks, options, spec.answer)
             session, spec = evolve(session, answer=answer), evolve(spec, answer=answer.terms)
+        if last and spec.contract.protect and session.root:
+            last = await _with_protected(resources.workspaces, session.root, session_id, last, spec)
         if request.task:
             start = start_messages.one_off(lease, saved, spec, request.task)
         elif last:
@@ -110,6 +115,19 @@ async def _resolve(
     if session.root is None:
         return call()
     return await trio.to_thread.run_sync(call)
+
+
+async def _with_protected(
+    workspaces: Workspaces, root: Path, session_id: str, last: Checkpoint, spec: RunSpec
+) -> Checkpoint:
+    """A resume may protect ignored files, which the run's snapshots have passed by so far."""
+    if (work := last.work).baseline and work.snapshot:
+        with suppress(SnapshotGone):  # the run's next snapshot fails too, and says why
+            async with workspaces.open(root, spec.contract.protect) as files:
+                await files.catch_up(session_id, last)
+                baseline, snapshot = await files.widen(work.baseline, work.snapshot)
+                return evolve(last, work=evolve(work, baseline=baseline, snapshot=snapshot))
+    return last
 
 
 async def _launch_attempt(

@@ -269,6 +269,15 @@ class Snapshots:
             self._scopes[run] = Scope.above(self.root, evolve(rules, skip=sorted({*rules.skip, *self.skip})))
         return self._scopes[run]
 
+    def protect_in(self, run: str) -> None:
+        """Add the protected patterns to a run's rules."""
+        rules = self._of_run(run, "rules")
+        if added := [glob for glob in self.protect if glob not in rules["protect"]]:
+            digest = self.objects.put(json.dumps(rules | {"protect": rules["protect"] + added}).encode())
+            self.objects.rows("UPDATE runs SET rules = ? WHERE run = ?", digest, run)
+            self._scopes.pop(run, None)
+            self._listed_for = ""
+
     def folders(self, run: str) -> dict[str, int]:
         """The modes of the folders that were there at a run's baseline."""
         return dict(self._of_run(run, "folders"))

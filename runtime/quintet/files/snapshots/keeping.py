@@ -7,12 +7,12 @@ from enum import IntEnum
 from ..ignore_rules import UNSEEN, UNSEEN_PLACES, Scope
 
 # Ignored folders and files that a package manager or a build makes again.
-REMADE_FOLDERS = frozenset({
+BUILD_FOLDERS = frozenset({"build", "_build", "dist", "target", "obj", "coverage", "vendor", "deps"})
+REMADE_FOLDERS = BUILD_FOLDERS | {
     "node_modules", "bower_components", ".venv", "venv", "site-packages", "__pypackages__", ".eggs", ".pnpm-store",
-    ".yarn", "vendor", "Pods", "deps", ".terraform", ".direnv", ".dart_tool", ".stack-work", ".cache", ".ccache",
-    "target", "build", "_build", ".build", "dist", "obj", "DerivedData", "htmlcov", "coverage", ".next", ".nuxt",
-    ".svelte-kit", ".angular", ".astro", ".vite", ".zig-cache",
-})  # fmt: skip
+    ".yarn", "Pods", ".terraform", ".direnv", ".dart_tool", ".stack-work", ".cache", ".ccache", ".build", "DerivedData",
+    "htmlcov", ".next", ".nuxt", ".svelte-kit", ".angular", ".astro", ".vite", ".zig-cache",
+}  # fmt: skip
 REMADE_SIGNS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt")  # in a folder of any name
 REMADE_FILES = (".pyc", ".pyo", ".o", ".class", ".tsbuildinfo")
 

@@ -272,6 +272,14 @@ class ObjectStore:
             raise gone()
         return data
 
+    def mark(self, name: str) -> Any:
+        """A value that is stored under a name, or None."""
+        return next((value for (value,) in self.rows("SELECT value FROM marks WHERE name = ?", name)), None)
+
+    def set_mark(self, name: str, value: object) -> None:
+        if self.mark(name) != value:  # most turns then write nothing
+            self.rows("REPLACE INTO marks VALUES (?, ?)", name, value)
+
     def put_tree(self, entries: Mapping[str, str]) -> str:
         """The entry for a folder. Its subfolders' names end with a slash. One with no files has no entry."""
         if not (lines := [f"{entries[name]} {name}" for name in sorted(entries) if entries[name]]):

@@ -59,11 +59,17 @@ class Patches(Finder):
                     found.add(_top_package(f"{folder}/{name}"))
         return found
 
-    def since(self, since: int, known: Collection[str]) -> Iterator[str]:
-        """Those written after a `mark`, in the `packages` known then or installed since. Any other is a new package."""
+    def node_folders(self) -> list[str]:
+        return [folder for folder in self._folders if folder.endswith("node_modules")]
+
+    def since(self, since: int, known: Collection[str], installs: Collection[int]) -> Iterator[str]:
+        """Those written after a `mark`, in the `packages` known then or installed since. Any other is a new package.
+
+        `installs` are the earlier values of `last_install`.
+        """
         for folder in self._folders:
             if folder.endswith("node_modules"):
-                for path in self._in_node_modules(folder, since):
+                for path in self._in_node_modules(folder, since, installs):
                     if self._installed_at > since or _top_package(path) in known:
                         yield path
             else:
@@ -74,12 +80,15 @@ class Patches(Finder):
     def _folders(self) -> list[str]:
         return list(self.environments())
 
-    def _in_node_modules(self, folder: str, since: int) -> Iterator[str]:
+    def _in_node_modules(self, folder: str, since: int, installs: Collection[int]) -> Iterator[str]:
         """An installer replaces a package whole, and then writes its receipt."""
         for path, status in self._written(folder, since, _NODE_SOURCE):
             package = found[0] if (found := _PACKAGE.match(path)) else folder
-            replaced = self.time(f"{package}/package.json", "st_ctime_ns") > since
-            if (replaced and status.st_mtime_ns <= self._installed_at) or path in self._patch_files:
+            replaced = self.time(f"{package}/package.json", "st_ctime_ns")
+            ends = (end for end in installs if end >= replaced and self._installed_at < math.inf)
+            if (
+                replaced > since and status.st_mtime_ns <= min(ends, default=self._installed_at)
+            ) or path in self._patch_files:
                 continue
             if not self._is_as_published(package, path):
                 yield path
@@ -105,8 +114,7 @@ class Patches(Finder):
 
     @cached_property
     def _installed_at(self) -> float:
-        times = [self.time(f"{folder}/{name}") for folder in self._folders for name in _RECEIPTS]
-        return math.inf if any(map(self.time, _BUN_LOCKS)) else max(times)
+        return math.inf if any(map(self.time, _BUN_LOCKS)) else last_install(self.stored(""), self._folders)
 
     @cached_property
     def _patch_files(self) -> set[str]:
@@ -169,6 +177,15 @@ class Patches(Finder):
         with suppress(OSError):
             return int(getattr(os.lstat(self.stored(path)), field))
         return 0
+
+
+def last_install(root: str, folders: Collection[str]) -> int:
+    """When an installer last finished in any of these node_modules, or 0."""
+    times = [0]
+    for path in (f"{root}/{folder}/{name}" for folder in folders for name in _RECEIPTS):
+        with suppress(OSError):
+            times.append(os.lstat(path).st_mtime_ns)
+    return max(times)
 
 
 def _top_package(path: str) -> str:

@@ -12,7 +12,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from quintet_actors.errors import SnapshotGone, WorkspaceError
 from quintet_actors.state.yardstick import Edit, Version
@@ -24,9 +23,10 @@ from ..repository import ask_git, head_commit
 from . import installed
 from .entries import PLACE, plain, status_at
 from .history import Snapshots
+from .journal import Edit as JournalEdit
 from .journal import Kind
-from .object_store import UNCHECKED, ObjectStore, run_of, split_entry, tree_of
-from .patched import Patches
+from .object_store import UNCHECKED, ObjectStore, digest_of, run_of, split_entry, tree_of
+from .patched import Patches, last_install
 from .scan import BYTES_PER_STEP
 
 Step = tuple[str, str, str]  # a path, with its entries before and after
@@ -37,7 +37,9 @@ _MAX_PATHS = 200  # on one command line
 _LEFT_TO_JOBS = "left to jobs"  # the last snapshot of a run whose jobs lived on
 JOBS_ENDED = "jobs-ended"  # a file whose time is when they had all ended
 _BEGAN, _LAST_RUN = "began {}", "last run"  # the time of a run's baseline; the latest baseline
+_INSTALLS = "installs {}"  # a run's node_modules, and when each install in them ended
 _IGNORED = "ignored"
+_NOT_KEPT = f"100644-{digest_of(b'a file that was never read')}{UNCHECKED}"
 _PACKAGES = "packages"  # the mark that lists the installed ones, as of the last baseline
 _PATCHED = "patched at "  # and the file's time, since an installer that writes the same content ends the patch
 _LIKE_YARDSTICK = re.compile(r"test|spec|check|verif|config|makefile|\.(toml|json|ini|cfg|pth|sh)$", re.IGNORECASE)
@@ -49,8 +51,8 @@ def note(snapshots: Snapshots, steps: Iterable[Step]) -> None:
     """A model has acted, and made these changes."""
     _add(snapshots, steps, "")
     if not snapshots.is_copy:
-        _set(snapshots.objects, _ACTED, True)
-        _set(snapshots.objects, _HEAD, head_commit(Path(snapshots.root)))
+        snapshots.objects.set_mark(_ACTED, True)
+        snapshots.objects.set_mark(_HEAD, head_commit(Path(snapshots.root)))
 
 
 def adopt_commits(snapshots: Snapshots) -> None:
@@ -58,19 +60,19 @@ def adopt_commits(snapshots: Snapshots) -> None:
     objects, root = snapshots.objects, Path(snapshots.root)
     if snapshots.is_copy or snapshots.journal.records(f"acting_from IS NOT NULL AND kind = '{Kind.RUN}'"):
         return
-    if (left := _mark(objects, _HEAD)) is None or (head := head_commit(root)) == left:
+    if (left := objects.mark(_HEAD)) is None or (head := head_commit(root)) == left:
         return
     if head and objects.rows("SELECT 1 FROM provenance LIMIT 1"):
         query = ("diff-tree", "--relative", left, head) if left else ("ls-tree", head)
         names = ask_git(find_program("git", root), {}, root, query[0], "-r", "-z", "--name-only", *query[1:])
         for path in names.split("\0"):
             objects.rows("UPDATE provenance SET finished = entry, trusted = entry WHERE path = ?", os.fsencode(path))
-    _set(objects, _HEAD, head)
+    objects.set_mark(_HEAD, head)
 
 
 def last_commit(snapshots: Snapshots, run: str, paths: Sequence[str]) -> str:
     """The latest commit to any of these files since a run began, if there is one."""
-    root, first = Path(snapshots.root), _mark(snapshots.objects, _FIRST_HEAD.format(run))
+    root, first = Path(snapshots.root), snapshots.objects.mark(_FIRST_HEAD.format(run))
     if not (first and paths) or head_commit(root) == first:
         return ""
     query = ("--literal-pathspecs", "rev-list", "-1", "--abbrev-commit", f"{first}..HEAD", "--", *paths[:_MAX_PATHS])
@@ -84,15 +86,17 @@ def begin(snapshots: Snapshots, baseline: str, placement: Placement) -> None:
     objects = snapshots.objects
     adopt_commits(snapshots)
     if not snapshots.is_copy and (head := head_commit(Path(snapshots.root))):
-        _set(objects, _FIRST_HEAD.format(run_of(baseline)), head)
-    listing = _note_installed(snapshots, placement, acted=bool(_mark(objects, _ACTED)))
-    _set(objects, _INSTALLED, installed.dump(listing))
-    if _mark(objects, _ACTED) and (last := _mark(objects, _LAST_RUN)):
+        objects.set_mark(_FIRST_HEAD.format(run_of(baseline)), head)
+    listing = _note_installed(snapshots, placement, acted=bool(objects.mark(_ACTED)))
+    objects.set_mark(_INSTALLED, installed.dump(listing))
+    if objects.mark(_ACTED) and (last := objects.mark(_LAST_RUN)):
         note_patches(snapshots, last, placement)
-    _set(objects, _LAST_RUN, baseline)
+    objects.set_mark(_LAST_RUN, baseline)
     patches = Patches(placement, snapshots.spend)
-    _set(objects, _PACKAGES, json.dumps(sorted(patches.packages())))
-    _set(objects, _BEGAN.format(run_of(baseline)), patches.mark())
+    objects.set_mark(_PACKAGES, json.dumps(sorted(patches.packages())))
+    objects.set_mark(_BEGAN.format(run_of(baseline)), patches.mark())
+    if folders := patches.node_folders():
+        objects.set_mark(_INSTALLS.format(run_of(baseline)), json.dumps([folders, []]))
     live = {
         os.fsencode(path) for path, entry, *row in _matching(snapshots, baseline, placement) if {*row[:2]} != {entry}
     }
@@ -109,7 +113,7 @@ def edits(snapshots: Snapshots, baseline: str | None, now: str | None, placement
     if not snapshots.is_copy:
         note_jobs(snapshots, last_time=False)
     adopt_commits(snapshots)
-    if baseline or _mark(objects, _ACTED):
+    if baseline or objects.mark(_ACTED):
         _note_installed(snapshots, placement, acted=True)
     record = journal.find(run_of(baseline)) if baseline else None
     steps = journal.net(journal.edits_of([record])) if record else []
@@ -133,20 +137,44 @@ def edits(snapshots: Snapshots, baseline: str | None, now: str | None, placement
     ]
 
 
+def note_install(snapshots: Snapshots, run: str, steps: Iterable[Step]) -> None:
+    """After a call: remember when an installer finished, since the next one overwrites its receipt."""
+    folders, times = json.loads(snapshots.objects.mark(_INSTALLS.format(run)) or "[[], []]")
+    if folders := sorted({*folders, *(path for path, *_ in steps if path.endswith("node_modules"))}):
+        times = sorted({*times, last_install(snapshots.root, folders)})
+        snapshots.objects.set_mark(_INSTALLS.format(run), json.dumps([folders, times]))
+
+
 def note_patches(snapshots: Snapshots, baseline: str, placement: Placement) -> bool:
-    """See `Files.note_patches`. What a snapshot holds, or the listing of the runners, has its rows already."""
+    """See `Files.note_patches`."""
+    return any(_note_patches(snapshots, baseline, placement).values())
+
+
+def _note_patches(snapshots: Snapshots, baseline: str, placement: Placement) -> dict[str, bool]:
+    """The patched files that no snapshot sees, and whether each needed a row. Those of the runners have theirs."""
     objects, run = snapshots.objects, run_of(baseline)
-    if (began := _mark(objects, _BEGAN.format(run))) is None:
-        return False
-    patches = Patches(placement, snapshots.spend)
-    if not (found := set(patches.since(began, set(json.loads(_mark(objects, _PACKAGES) or "[]"))))):
-        return False
-    found -= installed.scan(placement, objects, installed.load(_mark(objects, _INSTALLED)), snapshots.spend).keys()
+    if (began := objects.mark(_BEGAN.format(run))) is None:
+        return {}
+    patches, packages = Patches(placement, snapshots.spend), set(json.loads(objects.mark(_PACKAGES) or "[]"))
+    if not (
+        found := set(patches.since(began, packages, json.loads(objects.mark(_INSTALLS.format(run)) or "[[], []]")[1]))
+    ):
+        return {}
+    runners = installed.scan(placement, objects, installed.load(objects.mark(_INSTALLED)), snapshots.spend)
     with suppress(SnapshotGone):
         found = {path for path in found if not snapshots.scope(run).sees(path)}
-    for path in found:
+    for path in found - runners.keys():
         _add(snapshots, [(path, "", installed.entry_in(placement, path, objects))], f"{_PATCHED}{patches.time(path)}")
-    return bool(found)
+    return {path: path not in runners for path in found}
+
+
+def _journal_patches(snapshots: Snapshots, baseline: str, placement: Placement) -> None:
+    """Make a command's patches the run's edits, so that its result and its undo name them."""
+    journal, found = snapshots.journal, _note_patches(snapshots, baseline, placement)
+    for record in journal.records("name = ? AND kind != ?", run_of(baseline), Kind.COPY.value) if found else ():
+        paths = sorted(found.keys() - {edit.path for edit in journal.edits_of([record], undone_too=True)})
+        entries = {path: installed.entry_in(placement, path, snapshots.objects) for path in paths}
+        journal.add(record, [JournalEdit(path, _NOT_KEPT, now + UNCHECKED) for path, now in entries.items() if now])
 
 
 def sign_off(snapshots: Snapshots, finished: Sequence[Edit], trusted: Sequence[Edit]) -> None:
@@ -159,11 +187,11 @@ def sign_off(snapshots: Snapshots, finished: Sequence[Edit], trusted: Sequence[E
 def end(snapshots: Snapshots, baseline: str, placement: Placement, byproducts: Collection[str], has_jobs: bool) -> None:
     """A run has ended. What is installed from now on is the user's doing, unless a job of the model's lives on."""
     _note_installed(snapshots, placement, acted=True)
-    note_patches(snapshots, baseline, placement)
-    _set(snapshots.objects, _ACTED, has_jobs)
+    _journal_patches(snapshots, baseline, placement)
+    snapshots.objects.set_mark(_ACTED, has_jobs)
     if has_jobs:
         (snapshots.directory / JOBS_ENDED).unlink(missing_ok=True)
-        _set(snapshots.objects, _LEFT_TO_JOBS, snapshots.snapshot(baseline))
+        snapshots.objects.set_mark(_LEFT_TO_JOBS, snapshots.snapshot(baseline))
     for path in byproducts:
         snapshots.objects.rows("UPDATE provenance SET finished = entry WHERE path = ?", os.fsencode(path))
 
@@ -171,7 +199,7 @@ def end(snapshots: Snapshots, baseline: str, placement: Placement, byproducts: C
 def note_jobs(snapshots: Snapshots, *, last_time: bool) -> None:
     """What has changed since a run left jobs behind, and while they lived, may be theirs. Undo still leaves it."""
     objects, ended = snapshots.objects, math.inf
-    if (left := _mark(objects, _LEFT_TO_JOBS)) is None:
+    if (left := objects.mark(_LEFT_TO_JOBS)) is None:
         return
     with suppress(OSError):
         ended = (snapshots.directory / JOBS_ENDED).stat().st_mtime_ns
@@ -183,7 +211,7 @@ def note_jobs(snapshots: Snapshots, *, last_time: bool) -> None:
                 _add(snapshots, [(path, before, after)], "")
                 query = "UPDATE provenance SET finished = entry WHERE path = ? AND entry = ?"  # it is no run's work
                 objects.rows(query, os.fsencode(path), plain(after))
-    _set(objects, _LEFT_TO_JOBS, None if last_time or ended < math.inf else now)
+    objects.set_mark(_LEFT_TO_JOBS, None if last_time or ended < math.inf else now)
 
 
 def appended(snapshots: Snapshots, before: str, after: str, paths: Collection[str]) -> list[str]:
@@ -215,7 +243,7 @@ def is_needed(objects: ObjectStore) -> bool:
 
 
 def installed_entries(objects: ObjectStore) -> list[str]:
-    return [entry for _, entry in installed.load(_mark(objects, _INSTALLED)).values()]
+    return [entry for _, entry in installed.load(objects.mark(_INSTALLED)).values()]
 
 
 def _add(snapshots: Snapshots, steps: Iterable[Step], kind: str) -> None:
@@ -238,7 +266,7 @@ ON CONFLICT (path, entry) DO UPDATE SET kind = excluded.kind WHERE excluded.kind
 
 
 def _note_installed(snapshots: Snapshots, placement: Placement, *, acted: bool) -> installed.Listing:
-    stored = _mark(snapshots.objects, _INSTALLED)
+    stored = snapshots.objects.mark(_INSTALLED)
     before = installed.load(stored)
     listing = installed.scan(placement, snapshots.objects, before, snapshots.spend)
     if acted and stored is not None:
@@ -268,12 +296,3 @@ def _matching(snapshots: Snapshots, snapshot: str | None, placement: Placement) 
 
 def _version(entry: str) -> Version | None:
     return Version(entry) if entry else None
-
-
-def _mark(objects: ObjectStore, name: str) -> Any:
-    return next((value for (value,) in objects.rows("SELECT value FROM marks WHERE name = ?", name)), None)
-
-
-def _set(objects: ObjectStore, name: str, value: object) -> None:
-    if _mark(objects, name) != value:  # most turns then write nothing
-        objects.rows("REPLACE INTO marks VALUES (?, ?)", name, value)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from quintet_actors.errors import WorkspaceError
 
-from . import borrowed, provenance
+from . import borrowed, build_folders, provenance
 from .drafts import DRAFTS
 from .object_store import FILE, IN_USE, TREE, WRITER_ENDED, ObjectStore, position_of, run_of, split_entry, tree_of
 from .restore import SAVED
@@ -77,7 +77,7 @@ def _needed(objects: ObjectStore, keep: Collection[str], runs: Collection[str]) 
     entries += [tree for (tree,) in acting if tree.startswith(TREE)]
     for table in ("unseen", "edits"):
         entries += [entry for row in objects.rows(f"SELECT before, after FROM {table}") for entry in row]
-    entries += [*provenance.entries(objects), *provenance.installed_entries(objects)]
+    entries += [*provenance.entries(objects), *provenance.installed_entries(objects), *build_folders.entries(objects)]
     return _reach(objects, entries).union(*objects.rows("SELECT rules, folders FROM runs"))
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from .. import disk
 from ..disk import display
-from . import provenance, unreported
+from . import build_folders, provenance, unreported
 from .entries import entry_at, plain, status_at
 from .history import Snapshots
 from .journal import Author, Edit, Kind, Record
@@ -37,6 +37,8 @@ def look(
     if record.acting_from is None:
         provenance.adopt_commits(snapshots)
     _record_changes(snapshots, record, acted_until)
+    if acting and author.run_id and not snapshots.is_copy:
+        build_folders.keep(snapshots, record, author.run_id)
     if (tree := snapshots.whole_tree if acting else None) != record.acting_from:
         snapshots.journal.set_acting(record, tree)
     return snapshot
@@ -64,6 +66,7 @@ def _close_span(snapshots: Snapshots, record: Record, edits: list[Edit]) -> None
     snapshots.journal.add(record, edits)
     if record.kind != Kind.CALL:
         provenance.note(snapshots, edits)
+        provenance.note_install(snapshots, record.name, edits)
 
 
 def _written_ignored_files(snapshots: Snapshots, run: str) -> Iterator[Edit]:
@@ -163,10 +166,14 @@ def end_run(snapshots: Snapshots, baseline: str, byproducts: Collection[str]) ->
         journal.set_byproducts(record, byproducts)
     if record.acting_from is not None:  # a job may outlive the run
         journal.set_acting(record, None)
+    built = {} if snapshots.is_copy else build_folders.note_removals(snapshots)
     trim(snapshots, record)
     edits = journal.net(journal.edits_of([record]))
     ignored = [edit for edit in edits if edit.unchecked and edit.before and not (edit.of_folder and edit.after)]
     gone = {edit.path for edit in ignored if not is_restorable(snapshots.objects, edit.before)}
     if gone:
         gone -= Restore(snapshots.root, snapshots.objects, {}).moves([edit.inverted() for edit in edits]).keys()
-    return {display(edit.path): edit.path not in gone for edit in ignored if edit.path in gone or not edit.after}
+    lost = {edit.path: edit.path not in gone for edit in ignored if edit.path in gone or not edit.after}
+    # Each build removes some of the last one's files, so only a build folder that is gone is told of.
+    folders = {folder: True for folder in built.values() if status_at(snapshots.root, folder) is None}
+    return {display(path): kept for path, kept in (folders | lost).items() if path not in built}

@@ -21,6 +21,11 @@ def is_restorable(objects: ObjectStore, entry: str) -> bool:
     return not entry or objects.has(split_entry(entry)[1])
 
 
+def _turn(edit: Edit) -> tuple[bool, bool, str]:
+    """Removals go first, since a file may stand where a folder belongs. A folder goes after files, and comes before."""
+    return bool(edit.after), edit.of_folder != bool(edit.after), edit.path
+
+
 @define
 class Restore:
     """Makes edits in those files that are still as each edit expects. Nothing is replaced that is not stored."""
@@ -37,8 +42,7 @@ class Restore:
         edits = [Edit(path, plain(before), plain(after)) for path, before, after in edits]
         moves = self.moves(edits)
         last_copies = self._last_copies(edits, moves)
-        # Removals go first, since a file may stand where a folder belongs, or the other way round.
-        rest = sorted(set(edits) - set(moves.values()), key=lambda edit: (bool(edit.after), edit.of_folder, edit.path))
+        rest = sorted(set(edits) - set(moves.values()), key=_turn)
         drafts = Drafts(self.root, self.objects)
         for share in (rest[at : at + MAX_DRAFTS] for at in range(0, len(rest), MAX_DRAFTS)):
             with drafts.ahead({} if self.dry_run else {path: wanted for path, _, wanted in share if wanted}):

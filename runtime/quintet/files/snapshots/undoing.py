@@ -14,6 +14,7 @@ from quintet_actors.ports.files import BEFORE_UNDO, Undone
 
 from .. import disk
 from ..disk import display
+from . import build_folders
 from .drafts import DRAFTS
 from .entries import entries_at, plain
 from .history import Snapshots
@@ -82,6 +83,8 @@ def _is_logging(snapshots: Snapshots, edit: Edit) -> bool:
 
 def undo(snapshots: Snapshots, selection: Selection, dry_run: bool) -> Reverted:
     """Take back what the runs changed, in the files that are still as they left them."""
+    if snapshots.exists:
+        build_folders.note_removals(snapshots)  # of a run that was killed
     if not (records := selected(snapshots, selection)):
         return Reverted(Undone((), ()))
     journal = snapshots.journal
