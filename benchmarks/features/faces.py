@@ -86,7 +86,7 @@ def _requests(http: httpx2.Client, job: Job) -> str:
         terms |= job.options
         seq = ask("POST", f"{path}/{'runs' if job.action == 'run' else 'resume'}", json=terms).json()["after"]
     with http.stream("GET", f"{path}/events", params={"after": seq, "follow": False}) as stream:
-        for data in (line.removeprefix("data: ") for line in stream.iter_lines() if line.startswith("data: ")):
+        for data in (line.removeprefix("data: ") for line in stream.iter_lines(None) if line.startswith("data: ")):
             if job.ask and (event := msgspec.json.decode(data))["type"] == "permission_requested":
                 ask("POST", f"{path}/answer", json={"request_id": event["payload"]["request_id"], "allow": True})
     result = msgspec.json.decode(data)["payload"]
