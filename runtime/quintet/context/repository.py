@@ -37,16 +37,22 @@ class RepositoryBundle:
 
 async def load_repository(environment: Environment, query: str, readable: Readable) -> RepositoryBundle:
     """Look over the workspace for a task. What cannot be learned in time is left out."""
-    search = await Search.begin(await environment.files.reader(), query)
+    reader, patience = await environment.files.reader(), trio.CancelScope()
     changed, warnings = ["Not known: git status took too long."], []
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(search.finish, environment.commands, SECONDS)
+
+    async def ask_git() -> None:
         try:
-            with trio.move_on_after(STALL_SECONDS if search.small else SECONDS):
-                changed = await _changed(environment.commands)
+            with patience:
+                changed[:] = await _changed(environment.commands)
         except WorkspaceError as error:
-            changed = []
+            changed.clear()
             warnings.append(printable(f"The model was not told which files have changed: {error}"))
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(ask_git)
+        search = await Search.begin(reader, query)
+        patience.deadline = trio.current_time() + (STALL_SECONDS if search.small else SECONDS)
+        await search.finish(environment.commands, SECONDS)
     return await in_thread(lambda: _bundle(search, changed, readable, tuple(warnings)))
 
 

@@ -131,6 +131,8 @@ class RunBuilder:
             raise ConfigError("This session draws on a shared budget. Open it with shared_budget= again, or with [].")
         require_prices(self._models, [spec.budget, *(shared.limits for shared in session.shared_budgets)])
         rules = session.rules(self._resources.config, spec)
+        if session.root and session.sandbox.mode != "off":
+            self._nursery.start_soon(self._try_sandbox)
         tools, secrets = await own_tools(session, spec, rules), secrets_of(self._models)
         environment = await self._environment(session.root, rules, secrets, while_queued) if session.root else None
         sandboxed = environment is not None and environment.sandbox != "none"
@@ -157,6 +159,13 @@ class RunBuilder:
             plugins=plugins_of(self._resources, session),
             shared_budgets=session.shared_budgets,
         )
+
+    async def _try_sandbox(self) -> None:
+        """Have the host's one trial of bubblewrap run while the tools are still being imported."""
+        await preload("quintet.environments.bubblewrap.probe")
+        from ..environments.bubblewrap.probe import sandbox_trouble
+
+        await sandbox_trouble(self._resources.processes, self._session.root)
 
     async def _environment(
         self, root: Path, rules: Rules, secrets: Sequence[str], while_queued: WhileQueued
