@@ -35,12 +35,13 @@ ROWS = {
         "First request, on a used store of {:,} sessions",
         10_000,
         lambda stage, size: cases.run(stage.after(crowded(stage, size), session=None)),
+        [10],
         until_asked=True,
         rehearsed=True,
     ),
     "coding": Row("Rounds of read, edit and shell: {}, and a check", 1, cases.coding("required")),
     # A server runs no client's check outside the sandbox.
-    "unconfined": Row("The same without the sandbox: {}", 1, cases.coding("off"), faces=_NOT_HTTP),
+    "unconfined": Row("The same without the sandbox: {}", 1, cases.coding("off"), [10], faces=_NOT_HTTP),
     "prompt": Row(
         "First request, {}% of the tree", 10, lambda stage, size: cases.run(tree(stage, size)), until_asked=True
     ),
@@ -58,16 +59,19 @@ ROWS = {
         lambda stage, size: cases.run(
             tree(stage, size), call("glob", pattern="**/*e*.*"), sent=stage.sources[0].name + "/"
         ),
+        [10],
     ),
     "grep": Row(
         "`grep`, {}% of the tree",
         10,
         lambda stage, size: cases.run(tree(stage, size), call("grep", pattern=r"(?i)time_?out\w* = \d"), sent="out = "),
+        [10],
     ),
     "search": Row(
         "`repo_search`, {}% of the tree",
         10,
         lambda stage, size: cases.run(tree(stage, size), call("repo_search", query="parse header"), sent="] "),
+        [10],
     ),
     "file": Row("Read and edit a file of {} MB", 1, cases.large_file),
     "output": Row("A command that prints {} MB", 20, cases.huge_output),
@@ -84,7 +88,7 @@ ROWS = {
     ),
     "replay": Row("Replay or `show` of {:,} turns", 200, _on_long_session("replay")),
     "compaction": Row("Compaction of {:,} tokens", 200_000, cases.compaction, [1, 5]),
-    "newest": Row("The newest 50 of {:,} sessions", 10_000, lambda stage, size: cases.listing(stage, size, 50)),
+    "newest": Row("The newest 50 of {:,} sessions", 10_000, lambda stage, size: cases.listing(stage, size, 50), [10]),
     "list": Row("All of {:,} sessions", 10_000, lambda stage, size: cases.listing(stage, size, size)),
     "call": Row("A streamed tool call of {:,} KB", 100, cases.large_call),
     "answer": Row("A streamed answer of {} KB", 20, cases.long_answer),
