@@ -22,7 +22,8 @@ _THEME = Theme({"markdown.code": "cyan", "markdown.code_block": "none"})
 
 class _Code(markdown.CodeBlock):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield Hanging("  ", Syntax(str(self.text).rstrip(), self.lexer_name, theme="ansi_dark", word_wrap=True))
+        lexer = self.lexer_name if console.color_system else "text"
+        yield Hanging("  ", Syntax(str(self.text).rstrip(), lexer, theme="ansi_dark", word_wrap=True))
 
 
 class _Heading(markdown.Heading):
