@@ -2,9 +2,10 @@
 
 import os
 import stat
-from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from ..disk import folders_above
 from ..ignore_rules import Scope
@@ -113,16 +114,27 @@ class Rescan(Scan):
     def _patched(self, fd: int, scope: Scope, old: Listing, named: Collection[str], keeps: bool, group: str) -> Listing:
         self.spend(len(named) + len(old.names) // 8)
         found = self._judged(fd, scope, sorted(_present(fd, named)), keeps)
-        files = dict(zip(old.names, zip(old.flags, old.marks, old.entries, strict=True), strict=True))
-        earlier = {name: (file[0], None, file[2]) for name in named if (file := files.pop(name, None))}
+        spots = {name: (bisect_left(old.names, name), bisect_right(old.names, name)) for name in sorted(named)}
+        earlier = {name: (old.flags[at], None, old.entries[at]) for name, (at, end) in spots.items() if at < end}
         marks, entries, polled = self._files(fd, found, earlier, group)
-        files.update(zip(found.names, zip(found.flags, marks, entries, strict=True), strict=True))
         polled += [name for name in old.polled if name not in named]
-        names = sorted(files)
-        flags, marks, entries = map(list, zip(*map(files.get, names), strict=True)) if names else ([], [], [])
+        columns = (old.names, found.names), (old.flags, found.flags), (old.marks, marks), (old.entries, entries)
+        names, flags, marks, entries = (
+            _spliced(was, spots, dict(zip(found.names, now, strict=True))) for was, now in columns
+        )
         subfolders = sorted([each for each in old.subfolders if each[0][:-1] not in named] + found.subfolders)
         places = {name: entry for name, entry in old.places.items() if name not in named} | found.places
         return Listing(None, names, flags, subfolders, places, marks, entries, polled, UNKNOWN.subtrees, old.trees)
+
+
+def _spliced(column: Sequence[Any], spots: Mapping[str, tuple[int, int]], new: Mapping[str, Any]) -> list[Any]:
+    """A column of a listing, with the slice at each name's spot replaced by its new value, or else left out."""
+    spliced, done = list[Any](), 0
+    for name, (start, end) in spots.items():
+        spliced += column[done:start]
+        spliced += [new[name]] if name in new else []
+        done = end
+    return [*spliced, *column[done:]]
 
 
 def _present(fd: int, names: Collection[str]) -> Iterator[str]:
