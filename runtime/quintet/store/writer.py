@@ -17,8 +17,8 @@ from .database import Database, SqlConnection, Unreachable, in_one_line
 T = TypeVar("T")
 WriteGroup = Callable[[SqlConnection, Sequence[Any]], Sequence[Any]]
 
-# Bounds one statement's parameters, and how long the first in a group waits for the last.
-MAX_GROUP = 128
+# Bounds the memory of the prepared statements, and how long the first in a group waits for the last.
+MAX_GROUP = 64
 
 
 class _QueuedWrite:
