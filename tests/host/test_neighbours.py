@@ -24,7 +24,7 @@ async def test_a_writing_run_holds_few_descriptors_however_deep_its_workspace(ho
         await (await host.create_session(workspace, model=ScriptedModel([write("a"), wait]))).start("Write.")
         await waiting.acquire()
         counts.append(len(os.listdir("/dev/fd")))
-    assert counts[-1] - counts[0] <= 5 * 4
+    assert counts[-1] - counts[0] <= 5 * 6
 
 
 async def test_runs_wait_for_descriptors_and_do_not_fail(tmp_path):

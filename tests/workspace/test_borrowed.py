@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from quintet.files.patches import blob_id
 from quintet.files.snapshots import borrowed, entries
 from quintet.files.snapshots.object_store import digest_of
 from quintet_actors.errors import WorkspaceError
@@ -121,7 +122,7 @@ def test_a_file_as_new_as_the_index_is_read(root, tmp_path):
     commit(root, {"new": "2"})
     os.utime(root / ".git/index", ns=((root / "new").stat().st_ctime_ns,) * 2)
     _, clean = borrowed.borrow(root, tmp_path / "store", lambda _: None)
-    assert clean == {borrowed.key_of((root / "old").stat()): borrowed.id_of(b"1")}
+    assert clean == {borrowed.key_of((root / "old").stat()): blob_id(b"1")}
 
 
 @pytest.mark.parametrize("obstacle", ["another file system", "shared objects"])
@@ -155,7 +156,7 @@ async def test_equal_contents_have_one_name_whether_borrowed_or_read(root, works
 async def test_a_damaged_object_is_an_error_and_no_file_gets_other_bytes(root, workspaces):
     commit(root, {"a": "1", "b": "2"})
     await wipe(workspaces, root)
-    a, b = (root / ".git/objects" / blob[:2] / blob[2:] for blob in map(borrowed.id_of, (b"1", b"2")))
+    a, b = (root / ".git/objects" / blob[:2] / blob[2:] for blob in map(blob_id, (b"1", b"2")))
     a.chmod(0o600)
     a.write_bytes(b.read_bytes())
     with pytest.raises(WorkspaceError, match="Git cannot read"):

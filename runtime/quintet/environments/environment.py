@@ -72,6 +72,7 @@ class MachineEnvironment:
             copy.files.record_in(self.files, baseline, snapshot)
             copy.files.author = evolve(self.files.author, kind=Kind.COPY)
             await copy.files.do(merging.rebase, baseline)
+            await self.files.rest()  # until the work lands
             yield evolve(copy, origin=CopyOrigin(self.files, copy.files, lands_as))
 
     @asynccontextmanager

@@ -27,10 +27,10 @@ class Holder:
 async def held(processes: Processes, bwrap: Sequence[str], fds: Sequence[int] = ()) -> AsyncIterator[Holder | None]:
     """The holder of the namespaces that a bubblewrap command makes. None if it did not start."""
     argv = [*bwrap, "/bin/sh", "-c", "echo $$; read _"]
-    async with processes.child(argv, cwd="/", env={}, stdin=True, split=True, fds=fds) as child:
+    async with processes.child(argv, cwd="/", env={}, stdin=True, split=False, fds=fds) as child:
         assert child.stdout
         said = b""
         with trio.move_on_after(START_SECONDS):
             await trio.lowlevel.wait_readable(child.stdout.fileno())
             said = child.stdout.read(32)
-        yield Holder(int(said), child.stdout.fileno()) if said else None
+        yield Holder(int(said), child.stdout.fileno()) if said.strip().isdigit() else None

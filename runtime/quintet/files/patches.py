@@ -34,12 +34,13 @@ def blob_hash(size: int) -> "hashlib._Hash":
     return hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
 
 
-def _id_of(side: Side) -> str:
-    if not side.mode or side.data is None:
-        return "0" * 40
-    found = blob_hash(len(side.data))
-    found.update(side.data)
+def blob_id(data: bytes) -> str:
+    (found := blob_hash(len(data))).update(data)
     return found.hexdigest()
+
+
+def _id_of(side: Side) -> str:
+    return blob_id(side.data) if side.mode and side.data is not None else "0" * 40
 
 
 def _git_mode(mode: int) -> int:

@@ -51,7 +51,8 @@ class _Parts:
 class WorkspaceFiles:
     """The `Files` port, and what a host does with a run's changes afterwards.
 
-    Snapshots go into a folder of `storage`. They and the file tools never see the paths in `own`.
+    Snapshots go into a folder of `storage`, which other machines use if it is `shared`. They and
+    the file tools never see the paths in `own`.
     """
 
     def __init__(
@@ -61,8 +62,10 @@ class WorkspaceFiles:
         own: Sequence[Path],
         protect: Sequence[str],
         new_children: trio.CapacityLimiter,
+        *,
+        shared: bool = False,
     ) -> None:
-        self.placement, self._storage, self._own = placement, storage, own
+        self.placement, self._storage, self._own, self._shared = placement, storage, own, shared
         self._protect, self._new_children = tuple(protect), new_children
         self._parts: _Parts | None = None
         self.author = Author()
@@ -119,8 +122,17 @@ class WorkspaceFiles:
 
     async def baseline_for_copy(self) -> str:
         await self._settle_if_free()
-        await self.do(provenance.begin, baseline := await self.snapshot(None), self.placement)
+        await self._begin(baseline := await self.snapshot(None))
         return baseline
+
+    async def _begin(self, baseline: str) -> None:
+        await self.do(provenance.begin, baseline, self.placement)
+        if not self._shared:
+            await self.do(Snapshots.write_ahead)
+
+    async def rest(self) -> None:
+        """Give up the store's descriptors and any child process, until the next job."""
+        await (await self._open()).worker.aclose()
 
     def record_in(self, workspace: "WorkspaceFiles", baseline: str, snapshot: str) -> None:
         """Have this copy of a snapshot, before its first use, keep its own with the workspace's, under a baseline."""
@@ -145,7 +157,7 @@ class WorkspaceFiles:
         snapshot = await self.do(recording.look, baseline, self.author, acting, acted_until, quick)
         self._in_call, self._acting = in_call, acting
         if baseline is None:
-            await self.do(provenance.begin, snapshot, self.placement)
+            await self._begin(snapshot)
         return snapshot
 
     def _jobs_until(self) -> float:

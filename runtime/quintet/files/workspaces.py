@@ -31,6 +31,7 @@ class Workspaces:
     data_dir: Path
     skip: Sequence[Path] = ()
     namespace: str = ""  # this store's own folder, in a `data_dir` that other stores may use and prune too
+    shared: bool = False  # other machines may use `data_dir` too
     new_children: trio.CapacityLimiter = field(factory=lambda: trio.CapacityLimiter(MAX_NEW_CHILDREN))
 
     @asynccontextmanager
@@ -41,7 +42,8 @@ class Workspaces:
 
         data_dir = self.data_dir.absolute()
         own = (data_dir, *self.skip)
-        files = WorkspaceFiles(Placement(root, root), data_dir / self.namespace, own, protect, self.new_children)
+        storage = data_dir / self.namespace
+        files = WorkspaceFiles(Placement(root, root), storage, own, protect, self.new_children, shared=self.shared)
         async with aclosing(files):
             yield files
 

@@ -11,8 +11,8 @@ from quintet_actors.ports.files import Notify
 
 from ..options.session import SessionSpec
 
-# Descriptors held by a run in a workspace (its lock, snapshots, their reader, its sandbox), an MCP server, and a child.
-WORKSPACE, MCP_SERVER, PROCESS = 8, 6, 8
+# Descriptors held by a run in a workspace (its lock, snapshots, sandbox and views), an MCP server, and a child.
+WORKSPACE, MCP_SERVER, PROCESS = 12, 6, 8
 MIN_SPARE = 64  # for the store, threads at work on files, and the program around the host
 
 

@@ -37,7 +37,8 @@ class Resources:
         self.store, self.processes, self.nursery, self.config = store, processes, nursery, config
         database = store.database
         namespace = database.identity if data_dir else ""
-        self.workspaces = Workspaces(Path(data_dir or database.data_dir).absolute(), database.files, namespace)
+        folder = Path(data_dir or database.data_dir).absolute()
+        self.workspaces = Workspaces(folder, database.files, namespace, shared=not database.files)
         skills = [] if user_files else [Path(os.path.expanduser(HOME_FOLDER))]
         self._own_paths = [path.resolve() for path in (*database.files, self.workspaces.data_dir, *skills)]
         self.kept_jobs: dict[Path, KeptJobs] = {}  # of conversations, by workspace

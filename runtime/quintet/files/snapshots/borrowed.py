@@ -21,7 +21,7 @@ from quintet_actors.errors import WorkspaceError
 from ...util.variables import find_program
 from .. import git_index
 from ..disk import open_in, parent_of
-from ..patches import blob_hash
+from ..patches import blob_id
 from ..repository import ask_git
 from .keeping import MAX_KEPT_BYTES
 
@@ -113,11 +113,6 @@ def _link_objects(objects: Path, repository: Path, wanted: Container[str], spend
         os.close(fd)
 
 
-def id_of(data: bytes) -> str:
-    (blob := blob_hash(len(data))).update(data)
-    return blob.hexdigest()
-
-
 class Borrowed:
     """The contents in a catalogue. The first that is read starts a git, which serves until `close`."""
 
@@ -144,7 +139,7 @@ class Borrowed:
         with suppress(BrokenPipeError):
             os.write(git.stdin.fileno(), f"{blob}\n".encode())
         found = git.stdout.readline().endswith(b" %d\n" % size)
-        if not found or id_of(data := git.stdout.read(size + 1)[:-1]) != blob:
+        if not found or blob_id(data := git.stdout.read(size + 1)[:-1]) != blob:
             self.close()
             raise WorkspaceError(f"Git cannot read the object {blob} in {self._repository}.")
         return data

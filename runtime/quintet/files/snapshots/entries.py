@@ -6,8 +6,7 @@ from contextlib import suppress
 from io import BufferedReader
 
 from .. import disk
-from ..patches import blob_hash
-from .borrowed import id_of
+from ..patches import blob_hash, blob_id
 from .keeping import Allowance, is_source
 from .object_store import FLAGS, PIECE_BYTES, ObjectStore, digest_of, digest_of_file
 
@@ -33,7 +32,7 @@ def entry_of(
         return outline(name, status)
     if size <= MAX_HASHED_BYTES:
         with suppress(PermissionError), disk.open_in(folder, name) as file:
-            if objects.borrowed and objects.borrowed.size(blob := _blob_id(file, size)) is not None:
+            if objects.borrowed and objects.borrowed.size(blob := _blob_id_of_file(file, size)) is not None:
                 return f"{status.st_mode:o}-{blob}"
             kept = ignored or is_source(size, file.peek()) or allowance.takes(size, None)
             return f"{status.st_mode:o}-{objects.put_file(file) if kept else _hash_only(file, size, objects)}"
@@ -54,12 +53,12 @@ def _by_times(status: os.stat_result) -> str:
 
 def _hash_only(file: BufferedReader, size: int, objects: ObjectStore) -> str:
     """Git's id is noted too, since a patch that replaces or deletes the file needs it."""
-    blob, digest = _blob_id(file, size), digest_of_file(file)
+    blob, digest = _blob_id_of_file(file, size), digest_of_file(file)
     objects.rows("REPLACE INTO blob_ids VALUES (?, ?)", digest, blob)
     return digest
 
 
-def _blob_id(file: BufferedReader, size: int) -> str:
+def _blob_id_of_file(file: BufferedReader, size: int) -> str:
     """Git's id of a file, which can then be read again."""
     blob = blob_hash(size)
     while piece := file.read(PIECE_BYTES):
@@ -92,12 +91,12 @@ def entries_at(root: str, path: str) -> set[str]:
     with disk.parent_of(root, path) as (folder, name):
         if stat.S_ISLNK(status.st_mode):
             target = os.fsencode(os.readlink(name, dir_fd=folder))
-            return {f"{stat.S_IFLNK:o}-{digest}" for digest in (digest_of(target), id_of(target))}
+            return {f"{stat.S_IFLNK:o}-{digest}" for digest in (digest_of(target), blob_id(target))}
         if not stat.S_ISREG(status.st_mode):
             return {"", outline(name, status)}
         found = {outline(name, status), _by_times(status)}
         if status.st_size <= MAX_HASHED_BYTES:
             with suppress(PermissionError), disk.open_in(folder, name) as file:
-                digests = _blob_id(file, status.st_size), digest_of_file(file)
+                digests = _blob_id_of_file(file, status.st_size), digest_of_file(file)
                 found.update(f"{status.st_mode:o}-{digest}" for digest in digests)
         return found

@@ -200,6 +200,9 @@ class Snapshots:
             self.save_listings()
         return self._last(run)
 
+    def write_ahead(self) -> None:
+        self.objects.write_ahead()
+
     def save_listings(self) -> None:
         if self.is_listed and not self.is_copy:
             data = {folder: tuple(listing) for folder, listing in self.listings.items()}

@@ -15,13 +15,15 @@ from typing import Any
 
 from quintet_actors.errors import SnapshotGone, WorkspaceError
 
+from ..patches import blob_id
 from . import borrowed
 from .borrowed import Borrowed, Clean
 
 # Another process may be storing a large baseline of the same workspace.
 BUSY_SECONDS = 60
-# The rollback journal, unlike WAL, also works on a volume that several machines share.
-_SETTINGS = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL;"
+# A store starts with a rollback journal, which writes a large first snapshot once, and works on a shared volume.
+_WITH_JOURNAL = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL"
+_WITH_LOG = "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304"
 # Each takes the file to the next format. Once released, one is never edited: add another.
 _MIGRATIONS = ("""
 CREATE TABLE IF NOT EXISTS objects (digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
@@ -56,6 +58,7 @@ INSERT INTO marks SELECT * FROM old_marks;
 DROP TABLE old_marks
 """)  # fmt: skip
 FILE = "snapshots-1.db"  # every format has this name; SQLite's user_version gives it from 2 on
+COMPANIONS = ("-journal", "-wal", "-shm")  # the endings of the files that SQLite keeps beside it
 IN_USE = "in-use"  # its time is when Quintet last wrote or closed the store
 WRITER_ENDED = "writer-ended"  # its time is when the last run that was cut off had ended
 # A larger file is stored in pieces, so that appending to it or changing a page stores little.
@@ -110,8 +113,9 @@ def set_aside(directory: Path) -> Path:
     """Move a damaged store out of the way, so that the next use starts a new one."""
     aside = directory / f"damaged-{time.time_ns()}.db"
     os.rename(directory / FILE, aside)
-    with suppress(FileNotFoundError):
-        os.rename(directory / f"{FILE}-journal", f"{aside}-journal")
+    for ending in COMPANIONS:
+        with suppress(FileNotFoundError):
+            os.rename(directory / f"{FILE}{ending}", f"{aside}{ending}")
     with suppress(FileNotFoundError):
         os.rename(directory / borrowed.FOLDER, f"{aside}-{borrowed.FOLDER}")
     return aside
@@ -127,12 +131,18 @@ class ObjectStore:
         self.run: str | None = None  # the run whose look this is, which may drop the large files that only it stored
         try:
             self.db = sqlite3.connect(directory / FILE, timeout=BUSY_SECONDS, check_same_thread=False)
-            self.db.executescript(_SETTINGS)
+            self.db.executescript(_WITH_LOG if self.rows("PRAGMA journal_mode") == [("wal",)] else _WITH_JOURNAL)
             self._verify()
             self._migrate()
         except BaseException:
             os.close(self._in_use)
             raise
+
+    def write_ahead(self) -> None:
+        """Change to a write-ahead log, unless another process is writing. A commit then takes one sync, not three."""
+        self.commit()
+        with suppress(sqlite3.OperationalError):
+            self.db.executescript(f"{_WITH_LOG}; PRAGMA journal_mode = WAL")
 
     def _verify(self) -> None:
         status = (self.directory / FILE).stat()
@@ -216,7 +226,7 @@ class ObjectStore:
         return bool(self.rows(f"SELECT 1 FROM {table} WHERE digest = ?", digest))
 
     def put(self, data: bytes) -> str:
-        if self.borrowed and self.borrowed.size(blob := borrowed.id_of(data)) is not None:
+        if self.borrowed and self.borrowed.size(blob := blob_id(data)) is not None:
             return blob
         return self._put(data, "objects")
 

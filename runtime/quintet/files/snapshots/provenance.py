@@ -8,7 +8,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -25,7 +25,7 @@ from .entries import PLACE, plain, status_at
 from .history import Snapshots
 from .journal import Edit as JournalEdit
 from .journal import Kind
-from .object_store import UNCHECKED, ObjectStore, digest_of, run_of, split_entry, tree_of
+from .object_store import UNCHECKED, ObjectStore, Trees, digest_of, run_of, split_entry, tree_of
 from .patched import Patches, last_install
 from .scan import BYTES_PER_STEP
 
@@ -278,15 +278,12 @@ def _note_installed(snapshots: Snapshots, placement: Placement, *, acted: bool) 
 def _matching(snapshots: Snapshots, snapshot: str | None, placement: Placement) -> Iterator[Sequence[str]]:
     """The rows that hold for the files as they are, which `snapshot` saves reading."""
     objects, patches = snapshots.objects, Patches(placement, snapshots.spend)
-    tree: Callable[[str], dict[str, str]] = cache(objects.tree)
+    trees = Trees(objects, tree_of(snapshot or ""))
 
     @cache
     def entry_now(path: str) -> str:
-        entry, (*folders, name) = tree_of(snapshot or ""), path.split("/")
-        for step in (*(f"{folder}/" for folder in folders), name):
-            entry = tree(entry).get(step, "")
         snapshots.spend(4)
-        return plain(entry) or installed.entry_in(placement, path, objects)
+        return plain(trees.entry(path)) or installed.entry_in(placement, path, objects)
 
     for name, entry, *rest in objects.rows("SELECT path, entry, finished, trusted, kind FROM provenance"):
         patched_at = rest[-1].partition(_PATCHED)[2]

@@ -9,7 +9,18 @@ from quintet_actors.errors import WorkspaceError
 
 from . import borrowed, build_folders, provenance
 from .drafts import DRAFTS
-from .object_store import FILE, IN_USE, TREE, WRITER_ENDED, ObjectStore, position_of, run_of, split_entry, tree_of
+from .object_store import (
+    COMPANIONS,
+    FILE,
+    IN_USE,
+    TREE,
+    WRITER_ENDED,
+    ObjectStore,
+    position_of,
+    run_of,
+    split_entry,
+    tree_of,
+)
 from .restore import SAVED
 
 
@@ -35,7 +46,7 @@ def _remove(directory: Path) -> None:
     """The lock goes last, since a run may start afresh here as soon as it has gone."""
     for name in (DRAFTS, SAVED, borrowed.FOLDER):
         shutil.rmtree(directory / name, ignore_errors=True)
-    for name in (FILE, f"{FILE}-journal", WRITER_ENDED, provenance.JOBS_ENDED, IN_USE):
+    for name in (FILE, *(FILE + ending for ending in COMPANIONS), WRITER_ENDED, provenance.JOBS_ENDED, IN_USE):
         (directory / name).unlink(missing_ok=True)
     with suppress(OSError):
         directory.rmdir()
@@ -63,6 +74,7 @@ def _sweep(objects: ObjectStore, keep: Collection[str]) -> bool:
     if large or any(cursor.rowcount for cursor in dropped):
         objects.rows("DELETE FROM listings")  # they vouch for contents that are now gone
     objects.commit()
+    objects.rows("PRAGMA wal_checkpoint(TRUNCATE)")
     return True
 
 

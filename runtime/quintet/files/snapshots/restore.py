@@ -148,7 +148,7 @@ class Restore:
 
     def _make_room(self, path: str) -> None:
         """Bring back missing parents with their modes, and clear away empty folders that stand at the path itself."""
-        for way in (path[:at] for at, letter in enumerate(path) if letter == "/"):
+        for way in disk.folders_above(path):
             with disk.parent_of(self.root, way) as (folder, name), suppress(FileExistsError):
                 os.mkdir(name, dir_fd=folder)
                 if mode := self.folders.get(way + "/"):

@@ -77,6 +77,7 @@ class Worker:
                 return cast(T, await self._in_child((job, arguments)))
 
     async def aclose(self) -> None:
+        """A later job opens it again."""
         with trio.CancelScope(shield=True):
             await self._end_child()
             if self._history.is_open:
