@@ -96,8 +96,9 @@ class Journal:
         self._rows("UPDATE records SET byproducts = ? WHERE number = ?", json.dumps(sorted(paths)), record.number)
 
     def add(self, record: Record, edits: Iterable[Edit]) -> None:
-        rows = ((record.number, os.fsencode(path), before, after) for path, before, after in edits)
-        self._objects.db.executemany("INSERT INTO edits (record, path, before, after) VALUES (?, ?, ?, ?)", rows)
+        # With no rows, a transaction would begin without the write lock, and could not wait for it after a read.
+        if rows := [(record.number, os.fsencode(path), before, after) for path, before, after in edits]:
+            self._objects.db.executemany("INSERT INTO edits (record, path, before, after) VALUES (?, ?, ?, ?)", rows)
 
     @property
     def position(self) -> int:
