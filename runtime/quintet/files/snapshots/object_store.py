@@ -21,9 +21,7 @@ from .borrowed import Borrowed, Clean
 
 # Another process may be storing a large baseline of the same workspace.
 BUSY_SECONDS = 60
-# A store starts with a rollback journal, which writes a large first snapshot once, and works on a shared volume.
-_WITH_JOURNAL = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL"
-_WITH_LOG = "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304"
+_SETTINGS = "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304"
 # Each takes the file to the next format. Once released, one is never edited: add another.
 _MIGRATIONS = ("""
 CREATE TABLE IF NOT EXISTS objects (digest TEXT NOT NULL UNIQUE, data BLOB NOT NULL);
@@ -130,8 +128,11 @@ class ObjectStore:
         self._borrowed: Borrowed | None = None
         self.run: str | None = None  # the run whose look this is, which may drop the large files that only it stored
         try:
-            self.db = sqlite3.connect(directory / FILE, timeout=BUSY_SECONDS, check_same_thread=False)
-            self.db.executescript(_WITH_LOG if self.rows("PRAGMA journal_mode") == [("wal",)] else _WITH_JOURNAL)
+            # A transaction that began by reading could not wait for another's write, and would fail.
+            self.db = sqlite3.connect(
+                directory / FILE, timeout=BUSY_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
+            )
+            self.db.executescript(_SETTINGS)
             self._verify()
             self._migrate()
         except BaseException:
@@ -139,10 +140,13 @@ class ObjectStore:
             raise
 
     def write_ahead(self) -> None:
-        """Change to a write-ahead log, unless another process is writing. A commit then takes one sync, not three."""
+        """Change to a write-ahead log, unless another process is writing. A commit then takes one sync.
+
+        A store starts with a rollback journal, which writes a large first snapshot once, and works on a shared volume.
+        """
         self.commit()
         with suppress(sqlite3.OperationalError):
-            self.db.executescript(f"{_WITH_LOG}; PRAGMA journal_mode = WAL")
+            self.rows("PRAGMA journal_mode = WAL")
 
     def _verify(self) -> None:
         status = (self.directory / FILE).stat()
