@@ -17,8 +17,10 @@ from .database import Database, SqlConnection, Unreachable, in_one_line
 T = TypeVar("T")
 WriteGroup = Callable[[SqlConnection, Sequence[Any]], Sequence[Any]]
 
-# Bounds the memory of the prepared statements, and how long the first in a group waits for the last.
-MAX_GROUP = 64
+# Bounds how long the first in a transaction waits for the last.
+MAX_GROUP = 128
+# Items in one statement. The statement for each size stays prepared, and twice as many would take 2 MB more.
+MAX_ROWS = 64
 
 
 class _QueuedWrite:
@@ -83,8 +85,10 @@ def _write_all(jobs: list[_QueuedWrite], connection: SqlConnection) -> None:
     for job in jobs:
         groups.setdefault(job.write, []).append(job)
     for write, group in groups.items():
-        for job, result in zip(group, write(connection, [job.item for job in group]), strict=True):
-            job.result = outcome.Error(result) if isinstance(result, QuintetError) else outcome.Value(result)
+        for start in range(0, len(group), MAX_ROWS):
+            rows = group[start : start + MAX_ROWS]
+            for job, result in zip(rows, write(connection, [job.item for job in rows]), strict=True):
+                job.result = outcome.Error(result) if isinstance(result, QuintetError) else outcome.Value(result)
 
 
 def explain(database: Database, error: Exception) -> Exception:
