@@ -11,7 +11,7 @@ from quintet.testing import ScriptedModel, call, finish, together
 from quintet_actors.errors import StoreError, WorkspaceError
 from quintet_actors.events import TextDelta
 from quintet_actors.state.transcript import Assistant, User
-from tests.support import events_of, play, read, write
+from tests.support import allow, events_of, play, read, write
 
 RESEARCH = call("spawn_agent", role="researcher", task="Look.")
 
@@ -97,3 +97,20 @@ async def test_a_crash_of_the_session_actor_leaves_no_gap_and_a_session_that_goe
 
 def test_an_empty_text_fits_where_there_is_no_room_at_all():
     assert shortened("", -5) == ""
+
+
+async def test_a_sub_agent_that_a_closing_host_cuts_off_after_an_ask_still_ends(tmp_path, workspace):
+    async def stall(prompt):
+        stalled.set()
+        await trio.sleep_forever()
+
+    stalled, rules = trio.Event(), quintet.Rules(ask=["tool(spawn_agent)"])
+    async with quintet.open_host(tmp_path / "s.db") as host:
+        session = await host.create_session(workspace, model=ScriptedModel([RESEARCH, stall]), rules=rules, id="s")
+        await session.start("Go.", on_ask=allow)
+        await stalled.wait()
+    async with quintet.open_host(tmp_path / "s.db") as host:
+        session = await host.open_session("s", model=ScriptedModel([finish("Found."), finish()]))
+        assert (await (await session.recover()).result()).reason == "completed"
+        ends = [event.payload.result.reason for event in await events_of(session) if event.type == "subagent_finished"]
+    assert ends == ["user_interrupt", "completed"]

@@ -142,6 +142,10 @@ class Asks:
         if self._run.state.waiting and call_id not in self._children:
             self.set_waiting(False)
 
+    def keeps(self, child: Child) -> bool:
+        """Whether a sub-agent is saved with the run, because it waits or has ended."""
+        return child.call_id in self._children
+
     def note_child(self, child: Child) -> None:
         """Keep a sub-agent that waits or has ended. One that goes on may write, so its parent waits no longer."""
         was = self._children.pop(child.call_id, None)

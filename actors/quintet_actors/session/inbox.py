@@ -247,7 +247,7 @@ class SessionInbox:
             case Relay():
                 run.relay(message.events, stored=message.committed is not None)
                 self._awaiting_commit += [message.committed] if message.committed else []
-                if message.child:
+                if message.child and not self.pausing:
                     self.asks.note_child(message.child)
             case AskPerson() | Respond() | AskAbandoned() | CommitWaiting() | Running():
                 self._serve_ask(message)
@@ -277,6 +277,8 @@ class SessionInbox:
 
     def _dropped(self, message: Mail) -> bool:
         """A run that pauses stays as it was: what its cancelled calls report is dropped, and none may begin."""
+        if isinstance(message, Relay) and message.child and not self.asks.keeps(message.child):
+            return False  # this sub-agent will not be taken up again, so its events must reach their end
         if isinstance(message, CommitIntent | Relay) and message.committed:
             message.committed.close()
         return isinstance(message, CommitIntent | Relay | CallFinished | AskPerson | AskAbandoned | Count | Sent)
