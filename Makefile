@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := acp,azure,bedrock,mcp,postgres,server,temporal,vertex
 API_SAMPLES := tests/typing/api.py examples/fix_a_bug.py examples/many_sessions.py
+# Container images often set this. Each of the many processes that the tests start would then compile all its imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo docs test test-walks test-slow test-cluster test-live simulate crash-test loss-test lint bench bench-coding bench-peers bench-verdicts
 

@@ -1,6 +1,8 @@
 import math
 import os
 import subprocess
+import tempfile
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -10,10 +12,16 @@ from quintet.files.snapshots import rescan
 from tests.support import BUGGY, CHECKER, Project
 
 
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    """A folder for the tests' homes. pytest would list all the earlier ones in order to number each."""
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def empty_home(tmp_path_factory, monkeypatch):
+def empty_home(homes, monkeypatch):
     """No test sees the user's config, skills, store or keys."""
-    home = tmp_path_factory.mktemp("home")
+    home = Path(tempfile.mkdtemp(dir=homes))
     monkeypatch.setenv("CARGO_HOME", os.environ.get("CARGO_HOME", os.path.expanduser("~/.cargo")))
     monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup")))
     monkeypatch.setenv("HOME", str(home))
@@ -36,6 +44,13 @@ def kept_sandboxes(monkeypatch):
         unavailable = Mock(return_value=Mock(changed=lambda: None))
         monkeypatch.setattr("quintet.environments.inventory.Watcher", unavailable)
         monkeypatch.setattr("quintet.environments.bubblewrap.launcher.Resident", Mock(side_effect=OSError))
+
+
+@pytest.fixture
+def short_linger(monkeypatch):
+    """For commands that leave a process which never ends, and would be waited for each time."""
+    for module in "backend", "bubblewrap.resident", "bubblewrap.supervisor":
+        monkeypatch.setattr(f"quintet.environments.{module}.LINGER_SECONDS", 0.1)
 
 
 @pytest.fixture

@@ -161,7 +161,7 @@ async def test_a_protected_file_that_a_check_makes_anew_has_still_changed(projec
 
 
 @both_sandboxes
-async def test_no_process_of_the_models_lives_to_help_a_check(project, sandbox):
+async def test_no_process_of_the_models_lives_to_help_a_check(project, sandbox, short_linger):
     helper = "sh -c 'until test -e go.log; do sleep 0.01; done; touch helped.log'"
     by_a_subagent = [call("spawn_agent", role="coder", task="Help."), shell(helper, background=True), finish()]
     script = [shell(f"setsid {helper} &"), shell(helper, background=True), *by_a_subagent, finish()]

@@ -110,6 +110,7 @@ def test_nested(tmp_path):
     files = {"test_outer.py": nested, "site/sitecustomize.py": "OWN = True"}
     command = "pytest --junitxml=own.xml -p no:cacheprovider"
     env = {"PYTHONPATH": str(tmp_path / "work/site"), "PYTHONDONTWRITEBYTECODE": "1"}
+    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # without bytecode, Hypothesis takes many seconds over a failure
     ended, report = await observe(tmp_path, files, command, env=env)
     assert (ended.status, outcomes(report), report.forced) == (0, {"test_outer.py::test_nested": "passed"}, False)
     assert " 1 passed in " in ended.output

@@ -8,6 +8,7 @@ from attrs import astuple
 
 from quintet.store.records import RUNNING, SUSPENDED
 from quintet_actors.events import Ask
+from quintet_actors.session.notes import NOT_COMPACTED
 from quintet_actors.state.checks import Status
 from quintet_actors.state.result import Outcome, StopReason
 from quintet_actors.state.transcript import Assistant, ToolResult, User
@@ -15,7 +16,7 @@ from quintet_actors.tool.call import NOT_RUN
 from tests.simulation.world import PROTECTED
 
 ENDINGS = ("stop_reason_decided", "subagent_finished")
-SCRIPTED_FAILURES = ("The key is refused.", "content filter", "around_model blocked")
+SCRIPTED_FAILURES = ("The key is refused.", "content filter", "around_model blocked", NOT_COMPACTED)
 SCRIPTED_FAILURES += tuple(f"The {what} failed." for what in ("lock", "snapshot", "comparison"))
 
 

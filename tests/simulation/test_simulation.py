@@ -28,6 +28,7 @@ from tests.simulation.simulation import Simulation, mishaps_of, sweep
 from tests.simulation.store import FAILURES
 
 SEEDS = 200
+MOST_EVENTS = 90  # of the session that is swept, whose cost grows with the square of its length
 EVENTFUL = {"subagent_finished", "compact_applied", "permission_requested", "check_started"}
 
 
@@ -47,9 +48,9 @@ def seeded(seeds):
 @pytest.fixture(scope="module")
 def eventful():
     """The seed of a short session in which all five actors have work. The search begins where it last ended."""
-    for simulation in played(Simulation(seed, []) for seed in count(439)):
+    for simulation in played(Simulation(seed, []) for seed in count(1344)):
         kinds = {event.type for event in simulation.log}
-        if kinds >= EVENTFUL and len(simulation.writes) > 1 and simulation.clocks["step"] < 500:
+        if kinds >= EVENTFUL and len(simulation.writes) > 1 and len(simulation.log) < MOST_EVENTS:
             return simulation.seed
     raise AssertionError
 

@@ -61,14 +61,14 @@ async def test_output_through_a_slow_tee_arrives(tmp_path, mode):
 
 @needs_proc
 @both_modes
-async def test_a_process_that_outlives_its_command_is_named_but_keeps_a_job_alive(tmp_path, mode):
+async def test_a_process_that_outlives_its_command_is_named_but_keeps_a_job_alive(tmp_path, mode, short_linger):
     sleeper = Sleeper()
     line = f"{sleeper} > log 2>&1 & until grep -qa ^sleep /proc/$!/cmdline; do :; done; echo up"
     async with shell_in(tmp_path / "work", mode) as commands:
         assert f"Killed, since the command had ended: `{sleeper}`" in (await commands.run(line, 60)).output
         assert sleeper.count() == 0
         job, _ = await commands.start(line)
-        await job.wait(1.5)
+        await job.wait(0.6)
         assert job.alive
 
 
