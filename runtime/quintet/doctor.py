@@ -8,8 +8,7 @@ import trio
 from attrs import evolve, frozen
 
 from quintet_actors.errors import ConfigError, QuintetError
-from quintet_actors.events import Delta
-from quintet_actors.ports.model import Completion, Failure, ModelPort, Prompt
+from quintet_actors.ports.model import Completion, Failure, ModelPort, Prompt, ignore_delta
 from quintet_actors.state.checkpoint import Verifier
 from quintet_actors.state.facts import Exit
 from quintet_actors.state.transcript import User
@@ -82,7 +81,7 @@ class _Diagnosis:
         reply: object = Failure(message=f"{model.port.name} gave no answer in {MODEL_SECONDS} seconds.")
         with trio.move_on_after(MODEL_SECONDS):
             async with model.port.connect() as connection:
-                reply = await connection.complete(_TRIAL, _ignore)
+                reply = await connection.complete(_TRIAL, ignore_delta)
         if isinstance(reply, Failure):
             return Finding("fault", "model", reply.message)
         window = f"{model.capabilities.window:,} tokens{' (a guess)' if model.capabilities.guessed else ''}"
@@ -149,7 +148,3 @@ class _Diagnosis:
         if ended.status:
             return Finding("warning", "check", f"{name} runs, and fails with status {ended.status}: {said}")
         return Finding("ok", "check", f"{name} passes{' in the sandbox' if sandboxed else ''}.")
-
-
-async def _ignore(_: Delta) -> None:
-    await trio.lowlevel.checkpoint()

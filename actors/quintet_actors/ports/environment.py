@@ -6,7 +6,6 @@ from typing import Protocol
 from ..state.yardstick import Replacements
 from .commands import Commands
 from .files import Files
-from .files import Notify as Notify
 from .origin import Origin
 
 

@@ -97,6 +97,13 @@ class Failure:
     message: str
 
 
+ModelReply = Completion | Overflow | Failure
+
+
+async def ignore_delta(delta: Delta) -> None:
+    """An `OnDelta` for a reply that is streamed to nobody."""
+
+
 class Connection(Protocol):
     async def complete(self, prompt: Prompt, on_delta: OnDelta) -> Completion | Overflow | Failure:
         """Make one model call, retries included. Cancellation abandons it and leaves the connection usable."""

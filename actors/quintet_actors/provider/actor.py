@@ -11,7 +11,18 @@ from attrs import evolve
 from ..events import Delta, Notice, ReplyRestarted, TextDelta
 from ..messages import CallModel, Charge, Compact, Compacted, Done, Emit, Envelope, Replied, Start, Stream
 from ..ports import Ports
-from ..ports.model import Completion, Connection, Ending, Failure, OnDelta, Overflow, Prompt, Sent
+from ..ports.model import (
+    Completion,
+    Connection,
+    Ending,
+    Failure,
+    ModelReply,
+    OnDelta,
+    Overflow,
+    Prompt,
+    Sent,
+    ignore_delta,
+)
 from ..ports.shared_budget import BudgetSpent
 from ..session_link import SessionLink
 from ..state.ledger import Entry, Tokens, Usage, reconcile
@@ -72,10 +83,11 @@ class ProviderActor:
         entry = self._unfinished.pop() if self._unfinished else self._entry("turn", request.estimate, partial, turns=0)
         return request.done(Replied(completion=partial, entry=evolve(entry, purpose="turn"), interrupted=True))
 
-    async def _complete(
-        self, prompt: Prompt, on_delta: OnDelta, estimate: int, turns: int
-    ) -> Completion | Overflow | Failure:
-        """A model port may be the caller's own code, so its reply is checked. Charge it before the next await."""
+    async def _complete(self, prompt: Prompt, on_delta: OnDelta, estimate: int, turns: int) -> ModelReply:
+        """Call the model, and check the reply, since a port may be the caller's code.
+
+        Charge it before the next await.
+        """
         async with self._reserved(prompt, estimate, turns) if self._ports.shared_budgets else nullcontext():
             connection = self._connections[self._model]
             try:
@@ -86,7 +98,7 @@ class ProviderActor:
             finally:
                 while prompt.unfinished:
                     self._unfinished.append(self._unfinished_entry(estimate, prompt.unfinished.pop(0)))
-        if isinstance(reply, Completion | Overflow | Failure):
+        if isinstance(reply, ModelReply):
             return reply
         who = "The model port or its hook" if self._hook else "The model port"
         return Failure(message=f"{who} returned {type(reply).__name__}, not a Completion, Overflow or Failure.")
@@ -105,7 +117,10 @@ class ProviderActor:
         await self._link.post(Charge(self._entry("hook", estimate, reply, turns=0)))
 
     def _unfinished_entry(self, estimate: int, reply: Completion) -> Entry:
-        """A count that came with the start of a reply leaves out most of its output."""
+        """The ledger's entry for a reply that was cut short.
+
+        A count that came with its start misses most of its output.
+        """
         if tokens := reply.tokens:
             reply = evolve(reply, tokens=evolve(tokens, output=max(tokens.output, self._output_of(reply))))
         return self._entry("unfinished", estimate, reply, turns=0)
@@ -199,14 +214,10 @@ class ProviderActor:
         )
         await self._link.post(Sent(kind="summary", system=system, messages=prompt.messages))
         estimate = self._ports.context.count(system + text)
-        reply = await self._complete(prompt, _ignore, estimate, turns=0)
+        reply = await self._complete(prompt, ignore_delta, estimate, turns=0)
         if not isinstance(reply, Completion):
             return reply if isinstance(reply, Failure) else ""
         await self._link.post(Charge(self._entry("summary", estimate, reply, turns=0)))
         if reply.ending in (Ending.REFUSED, Ending.FILTERED):
             return Failure(message=self._refusal(reply))
         return reply.message.text.strip() if reply.ending in (Ending.COMPLETE, Ending.CUT) else ""
-
-
-async def _ignore(delta: Delta) -> None:
-    """A summary is not streamed to anyone."""

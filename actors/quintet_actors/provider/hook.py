@@ -6,12 +6,9 @@ from itertools import count
 from attrs import evolve
 
 from ..errors import ToolError, describe
-from ..events import Delta
-from ..ports.model import Completion, Connection, Failure, OnDelta, Overflow, Prompt, Sent
+from ..ports.model import Completion, Connection, Failure, ModelReply, OnDelta, Prompt, Sent, ignore_delta
 from ..ports.plugins import AroundModel
 from ..session_link import SessionLink
-
-Reply = Completion | Overflow | Failure
 
 
 class ModelHook:
@@ -26,11 +23,11 @@ class ModelHook:
         """The hook's reply, with the usage of its last real call. Any other real calls go to `charge`."""
         real: list[Completion] = []
 
-        async def proceed(prompt: Prompt | None = None, *, stream: bool = True) -> Reply:
+        async def proceed(prompt: Prompt | None = None, *, stream: bool = True) -> ModelReply:
             if (prompt := prompt or given) != given:
                 await self._record(prompt)
             prompt = evolve(self._in_epoch(prompt), unfinished=given.unfinished)
-            reply = await connection.complete(prompt, on_delta if stream else _hold_back)
+            reply = await connection.complete(prompt, on_delta if stream else ignore_delta)
             if isinstance(reply, Completion):
                 real.append(reply)
             return reply
@@ -63,7 +60,3 @@ class ModelHook:
         tools = None if prompt.tools == last.tools else tuple(prompt.tools)
         messages = tuple(prompt.messages[kept:])
         await self._link.post(Sent(kind="rewritten", system=system, tools=tools, kept=kept, messages=messages))
-
-
-async def _hold_back(delta: Delta) -> None:
-    """The hook wants to see the reply before anyone else does."""

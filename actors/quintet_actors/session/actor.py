@@ -26,7 +26,7 @@ from ..ports.context import Opening
 from ..ports.model import Completion, Ending, Failure, Overflow, Sent
 from ..session_link import SessionLink
 from ..state.checkpoint import PendingClaim, Phase
-from ..state.checks import Status
+from ..state.checks import CheckResult, Status
 from ..state.ledger import Tokens, reconcile
 from ..state.result import Result, StopReason
 from ..state.transcript import KEEP_RUN, Assistant, ToolCall, open_calls
@@ -84,7 +84,7 @@ class SessionActor:
             await self._score(ran)
 
     def _decide(self) -> StopReason | None:
-        """The decision point."""
+        """The reason to stop now, if there is one."""
         state, inbox = self._run.state, self._inbox
         inbox.serve_waiting()
         inbox.signals |= budget.spent(
@@ -236,11 +236,11 @@ class SessionActor:
         self._inbox.signals.update(scored.stops)
 
     async def _judge(self, claim: PendingClaim) -> None:
-        """Contract, claim, verifiers, gate, decision."""
+        """Have a claim verified, and act on the report."""
         run, inbox = self._run, self._inbox
         run.claimed = claim.answer
-        run.update(answer=claim.answer if claim.answer.strip() else run.state.answer, reminded=False, claim=claim)
-        run.update(output=claim.output)
+        answer = claim.answer if claim.answer.strip() else run.state.answer
+        run.update(answer=answer, output=claim.output, reminded=False, claim=claim)
         run.shift(Trigger.CLAIM)
         await inbox.commit()
         left = max(run.state.terms.policy.repair_rounds - run.state.repairs, 0)
@@ -254,10 +254,14 @@ class SessionActor:
         )
         verified = await self._request_work(request)
         run.update(work=verified.work, report=verified.report or run.state.report)
-        if inbox.pausing or not (report := verified.report):
-            return
+        if verified.report and not inbox.pausing:
+            run.update(tests=verified.tests)
+            self._act_on(claim, verified.report, left)
+
+    def _act_on(self, claim: PendingClaim, report: tuple[CheckResult, ...], left: int) -> None:
+        """Send a claim back to the model if it can be repaired in the rounds `left`, or else stop with its verdict."""
+        run, inbox = self._run, self._inbox
         status = Status.HARD_BLOCK if claim.blocked else worst(report)
-        run.update(tests=verified.tests)
         repairing = status is Status.SOFT_BLOCK and left > 0
         run.emit(
             AcceptanceDecided(
@@ -266,18 +270,16 @@ class SessionActor:
                 checks=report,
                 repairing=repairing,
                 repairs_left=left - repairing,
-                tests=verified.tests,
+                tests=run.state.tests,
             )
         )
         if status is not Status.PASS and not claim.blocked:
-            run.update(work=evolve(verified.work, rejected=True), repairs=run.state.repairs + repairing)
+            run.update(work=evolve(run.state.work, rejected=True), repairs=run.state.repairs + repairing)
             run.tell(notes.findings(report, left - 1 if repairing else None))
         inbox.serve_waiting()
         if repairing or inbox.steered:
-            if (
-                status in (Status.PASS, Status.HARD_BLOCK) and claim.answer
-            ):  # the user said more, so this answer is not the last word
-                run.add(Assistant(text=claim.answer))
+            if status in (Status.PASS, Status.HARD_BLOCK) and claim.answer:
+                run.add(Assistant(text=claim.answer))  # the user said more, so this answer is not the last word
             run.claimed = ""
             run.shift(Trigger.REPAIR)
         else:

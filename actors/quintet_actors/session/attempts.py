@@ -11,7 +11,7 @@ from .run_state import RunState
 
 
 async def race(run: RunState, inbox: SessionInbox, attempts: Attempts, link: SessionLink) -> None:
-    """Leaves a reason to stop in `inbox.signals`, unless the run was cut short."""
+    """Run the attempts. This leaves a reason to stop in `inbox.signals`, unless the run was cut short."""
 
     async def ask(ask: Ask, attempt: Attempt) -> Answer:
         return await link.ask(ask, repeatable=False, call_id=attempt.session_id)
@@ -33,7 +33,7 @@ async def race(run: RunState, inbox: SessionInbox, attempts: Attempts, link: Ses
 
 
 async def _take_over(run: RunState, best: Attempt, attempts: Attempts) -> None:
-    """A later run of the session goes on from the chosen attempt's transcript."""
+    """Adopt an attempt's outcome and, if it was chosen, its transcript, from which a later run goes on."""
     theirs, messages = await attempts.outcome(best)
     if theirs:
         run.update(answer=theirs.answer, output=theirs.output, report=theirs.report, tests=theirs.tests)

@@ -70,7 +70,7 @@ class ContextBudget:
             run.emit(EstimationDegraded(model=self._model.port.name, mean_error=error, factor=self._safety))
 
     def failed(self, why: str) -> None:
-        """The provider has failed for good: go on with the next model, or stop."""
+        """Go on with the next model, or stop, since the provider has failed for good."""
         if not self._fall_back(why):
             self._inbox.signals.setdefault(StopReason.FATAL_ERROR, why)
 
@@ -109,7 +109,7 @@ class ContextBudget:
         return None
 
     async def _make_room(self, trigger: str, room: int) -> bool:
-        """False if it was cancelled, or if a fallback model, with a window of its own, has taken over."""
+        """Compact the transcript. False if that was cancelled, or a fallback model with its own window took over."""
         run, reply = self._run, await self._request(room)
         if reply is None or (reply.failure and self._fall_back(reply.failure)):
             return False

@@ -18,7 +18,7 @@ SETTLE_SECONDS = 60
 
 
 async def end(start: Start, run: RunState, inbox: SessionInbox, environment: Environment | None) -> Result:
-    """A run that is parked does not end: it gives the result that it will have if its host closes first."""
+    """End a run, and give its result. A parked run stays open: it gets this result if its host closes first."""
     if not inbox.parked:
         inbox.stop_steering()
     if inbox.paused and environment and environment.commands.has_jobs and not environment.commands.keeps_jobs:

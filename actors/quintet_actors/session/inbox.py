@@ -38,7 +38,7 @@ from ..messages import (
     Stream,
 )
 from ..ports import Ports
-from ..ports.environment import Notify
+from ..ports.files import Notify
 from ..ports.model import Sent
 from ..state.result import StopReason
 from . import notes
@@ -168,7 +168,7 @@ class SessionInbox:
         self._mailbox.steerable = False
 
     async def commit(self) -> None:
-        """A failure halts the run, and closes the channels of those who wait for the commit."""
+        """Store what is new. A failure halts the run, and closes the channels of those who wait for the commit."""
         if not self._store_failed:
             try:
                 await self._run.commit()
@@ -196,7 +196,7 @@ class SessionInbox:
             self._mailbox.close()
 
     def give_up(self, error: Exception) -> None:
-        """The SessionActor crashed. If a request was out, mail may be lost, so no more of it can be believed."""
+        """Halt after a crash of the SessionActor. If a request was out, mail may be lost, so no more is believed."""
         self.fail(error)
         self._mail_lost |= self._mailbox.scope is not None
 
@@ -276,7 +276,7 @@ class SessionInbox:
         self._halt(StopReason.USER_INTERRUPT, "The host closed." if self.suspended else "Interrupted.")
 
     def _dropped(self, message: Mail) -> bool:
-        """A run that pauses stays as it was: what its cancelled calls report is dropped, and none may begin."""
+        """Whether to drop a message. A run that pauses stays as it was, so its cancelled calls report nothing."""
         if isinstance(message, Relay) and message.child and not self.asks.keeps(message.child):
             return False  # this sub-agent will not be taken up again, so its events must reach their end
         if isinstance(message, CommitIntent | Relay) and message.committed:

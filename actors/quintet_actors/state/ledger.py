@@ -64,7 +64,7 @@ class Capabilities:
 
 
 def reply_limit(max_output: int, window: int) -> int:
-    """A reply gets at most a quarter of the window, or a third where more than usual is wanted."""
+    """The most output to ask for: a quarter of the window, or a third where more than usual is wanted."""
     return max(1, min(max_output, window // (4 if max_output <= USUAL_OUTPUT else 3)))
 
 

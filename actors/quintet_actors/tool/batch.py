@@ -29,7 +29,7 @@ from ..text import clip, fingerprint, redacted, well_formed
 from .call import CUT_SHORT, FINISH, NOT_RUN, PendingCall, left_open, refusal
 from .child_run import RunActors, budget_share, child_resumed, child_start, run_child
 from .evidence import BOOKKEEPING, gist, settled_todos
-from .hooks import Hooks
+from .hooks import HookChain
 
 MAX_PARALLEL_READS = 16
 MAX_SEEN = 200  # files, which are saved with every commit
@@ -105,7 +105,7 @@ class Batch:
                 self._stop = StopReason.BUDGET_TOOL_CALLS, "Shared budget: All its tool calls are used."
 
     def _groups(self) -> list[list[PendingCall]]:
-        """Neighbouring reads go together, and every other call goes alone."""
+        """The calls in groups that run side by side: neighbouring reads together, and every other call alone."""
         if len(self._calls) == 1:
             return [self._calls]
         return [list(group) for _, group in groupby(self._calls, lambda call: call.effect is Effect.READ or call)]
@@ -130,7 +130,7 @@ class Batch:
             return
         if (hooks := self._ports.plugins.around_tool) and call.name != FINISH:
             may_write = call.effect in MAY_WRITE or (len(self._calls) == 1 and not self.request.recovering)
-            await Hooks(call, self._judge_and_run, self._ports.secrets, may_write=may_write).around(hooks)
+            await HookChain(call, self._judge_and_run, self._ports.secrets, may_write=may_write).around(hooks)
         else:
             await self._judge_and_run(call)
         if (environment := self._ports.environment) and call.started and call.effect in MAY_WRITE and call.output:
@@ -152,7 +152,7 @@ class Batch:
             target = well_formed(access.target) if access.kind != "tool" else ""
             started = ToolStarted(call_id=call.id, tool=name, arguments=call.written, target=target)
             if writes:
-                await self._write(call, access, started)
+                await self._write(call, started)
             else:
                 await self._post(Emit(started))
                 await self._execute(call)
@@ -178,9 +178,7 @@ class Batch:
             return
         diff, shown = "", self._ports.attended or self.request.repeated
         if call and call.tool.preview and ruling.verdict is Verdict.ASK and shown:
-            diff = redacted(
-                await call.tool.preview(call.arguments, context), self._ports.secrets
-            )  # whole, to be judged
+            diff = redacted(await call.tool.preview(call.arguments, context), self._ports.secrets)  # never clipped
         arguments = next(each.written for each in self._calls if each.context is context)
         consent = await seek_permission(
             self._link,
@@ -209,7 +207,10 @@ class Batch:
         self._link.offer(Stream(ToolOutputDelta(call_id=call_id, text=text, skipped=skipped)))
 
     async def ask(self, context: ToolContext, ask: Ask) -> Answer:
-        """Quintet's own tools ask before they change anything. One of the caller's that has begun is never repeated."""
+        """Put an ask to the person.
+
+        The call may be repeated after a wait, unless it is a caller's tool that has begun.
+        """
         writing = self._writing
         repeatable = not (writing and writing.effect is Effect.OUTSIDE)
         answer = await self._link.ask(ask, repeatable, call_id=context.call_id)
@@ -256,14 +257,14 @@ class Batch:
 
     @contextmanager
     def _snapshot_or_stop(self) -> Iterator[None]:
-        """No snapshot, no write."""
+        """Stop the run if a snapshot in the block fails, since nothing may be written without one."""
         try:
             yield
         except WorkspaceError as error:
             self._halt(str(error), StopReason.FATAL_ERROR)
             raise
 
-    async def _write(self, call: PendingCall, access: Access, started: ToolStarted) -> None:
+    async def _write(self, call: PendingCall, started: ToolStarted) -> None:
         """Run a call that may write: under the lock, after a snapshot, and once its intent is committed."""
         if environment := self._ports.environment:
             call.alone = not environment.commands.has_jobs  # asked first, since a job may end after the next snapshot
@@ -333,7 +334,7 @@ class Batch:
         self.work = evolve(self.work, seen=dict([*others[1 - MAX_SEEN :], (path, digest)]))
 
     def _unseen(self, notes: list[User]) -> list[User]:
-        """Two calls of one batch may bring the same note."""
+        """The notes that the model does not have yet. Two calls of one batch may bring the same one."""
         new = [note for note in notes if note.keep not in self.kept]
         self.kept.update(note.keep for note in new if note.keep)
         return [evolve(note, text=redacted(note.text, self._ports.secrets)) for note in new]

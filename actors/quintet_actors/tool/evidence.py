@@ -37,7 +37,7 @@ def gist(output: str) -> str:
 
 
 def settled_todos(before: Sequence[Todo], after: Sequence[Todo]) -> Iterator[Evidence]:
-    """For each required todo that was open when the turn began and is final now."""
+    """The evidence for each required todo that was open when the turn began and is final now."""
     were_open = {todo.id for todo in before if todo.required and todo.status not in FINAL}
     for todo in after:
         if todo.id in were_open and todo.status in FINAL:

@@ -17,7 +17,7 @@ from .call import PendingCall, refusal
 log = logging.getLogger("quintet")
 
 
-class Hooks:
+class HookChain:
     """Takes one call through the hooks. `run` judges and runs it as it then stands, and sets its `output`."""
 
     def __init__(
@@ -57,7 +57,7 @@ class Hooks:
             context=context.context,
             session_id=context.session_id,
             run_id=context.run_id,
-            workspace=context.workspace and context.environment.host_path,
+            workspace=context.workspace,
         )
 
         async def proceed(arguments: Mapping[str, Any] | None = None) -> str:

@@ -17,7 +17,7 @@ LEAST_TOKENS = 40
 
 
 class Composer:
-    """The system prompt and the tools are fixed, so that each request extends the last and prompt caches stay warm."""
+    """Builds a run's prompts. The system prompt and tools are fixed, so each extends the last and caches stay warm."""
 
     def __init__(self, system: str, tools: tuple[ToolSpec, ...]) -> None:
         self.system, self._tools = system, tools
@@ -52,7 +52,7 @@ class Composer:
 
 
 def system_prompt(own: Iterable[str], found: Sequence[str], window: int) -> str:
-    """`own` is Quintet's and the caller's text, which stays whole. `found` came from files, and is trimmed to fit."""
+    """Join Quintet's and the caller's `own` text, which stays whole, and what was `found` in files, cut to fit."""
     return interned("\n\n".join(filter(None, [*own, *within(found, int(window * INSTRUCTIONS_SHARE))])))
 
 
