@@ -26,7 +26,8 @@ from .formats.responses import RESPONSES
 from .model import Model, preset_of
 from .ollama import WindowWatch
 from .retry import MAX_WAIT, RateLimiter, delay_after
-from .transport import Headers, Route, Transport
+from .route import Route
+from .transport import Headers, Transport
 
 FORMATS = {"chat": CHAT, "responses": RESPONSES, "anthropic": ANTHROPIC}
 # Of a server's own words, so that the message stays a line.

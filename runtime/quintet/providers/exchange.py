@@ -12,8 +12,9 @@ from quintet_actors.ports.model import OnDelta
 from .errors import from_response
 from .faults import Fault, FaultKind
 from .formats.reply import ReplyReader
+from .response_body import chunks_of, read_body
 from .sse import EventSource
-from .transport import CONNECTION_ERRORS, Headers, Transport, cause_of, chunks_of, read_body
+from .transport import CONNECTION_ERRORS, Headers, Transport, cause_of
 
 # A model may think, or a local server read its prompt, for minutes without sending a byte.
 SILENCE_SECONDS = 300

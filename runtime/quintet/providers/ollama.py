@@ -9,7 +9,8 @@ from quintet_actors.ports.model import Completion, Overflow, Prompt
 from quintet_actors.state.transcript import Assistant
 
 from ..util.tokens import count_message, count_text, count_tools
-from .transport import Route, fetch
+from .route import Route
+from .transport import fetch
 
 ADVICE = (
     "To raise it, start Ollama with OLLAMA_CONTEXT_LENGTH=64000 or more, or set the context length in its app "

@@ -80,12 +80,12 @@ class Providers:
 
     def _build(self, model: Model, endpoint: Endpoint, limiter: RateLimiter) -> "HttpModel":
         from .client import HttpModel  # At the top, the HTTP stack would add a quarter to the start-up time.
-        from .transport import find_route
+        from .route import find_route
 
         return HttpModel(model, find_route(endpoint, self._certificates), limiter)
 
 
 def _load_certificates() -> "SSLContext":
-    from .transport import load_certificates
+    from .route import load_certificates
 
     return load_certificates()

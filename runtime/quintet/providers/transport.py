@@ -1,25 +1,20 @@
-"""One kept-alive HTTP connection, with the proxy and the certificates that the environment names."""
+"""One kept-alive HTTP connection."""
 
 import socket
 import ssl
-import zlib
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import aclosing, suppress
-from importlib.util import find_spec
-from ipaddress import ip_address
-from typing import Any, Self, cast
-from urllib.parse import unquote
-from urllib.request import getproxies, proxy_bypass
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import Any, Self
 
 import httpcore2
 import trio
-from attrs import frozen
 
-from quintet_actors.errors import ConfigError, describe, first_error
+from quintet_actors.errors import describe, first_error
 
 from .chunk_joiner import ChunkJoiner
-from .endpoint import Endpoint, split_url
 from .faults import Fault, FaultKind
+from .response_body import MAX_FETCH_BYTES, read_body
+from .route import Route
 
 # With the retries of a first contact, an address that drops packets is reported within ten seconds.
 CONNECT_SECONDS = 7.0
@@ -28,9 +23,6 @@ KEEP_ALIVE_SECONDS = 55.0
 READ_BYTES = 64 << 10
 # For what a server tells of its models. A run waits for that, and can do without it.
 FETCH_SECONDS = 2.0
-# OpenRouter's list of models, the longest, is about one megabyte.
-MAX_FETCH_BYTES = 16 << 20
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 Headers = Sequence[tuple[bytes, bytes]]
 
@@ -40,53 +32,6 @@ CONNECTION_ERRORS = (
     httpcore2.NetworkError,
     httpcore2.ProtocolError,
 )
-
-
-@frozen
-class Route:
-    endpoint: Endpoint
-    tls: ssl.SSLContext | None
-    proxy: httpcore2.Proxy | None
-
-    def url(self, target: str) -> httpcore2.URL:
-        return httpcore2.URL(
-            scheme=self.endpoint.scheme, host=self.endpoint.host, port=self.endpoint.port, target=target
-        )
-
-
-def load_certificates() -> ssl.SSLContext:
-    """The trusted certificates. This blocks and takes a megabyte: call it in a thread, and share the result."""
-    try:
-        return httpcore2.default_ssl_context()
-    except OSError as error:
-        raise ConfigError(f"The certificates named by SSL_CERT_FILE cannot be loaded: {error}.") from None
-
-
-def find_route(endpoint: Endpoint, certificates: Callable[[], ssl.SSLContext]) -> Route:
-    """The proxy and certificates for an endpoint. This blocks, since some systems keep proxy settings on disk."""
-    proxies = getproxies()
-    address = proxies.get(endpoint.scheme) or proxies.get("all")
-    tls = certificates() if endpoint.scheme == "https" else None
-    authority = f"{endpoint.host}:{endpoint.port}" if endpoint.port else endpoint.host
-    if not address or _is_loopback(endpoint.host) or proxy_bypass(authority):
-        return Route(endpoint, tls, None)
-    address = address if "://" in address else f"http://{address}"
-    url, host = split_url(address, "proxy URL in the environment", ("http", "https", "socks5", "socks5h"))
-    if url.scheme.startswith("socks") and not find_spec("socksio"):
-        raise ConfigError("The environment names a SOCKS proxy, which needs a package: pip install socksio")
-    proxy = httpcore2.Proxy(
-        httpcore2.URL(scheme=url.scheme, host=host, port=url.port, target="/"),
-        auth=(unquote(url.username).encode(), unquote(url.password or "").encode()) if url.username else None,
-        ssl_context=certificates() if url.scheme == "https" else None,
-    )
-    return Route(endpoint, tls, proxy)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class Transport(httpcore2.AsyncNetworkBackend):
@@ -280,43 +225,3 @@ async def fetch(route: Route, target: str) -> bytes:
     finally:
         transport.drop()
     return b""
-
-
-async def read_body(response: httpcore2.Response, limit: int) -> bytes:
-    """The body, or its first `limit` bytes or so."""
-    body = bytearray()
-    async with chunks_of(response) as chunks:
-        async for chunk in chunks:
-            body += chunk
-            if len(body) > limit:
-                break
-    await response.aclose()
-    return bytes(body)
-
-
-def chunks_of(response: httpcore2.Response) -> "aclosing[AsyncGenerator[bytes]]":
-    """The body's bytes. No compression is asked for, but some gateways apply it all the same."""
-    chunks = aiter(cast("Any", response.stream))
-    for name, value in response.headers:
-        if name.lower() == b"content-encoding" and value.lower() != b"identity":
-            return aclosing(_inflated(chunks, value.decode("latin-1").lower()))
-    return aclosing(chunks)
-
-
-async def _inflated(chunks: AsyncGenerator[bytes], coding: str) -> AsyncGenerator[bytes]:
-    if coding not in ("gzip", "x-gzip", "deflate"):
-        raise Fault(FaultKind.REFUSED, f"the reply is compressed with {coding}, which was not asked for")
-    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-    async with aclosing(chunks):
-        async for chunk in chunks:
-            while chunk:
-                if inflater.eof:  # A stream may be compressed one event at a time.
-                    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-                try:
-                    data = inflater.decompress(chunk, MAX_FETCH_BYTES)
-                except zlib.error as error:
-                    raise Fault(FaultKind.TRANSIENT, f"the reply's {coding} data is damaged ({error})") from None
-                if inflater.unconsumed_tail:
-                    raise Fault(FaultKind.REFUSED, f"one read of the reply unpacks to over {MAX_FETCH_BYTES >> 20} MB")
-                chunk = inflater.unused_data
-                yield data

@@ -9,7 +9,8 @@ import msgspec
 from quintet_actors.state.ledger import Confidence, Price
 
 from ..formats.reply import count
-from ..transport import Route, fetch
+from ..route import Route
+from ..transport import fetch
 from .facts import ModelFacts, price_of
 
 _WINDOW = (
