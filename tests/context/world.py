@@ -10,7 +10,8 @@ import quintet
 from quintet.files.bounds import Bounds
 from quintet.files.placement import Placement
 from quintet.files.reader import DiskReader
-from quintet.permissions.guard import Permissions, Rules
+from quintet.permissions.guard import Permissions
+from quintet.permissions.rules import Rules
 from quintet.testing import ScriptedModel, finish
 
 

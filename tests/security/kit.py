@@ -20,7 +20,7 @@ from quintet.environments.local import Local
 from quintet.environments.settings import Sandbox
 from quintet.environments.shell import ShellSpec
 from quintet.files.workspaces import Workspaces
-from quintet.permissions.guard import Rules
+from quintet.permissions.rules import Rules
 from quintet.util.processes import open_processes
 from quintet.util.variables import child_environment
 

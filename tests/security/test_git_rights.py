@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from quintet.environments.bubblewrap.git import history
-from quintet.permissions.guard import Rules
+from quintet.permissions.rules import Rules
 from quintet_actors.ports.commands import Rights
 from tests.security.kit import environment_in, git, needs_sandbox, output_of, put, repository, shell_in
 

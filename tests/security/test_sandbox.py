@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from quintet.permissions.guard import Rules
+from quintet.permissions.rules import Rules
 from quintet_actors.state.checks import Check
 from tests.security.kit import git, needs_sandbox, output_of, put, repository, shell_in
 

@@ -22,8 +22,6 @@ from .script import Part, Script, Word
 from .secrets import is_secret
 from .wrappers import read_nested, readings, runnable_words
 
-__all__ = ["Permissions", "Rules"]
-
 MAX_FOLDERS = 16  # that the `cd`s of one line may lead to; each can double them
 MAX_PARTS = 2000  # commands and redirections in one line; each costs a look at the disk
 MAX_THREADS = 8  # for following links, which takes microseconds on a healthy disk

@@ -7,7 +7,8 @@ from pathlib import Path
 from quintet_actors.ports.tool import Verdict
 
 from ...files.repository import ask_git, repository_top
-from ...permissions.guard import Permissions, Rules
+from ...permissions.guard import Permissions
+from ...permissions.rules import Rules
 from ...permissions.secrets import SECRET_FOLDERS, is_secret_name, test_folder_of
 from ...util.variables import find_program
 from ..inventory import PathKind, find_once

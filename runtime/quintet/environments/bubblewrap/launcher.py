@@ -18,7 +18,7 @@ from quintet_actors.state.facts import Exit
 
 from ...files.bounds import RESERVED
 from ...files.placement import Placement
-from ...permissions.guard import Rules
+from ...permissions.rules import Rules
 from ...util import process_tree
 from ...util.processes import OutputBuffer, Processes
 from ...util.variables import find_program

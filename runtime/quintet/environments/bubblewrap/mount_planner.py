@@ -16,7 +16,8 @@ from quintet_actors.state.checks import Check
 from ...files.bounds import RESERVED, own_python
 from ...files.placement import Placement
 from ...files.repository import repository_top
-from ...permissions.guard import Permissions, Rules
+from ...permissions.guard import Permissions
+from ...permissions.rules import Rules
 from ...permissions.secrets import may_make
 from ...util import process_tree
 from ...util.variables import passes_through
