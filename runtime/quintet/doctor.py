@@ -20,10 +20,10 @@ from .environments.git import find_git
 from .environments.shell import Shell, open_shell
 from .environments.withheld import FILES, VARIABLES, listed
 from .files.placement import Placement
-from .host.build_run import shell_spec
 from .host.host import Host
 from .host.models import open_model, secrets_of
 from .host.resources import Resources
+from .host.workspace_setup import shell_spec
 from .options.config import PROJECT_FILE, load_project
 from .options.resolve import resolve
 from .options.run import RunOptions

@@ -14,7 +14,7 @@ from quintet_actors.errors import StoreError
 from quintet_actors.events import Allow, Ask, Deny, Reply
 from quintet_actors.mailbox import Mailbox
 from quintet_actors.messages import Interrupt, Park, Respond, Steer
-from quintet_actors.ports import Ports
+from quintet_actors.ports import OpenModel, Ports
 from quintet_actors.ports.context import Opening
 from quintet_actors.ports.plugins import Plugins
 from quintet_actors.run import run_actors
@@ -84,9 +84,7 @@ class Process:
         simulation = self._simulation
         workspace = Workspace(self, simulation.disk)
         return Ports(
-            model=DiceModel(self, simulation.real_window),
-            capabilities=simulation.capabilities,
-            calibration=self,
+            models=(OpenModel(DiceModel(self, simulation.real_window), simulation.capabilities, self),),
             context=RunContext(self._gather, None),
             journal=self,
             guard=workspace,

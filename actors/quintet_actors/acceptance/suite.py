@@ -49,10 +49,7 @@ class Suite:
         await self._notify(f"Going on without the suite `{verifier.check.command}`: {why}. {_ADVICE}")
 
     async def start(self, verifier: Verifier, work: Candidate) -> Trial | None:
-        """The suite's run on the starting files.
-
-        If that shows the suite to be of no use, give it up and return None.
-        """
+        """The suite's run on the starting files. If that shows it to be of no use, give it up and return None."""
         start = await self._runner.start_of(self.subject(verifier), work)
         if start and (why := why_unusable(start, verifier.check.timeout)):
             await self.give_up(verifier, why)

@@ -86,10 +86,7 @@ class TrialRunner:
         return pending.trial
 
     async def start_anew(self, subject: Subject, work: Candidate) -> Trial | None:
-        """Repeat the run on the starting files.
-
-        The model's commands may have spoilt it, since dependencies show live.
-        """
+        """Repeat the run on the starting files, which the model may have spoilt, since dependencies show live."""
         self._starts.pop(subject.check.command).scope.cancel()
         return await self.start_of(subject, work)
 

@@ -61,17 +61,14 @@ class OpenModel:
 
 @frozen(kw_only=True)
 class Ports:
-    model: ModelPort
-    capabilities: Capabilities
-    calibration: Calibration
+    models: tuple[OpenModel, ...]  # the session's own, then its fallbacks
     context: Context
     journal: Journal
     guard: Guard
     environment: Environment | None  # None without a workspace
     now: Callable[[], datetime]
     new_id: Callable[[], str]
-    fallbacks: tuple[OpenModel, ...] = ()  # each takes over when the one before it has failed for good
-    examiner: Examiner | None = None  # likewise None without a workspace
+    examiner: Examiner | None = None  # None without a workspace
     attended: bool = False  # someone can answer an ask
     ask: Callable[[Ask, bool], Awaitable[Answer]] | None = None  # a sub-agent asks through its parent
     on_idle: Callable[[bool], None] | None = None  # told whether the run only waits for a person, and can be parked
@@ -80,7 +77,3 @@ class Ports:
     user_context: Any = None
     plugins: Plugins = Plugins()
     shared_budgets: tuple[SharedBudget, ...] = ()
-
-    @property
-    def models(self) -> tuple[OpenModel, ...]:
-        return (OpenModel(self.model, self.capabilities, self.calibration), *self.fallbacks)

@@ -84,10 +84,7 @@ class ProviderActor:
         return request.done(Replied(completion=partial, entry=evolve(entry, purpose="turn"), interrupted=True))
 
     async def _complete(self, prompt: Prompt, on_delta: OnDelta, estimate: int, turns: int) -> ModelReply:
-        """Call the model, and check the reply, since a port may be the caller's code.
-
-        Charge it before the next await.
-        """
+        """Call the model and check the reply, as a port may be the caller's code. Charge it before the next await."""
         async with self._reserved(prompt, estimate, turns) if self._ports.shared_budgets else nullcontext():
             connection = self._connections[self._model]
             try:
@@ -117,10 +114,7 @@ class ProviderActor:
         await self._link.post(Charge(self._entry("hook", estimate, reply, turns=0)))
 
     def _unfinished_entry(self, estimate: int, reply: Completion) -> Entry:
-        """The ledger's entry for a reply that was cut short.
-
-        A count that came with its start misses most of its output.
-        """
+        """The entry for a reply that was cut short. A count that came with its start misses most of its output."""
         if tokens := reply.tokens:
             reply = evolve(reply, tokens=evolve(tokens, output=max(tokens.output, self._output_of(reply))))
         return self._entry("unfinished", estimate, reply, turns=0)

@@ -99,7 +99,7 @@ class SessionActor:
             run.emit(
                 RunStarted(
                     prompt=start.prompt.text if start.prompt else "",
-                    model=ports.model.name,
+                    model=ports.models[0].port.name,
                     workspace=ports.environment.root if ports.environment else None,
                     sandbox=ports.environment.sandbox if ports.environment else "none",
                     terms=run.state.terms,

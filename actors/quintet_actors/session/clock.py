@@ -6,10 +6,7 @@ import trio
 
 
 class Clock:
-    """The seconds that a run has used.
-
-    It stands still while the run waits for its turn in the host, or for a person.
-    """
+    """The seconds that a run has used. It stands still while the run waits for the host, or for a person."""
 
     def __init__(self, used: float, limit: float | None) -> None:
         self._used, self._limit = used, limit or inf

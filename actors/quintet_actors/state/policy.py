@@ -59,24 +59,14 @@ class Policy:
     max_output_chars: int = field(default=30_000, validator=positive)  # of a tool's result
 
 
-def _profile(name: str, window: int, limit: int, repeats: int, repairs: int, turns: int, **also: Any) -> Policy:
-    return Policy(
-        name=name,
-        exploration_window=window,
-        no_progress_limit=limit,
-        repeats=repeats,
-        repair_rounds=repairs,
-        turns=turns,
-        **also,
-    )
-
-
+_STRICT = Policy(name="strict", exploration_window=3, no_progress_limit=5, repeats=3, repair_rounds=0, turns=50)
+_SAFE = Policy(name="safe", exploration_window=50, no_progress_limit=8, repeats=4, repair_rounds=2, turns=120)
 PROFILES = {
     policy.name: policy
     for policy in (
-        _profile("strict", 3, 5, 3, 0, 50, only_finish_claims=True, plan_first=True),
-        _profile("safe", 50, 8, 4, 2, 120, ask_first=True),
+        evolve(_STRICT, only_finish_claims=True, plan_first=True),
+        evolve(_SAFE, ask_first=True),
         Policy(),
-        _profile("aggressive", 250, 20, 6, 6, 1000),
+        Policy(name="aggressive", exploration_window=250, no_progress_limit=20, repeats=6, repair_rounds=6, turns=1000),
     )
 }

@@ -207,10 +207,7 @@ class Batch:
         self._link.offer(Stream(ToolOutputDelta(call_id=call_id, text=text, skipped=skipped)))
 
     async def ask(self, context: ToolContext, ask: Ask) -> Answer:
-        """Put an ask to the person.
-
-        The call may be repeated after a wait, unless it is a caller's tool that has begun.
-        """
+        """Ask the person. The call may be repeated after a wait, unless it is a caller's tool that has begun."""
         writing = self._writing
         repeatable = not (writing and writing.effect is Effect.OUTSIDE)
         answer = await self._link.ask(ask, repeatable, call_id=context.call_id)

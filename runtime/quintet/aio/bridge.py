@@ -150,10 +150,7 @@ class Bridge:
                 left.result.unwrap()
 
     async def to_trio(self, call: Callable[[], Awaitable[T]], undo: Callable[[T], Awaitable[None]] | None = None) -> T:
-        """Await a call on Trio.
-
-        Cancellation is forwarded and waited for; if it came too late, `undo` gets the result.
-        """
+        """Await a call on Trio. Cancellation is forwarded and waited for; if it is too late, `undo` gets the result."""
         if asyncio.get_running_loop() is not self._loop:
             raise RuntimeError("A host belongs to the event loop that opened it. Open one in each loop.")
         if not self._ended:

@@ -13,7 +13,7 @@ from ..util.threads import in_thread
 from ..util.tokens import count_text
 from . import overview
 from .files import Readable
-from .retrieval import Hit, Search, printable
+from .retrieval import Search, printable
 
 # For the search and for git. With the ranking after them, a large repository delays a run by under a second.
 SECONDS = 0.65
@@ -27,10 +27,6 @@ _MARK_TOKENS = 10  # kept free for the line that says what was left out
 
 @frozen(kw_only=True)
 class RepositoryBundle:
-    summary: Sequence[str] = ()
-    changed: Sequence[str] = ()
-    entry_points: Sequence[str] = ()
-    hits: Sequence[Hit] = ()
     parts: Sequence[tuple[str, str]] = ()  # title and text, the most important first, each within its cap
     warnings: tuple[str, ...] = ()
 
@@ -76,14 +72,7 @@ def _bundle(search: Search, changed: list[str], readable: Readable, warnings: tu
         ("Entry points", capped(entry_points, CAPS["entry_points"])),
         (f"Possibly relevant{scope} (path:line [file hash])", capped(list(map(str, hits)), CAPS["hits"])),
     )
-    return RepositoryBundle(
-        summary=summary,
-        changed=changed,
-        entry_points=entry_points,
-        hits=hits,
-        parts=[part for part in parts if part[1]],
-        warnings=warnings,
-    )
+    return RepositoryBundle(parts=[part for part in parts if part[1]], warnings=warnings)
 
 
 def capped(lines: Sequence[str], tokens: int) -> str:

@@ -42,7 +42,6 @@ class Hit:
     line: int
     hash: str  # the start of the file's SHA-256, which says what version the line is from
     text: str
-    score: float
 
     def __str__(self) -> str:
         return printable(f"{self.path}:{self.line} [{self.hash}] {self.text}")
@@ -133,7 +132,7 @@ class Search:
         candidates = [*islice(_shown(best, readable), CANDIDATES), *_shown(self._named, readable)]
         ranked = sorted(self._judge(weights, dict.fromkeys(candidates)), key=lambda each: (-each[0], each[1]))
         good = [each for each in ranked[:files] if each[0] > MIN_SHARE * ranked[0][0]]
-        return [hit for score, path, data in good for hit in _lines(weights, path, data, score, lines)]
+        return [hit for _, path, data in good for hit in _lines(weights, path, data, lines)]
 
     def _judge(self, weights: Mapping[str, float], paths: Iterable[str]) -> Iterator[tuple[float, str, bytes]]:
         left = RANKING_BYTES
@@ -160,7 +159,7 @@ def _shown(paths: Iterable[str], readable: Readable) -> Iterator[str]:
             yield path
 
 
-def _lines(weights: Mapping[str, float], path: str, data: bytes, score: float, limit: int) -> Sequence[Hit]:
+def _lines(weights: Mapping[str, float], path: str, data: bytes, limit: int) -> Sequence[Hit]:
     digest = hashlib.sha256(data).hexdigest()[:8]
     whole = data.decode("utf-8-sig", "replace").split("\n")
     lowered = list(map(str.lower, whole))
@@ -169,4 +168,4 @@ def _lines(weights: Mapping[str, float], path: str, data: bytes, score: float, l
     scores = {at: ranking.line_score(weights, line) for at, line in lines.items()}
     first, *rest = heapq.nlargest(limit, scores, scores.__getitem__)
     chosen = [first, *(at for at in rest if scores[at] > MIN_SHARE * scores[first])]
-    return [Hit(path=path, line=at + 1, hash=digest, text=lines[at], score=score) for at in chosen]
+    return [Hit(path=path, line=at + 1, hash=digest, text=lines[at]) for at in chosen]

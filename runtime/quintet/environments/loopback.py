@@ -143,7 +143,7 @@ class Loopback:
         ours, theirs = trio.socket.socketpair()
         argv = [*self.enter, sys.executable, "-I", "-S", "-c", _SOCKET_MAKER, str(theirs.fileno())]
         with ours, theirs:
-            async with self._processes.child(argv, cwd="/", env={}, stdin=False, split=False, fds=[theirs.fileno()]):
+            async with self._processes.open_tree(argv, "/", {}, stdin=False, split=False, fds=[theirs.fileno()]):
                 theirs.close()
                 task_status.started(ours)
                 await trio.sleep_forever()

@@ -27,7 +27,8 @@ class Holder:
 async def held(processes: Processes, bwrap: Sequence[str], fds: Sequence[int] = ()) -> AsyncIterator[Holder | None]:
     """The holder of the namespaces that a bubblewrap command makes. None if it did not start."""
     argv = [*bwrap, "/bin/sh", "-c", "echo $$; read _"]
-    async with processes.child(argv, cwd="/", env={}, stdin=True, split=False, fds=fds) as child:
+    async with processes.open_tree(argv, "/", {}, stdin=True, split=False, fds=fds) as tree:
+        child = tree.child
         assert child.stdout
         said = b""
         with trio.move_on_after(START_SECONDS):

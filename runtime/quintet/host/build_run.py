@@ -1,12 +1,12 @@
 """Builds the ports that the core needs for one run."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import trio
 from attrs import evolve, frozen
@@ -19,7 +19,6 @@ from quintet_actors.ports.environment import Environment
 from quintet_actors.ports.examiner import Examiner
 from quintet_actors.ports.files import Notify
 from quintet_actors.ports.tool import Guard, Tool
-from quintet_actors.state.checkpoint import Verifier
 
 from ..context.instructions import nested_instructions
 from ..context.run_context import RunContext
@@ -30,80 +29,13 @@ from ..tools.mcp import start_mcp
 from ..util.ids import new_id
 from ..util.processes import WhileQueued
 from ..util.threads import preload
-from ..util.variables import child_environment, withheld
 from .models import require_prices, secrets_of
 from .opening import own_tools, plain_opening
 from .places import descriptors_for
 from .plugins import plugins_of
 from .resources import Resources
 
-if TYPE_CHECKING:
-    from ..environments.shell import ShellSpec
-
 _now = partial(datetime.now, UTC)
-
-
-async def shell_spec(
-    resources: Resources,
-    session: SessionSpec,
-    root: Path,
-    rules: Rules,
-    secrets: Sequence[str],
-    verifiers: Iterable[Verifier],
-) -> "ShellSpec":
-    """The one place that picks a backend. A run without a workspace imports none."""
-    for module in ("shell", "local", "kept_jobs", "programs", "redirect", "bubblewrap.launcher"):
-        await preload(f"quintet.environments.{module}")
-    from ..environments.backend import Backend
-    from ..environments.bubblewrap.launcher import Bubblewrap
-    from ..environments.bubblewrap.mount_planner import RunFiles
-    from ..environments.bubblewrap.probe import sandboxed
-    from ..environments.kept_jobs import KeptJobs
-    from ..environments.local import Local
-    from ..environments.programs import with_project_venv
-    from ..environments.redirect import for_checkout
-    from ..environments.shell import ShellSpec
-    from .neighbours import idle_neighbours
-
-    processes, sandbox = resources.processes, session.sandbox
-    env, private = child_environment({**session.env, **sandbox.env}, secrets), list(map(Path, session.settings.hidden))
-    if session.settings.checkout:
-        top, origin = session.settings.checkout
-        env, others = await processes.in_thread(
-            partial(for_checkout, env, root, Path(top), Path(origin) if origin else None)
-        )
-        private += others
-    kept = None
-    if session.keep_jobs:
-        kept = resources.kept_jobs.setdefault(root, KeptJobs(resources.nursery, processes))
-    backend: Backend = Local(processes)
-    if await sandboxed(processes, sandbox, root):
-        checks = [verifier.check for verifier in verifiers if not verifier.untrusted]
-        hidden = partial(
-            resources.private_paths, root, private + await idle_neighbours(resources, root, sandbox.readable)
-        )
-        shared = RunFiles.named(processes.scratch_prefix, resources.workspaces.data_dir / "git-history")
-        if kept:
-            shared.fetched = kept.keep_fetched(shared.fetched)
-        backend = Bubblewrap(
-            processes=processes,
-            settings=sandbox,
-            rules=rules,
-            hidden=hidden,
-            shared=shared,
-            checks=checks,
-            loopback=kept.loopback if kept else None,
-        )
-    env = await processes.in_thread(partial(with_project_venv, env, root))
-    return ShellSpec(
-        processes=processes,
-        backend=backend,
-        bases=resources.bases,
-        env=env,
-        secrets=secrets,
-        withheld=withheld(env, secrets),
-        kept_jobs=kept,
-    )
 
 
 async def _examiner() -> Examiner:
@@ -126,7 +58,7 @@ class RunBuilder:
 
     async def ports(self, journal: Journal, while_queued: WhileQueued, *, attended: bool) -> Ports:
         """The run's ports. Raises ConfigError for what should keep the run from starting."""
-        session, model, spec = self._session, self._models[0], self._start.checkpoint.terms
+        session, spec = self._session, self._start.checkpoint.terms
         if session.settings.shares_budget and not session.shared_budgets:
             raise ConfigError("This session draws on a shared budget. Open it with shared_budget= again, or with [].")
         require_prices(self._models, [spec.budget, *(shared.limits for shared in session.shared_budgets)])
@@ -142,10 +74,7 @@ class RunBuilder:
         guard = Permissions(rules, root, sandboxed, spec.policy.ask_first, session.sandbox.network, resolve)
         nested = partial(nested_instructions, environment.files, readable=guard.readable) if environment else None
         return Ports(
-            model=model.port,
-            capabilities=model.capabilities,
-            calibration=model.calibration,
-            fallbacks=self._models[1:],
+            models=self._models,
             context=RunContext(partial(self._gather, tools, environment, guard), nested, secrets),
             journal=journal,
             guard=guard,
@@ -171,7 +100,7 @@ class RunBuilder:
         self, root: Path, rules: Rules, secrets: Sequence[str], while_queued: WhileQueued
     ) -> Environment:
         await preload("quintet.host.workspace_setup")
-        from .workspace_setup import enter_environment
+        from .workspace_setup import enter_environment, shell_spec
 
         verifiers = self._start.checkpoint.terms.contract.commands
         shell = await shell_spec(self._resources, self._session, root, rules, secrets, verifiers)

@@ -3,7 +3,7 @@
 Importing this loads the snapshot machinery, so `preload` it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from quintet_actors.ports.environment import Environment
 from quintet_actors.ports.files import Notify
 from quintet_actors.ports.tool import Guard, Tool
 from quintet_actors.session.notes import note
-from quintet_actors.state.checkpoint import Contract
+from quintet_actors.state.checkpoint import Contract, Verifier
 from quintet_actors.state.transcript import User
 
 from ..context import prompts
@@ -24,20 +24,80 @@ from ..context.instructions import load_instructions
 from ..context.mentions import attachments
 from ..context.repository import load_repository
 from ..context.skills import load_skills
-from ..environments.bubblewrap.probe import NOT_INSTALLED, sandbox_trouble
+from ..environments.backend import Backend
+from ..environments.bubblewrap.launcher import Bubblewrap
+from ..environments.bubblewrap.mount_planner import RunFiles
+from ..environments.bubblewrap.probe import NOT_INSTALLED, sandbox_trouble, sandboxed
 from ..environments.environment import open_environment
-from ..environments.programs import require_program
+from ..environments.kept_jobs import KeptJobs
+from ..environments.local import Local
+from ..environments.programs import require_program, with_project_venv
+from ..environments.redirect import for_checkout
 from ..environments.shell import ShellSpec
 from ..files.snapshots.journal import Author, Kind
 from ..files.workspaces import Workspaces
 from ..options.session import SessionSpec
+from ..permissions.rules import Rules
 from ..tools.skills import load_skill, skill_loader, skill_note
 from ..util.processes import Processes
 from ..util.threads import in_thread
+from ..util.variables import child_environment, withheld
 from ..verdicts.runners.suite import find_suite
+from .neighbours import idle_neighbours
 from .opening import contract_notes, own_words
+from .resources import Resources
 
 _WHERE = "environment"  # the `keep` key of the note on where commands run
+
+
+async def shell_spec(
+    resources: Resources,
+    session: SessionSpec,
+    root: Path,
+    rules: Rules,
+    secrets: Sequence[str],
+    verifiers: Iterable[Verifier],
+) -> ShellSpec:
+    """How a run's commands are run. This is the one place that picks a backend."""
+    processes, sandbox = resources.processes, session.sandbox
+    env, private = child_environment({**session.env, **sandbox.env}, secrets), list(map(Path, session.settings.hidden))
+    if session.settings.checkout:
+        top, origin = session.settings.checkout
+        env, others = await processes.in_thread(
+            partial(for_checkout, env, root, Path(top), Path(origin) if origin else None)
+        )
+        private += others
+    kept = None
+    if session.keep_jobs:
+        kept = resources.kept_jobs.setdefault(root, KeptJobs(resources.nursery, processes))
+    backend: Backend = Local(processes)
+    if await sandboxed(processes, sandbox, root):
+        checks = [verifier.check for verifier in verifiers if not verifier.untrusted]
+        hidden = partial(
+            resources.private_paths, root, private + await idle_neighbours(resources, root, sandbox.readable)
+        )
+        shared = RunFiles.named(processes.scratch_prefix, resources.workspaces.data_dir / "git-history")
+        if kept:
+            shared.fetched = kept.keep_fetched(shared.fetched)
+        backend = Bubblewrap(
+            processes=processes,
+            settings=sandbox,
+            rules=rules,
+            hidden=hidden,
+            shared=shared,
+            checks=checks,
+            loopback=kept.loopback if kept else None,
+        )
+    env = await processes.in_thread(partial(with_project_venv, env, root))
+    return ShellSpec(
+        processes=processes,
+        backend=backend,
+        bases=resources.bases,
+        env=env,
+        secrets=secrets,
+        withheld=withheld(env, secrets),
+        kept_jobs=kept,
+    )
 
 
 async def enter_environment(

@@ -37,10 +37,7 @@ class Rule:
         return fnmatchcase(name, self.pattern) or (self.kind == "mcp" and fnmatchcase(name, f"{self.pattern}.*"))
 
     def matches_path(self, relative: str | None, absolute: str, *, widely: bool) -> bool:
-        """Match as a line of .gitignore would.
-
-        A pattern that starts with `/` or `~` is tried on the absolute path too.
-        """
+        """Match as .gitignore would. A pattern that starts with `/` or `~` is tried on the absolute path too."""
         names = [relative] if relative and relative != "." else []
         names += [absolute[1:]] if self.pattern[0] in "/~" else []
         return any(self._globs[widely].covers(name.lower() if widely else name) for name in names)

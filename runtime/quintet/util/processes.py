@@ -134,7 +134,7 @@ class Processes:
         output, errors = sink or OutputBuffer(cap), OutputBuffer(cap)
         status = None
         slot = self.slot() if queue else nullcontext()
-        async with slot, self._tree(argv, cwd, env, bool(stdin), split, fds) as tree:
+        async with slot, self.open_tree(argv, cwd, env, bool(stdin), split, fds) as tree:
             child = tree.child
             if started:
                 started(tree)
@@ -170,24 +170,10 @@ class Processes:
         return await _threads.run(call, abandon=abandon)
 
     @asynccontextmanager
-    async def child(
-        self,
-        argv: Sequence[str],
-        *,
-        cwd: Path | str,
-        env: Mapping[str, str],
-        stdin: bool,
-        split: bool,
-        fds: Sequence[int] = (),
-    ) -> AsyncIterator[Child]:
-        """A process with open pipes, which takes no slot. Leaving ends its tree."""
-        async with self._tree(argv, cwd, env, stdin, split, fds) as tree:
-            yield tree.child
-
-    @asynccontextmanager
-    async def _tree(
+    async def open_tree(
         self, argv: Sequence[str], cwd: Path | str, env: Mapping[str, str], stdin: bool, split: bool, fds: Sequence[int]
     ) -> AsyncIterator[ProcessTree]:
+        """A process with open pipes, which takes no slot. Leaving ends its tree."""
         tree = await self.in_thread(partial(self._start, argv, cwd, env, stdin, split, fds, process_tree.listed))
         try:
             yield tree

@@ -73,9 +73,7 @@ class BodyEncoder:
         self._head: list[bytes] = []
         self._history: list[bytes] = []
         self._count = 0
-        self._stripped: Mapping[
-            DroppablePart, tuple[int, int]
-        ] = {}  # an epoch, and how many of its messages go without
+        self._stripped: Mapping[DroppablePart, tuple[int, int]] = {}  # an epoch, and how many messages go without
 
     def pieces(self, prompt: Prompt, options: RequestOptions) -> list[bytes]:
         if (key := (prompt.epoch, prompt.max_output, options)) != self._key or len(prompt.messages) < self._count:

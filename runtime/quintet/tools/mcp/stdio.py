@@ -50,7 +50,8 @@ async def open_stdio(
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
     with to_client, incoming, outgoing, from_client:
-        async with processes.child(server.argv, cwd=cwd, env=env, stdin=True, split=True) as child:
+        async with processes.open_tree(server.argv, cwd, env, stdin=True, split=True, fds=()) as tree:
+            child = tree.child
             assert child.stdin
             assert child.stdout
             try:
