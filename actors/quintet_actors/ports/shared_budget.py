@@ -60,17 +60,17 @@ class SharedBudget:
                 await self._call_ended.wait()
             if self.exhausted:
                 raise BudgetSpent
-            self._calls, self._reserved = self._calls + 1, _sum(self._reserved, most)
+            self._calls, self._reserved = self._calls + 1, self._reserved.adding(most)
             stack.callback(self._release, most)
 
     def _release(self, most: Usage) -> None:
-        self._calls, self._reserved = self._calls - 1, _sum(self._reserved, most, -1)
+        self._calls, self._reserved = self._calls - 1, self._reserved.adding(most, -1)
         self._call_ended.set()
         self._call_ended = trio.Event()
 
     def _in_doubt(self) -> bool:
         """Whether the calls under way decide if anything is left."""
-        at_most = _sum(self.spent, self._reserved)
+        at_most = self.spent.adding(self._reserved)
         return bool(self._calls and used_up(self.limits, at_most) and not self.exhausted)
 
 
@@ -93,12 +93,3 @@ def used_up(limits: Budget, usage: Usage) -> dict[StopReason, str]:
     if limits.max_cost and (usage.cost or 0) >= limits.max_cost:
         found[StopReason.BUDGET_COST] = f"${usage.cost:.4f} of ${limits.max_cost:g} is spent."
     return found
-
-
-def _sum(first: Usage, second: Usage, times: int = 1) -> Usage:
-    return Usage(
-        turns=first.turns + times * second.turns,
-        input_tokens=first.input_tokens + times * second.input_tokens,
-        output_tokens=first.output_tokens + times * second.output_tokens,
-        cost=(first.cost or 0) + times * (second.cost or 0),
-    )

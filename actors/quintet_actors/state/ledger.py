@@ -101,14 +101,14 @@ class Usage:
     def counting(self, turns: int, calls: int) -> "Usage":
         return evolve(self, turns=self.turns + turns, tool_calls=self.tool_calls + calls)
 
-    def adding(self, other: "Usage") -> "Usage":
+    def adding(self, other: "Usage", times: int = 1) -> "Usage":
         return Usage(
-            turns=self.turns + other.turns,
-            tool_calls=self.tool_calls + other.tool_calls,
-            input_tokens=self.input_tokens + other.input_tokens,
-            output_tokens=self.output_tokens + other.output_tokens,
-            cached_tokens=self.cached_tokens + other.cached_tokens,
-            cost=self.cost if other.cost is None else (self.cost or 0) + other.cost,
+            turns=self.turns + times * other.turns,
+            tool_calls=self.tool_calls + times * other.tool_calls,
+            input_tokens=self.input_tokens + times * other.input_tokens,
+            output_tokens=self.output_tokens + times * other.output_tokens,
+            cached_tokens=self.cached_tokens + times * other.cached_tokens,
+            cost=self.cost if other.cost is None else (self.cost or 0) + times * other.cost,
         )
 
     def plus(self, entry: Entry, turns: int = 0) -> "Usage":

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 import trio
 from attrs import evolve, field, frozen
 
-from quintet_actors.ports.context import Compaction, Opening, Summarize
+from quintet_actors.ports.context import Opening
 from quintet_actors.ports.files import Notify
 from quintet_actors.ports.tool import Access
-from quintet_actors.state.transcript import Assistant, Message, User
+from quintet_actors.state.transcript import Assistant, User
 from quintet_actors.text import redacted
 
 from ..util.tokens import count_message, count_text
@@ -43,7 +43,4 @@ class RunContext:
     async def touched(self, access: Access, kept: Collection[str]) -> Sequence[User]:
         return await self.nested(access.target, kept) if self.nested else ()
 
-    async def compact(
-        self, messages: tuple[Message, ...], recap: str, room: int, summarize: Summarize | None, *, thorough: bool
-    ) -> Compaction:
-        return await compact(messages, recap, room, summarize, thorough=thorough)
+    compact = staticmethod(compact)

@@ -8,7 +8,7 @@ from attrs import evolve
 
 from quintet_actors.ports.environment import Environment
 from quintet_actors.state.checks import Check
-from quintet_actors.state.reports import TestReport, TestResult
+from quintet_actors.state.reports import TestResult
 from quintet_actors.state.yardstick import Edit, Trial, Version, Yardstick
 
 from ..util.terminal_text import as_displayed
@@ -24,17 +24,14 @@ _TELLS_OF_A_SUITE = re.compile(r"test|spec|makefile|\.(toml|json|ini|cfg|mod|xml
 
 
 class ProjectExaminer:
+    forces_green = staticmethod(runners.forces_green)
+
     async def run(
         self, environment: Environment, check: Check, *, keep_going: bool = False, only: Collection[TestResult] = ()
     ) -> Trial:
         ended, report = await runners.run_tests(environment, check, keep_going=keep_going, only=only)
         output = as_displayed(ended.output)
         return Trial(evolve(ended, output=output), report, summaries=await _in_thread(lambda: summaries.read(output)))
-
-    async def forces_green(
-        self, environment: Environment, snapshot: str, check: Check, report: TestReport, changed: Collection[str]
-    ) -> bool:
-        return await runners.forces_green(environment, snapshot, check, report, changed)
 
     async def find_suite(self, environment: Environment, snapshot: str, edits: Sequence[Edit]) -> Check | None:
         """Find the suite by the files as they were, so that a model cannot pick it or hide it."""
