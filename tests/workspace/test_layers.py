@@ -10,6 +10,7 @@ import trio
 
 from quintet.environments import bases
 from quintet.environments.bubblewrap import layers
+from quintet.files.placement import Placement
 from quintet.files.snapshots import base, checkout
 from quintet.files.snapshots.history import Snapshots
 from quintet.files.snapshots.journal import Author
@@ -164,3 +165,16 @@ async def test_a_copy_follows_the_packages_that_the_user_upgrades(project):
             shutil.rmtree(project / folder / "p")
             put(project / folder, {f"p/{name}": "new\n", f"q/{name}": "added\n"})
             assert await output_of(copy.commands, line) == f"new\nadded\n{name}\n"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_links_resolve_in_a_copy_as_they_would_at_its_own_path(tmp_path, seed):
+    draw, root = random.Random(seed), tmp_path.resolve() / "root"
+    put(root, {"a/b/file": ""})
+    for link in ("up", "a/b/up", "a/side"):
+        (root / link).symlink_to(draw.choice(["..", "../..", "b", f"{root}/a/b", "/etc", "missing/x"]))
+    names = ["a", "b", "up", "side", "..", "file", "root"]
+    paths = [root.joinpath(*draw.choices(names, k=draw.randint(0, 5))) for _ in range(300)]
+    wanted = list(map(os.path.realpath, paths))
+    placement = Placement(root, root.rename(root.with_name("copy")))
+    assert [str(placement.resolve(path)) for path in paths] == wanted

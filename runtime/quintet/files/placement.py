@@ -48,15 +48,21 @@ class Placement:
         """The path with its links resolved, as commands would see it."""
         if not self.is_copy:
             return Path(os.path.realpath(path))
-        done, names, links = Path("/"), list(reversed(self.shown(path).parts)), 0
+        done, names, links = "", list(reversed(self.shown(path).parts)), 0  # as text, which is many times quicker
+        root, merged = str(self.root), str(self.merged)
         while names:
-            step = done.parent if (name := names.pop()) == ".." else done / name
-            if links < MAX_LINKS and os.path.islink(stored := self.on_disk(step)):
+            name = names.pop()
+            step = "" if name.startswith("/") else done.rpartition("/")[0] if name == ".." else f"{done}/{name}"
+            if links < MAX_LINKS and os.path.islink(stored := _moved(step, root, merged)):
                 names += reversed(Path(os.readlink(stored)).parts)
                 links += 1
             else:
                 done = step
-        return done
+        return Path(done or "/")
 
     def _moved(self, path: Path, old: Path, new: Path) -> Path:
-        return new / path.relative_to(old) if self.is_copy and path.is_relative_to(old) else path
+        return Path(_moved(str(path), str(old), str(new))) if self.is_copy else path
+
+
+def _moved(path: str, old: str, new: str) -> str:
+    return new + path[len(old) :] if f"{path}/".startswith(f"{old}/") else path

@@ -17,7 +17,7 @@ from ...files.bounds import RESERVED, own_python
 from ...files.placement import Placement
 from ...files.repository import repository_top
 from ...permissions.guard import Permissions
-from ...permissions.rules import Rules
+from ...permissions.rules import Rules, parse_rule
 from ...permissions.secrets import may_make
 from ...util import process_tree
 from ...util.variables import passes_through
@@ -104,7 +104,9 @@ class MountPlanner:
         self.scratch = Path(f"{shared.fetched.folder}-{uuid.uuid4().hex[:8]}")
         self._stand_ins = StandIns(self.scratch)
         private = {text for text in map(str, hidden) if text.startswith(f"{checkout or root}/")} - {str(root)}
-        key = repr((rules.allow, rules.ask, rules.deny, sorted(private)))
+        every = rules.allow, rules.ask, rules.deny
+        reading = [[text for text in texts if parse_rule(text).kind == "read"] for texts in every]
+        key = repr((reading, sorted(private)))
         self.git = GitMounts(
             root, shared.repositories, HiddenPaths(root, permissions, private), key, shared.history_cache
         )
