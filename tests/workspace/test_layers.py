@@ -178,3 +178,12 @@ def test_links_resolve_in_a_copy_as_they_would_at_its_own_path(tmp_path, seed):
     wanted = list(map(os.path.realpath, paths))
     placement = Placement(root, root.rename(root.with_name("copy")))
     assert [str(placement.resolve(path)) for path in paths] == wanted
+
+
+async def test_a_secret_that_the_user_adds_to_a_layered_folder_is_hidden(project):
+    put(project, {".gitignore": "data/\n"} | {f"data/deep/{n}": "" for n in range(5)})
+    async with environment_in(project) as workspace, isolated(workspace) as copy:
+        assert await output_of(copy.commands, "touch data/deep/mine; echo x > data/.env; cat data/.env") == "x\n"
+        put(project, {"data/deep/.env": "TOKEN=secret", "data/deep/plain": "shown\n"})
+        said = await output_of(copy.commands, "cat data/.env data/deep/plain data/deep/.env")
+        assert said.startswith("x\nshown\n# The sandbox hides")

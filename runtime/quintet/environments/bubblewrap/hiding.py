@@ -4,14 +4,19 @@ from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 
+from attrs import frozen
+
 from quintet_actors.ports.tool import Verdict
 
+from ...files.placement import Placement
 from ...files.repository import ask_git, repository_top
 from ...permissions.guard import Permissions
 from ...permissions.rules import Rules
 from ...permissions.secrets import SECRET_FOLDERS, is_secret_name, test_folder_of
 from ...util.variables import find_program
-from ..inventory import PathKind, find_once
+from ..inventory import DEPENDENCIES, Inventory, PathKind, find_once
+
+_UNREADABLE = PathKind.SECRET, PathKind.HIDDEN
 
 
 class Kinds:
@@ -80,7 +85,52 @@ class HiddenPaths:
     def _is_hidden(self, folder: str, name: str, *, is_dir: bool) -> bool:
         kinds = self._inside if folder.startswith(self._root) else self._outside
         kind = kinds.kind(folder.removeprefix(self._root), name, is_dir)
-        return kind in (PathKind.SECRET, PathKind.HIDDEN) or folder + name in self._private
+        return kind in _UNREADABLE or folder + name in self._private
+
+
+class LowerFinds:
+    """What to hide in the workspace's own folders under a view's layers, whose changes the overlay does not report."""
+
+    def __init__(self, placement: Placement, kinds: Kinds) -> None:
+        self.paths: set[Path] = set()  # as of the last `update`
+        self._inventories = {
+            (folder, lowers[-1]): Inventory(
+                lowers[-1], _Below(kinds, f"{folder.relative_to(placement.root)}/"), writes=False
+            )
+            for folder, lowers in placement.layers.items()
+            if folder != placement.root and folder.name not in (".git", *DEPENDENCIES)
+        }
+
+    def update(self) -> list[tuple[PathKind, str]]:
+        """The finds, by the paths that commands see."""
+        found = []
+        for (folder, lower), inventory in self._inventories.items():
+            inventory.update()
+            found += [
+                (kind, folder / Path(path).relative_to(lower))
+                for kind, path in inventory.finds()
+                if kind in _UNREADABLE
+            ]
+        self.paths = {path for _, path in found}
+        return [(kind, str(path)) for kind, path in found]
+
+    def close(self) -> None:
+        for inventory in self._inventories.values():
+            inventory.close()
+
+
+@frozen
+class _Below:
+    """A tree's kinds, for the paths in one of its folders."""
+
+    _kinds: Kinds
+    _folder: str
+
+    def suspects(self, files: Iterable[str]) -> Iterable[str]:
+        return self._kinds.suspects(files)
+
+    def kind(self, folder: str, name: str, is_dir: bool) -> PathKind | None:
+        return self._kinds.kind(self._folder + folder, name, is_dir)
 
 
 def secret_files(root: Path, rules: Rules) -> list[str]:

@@ -14,13 +14,13 @@ from attrs import evolve
 
 from ...files import disk
 from ...files.placement import Placement
+from ...files.snapshots.unreported import CLOCK_LAG_NS
 from ...util.processes import Processes
 from ...util.variables import find_program
 from ..namespaces import held
 from .layout import OUTER
 from .stamps import changed_at
 
-CLOCK_LAG_NS = 10_000_000  # by which the clock that dates files may be behind
 # Remounting makes an overlay forget the names that it has looked up. The flags are MS_REMOUNT, MS_NOSUID and MS_NODEV.
 _REMOUNT = """import ctypes, os, sys
 libc = ctypes.CDLL(None)

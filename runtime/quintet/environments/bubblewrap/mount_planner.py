@@ -29,7 +29,7 @@ from .authors import Authors
 from .caches import Fetched, Overlays, mount_caches, mount_settings
 from .git.mounts import GitMounts, Known
 from .git.user_config import users_git_config
-from .hiding import HiddenPaths, Kinds
+from .hiding import HiddenPaths, Kinds, LowerFinds
 from .layout import HIDDEN_TEXT, Layout, Mount
 from .stand_ins import StandIns
 from .tool_homes import tool_homes
@@ -98,7 +98,8 @@ class MountPlanner:
         self._secrets = host_paths.secrets(env) - self._readable - self._writable
         self._inventories = {top: Inventory(top, Kinds(), writes=False) for top in self._projects}
         permissions = Permissions(rules, root, sandboxed=True, ask_first=False)
-        self._inventories[root] = Inventory(placement.merged, Kinds(permissions, root))
+        self._inventories[root] = Inventory(placement.merged, kinds := Kinds(permissions, root))
+        self._lower = LowerFinds(placement, kinds)
         self._authors = Authors(placement)
         self._latest: _Plan | None = None
         self.scratch = Path(f"{shared.fetched.folder}-{uuid.uuid4().hex[:8]}")
@@ -159,6 +160,7 @@ class MountPlanner:
     def close(self) -> None:
         for inventory in self._inventories.values():
             inventory.close()
+        self._lower.close()
         process_tree.remove(str(self.scratch))
 
     def git_objects(self) -> Path | None:
@@ -218,7 +220,7 @@ class MountPlanner:
         return [path for path in found if not (self._authors.is_own(path) or may_make(" ".join(job.argv), path.name))]
 
     def _is_the_users(self, path: Path) -> bool:
-        return not self._authors.settle(path)
+        return path in self._lower.paths or not self._authors.settle(path)
 
     def _show(self, layout: Layout, scratch: Mount, overlays: Overlays) -> None:
         layout.mounts |= {Path("/tmp"): scratch, Path("/var/tmp"): Mount.EMPTY}
@@ -258,7 +260,7 @@ class MountPlanner:
             inventory.update(thorough=thorough or for_check)
             found += [each for each in inventory.finds() if top == self._root or not each[1].startswith(inside)]
         self._inventories[self._root].drop_stale_bytecode(for_check=for_check)
-        return found
+        return found + self._lower.update()
 
     def _by_kind(self, found: Found) -> Finds:
         finds: Finds = {kind: [] for kind in PathKind}
