@@ -324,3 +324,23 @@ async def test_pruning_spares_a_run_that_ends_while_the_store_is_read(root, work
     assert await workspaces.prune(needed) == 0
     async with workspaces.open(root) as folder:
         assert await folder.snapshot(taken[0]) == taken[0]
+
+
+@needs_git
+@pytest.mark.parametrize("where", [".gitignore", "a/.gitignore", ".git/info/exclude"])
+async def test_each_baseline_sees_the_tracked_files_that_a_list_names_by_then(root, workspaces, where):
+    put(root, {"a/first.gen": "1", "a/second.gen": "1"})
+    for command in ("init -q", "add a/first.gen"):
+        git(root, *command.split())
+
+    async def seen():
+        async with workspaces.open(root) as files:
+            baseline = await files.snapshot(None)
+            put(root, dict.fromkeys(("a/first.gen", "a/second.gen"), baseline))
+            return [change.path for change in await files.changes(baseline, await files.snapshot(baseline))]
+
+    assert await seen() == ["a/first.gen", "a/second.gen"]
+    put(root, {where: "*.gen\n"})
+    assert await seen() == await seen() == ["a/first.gen"]
+    git(root, "add", "-f", "a/second.gen")
+    assert await seen() == ["a/first.gen", "a/second.gen"]

@@ -36,6 +36,10 @@ class IgnoreRules:
     repositories: dict[str, list[tuple[str, str]]] = field(factory=dict)  # the lists that hold there from the start
     tracked: dict[str, list[str]] = field(factory=dict)  # by repository, the tracked paths that a list names
 
+    @property
+    def key_of_lists(self) -> str:
+        return _key(self.ignores, self.repositories)
+
     def gather(self, root: str, folder: str, fd: int) -> None:
         """Add what this folder on disk says."""
         if os.access(".gitignore", os.F_OK, dir_fd=fd) and (text := _text(".gitignore", fd)):
@@ -43,7 +47,8 @@ class IgnoreRules:
         if folder not in self.repositories and (not folder or os.access(".git", os.F_OK, dir_fd=fd)):
             self.gather_repository(root, folder)
 
-    def gather_repository(self, root: str, folder: str) -> None:
+    def gather_repository(self, root: str, folder: str, tracked: list[str] | None = None) -> None:
+        """Unless it is given what is `tracked`, git looks at every file."""
         place, program = Path(root, folder), find_program("git", Path(root))
         if (top := repository_top(place)) is None:
             return
@@ -51,9 +56,11 @@ class IgnoreRules:
         if (lists := _lists_down_to(place, top, git)) is None:
             return
         self.repositories[folder] = lists
-        caches = (f"--exclude={name}" for name in UNSEEN)
-        named = git(place, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard", *caches)
-        self.tracked[folder] = [folder + path for path in named.split("\0") if path]
+        if tracked is None:
+            caches = (f"--exclude={name}" for name in UNSEEN)
+            named = git(place, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard", *caches)
+            tracked = [folder + path for path in named.split("\0") if path]
+        self.tracked[folder] = tracked
 
 
 def _lists_down_to(place: Path, top: Path, git: Callable[..., str]) -> list[tuple[str, str]] | None:

@@ -29,8 +29,8 @@ from .journal import Journal
 from .layered import LayeredScan, Layers
 from .object_store import FILE, IGNORED, Damaged, ObjectStore, gone, is_damage, run_of, set_aside, tree_of
 from .rescan import Rescan, Watch
-from .scan import Listing, Scan
-from .unchanged import folders_as_listed, unchanged_folders
+from .scan import Listing, Scan, mark_of
+from .unchanged import MAX_FORKS, folders_as_listed, unchanged_folders
 
 T = TypeVar("T")
 
@@ -38,6 +38,7 @@ T = TypeVar("T")
 STEPS_PER_PAUSE, PAUSE_SECONDS = 400, 0.00005
 INDEX_BYTES_PER_STEP = 100  # about one file of a checkout
 LISTINGS_VERSION = 1  # stored listings of any other are not used, so the next walk reads the files again
+_TRACKED = "tracked and ignored"  # a mark
 
 
 class TooHeavy(Exception):
@@ -177,28 +178,46 @@ class Snapshots:
             time.sleep(PAUSE_SECONDS)
 
     def baseline(self, quick: bool = False) -> str:
-        """With `quick`, later looks may be quick ones."""
-        rules, run, objects = IgnoreRules(list(self.protect), list(self.skip)), os.urandom(8).hex(), self.objects
-        with suppress(OSError):  # a large checkout goes to the child before anything is begun here
-            self.spend(os.stat(f"{self.root}/.git/index").st_size // INDEX_BYTES_PER_STEP)
+        """With `quick`, later looks may be quick ones.
+
+        Which tracked files are ignored is taken from the last baseline, if git's index and the lists are as they were.
+        """
+        index, objects, run = None, self.objects, os.urandom(8).hex()
+        with suppress(OSError):
+            index = mark_of(status := os.stat(f"{self.root}/.git/index"))
+            self.spend(status.st_size // INDEX_BYTES_PER_STEP)  # a large checkout goes to the child before git is asked
+        last_index, lists, tracked = json.loads(objects.mark(_TRACKED) or "[null, null, null]")
+        tracked = tracked if index and index == last_index else None
+        rules, scan = self._first_walk(run, tracked, quick)
+        if tracked is not None and rules.key_of_lists != lists:
+            rules, scan = self._first_walk(run, None, quick)
+        objects.set_mark(_TRACKED, json.dumps([index, rules.key_of_lists, rules.tracked.get("")]))
+        stored = (objects.put(json.dumps(value).encode()) for value in (asdict(rules), scan.modes))
+        objects.rows("INSERT INTO runs VALUES (?, ?, ?)", run, *stored)
+        return self._last(run)
+
+    def _first_walk(self, run: str, tracked: list[str] | None, quick: bool) -> tuple[IgnoreRules, Scan]:
+        """A run's first, which gathers its rules."""
+        rules, objects = IgnoreRules(list(self.protect), list(self.skip)), self.objects
+        # A watched folder's files must be looked at after it is watched, and a thread must count its steps.
+        ahead = self.may_fork and not quick
         self.watch.close()
         self.watch.changed({})
-        with ThreadPoolExecutor(1) as beside:  # git looks at every file too, so it does that meanwhile
-            asked = beside.submit(rules.gather_repository, self.root, "")
+        with ThreadPoolExecutor(1) as beside:
+            asked = beside.submit(rules.gather_repository, self.root, "", tracked)
             known = self.listings
             objects.run, clean = None, {} if self.is_copy else objects.borrow(Path(self.root), self.spend)
-            # A watched folder's files must be looked at after it is watched, and a thread must count its steps.
-            verified = folders_as_listed(self.root, known) if self.may_fork and not quick else set()
+            verified = folders_as_listed(self.root, known, 0) if ahead and tracked is None else set()
             asked.result()
+        if ahead and tracked is not None:  # git has left the other cores free
+            verified = folders_as_listed(self.root, known, MAX_FORKS)
         objects.rows("UPDATE large SET run = NULL WHERE run IS NOT NULL")  # this run may need them too
         scan = Scan(self.root, objects, known, self.spend, self.watch.watcher if quick else None, gather=True)
         scan.clean, scan.verified = clean, verified
         self._run(scan, Scope.above(self.root, rules), run, {})
-        stored = (self.objects.put(json.dumps(value).encode()) for value in (asdict(rules), scan.modes))
-        self.objects.rows("INSERT INTO runs VALUES (?, ?, ?)", run, *stored)
         if scan.listings != known:
             self.save_listings()
-        return self._last(run)
+        return rules, scan
 
     def write_ahead(self) -> None:
         self.objects.write_ahead()

@@ -9,19 +9,19 @@ from ..disk import FOLDER_FLAGS, folders_above
 from .scan import Listing, is_as_listed
 
 # A fork costs about as much as looking at two thousand files. At 60,000 files, one fork halves what this process does.
-FILES_PER_FORK, MAX_FORKS = 10_000, 8
+FILES_PER_FORK, MAX_FORKS = 10_000, 7
 
 
 def unchanged_folders(root: str, known: dict[str, Listing]) -> dict[str, Listing]:
     """The listings of the folders in and below which nothing has changed. It forks: call it with no other thread."""
-    shares = min(sum(len(listing.names) for listing in known.values()) // FILES_PER_FORK, MAX_FORKS, _cores())
-    changed = known.keys() - folders_as_listed(root, known, shares)
+    changed = known.keys() - folders_as_listed(root, known, MAX_FORKS)
     above = {f"{way}/" for folder in changed for way in folders_above(folder)}
     return {folder: listing for folder, listing in known.items() if folder and folder not in above}
 
 
-def folders_as_listed(root: str, known: dict[str, Listing], shares: int = 1) -> set[str]:
-    """The folders whose own names and files have not changed. Each share but the first takes a fork."""
+def folders_as_listed(root: str, known: dict[str, Listing], forks: int) -> set[str]:
+    """The folders whose own names and files have not changed. With `forks`, no other thread may be running."""
+    shares = min(sum(len(listing.names) for listing in known.values()) // FILES_PER_FORK, 1 + forks, _cores())
     listings = list(known.items())
     with mmap.mmap(-1, len(listings) + 1) as same:  # a share that fails leaves zeros, so its folders are walked
         children = [_fork(root, listings, range(share, len(listings), shares), same) for share in range(1, shares)]
