@@ -96,7 +96,7 @@ class Journal:
         self._rows("UPDATE records SET byproducts = ? WHERE number = ?", json.dumps(sorted(paths)), record.number)
 
     def add(self, record: Record, edits: Iterable[Edit]) -> None:
-        # With no rows, a transaction would begin without the write lock, and could not wait for it after a read.
+        # Even with no rows, the statement would wait for the write lock.
         if rows := [(record.number, os.fsencode(path), before, after) for path, before, after in edits]:
             self._objects.db.executemany("INSERT INTO edits (record, path, before, after) VALUES (?, ?, ?, ?)", rows)
 

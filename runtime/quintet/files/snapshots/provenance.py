@@ -139,10 +139,15 @@ def edits(snapshots: Snapshots, baseline: str | None, now: str | None, placement
 
 def note_install(snapshots: Snapshots, run: str, steps: Iterable[Step]) -> None:
     """After a call: remember when an installer finished, since the next one overwrites its receipt."""
-    folders, times = json.loads(snapshots.objects.mark(_INSTALLS.format(run)) or "[[], []]")
+    folders, times = _installs(snapshots.objects, run)
     if folders := sorted({*folders, *(path for path, *_ in steps if path.endswith("node_modules"))}):
         times = sorted({*times, last_install(snapshots.root, folders)})
         snapshots.objects.set_mark(_INSTALLS.format(run), json.dumps([folders, times]))
+
+
+def _installs(objects: ObjectStore, run: str) -> tuple[list[str], list[int]]:
+    folders, times = json.loads(objects.mark(_INSTALLS.format(run)) or "[[], []]")
+    return folders, times
 
 
 def note_patches(snapshots: Snapshots, baseline: str, placement: Placement) -> bool:
@@ -156,9 +161,7 @@ def _note_patches(snapshots: Snapshots, baseline: str, placement: Placement) -> 
     if (began := objects.mark(_BEGAN.format(run))) is None:
         return {}
     patches, packages = Patches(placement, snapshots.spend), set(json.loads(objects.mark(_PACKAGES) or "[]"))
-    if not (
-        found := set(patches.since(began, packages, json.loads(objects.mark(_INSTALLS.format(run)) or "[[], []]")[1]))
-    ):
+    if not (found := set(patches.since(began, packages, _installs(objects, run)[1]))):
         return {}
     runners = installed.scan(placement, objects, installed.load(objects.mark(_INSTALLED)), snapshots.spend)
     with suppress(SnapshotGone):
@@ -233,17 +236,14 @@ def contents(snapshots: Snapshots, version: Version) -> bytes | None:
 def entries(objects: ObjectStore) -> list[str]:
     """The entries whose contents must be kept."""
     rows = objects.rows("SELECT finished, trusted FROM provenance WHERE entry != finished OR entry != trusted")
-    return [entry for row in rows for entry in row if entry]
+    runners = installed.load(objects.mark(_INSTALLED)).values()
+    return [*(entry for row in rows for entry in row if entry), *(entry for _, entry in runners)]
 
 
 def is_needed(objects: ObjectStore) -> bool:
     """Whether there is unfinished work, or a change that nobody vouched for to a file that looks like yardstick."""
     rows = objects.rows("SELECT path, entry != finished FROM provenance WHERE entry != finished OR entry != trusted")
     return any(unfinished or _LIKE_YARDSTICK.search(os.fsdecode(path)) for path, unfinished in rows)
-
-
-def installed_entries(objects: ObjectStore) -> list[str]:
-    return [entry for _, entry in installed.load(objects.mark(_INSTALLED)).values()]
 
 
 def _add(snapshots: Snapshots, steps: Iterable[Step], kind: str) -> None:

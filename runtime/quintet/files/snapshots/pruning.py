@@ -89,7 +89,7 @@ def _needed(objects: ObjectStore, keep: Collection[str], runs: Collection[str]) 
     entries += [tree for (tree,) in acting if tree.startswith(TREE)]
     for table in ("unseen", "edits"):
         entries += [entry for row in objects.rows(f"SELECT before, after FROM {table}") for entry in row]
-    entries += [*provenance.entries(objects), *provenance.installed_entries(objects), *build_folders.entries(objects)]
+    entries += [*provenance.entries(objects), *build_folders.entries(objects)]
     return _reach(objects, entries).union(*objects.rows("SELECT rules, folders FROM runs"))
 
 

@@ -19,7 +19,7 @@ def trim(snapshots: Snapshots, record: Record) -> None:
     entries = [entry for edit in snapshots.journal.edits("TRUE") for entry in edit[1:]]
     entries += [entry for (entry,) in objects.rows("SELECT after FROM unseen")]
     entries += [entry for data in snapshots.stored_listings().values() for entry in data.entries]
-    entries += [*provenance.entries(objects), *provenance.installed_entries(objects), *build_folders.entries(objects)]
+    entries += [*provenance.entries(objects), *build_folders.entries(objects)]
     trees = [tree_of(each) for each in named if each.startswith(record.name) and position_of(each) is None]
     snapshots.snapshot(record.name)
     entries += [entry for tree in (*trees, snapshots.whole_tree) for *_, entry in objects.differences("", tree)]
