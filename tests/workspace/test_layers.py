@@ -187,3 +187,9 @@ async def test_a_secret_that_the_user_adds_to_a_layered_folder_is_hidden(project
         put(project, {"data/deep/.env": "TOKEN=secret", "data/deep/plain": "shown\n"})
         said = await output_of(copy.commands, "cat data/.env data/deep/plain data/deep/.env")
         assert said.startswith("x\nshown\n# The sandbox hides")
+
+
+async def test_a_secret_in_a_layered_folder_is_named_once(project):
+    put(project, {".gitignore": "data/\n", "data/.env": "TOKEN=secret"} | {f"data/{n}": "" for n in range(5)})
+    async with environment_in(project) as workspace, isolated(workspace) as copy:
+        assert "withholds these files: data/.env. " in await output_of(copy.commands, "false")

@@ -264,8 +264,9 @@ class MountPlanner:
 
     def _by_kind(self, found: Found) -> Finds:
         finds: Finds = {kind: [] for kind in PathKind}
-        for kind, path in found:
-            finds[kind].append(self._placement.shown(Path(path)))
+        shown = ((kind, self._placement.shown(Path(path))) for kind, path in found)
+        for kind, path in dict.fromkeys(shown):  # a layer's are found both through it and under it
+            finds[kind].append(path)
         return finds
 
 
